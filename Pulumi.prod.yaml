@@ -1,0 +1,34 @@
+# The prod stack. docs/settings.md lists every key. Names under example.com are
+# placeholders: preview accepts them, and up refuses them.
+config:
+  coldstart:proxmox:
+    endpoint: https://pve.example.com:8006
+    insecure: false # true accepts Proxmox's self-signed certificate
+  coldstart:network:
+    cidr: 192.168.2.0/24
+    gateway: 192.168.2.1
+    dns: [192.168.2.1]
+    vip: 192.168.2.9
+    loadBalancerPool: 192.168.2.20-192.168.2.30
+    ingressAddress: 192.168.2.20
+  coldstart:nodeDefaults:
+    host: pve
+    cores: 4
+    memory: 16GB
+    protect: true
+  coldstart:servers:
+    - {name: k3s-prod-1, address: 192.168.2.10, vmId: 210}
+    - {name: k3s-prod-2, address: 192.168.2.11, vmId: 211}
+    - {name: k3s-prod-3, address: 192.168.2.12, vmId: 212}
+  coldstart:workers: []
+  coldstart:git:
+    url: ssh://git@git.example.com/home/lab.git
+    branch: main
+  coldstart:platform:
+    domain: home.example.com
+  coldstart:versions:
+    k3s: v1.36.4+k3s1
+    kubeVip: v1.2.3
+    cilium: 1.20.1
+    gatewayApi: v1.6.1
+    flux: v2.9.4

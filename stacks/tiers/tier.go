@@ -1,0 +1,41 @@
+// Package tiers declares what Flux reconciles and in which order, as a function
+// of a stack's settings. It does not import Pulumi: the program registers these
+// tiers, and the checker and the lab read the same ones.
+package tiers
+
+import (
+	"time"
+
+	"coldstart/components/fluxspec"
+)
+
+// Tier is one Flux Kustomization.
+type Tier struct {
+	Name string
+	// Path is the tier's folder, from the project's root.
+	Path string
+	// Components are the optional kustomize components that are switched on, relative to Path.
+	Components []string
+	// DependsOn holds the tiers themselves, so an edge to one that does not exist does not compile.
+	DependsOn []*Tier
+	// Wait makes the tier Ready only when what it applied is healthy, and makes up wait for it.
+	Wait bool
+	// Keep turns pruning off, and leaves the tier's objects behind if the tier itself is removed.
+	Keep         bool
+	HealthChecks []fluxspec.HealthCheck
+
+	Interval, Retry, Timeout time.Duration
+}
+
+// Spec is the tier's Kustomization. directory is where the project sits in the repository.
+func (t *Tier) Spec(directory string) fluxspec.Kustomization {
+	after := make([]string, len(t.DependsOn))
+	for i, d := range t.DependsOn {
+		after[i] = d.Name
+	}
+	return fluxspec.NewKustomization(fluxspec.Options{
+		Directory: directory, Path: t.Path, Components: t.Components, DependsOn: after,
+		Wait: t.Wait, Keep: t.Keep, HealthChecks: t.HealthChecks,
+		Interval: t.Interval, Retry: t.Retry, Timeout: t.Timeout,
+	})
+}
