@@ -26,9 +26,33 @@ config:
     branch: main
   coldstart:platform:
     domain: home.example.com
+    # Without a Cloudflare account, set issuer to private and publicDns.enabled to false.
+    issuer: letsencrypt-production
+    publicDns: {enabled: true}
+    public: {enabled: true} # forward the router's port 443 to the pool's last address
+    backups:
+      enabled: true
+      endpoint: https://s3.example.com
+      bucket: coldstart
   coldstart:versions:
     k3s: v1.36.4+k3s1
     kubeVip: v1.2.3
     cilium: 1.20.1
     gatewayApi: v1.6.1
     flux: v2.9.4
+    longhorn: 1.12.1
+    snapshotController: 5.2.0
+    certManager: v1.21.1
+    externalDns: 1.21.1
+    prometheusCrds: 31.0.1
+    prometheusStack: 88.5.3
+    loki: 18.11.0
+    alloy: 1.11.1
+    velero: 12.1.0
+    veleroAws: v1.14.0
+    cloudNativePg: 0.29.0
+    keycloak: 26.7.3
+    oauth2Proxy: 10.7.0
+    oauth2ProxyImage: v7.15.3
+    headlamp: 0.45.0
+    kyverno: 3.9.0

@@ -1,15 +1,101 @@
 package settings
 
-// Platform configures what Flux installs.
+import (
+	"net/netip"
+	"time"
+)
+
+// Platform configures what Flux installs. With only Domain set, it needs no
+// account anywhere.
 type Platform struct {
-	Domain      string `key:"domain" required:"true" doc:"Services are published as <name>.<domain>."`
-	LabelPrefix string `key:"labelPrefix" default:"coldstart.dev" doc:"Prefix of the labels that the policies read."`
-	VMs         VMs    `key:"vms"`
+	Domain          string          `key:"domain" required:"true" doc:"Services are published as <name>.<domain>."`
+	LabelPrefix     string          `key:"labelPrefix" default:"coldstart.dev" doc:"Prefix of the labels that the policies read."`
+	Issuer          string          `key:"issuer" default:"private" doc:"Who signs the wildcard certificate: private, letsencrypt-staging or letsencrypt-production. Let's Encrypt needs the domain at Cloudflare."`
+	Storage         Storage         `key:"storage"`
+	VMs             VMs             `key:"vms"`
+	Login           Login           `key:"login"`
+	Monitoring      Monitoring      `key:"monitoring"`
+	Backups         Backups         `key:"backups"`
+	Public          Public          `key:"public"`
+	PublicDNS       PublicDNS       `key:"publicDns"`
+	VPN             VPN             `key:"vpn"`
+	ImageAutomation ImageAutomation `key:"imageAutomation"`
+}
+
+// The values of platform.issuer, which are also the ClusterIssuers' names.
+const (
+	IssuerPrivate    = "private"
+	IssuerStaging    = "letsencrypt-staging"
+	IssuerProduction = "letsencrypt-production"
+)
+
+// LetsEncrypt reports whether certificates come from outside the cluster.
+func (p Platform) LetsEncrypt() bool {
+	return p.Issuer == IssuerStaging || p.Issuer == IssuerProduction
+}
+
+// Storage is Longhorn.
+type Storage struct {
+	Replicas     int `key:"replicas" doc:"Copies of each new volume of the classes longhorn and longhorn-vm. Defaults to 3, or the number of nodes with a fast disk if fewer."`
+	BulkReplicas int `key:"bulkReplicas" doc:"The same for longhorn-bulk. Defaults to 2, or the number of nodes that serve it if fewer."`
 }
 
 // VMs is KubeVirt and CDI.
 type VMs struct {
-	Enabled bool `key:"enabled" default:"true" doc:"Run virtual machines on the cluster."`
+	Enabled   bool `key:"enabled" default:"true" doc:"Run virtual machines on the cluster."`
+	Emulation bool `key:"emulation" doc:"Emulate the CPU, slowly, where nodes have no nested virtualisation."`
 }
 
-func (v *validator) platform() {}
+// Login is Keycloak, and the admin UIs that are published behind it.
+type Login struct {
+	Enabled           bool     `key:"enabled" default:"true" doc:"Run Keycloak, and publish the admin UIs behind it."`
+	DatabaseInstances int      `key:"databaseInstances" default:"1" doc:"PostgreSQL instances for Keycloak. Longhorn already replicates each one's volume."`
+	DatabaseSize      DiskSize `key:"databaseSize" default:"5GB" doc:"Each instance's volume. It can grow, not shrink."`
+}
+
+// Monitoring is Prometheus, Alertmanager, Grafana, Loki and Alloy.
+type Monitoring struct {
+	Enabled          bool          `key:"enabled" default:"true" doc:"Collect metrics and logs, and raise alerts."`
+	Webhook          bool          `key:"webhook" doc:"Send alerts to the URL in the secret alert-webhook-url."`
+	MetricsRetention time.Duration `key:"metricsRetention" default:"360h" doc:"How long metrics are kept, in whole hours."`
+	MetricsSize      DiskSize      `key:"metricsSize" default:"20GB" doc:"Prometheus's volume, when it is first made."`
+	LogsRetention    time.Duration `key:"logsRetention" default:"168h" doc:"How long logs are kept, in whole hours."`
+	LogsSize         DiskSize      `key:"logsSize" default:"10GB" doc:"Loki's volume, when it is first made."`
+}
+
+// Backups is Velero.
+type Backups struct {
+	Enabled   bool          `key:"enabled" doc:"Back up volumes and Keycloak's database to S3 every night."`
+	Endpoint  string        `key:"endpoint" default:"https://s3.amazonaws.com" doc:"The S3 server's URL. It must not run on this cluster."`
+	Bucket    string        `key:"bucket" doc:"An existing bucket; backups go in the folder velero/<stack>. Required with backups on."`
+	Region    string        `key:"region" default:"us-east-1" doc:"Its region."`
+	Hour      int           `key:"hour" default:"3" doc:"The hour of the nightly backup, 0 to 23, in UTC."`
+	Retention time.Duration `key:"retention" default:"720h" doc:"How long each backup is kept, in whole hours."`
+}
+
+// Public is the way in from the internet. It has an address of its own because
+// whoever reaches a Gateway can ask it for any of its host names.
+type Public struct {
+	Enabled bool       `key:"enabled" doc:"Run a second Gateway that serves only apps with public exposure. Forward the router's port 443 to it, never to the ingress address."`
+	Address netip.Addr `key:"address" doc:"Its address, inside the pool. Defaults to the pool's last."`
+}
+
+// PublicDNS is ExternalDNS.
+type PublicDNS struct {
+	Enabled bool   `key:"enabled" doc:"Keep the domain's records at Cloudflare: a wildcard for the ingress address, and a name for each public app."`
+	Target  string `key:"target" doc:"What public apps' names point at: the router's outside address, or a dynamic DNS name. Defaults to platform.public.address."`
+}
+
+// VPN is where pods of egress class vpn leave the cluster.
+type VPN struct {
+	Node    string     `key:"node" doc:"The node through which pods of class vpn leave. Unset, they have no way out."`
+	Address netip.Addr `key:"address" doc:"Their source address: one that you add to that node and route into the tunnel."`
+}
+
+// IsSet reports whether the stack has a VPN gateway.
+func (v VPN) IsSet() bool { return v.Node != "" }
+
+// ImageAutomation is Flux committing newer image tags.
+type ImageAutomation struct {
+	Enabled bool `key:"enabled" default:"true" doc:"Commit newer tags for apps that have an update policy. The git credentials must allow pushing."`
+}
