@@ -1,0 +1,39 @@
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: headlamp-login
+  namespace: oauth2-proxy
+spec:
+  interval: 30m
+  timeout: 10m
+  chart:
+    spec:
+      chart: oauth2-proxy
+      version: ${OAUTH2_PROXY_VERSION}
+      sourceRef: {kind: HelmRepository, name: oauth2-proxy}
+  install:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  upgrade:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  valuesFrom:
+    - {kind: ConfigMap, name: login-values}
+  values:
+    fullnameOverride: headlamp-login
+    config:
+      upstreams: ["http://headlamp.headlamp.svc"]
+    extraArgs:
+      redirect-url: https://headlamp.${DOMAIN}/oauth2/callback
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  name: headlamp
+  namespace: oauth2-proxy
+spec:
+  parentRefs:
+    - {name: main, namespace: gateway, sectionName: https}
+  hostnames:
+    - headlamp.${DOMAIN}
+  rules:
+    - backendRefs:
+        - {name: headlamp-login, port: 80}

@@ -1,0 +1,23 @@
+# Its claims are deleted with it, so it stays when login is switched off.
+apiVersion: postgresql.cnpg.io/v1
+kind: Cluster
+metadata:
+  name: keycloak-db
+  namespace: keycloak
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  instances: ${KEYCLOAK_DB_INSTANCES}
+  # A budget on a lone instance would block every drain of its node.
+  enablePDB: false
+  bootstrap:
+    initdb:
+      database: keycloak
+      owner: keycloak
+      # From git rather than generated, so that it still fits a restored volume.
+      secret: {name: keycloak-db}
+  storage:
+    storageClass: longhorn
+    size: ${KEYCLOAK_DB_SIZE}
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}

@@ -1,0 +1,39 @@
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: hubble-login
+  namespace: oauth2-proxy
+spec:
+  interval: 30m
+  timeout: 10m
+  chart:
+    spec:
+      chart: oauth2-proxy
+      version: ${OAUTH2_PROXY_VERSION}
+      sourceRef: {kind: HelmRepository, name: oauth2-proxy}
+  install:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  upgrade:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  valuesFrom:
+    - {kind: ConfigMap, name: login-values}
+  values:
+    fullnameOverride: hubble-login
+    config:
+      upstreams: ["http://hubble-ui.kube-system.svc"]
+    extraArgs:
+      redirect-url: https://hubble.${DOMAIN}/oauth2/callback
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  name: hubble
+  namespace: oauth2-proxy
+spec:
+  parentRefs:
+    - {name: main, namespace: gateway, sectionName: https}
+  hostnames:
+    - hubble.${DOMAIN}
+  rules:
+    - backendRefs:
+        - {name: hubble-login, port: 80}

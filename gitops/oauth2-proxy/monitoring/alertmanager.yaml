@@ -1,0 +1,39 @@
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: alertmanager-login
+  namespace: oauth2-proxy
+spec:
+  interval: 30m
+  timeout: 10m
+  chart:
+    spec:
+      chart: oauth2-proxy
+      version: ${OAUTH2_PROXY_VERSION}
+      sourceRef: {kind: HelmRepository, name: oauth2-proxy}
+  install:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  upgrade:
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  valuesFrom:
+    - {kind: ConfigMap, name: login-values}
+  values:
+    fullnameOverride: alertmanager-login
+    config:
+      upstreams: ["http://kube-prometheus-stack-alertmanager.monitoring.svc:9093"]
+    extraArgs:
+      redirect-url: https://alertmanager.${DOMAIN}/oauth2/callback
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata:
+  name: alertmanager
+  namespace: oauth2-proxy
+spec:
+  parentRefs:
+    - {name: main, namespace: gateway, sectionName: https}
+  hostnames:
+    - alertmanager.${DOMAIN}
+  rules:
+    - backendRefs:
+        - {name: alertmanager-login, port: 80}

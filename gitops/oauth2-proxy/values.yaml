@@ -1,0 +1,22 @@
+# Shared by every admin UI's proxy.
+image:
+  tag: ${OAUTH2_PROXY_IMAGE_VERSION}
+config:
+  existingSecret: admin-ui
+extraArgs:
+  provider: oidc
+  scope: openid email profile
+  allowed-group: admins
+  code-challenge-method: S256
+  skip-provider-button: "true"
+  cookie-samesite: lax
+  cookie-expire: 12h
+  # Discovery would need public DNS, the Gateway and a trusted certificate at start.
+  skip-oidc-discovery: "true"
+  oidc-issuer-url: ${OIDC_ISSUER_URL}
+  login-url: ${OIDC_ISSUER_URL}/protocol/openid-connect/auth
+  redeem-url: ${OIDC_INTERNAL_URL}/protocol/openid-connect/token
+  oidc-jwks-url: ${OIDC_INTERNAL_URL}/protocol/openid-connect/certs
+resources:
+  requests: {cpu: 5m, memory: 24Mi}
+  limits: {memory: 128Mi}

@@ -1,0 +1,95 @@
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: HelmRepository
+metadata:
+  name: vmware-tanzu
+  namespace: velero
+spec:
+  interval: 12h
+  url: ${CHART_URL_PREFIX}vmware-tanzu.github.io/helm-charts
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: velero
+  namespace: velero
+spec:
+  interval: 30m
+  timeout: 10m
+  chart:
+    spec:
+      chart: velero
+      version: ${VELERO_VERSION}
+      sourceRef: {kind: HelmRepository, name: vmware-tanzu}
+  install:
+    crds: CreateReplace
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  upgrade:
+    crds: CreateReplace
+    strategy: {name: RetryOnFailure, retryInterval: 1m}
+  values:
+    # Flux upgrades the CRDs, so the chart's hook is not needed.
+    upgradeCRDs: false
+    initContainers:
+      - name: velero-plugin-for-aws
+        image: velero/velero-plugin-for-aws:${VELERO_AWS_VERSION}
+        volumeMounts:
+          - {name: plugins, mountPath: /target}
+    credentials:
+      existingSecret: velero-s3
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+    configuration:
+      features: EnableCSI
+      # A snapshot that is not moved stays on the disks that it is meant to outlive.
+      defaultSnapshotMoveData: true
+      volumeSnapshotLocation: []
+      backupStorageLocation:
+        - name: default
+          default: true
+          provider: aws
+          bucket: ${BACKUP_BUCKET_QUOTED}
+          prefix: ${BACKUP_PREFIX}
+          config:
+            region: ${BACKUP_REGION_QUOTED}
+            s3Url: ${BACKUP_ENDPOINT}
+            s3ForcePathStyle: "true"
+            # Ceph and Backblaze reject the default checksum.
+            checksumAlgorithm: ""
+    deployNodeAgent: true
+    nodeAgent:
+      # To read VM disks, which are block devices.
+      containerSecurityContext:
+        privileged: true
+      tolerations:
+        - operator: Exists
+      resources:
+        requests: {cpu: 20m, memory: 64Mi}
+    metrics:
+      serviceMonitor:
+        enabled: true
+        autodetect: false
+    schedules:
+      nightly:
+        schedule: ${BACKUP_SCHEDULE}
+        # Backups must outlive their Schedule.
+        useOwnerReferencesInBackup: false
+        template:
+          ttl: ${BACKUP_RETENTION}
+          # A list of what to skip, so that a new app is backed up without asking.
+          excludedNamespaces: [kube-system, kube-public, kube-node-lease, flux-system, longhorn-system, cert-manager, cnpg-system, external-dns, gateway, headlamp, kyverno, oauth2-proxy, kubevirt, cdi, monitoring, velero]
+          # Velero encrypts volume data but not objects, and git has the Secrets.
+          excludedResources: [secrets, events, events.events.k8s.io]
+          hooks:
+            resources:
+              # Puts a dump on the volume just before its snapshot, so that the
+              # backup can be loaded into any PostgreSQL.
+              - name: dump-keycloak
+                includedNamespaces: [keycloak]
+                labelSelector:
+                  matchLabels: {cnpg.io/instanceRole: primary}
+                pre:
+                  - exec:
+                      container: postgres
+                      command: [pg_dump, --format=custom, --file=/var/lib/postgresql/data/keycloak.dump, keycloak]
+                      onError: Fail
+                      timeout: 10m
