@@ -3,6 +3,7 @@ package tiers
 import (
 	"cmp"
 	"maps"
+	"maps"
 	"path"
 	"strconv"
 	"time"

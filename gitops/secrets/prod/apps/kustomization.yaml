@@ -1,4 +1,4 @@
-# Written by `coldstart secrets`: every *.sops.yaml in this folder.
+# Written by `coldstart secrets`: the files that the stack's apps need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: []

@@ -1,0 +1,262 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"coldstart/internal/secrets"
+	"coldstart/internal/secrets/needs"
+)
+
+func init() { register(secretsCommand) }
+
+func secretsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "secrets",
+		Short: "Create, list and change a stack's encrypted secrets",
+		Long: `Keeps the passwords and tokens that the platform and the apps need in
+gitops/secrets/STACK, encrypted with SOPS to the stack's age key. The key is the
+Pulumi secret ageKey; SOPS_AGE_KEY is accepted in its place. Nothing is ever
+written in plain text. With no subcommand, this is "secrets init".`,
+		Example: "  coldstart secrets --stack dev\n  coldstart secrets list --stack dev",
+		Args:    cobra.NoArgs,
+	}
+	withVault(cmd, initSecrets)
+	cmd.AddCommand(secretsInitCommand(), secretsListCommand(), secretsGetCommand(), secretsSetCommand(), secretsRekeyCommand())
+	return cmd
+}
+
+// vaultSession is what every secrets command works with.
+type vaultSession struct {
+	*secrets.Vault
+	cmd   *cobra.Command
+	args  []string
+	store secrets.PulumiConfig
+}
+
+func withVault(cmd *cobra.Command, run func(vaultSession) error) *cobra.Command {
+	stack := stackFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := loadStack(*stack)
+		if err != nil {
+			return err
+		}
+		vault, err := secrets.Open(projectDir, s)
+		if err != nil {
+			return err
+		}
+		return run(vaultSession{vault, cmd, args, secrets.PulumiConfig{ProjectDir: projectDir, Settings: s}})
+	}
+	return cmd
+}
+
+func (v vaultSession) unlock() error {
+	return v.Unlock(v.cmd.Context(), v.store, os.Getenv("SOPS_AGE_KEY"))
+}
+
+func (v vaultSession) folder() string { return needs.Folder(v.store.Settings.Stack, false) }
+
+// terminal returns the descriptor of standard input, if a person is at it.
+func (v vaultSession) terminal() (int, bool) {
+	file, ok := v.cmd.InOrStdin().(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// askHidden reads a line without showing it, and gives the terminal back on Ctrl-C.
+func askHidden(ctx context.Context, terminal int, out io.Writer, value needs.Value) (string, error) {
+	state, err := term.GetState(terminal)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprintf(out, "%s\n%s: ", value.Doc, value.ID)
+	defer fmt.Fprintln(out)
+	var line []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		line, err = term.ReadPassword(terminal)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return string(line), err
+	case <-ctx.Done():
+		_ = term.Restore(terminal, state) // the interruption is the error to report
+		return "", ctx.Err()
+	}
+}
+
+func secretsInitCommand() *cobra.Command {
+	return withVault(&cobra.Command{
+		Use:   "init",
+		Short: "Create the stack's age key and every missing value",
+		Long: `Creates the age key unless the stack has one, generates the values that can be
+generated, and takes the rest from the environment or asks for them. It never
+replaces a key or a value, so run it again after switching an option on.`,
+		Example: "  coldstart secrets init --stack dev\n  COLDSTART_SECRET_CLOUDFLARE_API_TOKEN=$(pass cloudflare) coldstart secrets init --stack prod",
+		Args:    cobra.NoArgs,
+	}, initSecrets)
+}
+
+func initSecrets(v vaultSession) error {
+	out, ctx := v.cmd.OutOrStdout(), v.cmd.Context()
+	created, err := v.UnlockOrCreate(ctx, v.store, os.Getenv("SOPS_AGE_KEY"))
+	if err != nil {
+		return err
+	}
+	if created {
+		fmt.Fprintln(out, "Created the stack's age key, as the Pulumi secret ageKey. Keep a copy elsewhere: `pulumi config get ageKey`.")
+	} else if !v.store.Settings.AgeKey.IsSet() {
+		fmt.Fprintln(out, "Using SOPS_AGE_KEY. Flux needs that key too: `pulumi config set --secret ageKey`.")
+	}
+
+	before := len(v.Missing())
+	terminal, interactive := v.terminal()
+	err = v.Fill(func(value needs.Value) (string, error) {
+		if text := os.Getenv(value.Env()); text != "" || value.Generated || !interactive {
+			return text, nil
+		}
+		return askHidden(ctx, terminal, v.cmd.ErrOrStderr(), value)
+	})
+	if err != nil {
+		return err
+	}
+	missing := v.Missing()
+	if added := before - len(missing); added > 0 {
+		fmt.Fprintf(out, "Values added to %s: %d. Commit and push that folder.\n", v.folder(), added)
+	}
+	if len(missing) == 0 {
+		fmt.Fprintln(out, "No value is missing.")
+		return nil
+	}
+	var lines strings.Builder
+	for _, status := range v.List() {
+		if !status.Set {
+			fmt.Fprintf(&lines, "\n  %s (%s): %s", status.ID, status.Env, status.Doc)
+		}
+	}
+	return fmt.Errorf("these are still missing; set the variable and run this again, or use `coldstart secrets set`:%s", &lines)
+}
+
+func secretsListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "Show which values the stack needs, and which are missing",
+		Long:    "Lists the values that the stack's options and apps need. It needs no key and shows no value.",
+		Example: "  coldstart secrets list --stack prod\n  coldstart secrets list --stack prod --json",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return withVault(cmd, func(v vaultSession) error {
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+				Values []secrets.Status `json:"values"`
+			}{v.List()})
+		}
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "ID\tSTATE\tFROM\tWHAT")
+		for _, status := range v.List() {
+			state, from := "missing", "you"
+			if status.Set {
+				state = "set"
+			}
+			if status.Generated {
+				from = "generated"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", status.ID, state, from, status.Doc)
+		}
+		return table.Flush()
+	})
+}
+
+func secretsGetCommand() *cobra.Command {
+	return withVault(&cobra.Command{
+		Use:     "get ID",
+		Short:   "Print one value",
+		Long:    "Decrypts one value and prints it on standard output.",
+		Example: "  coldstart secrets get owner-password --stack prod",
+		Args:    cobra.ExactArgs(1),
+	}, func(v vaultSession) error {
+		if err := v.unlock(); err != nil {
+			return err
+		}
+		text, err := v.Get(v.args[0])
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(v.cmd.OutOrStdout(), strings.TrimSuffix(text, "\n"))
+		return err
+	})
+}
+
+func secretsSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set ID",
+		Short: "Change one value",
+		Long: `Stores one value in every Secret that holds it. The value is asked for, or read
+from standard input; it is never an argument, which other users could see.`,
+		Example: "  coldstart secrets set cloudflare-api-token --stack prod\n  coldstart secrets set admin-ui-cookie-secret --generate --stack prod",
+		Args:    cobra.ExactArgs(1),
+	}
+	generate := cmd.Flags().Bool("generate", false, "use a new random value")
+	force := cmd.Flags().Bool("force", false, "replace a value that is read only once, or that protects existing data")
+	return withVault(cmd, func(v vaultSession) error {
+		value, err := v.Lookup(v.args[0])
+		if err != nil {
+			return err
+		}
+		if err := v.unlock(); err != nil {
+			return err
+		}
+		var text string
+		if *generate {
+			text = secrets.Generate()
+		} else if text, err = v.readValue(value); err != nil {
+			return err
+		}
+		if err := v.Set(value.ID, text, *force); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Set %s. Commit and push %s, then restart the pods that read it.\n", value.ID, v.folder())
+		return nil
+	})
+}
+
+func (v vaultSession) readValue(value needs.Value) (string, error) {
+	if terminal, ok := v.terminal(); ok {
+		return askHidden(v.cmd.Context(), terminal, v.cmd.ErrOrStderr(), value)
+	}
+	text, err := io.ReadAll(io.LimitReader(v.cmd.InOrStdin(), secrets.MaxValue+1))
+	return string(text), err
+}
+
+func secretsRekeyCommand() *cobra.Command {
+	return withVault(&cobra.Command{
+		Use:   "rekey",
+		Short: "Encrypt every file to a new age key",
+		Long: `Encrypts the stack's files again, to the first identity in ageKey alone. To rotate
+the key: put a new identity on a line above the old one and run "pulumi up"; run
+this, commit and push; then remove the old identity and run "pulumi up" again.
+Git's history still opens with the old key, so change the values if it leaked.`,
+		Example: "  coldstart secrets rekey --stack prod",
+		Args:    cobra.NoArgs,
+	}, func(v vaultSession) error {
+		recipient, err := v.Rekey(v.cmd.Context(), v.store)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(v.cmd.OutOrStdout(), "Encrypted %s to %s. Commit and push it.\n", v.folder(), recipient)
+		return nil
+	})
+}

@@ -1,0 +1,141 @@
+package secrets
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+)
+
+// KeyStore is the home of a stack's age key: one or more identities, one a line.
+type KeyStore interface {
+	// Load returns "" when the stack has no key.
+	Load(ctx context.Context) (string, error)
+	Save(ctx context.Context, key string) error
+}
+
+// PulumiConfig keeps the key as the stack's secret ageKey, where the program reads it.
+type PulumiConfig struct {
+	ProjectDir string
+	Settings   *settings.Settings
+}
+
+// Load implements KeyStore.
+func (p PulumiConfig) Load(ctx context.Context) (string, error) {
+	if !p.Settings.AgeKey.IsSet() {
+		return "", nil
+	}
+	return p.run(ctx, "", "get", "ageKey")
+}
+
+// Save implements KeyStore.
+func (p PulumiConfig) Save(ctx context.Context, key string) error {
+	_, err := p.run(ctx, key, "set", "--secret", "ageKey")
+	return err
+}
+
+func (p PulumiConfig) run(ctx context.Context, stdin string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "pulumi", slices.Concat([]string{"config"}, args, []string{"--stack", p.Settings.Stack, "--non-interactive"})...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stdin, cmd.Stderr = p.ProjectDir, strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("`pulumi config %s` failed (%w). The stack must exist (`pulumi stack init %s`), "+
+			"and its passphrase, if it has one, be in PULUMI_CONFIG_PASSPHRASE\n%s",
+			strings.Join(args, " "), err, p.Settings.Stack, strings.TrimSpace(stderr.String()))
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// errNoKey is Unlock's answer for a stack that has never had a key.
+var errNoKey = errors.New("has no age key yet")
+
+// Unlock finds the stack's key. envKey, the value of SOPS_AGE_KEY, is tried first
+// since it needs no passphrase, but is passed over when it is some other key.
+func (v *Vault) Unlock(ctx context.Context, store KeyStore, envKey string) error {
+	fromEnv, _ := needs.Recipients(envKey) // sops also takes kinds of key that we do not make
+	if needs.Overlap(fromEnv, v.recipients) {
+		v.key = envKey
+		return nil
+	}
+	key, err := store.Load(ctx)
+	if err != nil {
+		return err
+	}
+	ours, err := needs.Recipients(key)
+	switch {
+	case err != nil:
+		return fmt.Errorf("ageKey: %w", err)
+	case len(v.recipients) > 0 && !needs.Overlap(ours, v.recipients):
+		return fmt.Errorf("%s is encrypted to %s, and neither ageKey nor SOPS_AGE_KEY is that key. "+
+			"Put it back with `pulumi config set --secret ageKey`, or delete the folder to start again with new values",
+			needs.Folder(v.stack, false), strings.Join(v.recipients, ", "))
+	case len(ours) == 0 && len(fromEnv) == 0:
+		return fmt.Errorf("stack %s %w; run `coldstart secrets init --stack %[1]s`", v.stack, errNoKey)
+	case len(ours) == 0:
+		key, ours = envKey, fromEnv
+	}
+	v.key = key
+	if len(v.recipients) == 0 {
+		v.recipients = ours[:1]
+	}
+	return nil
+}
+
+// UnlockOrCreate is Unlock, but makes a key for a stack that has never had one.
+// It saves the key before anything is encrypted to it.
+func (v *Vault) UnlockOrCreate(ctx context.Context, store KeyStore, envKey string) (created bool, err error) {
+	if err := v.Unlock(ctx, store, envKey); !errors.Is(err, errNoKey) {
+		return false, err
+	}
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		return false, err
+	}
+	if err := store.Save(ctx, identity.String()); err != nil {
+		return false, err
+	}
+	v.key, v.recipients = identity.String(), []string{identity.Recipient().String()}
+	return true, nil
+}
+
+// Rekey encrypts every file again, to the first identity of the stack's key and
+// no other, which it returns. The rest only open files, as during a rotation.
+// An interrupted run can be repeated.
+func (v *Vault) Rekey(ctx context.Context, store KeyStore) (string, error) {
+	key, err := store.Load(ctx)
+	if err != nil {
+		return "", err
+	}
+	ours, err := needs.Recipients(key)
+	if err != nil || len(ours) == 0 {
+		return "", errors.New("ageKey must hold the new age identity, then the old one on a line of its own; set it with `pulumi config set --secret ageKey`")
+	}
+	v.key = key
+	files := map[string][]byte{}
+	for _, apps := range []bool{false, true} {
+		names, err := v.encryptedFiles(apps)
+		if err != nil {
+			return "", err
+		}
+		for _, file := range names {
+			documents, err := v.decryptFile(file)
+			if err != nil {
+				return "", err
+			}
+			if files[file], err = encrypt(documents, ours[:1]); err != nil {
+				return "", err
+			}
+		}
+	}
+	v.recipients = ours[:1]
+	return ours[0], v.commit(files)
+}

@@ -1,0 +1,129 @@
+package needs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+	"go.yaml.in/yaml/v3"
+
+	"coldstart/stacks/settings"
+)
+
+// Envelope is what an encrypted file shows without a key.
+type Envelope struct {
+	Keys       []string
+	Recipients []string
+}
+
+// ReadEnvelope returns an empty Envelope for a file that does not exist.
+func ReadEnvelope(projectDir, file string) (Envelope, error) {
+	var e Envelope
+	text, err := os.ReadFile(filepath.Join(projectDir, file))
+	if errors.Is(err, fs.ErrNotExist) {
+		return e, nil
+	} else if err != nil {
+		return e, err
+	}
+	var parsed struct {
+		StringData map[string]string `yaml:"stringData"`
+		SOPS       struct {
+			Age []struct{ Recipient string }
+		}
+	}
+	// The parser's own message could quote a value.
+	if yaml.Unmarshal(text, &parsed) != nil || len(parsed.SOPS.Age) == 0 {
+		return e, fmt.Errorf("%s is not a Secret encrypted with SOPS and age; restore it from git, or delete it to have it made anew", file)
+	}
+	for key, value := range parsed.StringData {
+		if value != "" && !strings.HasPrefix(value, "ENC[") {
+			return e, fmt.Errorf("%s holds %s in plain text; do not commit it, and restore the file from git", file, key)
+		}
+		e.Keys = append(e.Keys, key)
+	}
+	for _, entry := range parsed.SOPS.Age {
+		e.Recipients = append(e.Recipients, entry.Recipient)
+	}
+	return e, nil
+}
+
+// Complete reports whether the file has every key of secret.
+func (e Envelope) Complete(secret Secret) bool {
+	return !slices.ContainsFunc(secret.Keys, func(k Key) bool { return !slices.Contains(e.Keys, k.Name) })
+}
+
+// Recipients returns the public keys of the age identities in key, one a line.
+func Recipients(key string) ([]string, error) {
+	var recipients []string
+	for line := range strings.Lines(key) {
+		line = strings.TrimSpace(line)
+		if line == "" || strings.HasPrefix(line, "#") {
+			continue
+		}
+		identity, err := age.ParseX25519Identity(line)
+		if err != nil {
+			return nil, errors.New("a line is not an age identity, which starts with AGE-SECRET-KEY-1")
+		}
+		recipients = append(recipients, identity.Recipient().String())
+	}
+	return recipients, nil
+}
+
+// Overlap reports whether two lists of recipients have one in common.
+func Overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(r string) bool { return slices.Contains(b, r) })
+}
+
+// Check fails when Flux would lack a Secret that the stack needs: it is missing,
+// incomplete, not applied, or, when ageKey can be read, encrypted to another key.
+func Check(projectDir string, s *settings.Settings) error {
+	secrets, err := Stack(projectDir, s)
+	if err != nil {
+		return err
+	}
+	ours, err := Recipients(s.AgeKey.Reveal())
+	if err != nil {
+		return fmt.Errorf("ageKey: %w", err)
+	}
+	remedy := fmt.Sprintf("run `coldstart secrets init --stack %s`, then commit and push", s.Stack)
+	applied := map[string]bool{}
+	for _, apps := range []bool{false, true} {
+		folder := Folder(s.Stack, apps)
+		var index struct{ Resources []string }
+		text, err := os.ReadFile(filepath.Join(projectDir, folder, "kustomization.yaml"))
+		if err != nil || yaml.Unmarshal(text, &index) != nil {
+			return fmt.Errorf("%s/kustomization.yaml is missing or unreadable; %s", folder, remedy)
+		}
+		for _, file := range index.Resources {
+			applied[path.Join(folder, file)] = true
+		}
+	}
+
+	var missing, foreign []string
+	var problems []error
+	for _, secret := range secrets {
+		file := secret.File(s.Stack)
+		envelope, err := ReadEnvelope(projectDir, file)
+		switch {
+		case err != nil:
+			problems = append(problems, err)
+		case !envelope.Complete(secret) || !applied[file]:
+			missing = append(missing, secret.String())
+		case len(ours) > 0 && !Overlap(ours, envelope.Recipients):
+			foreign = append(foreign, secret.String())
+		}
+	}
+	if len(missing) > 0 {
+		problems = append(problems, fmt.Errorf("%s lacks %s; %s", Folder(s.Stack, false), strings.Join(missing, ", "), remedy))
+	}
+	if len(foreign) > 0 {
+		problems = append(problems, fmt.Errorf("ageKey does not open %s; put the key that encrypted them back with `pulumi config set --secret ageKey`", strings.Join(foreign, ", ")))
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,73 @@
+package needs
+
+import "coldstart/stacks/settings"
+
+const inRealm = "Keycloak reads it only when it first imports the realm; change it in Keycloak's console as well"
+
+var (
+	cloudflareToken = Value{ID: "cloudflare-api-token", OneLine: true, Doc: "Cloudflare API token with Zone:Read and DNS:Edit on the domain's zone"}
+	alertWebhook    = Value{ID: "alert-webhook-url", OneLine: true, Doc: "URL that Alertmanager posts alerts to"}
+	backupAccessKey = Value{ID: "backup-access-key", OneLine: true, Doc: "S3 access key for the backup bucket"}
+	backupSecretKey = Value{ID: "backup-secret-key", OneLine: true, Doc: "S3 secret key for the backup bucket"}
+
+	backupPassword  = generated("backup-password", "Encrypts volume data in the bucket", "existing backups can be read only with the old one")
+	grafanaPassword = generated("grafana-admin-password", "Password of Grafana's own user admin", "Grafana reads it only at its first start; change it in Grafana as well")
+	keycloakAdmin   = generated("keycloak-admin-password", "Password of admin in Keycloak's console", "Keycloak reads it only at its first start; change it in Keycloak's console as well")
+	keycloakDB      = generated("keycloak-db-password", "Keycloak's database password", "")
+	ownerPassword   = generated("owner-password", "Password of owner, the first user, who can open every admin UI", inRealm)
+	adminUIClient   = generated("admin-ui-client-secret", "OIDC client secret of the admin UIs' proxies", inRealm)
+	adminUICookie   = generated("admin-ui-cookie-secret", "Encrypts those proxies' session cookies; 32 characters", "")
+	grafanaClient   = generated("grafana-client-secret", "Grafana's OIDC client secret", inRealm)
+)
+
+func generated(id, doc, fixed string) Value {
+	return Value{ID: id, Doc: doc, Generated: true, OneLine: true, Fixed: fixed}
+}
+
+// Platform returns the Secrets of the parts that a stack has switched on.
+func Platform(s *settings.Settings) []Secret {
+	p := s.Platform
+	var secrets []Secret
+	add := func(needed bool, namespace, name string, keys ...Key) {
+		if needed {
+			secrets = append(secrets, Secret{Namespace: namespace, Name: name, Keys: keys})
+		}
+	}
+
+	add(p.LetsEncrypt(), "cert-manager", "cloudflare", Key{Name: "api-token", Value: cloudflareToken})
+	add(p.PublicDNS.Enabled, "external-dns", "cloudflare", Key{Name: "api-token", Value: cloudflareToken})
+
+	add(p.Monitoring.Enabled, "monitoring", "grafana-admin",
+		Key{Name: "admin-user", Text: "admin"},
+		Key{Name: "admin-password", Value: grafanaPassword})
+	add(p.Monitoring.Enabled && p.Login.Enabled, "monitoring", "grafana-oidc", Key{Name: "client-secret", Value: grafanaClient})
+	add(p.Monitoring.Enabled && p.Monitoring.Webhook, "monitoring", "alert-webhook", Key{Name: "url", Value: alertWebhook})
+
+	add(p.Backups.Enabled, "velero", "velero-s3",
+		Key{Name: "access-key", Value: backupAccessKey},
+		Key{Name: "secret-key", Value: backupSecretKey},
+		Key{Name: "cloud", Text: "[default]\naws_access_key_id={{access-key}}\naws_secret_access_key={{secret-key}}\n"})
+	// Without this Secret, Velero encrypts with a password that is in its source code.
+	add(p.Backups.Enabled, "velero", "velero-repo-credentials", Key{Name: "repository-password", Value: backupPassword})
+
+	add(p.Login.Enabled, "keycloak", "keycloak-admin",
+		Key{Name: "username", Text: "admin"},
+		Key{Name: "password", Value: keycloakAdmin})
+	add(p.Login.Enabled, "keycloak", "realm",
+		Key{Name: "owner-password", Value: ownerPassword},
+		Key{Name: "admin-ui-client-secret", Value: adminUIClient},
+		Key{Name: "grafana-client-secret", Value: grafanaClient})
+	add(p.Login.Enabled, "oauth2-proxy", "admin-ui",
+		Key{Name: "client-id", Text: "admin-ui"},
+		Key{Name: "client-secret", Value: adminUIClient},
+		Key{Name: "cookie-secret", Value: adminUICookie})
+	if p.Login.Enabled {
+		secrets = append(secrets, Secret{
+			Namespace: "keycloak", Name: "keycloak-db", Type: "kubernetes.io/basic-auth",
+			// Makes CloudNativePG apply a changed password to the database.
+			Labels: map[string]string{"cnpg.io/reload": "true"},
+			Keys:   []Key{{Name: "username", Text: "keycloak"}, {Name: "password", Value: keycloakDB}},
+		})
+	}
+	return secrets
+}

@@ -1,0 +1,23 @@
+package needs
+
+import (
+	"coldstart/internal/catalog"
+	"coldstart/stacks/settings"
+)
+
+// Stack returns the platform's Secrets, then those of the stack's apps.
+func Stack(projectDir string, s *settings.Settings) ([]Secret, error) {
+	apps, err := catalog.Secrets(projectDir, s)
+	if err != nil {
+		return nil, err
+	}
+	secrets := Platform(s)
+	for _, app := range apps {
+		secret := Secret{Namespace: app.Namespace, Name: app.Name, App: true}
+		for _, key := range app.Keys {
+			secret.Keys = append(secret.Keys, Key{Name: key.Key, Value: Value{ID: key.Value, Doc: key.Doc, Generated: key.Generate}})
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, nil
+}

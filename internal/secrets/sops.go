@@ -1,0 +1,96 @@
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/getsops/sops/v3"
+	"github.com/getsops/sops/v3/aes"
+	sopsage "github.com/getsops/sops/v3/age"
+	"github.com/getsops/sops/v3/config"
+	sopsyaml "github.com/getsops/sops/v3/stores/yaml"
+)
+
+const (
+	// encryptedFields leaves kind and metadata readable, as kustomize requires.
+	encryptedFields = "^(data|stringData)$"
+	// sopsVersion is the file format's. The library's constant would link its CLI.
+	sopsVersion = "3.13.2"
+)
+
+func yamlStore() *sopsyaml.Store { return sopsyaml.NewStore(&config.YAMLStoreConfig{Indent: 2}) }
+
+// encrypt returns a SOPS file, under a new data key. It consumes documents.
+func encrypt(documents sops.TreeBranches, recipients []string) ([]byte, error) {
+	var group sops.KeyGroup
+	for _, recipient := range recipients {
+		key, err := sopsage.MasterKeyFromRecipient(recipient)
+		if err != nil {
+			return nil, err
+		}
+		group = append(group, key)
+	}
+	tree := sops.Tree{Branches: documents, Metadata: sops.Metadata{
+		KeyGroups:      []sops.KeyGroup{group},
+		EncryptedRegex: encryptedFields,
+		Version:        sopsVersion,
+		LastModified:   time.Now().UTC(),
+	}}
+	dataKey, errs := tree.GenerateDataKey()
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	cipher := aes.NewCipher()
+	mac, err := tree.Encrypt(dataKey, cipher)
+	if err != nil {
+		return nil, err
+	}
+	tree.Metadata.MessageAuthenticationCode, err = cipher.Encrypt(mac, dataKey, tree.Metadata.LastModified.Format(time.RFC3339))
+	if err != nil {
+		return nil, err
+	}
+	return yamlStore().EmitEncryptedFile(tree)
+}
+
+// decrypt opens a SOPS file with the given identities alone; the library's own
+// entry point would look for keys in the environment and the home folder.
+func decrypt(file []byte, key string) (sops.TreeBranches, error) {
+	tree, err := yamlStore().LoadEncryptedFile(file)
+	if err != nil {
+		return nil, errors.New("it is not a SOPS file")
+	}
+	var identities sopsage.ParsedIdentities
+	if identities.Import(key) != nil || len(identities) == 0 {
+		return nil, errors.New("there is no age key to open it with")
+	}
+	dataKey := findDataKey(tree.Metadata, identities)
+	if dataKey == nil {
+		return nil, errors.New("it is encrypted to another age key")
+	}
+	cipher := aes.NewCipher()
+	damaged := errors.New("it is damaged, or was edited without sops; restore it from git")
+	mac, err := tree.Decrypt(dataKey, cipher)
+	if err != nil {
+		return nil, damaged
+	}
+	recorded, err := cipher.Decrypt(tree.Metadata.MessageAuthenticationCode, dataKey, tree.Metadata.LastModified.Format(time.RFC3339))
+	if err != nil || fmt.Sprint(recorded) != mac {
+		return nil, damaged
+	}
+	return tree.Branches, nil
+}
+
+func findDataKey(metadata sops.Metadata, identities sopsage.ParsedIdentities) []byte {
+	for _, group := range metadata.KeyGroups {
+		for _, key := range group {
+			if ageKey, ok := key.(*sopsage.MasterKey); ok {
+				identities.ApplyToMasterKey(ageKey)
+				if dataKey, err := ageKey.Decrypt(); err == nil {
+					return dataKey
+				}
+			}
+		}
+	}
+	return nil
+}

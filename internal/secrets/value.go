@@ -1,0 +1,41 @@
+package secrets
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"coldstart/internal/secrets/needs"
+)
+
+// MaxValue is the largest value in bytes. A whole Secret may be 1 MiB.
+const MaxValue = 256 << 10
+
+// Generate returns 32 random letters and digits: text in any file format, and a
+// length that oauth2-proxy accepts for its cookie key.
+func Generate() string {
+	return (rand.Text() + rand.Text())[:32]
+}
+
+// clean drops what pasting and piping add. A value of several lines is a file,
+// whose last newline may matter, so it is kept as it is.
+func clean(value needs.Value, text string) (string, error) {
+	if len(text) > MaxValue {
+		return "", fmt.Errorf("%s is over the limit of %d KiB", value.ID, MaxValue>>10)
+	}
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s is not UTF-8 text; encode it, for example with base64", value.ID)
+	}
+	text = strings.TrimPrefix(text, "\ufeff")
+	line := strings.TrimSpace(text)
+	switch {
+	case line == "":
+		return "", fmt.Errorf("%s is empty; give it a value", value.ID)
+	case !strings.ContainsAny(line, "\r\n"):
+		return line, nil
+	case value.OneLine:
+		return "", fmt.Errorf("%s has several lines; give only the value itself", value.ID)
+	}
+	return text, nil
+}

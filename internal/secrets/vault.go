@@ -1,0 +1,289 @@
+// Package secrets keeps a stack's Secrets in git, encrypted with SOPS and age.
+// Plain text exists only in memory, and no error repeats a value.
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/getsops/sops/v3"
+
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+)
+
+// Vault is one stack's folder of encrypted files. Its methods work out every
+// change before they write any, so a refusal leaves the folder as it was.
+type Vault struct {
+	dir, stack string
+	secrets    []needs.Secret
+	envelopes  map[string]needs.Envelope // by file
+	recipients []string
+	// key holds the age identities, once Unlock has found them.
+	key string
+}
+
+// Open reads what can be read of a stack's Secrets without its key.
+func Open(projectDir string, s *settings.Settings) (*Vault, error) {
+	secrets, err := needs.Stack(projectDir, s)
+	if err != nil {
+		return nil, err
+	}
+	return open(projectDir, s.Stack, secrets)
+}
+
+func open(projectDir, stack string, secrets []needs.Secret) (*Vault, error) {
+	v := &Vault{dir: projectDir, stack: stack, secrets: secrets}
+	return v, v.load()
+}
+
+func (v *Vault) load() (err error) {
+	v.envelopes = map[string]needs.Envelope{}
+	if v.recipients, err = v.readRecipients(); err != nil {
+		return err
+	}
+	for _, secret := range v.secrets {
+		file := secret.File(v.stack)
+		if v.envelopes[file], err = needs.ReadEnvelope(v.dir, file); err != nil {
+			return err
+		}
+		// Losing the rules file must not look like a stack that never had a key.
+		if len(v.recipients) == 0 {
+			v.recipients = v.envelopes[file].Recipients
+		}
+	}
+	return nil
+}
+
+// Status describes one value without revealing it.
+type Status struct {
+	ID        string   `json:"id"`
+	Env       string   `json:"env"`
+	Generated bool     `json:"generated"`
+	Set       bool     `json:"set"`
+	Doc       string   `json:"doc"`
+	Secrets   []string `json:"secrets"`
+}
+
+// List returns every value that the stack needs.
+func (v *Vault) List() []Status {
+	values := needs.Values(v.secrets)
+	list := make([]Status, len(values))
+	byID := map[string]*Status{}
+	for i, value := range values {
+		list[i] = Status{ID: value.ID, Env: value.Env(), Generated: value.Generated, Set: true, Doc: value.Doc}
+		byID[value.ID] = &list[i]
+	}
+	for _, secret := range v.secrets {
+		for _, key := range secret.Keys {
+			if status := byID[key.Value.ID]; status != nil {
+				status.Secrets = append(status.Secrets, secret.String())
+				status.Set = status.Set && v.has(secret, key)
+			}
+		}
+	}
+	return list
+}
+
+// Missing returns the ids of the values that some Secret still lacks.
+func (v *Vault) Missing() []string {
+	var ids []string
+	for _, status := range v.List() {
+		if !status.Set {
+			ids = append(ids, status.ID)
+		}
+	}
+	return ids
+}
+
+func (v *Vault) has(secret needs.Secret, key needs.Key) bool {
+	return slices.Contains(v.envelopes[secret.File(v.stack)].Keys, key.Name)
+}
+
+// place is one key of one Secret.
+type place struct {
+	secret needs.Secret
+	key    string
+}
+
+// stored maps the id of each value that is in some file to one such place.
+func (v *Vault) stored() map[string]place {
+	places := map[string]place{}
+	for _, secret := range v.secrets {
+		for _, key := range secret.Keys {
+			if v.has(secret, key) {
+				places[key.Value.ID] = place{secret, key.Name}
+			}
+		}
+	}
+	return places
+}
+
+// Lookup finds a value by its id.
+func (v *Vault) Lookup(id string) (needs.Value, error) {
+	for _, value := range needs.Values(v.secrets) {
+		if value.ID == id {
+			return value, nil
+		}
+	}
+	// Not echoed: a secret pasted in place of its id would end up in a log.
+	return needs.Value{}, fmt.Errorf("stack %s needs no value of that name; `coldstart secrets list --stack %[1]s` shows those it does", v.stack)
+}
+
+// Get decrypts one value.
+func (v *Vault) Get(id string) (string, error) {
+	if _, err := v.Lookup(id); err != nil {
+		return "", err
+	}
+	at, ok := v.stored()[id]
+	if !ok {
+		return "", fmt.Errorf("%s is not set; run `coldstart secrets init --stack %s`", id, v.stack)
+	}
+	return v.read(at)
+}
+
+func (v *Vault) read(at place) (string, error) {
+	d, err := v.document(at.secret)
+	if err != nil {
+		return "", err
+	}
+	value, ok := d.get(at.key)
+	if !ok {
+		return "", fmt.Errorf("%s: %s is not text; put it in quotes with sops", at.secret.File(v.stack), at.key)
+	}
+	return value, nil
+}
+
+// Set stores one value in every Secret that holds it. Replacing a value that
+// something has already taken in for good needs force.
+func (v *Vault) Set(id, text string, force bool) error {
+	value, err := v.Lookup(id)
+	if err != nil {
+		return err
+	}
+	if _, exists := v.stored()[id]; exists && value.Fixed != "" && !force {
+		return fmt.Errorf("%s is already set, and %s. Pass --force to replace it", id, value.Fixed)
+	}
+	if text, err = clean(value, text); err != nil {
+		return err
+	}
+	return v.store(map[string]string{id: text}, func(secret needs.Secret) bool {
+		return slices.ContainsFunc(secret.Keys, func(k needs.Key) bool { return k.Value.ID == id })
+	})
+}
+
+// Source supplies a value that no file holds yet, or "" when it has none.
+type Source func(needs.Value) (string, error)
+
+// Fill adds what is missing and never changes what is there. A value comes from
+// another Secret that holds it, else from source, else from the generator.
+// While the vault is locked it leaves out whatever would need decrypting.
+func (v *Vault) Fill(source Source) error {
+	missing, stored := map[string]bool{}, v.stored()
+	for _, id := range v.Missing() {
+		missing[id] = true
+	}
+	values := map[string]string{}
+	for _, value := range needs.Values(v.secrets) {
+		if !missing[value.ID] {
+			continue
+		}
+		var text string
+		var err error
+		if at, exists := stored[value.ID]; !exists {
+			text, err = obtain(value, source)
+		} else if v.key != "" {
+			text, err = v.read(at)
+		}
+		if err != nil {
+			return err
+		}
+		if text != "" {
+			values[value.ID] = text
+		}
+	}
+	return v.store(values, func(secret needs.Secret) bool {
+		envelope := v.envelopes[secret.File(v.stack)]
+		return !envelope.Complete(secret) && (v.key != "" || len(envelope.Recipients) == 0)
+	})
+}
+
+func obtain(value needs.Value, source Source) (string, error) {
+	text, err := source(value)
+	switch {
+	case err != nil:
+		return "", err
+	case text != "":
+		return clean(value, text)
+	case value.Generated:
+		return Generate(), nil
+	}
+	return "", nil
+}
+
+// store writes values into the Secrets that selected picks.
+func (v *Vault) store(values map[string]string, selected func(needs.Secret) bool) error {
+	if len(v.recipients) == 0 {
+		return fmt.Errorf("stack %s has no age key yet; run `coldstart secrets init --stack %[1]s`", v.stack)
+	}
+	files := map[string][]byte{}
+	for _, secret := range v.secrets {
+		if !selected(secret) {
+			continue
+		}
+		d, err := v.document(secret)
+		if err != nil {
+			return err
+		}
+		if !d.fill(secret, values) {
+			continue
+		}
+		if files[secret.File(v.stack)], err = encrypt(sops.TreeBranches{d.tree}, v.recipients); err != nil {
+			return err
+		}
+	}
+	return v.commit(files)
+}
+
+// document decrypts a Secret's file, or starts a new one.
+func (v *Vault) document(secret needs.Secret) (*document, error) {
+	file := secret.File(v.stack)
+	documents, err := v.decryptFile(file)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return newDocument(secret), nil
+	case err != nil:
+		return nil, err
+	case len(documents) != 1:
+		return nil, fmt.Errorf("%s holds %d documents; move the others to files of their own", file, len(documents))
+	}
+	return &document{tree: documents[0]}, nil
+}
+
+func (v *Vault) decryptFile(file string) (sops.TreeBranches, error) {
+	text, err := os.ReadFile(filepath.Join(v.dir, file))
+	if err != nil {
+		return nil, err
+	}
+	documents, err := decrypt(text, v.key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot decrypt %s: %w", file, err)
+	}
+	return documents, nil
+}
+
+// Refresh follows a change to the apps without the stack's private key: it
+// generates what it can, and returns the ids of the values that are still missing.
+func Refresh(projectDir string, s *settings.Settings) ([]string, error) {
+	v, err := Open(projectDir, s)
+	if err != nil {
+		return nil, err
+	}
+	if len(v.recipients) > 0 {
+		err = v.Fill(func(needs.Value) (string, error) { return "", nil })
+	}
+	return v.Missing(), err
+}
