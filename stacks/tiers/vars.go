@@ -3,7 +3,6 @@ package tiers
 import (
 	"cmp"
 	"maps"
-	"maps"
 	"path"
 	"strconv"
 	"time"
