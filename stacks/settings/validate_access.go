@@ -23,7 +23,7 @@ var (
 	hostNamePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
 	loginPattern    = regexp.MustCompile(`^[a-z_][a-z0-9_.-]{0,31}$`)
 	// URLs reach YAML through Flux's substitution, so they may hold nothing that means something there.
-	plainURLPattern = regexp.MustCompile(`^[A-Za-z0-9._~:/@%+=-]{1,2000}$`)
+	plainURLPattern = regexp.MustCompile(`^[A-Za-z0-9._~:/@%+=-]{1,1000}$`)
 	scpPattern      = regexp.MustCompile(`^([^@/:]+@[^@/:]+):/?(.+)$`)
 	gitPathPattern  = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*$`)
 	registryPattern = regexp.MustCompile(`^(\*|[a-z0-9][a-z0-9.-]*(:\d{1,5})?)$`)
