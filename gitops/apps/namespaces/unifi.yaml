@@ -1,3 +1,4 @@
+# Written by `coldstart apps`. Edit the app's definition, not this file.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -5,4 +6,5 @@ metadata:
   labels:
     ${LABEL_PREFIX}/app-namespace: "true"
     coldstart/needs-vms: "true"
-  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled

@@ -1,5 +1,13 @@
+# Written by `coldstart apps`. Edit the app's definition, not this file.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+resources: []
 patches:
-  - target: {labelSelector: coldstart/needs-login}
-    patch: '{"$patch": "delete", "apiVersion": "v1", "kind": "Any", "metadata": {"name": "any"}}'
+  - target:
+      labelSelector: coldstart/needs-login
+    patch: |
+      apiVersion: v1
+      kind: Any
+      metadata:
+        name: any
+      $patch: delete

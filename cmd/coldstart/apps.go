@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"coldstart/internal/catalog"
+	"coldstart/internal/secrets"
+	"coldstart/stacks/settings"
+)
+
+func init() { register(appsCommand) }
+
+func appsCommand() *cobra.Command {
+	var checkOnly bool
+	cmd := &cobra.Command{
+		Use:   "apps",
+		Short: "Render the app definitions into the manifests that Flux applies",
+		Long: `Reads every ServiceDefinition under gitops/apps, checks it against every stack, and
+writes the manifests of the app tiers. It also generates the secrets that new apps
+need, for each stack that has an age key. Commit and push the result: no pulumi up
+is needed.
+
+Any mistake is reported with its file and line, and then nothing is written.`,
+		Example: "  coldstart apps\n  coldstart apps --check",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := renderApps(cmd.OutOrStdout(), checkOnly)
+			if problems, ok := errors.AsType[catalog.Problems](err); ok {
+				cmd.PrintErrln(problems)
+				return errSilent
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&checkOnly, "check", false, "write nothing, and fail if the rendered files are out of date")
+	return cmd
+}
+
+func renderApps(out io.Writer, checkOnly bool) error {
+	stacks, err := loadEveryStack()
+	if err != nil {
+		return err
+	}
+	plan, err := catalog.Prepare(projectDir, stacks...)
+	if err != nil {
+		return err
+	}
+	if stale := plan.Stale(); checkOnly && stale != nil {
+		return stale
+	}
+	if err := plan.Apply(); err != nil {
+		return err
+	}
+	if err := printApps(out, plan.Apps); err != nil {
+		return err
+	}
+	if plan.Stale() == nil {
+		fmt.Fprintf(out, "\n%s is up to date.\n", catalog.Root)
+	} else {
+		fmt.Fprintf(out, "\n%s: %d written, %d removed. Commit gitops/ and push.\n", catalog.Root, len(plan.Write), len(plan.Remove))
+	}
+	if checkOnly {
+		return nil
+	}
+	for _, s := range stacks {
+		missing, err := secrets.Refresh(projectDir, s)
+		if err != nil {
+			return fmt.Errorf("secrets of stack %s: %w", s.Stack, err)
+		}
+		if len(missing) > 0 {
+			fmt.Fprintf(out, "Stack %s lacks secrets (%s): run `coldstart secrets init --stack %[1]s`.\n", s.Stack, firstFew(missing))
+		}
+	}
+	return nil
+}
+
+// loadEveryStack is needed because the stacks share the rendered files.
+func loadEveryStack() ([]*settings.Settings, error) {
+	names, err := settings.Stacks(projectDir)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s has no Pulumi.NAME.yaml; run this in the project's folder, or name it with --dir", projectDir)
+	}
+	stacks := make([]*settings.Settings, len(names))
+	for i, name := range names {
+		if stacks[i], err = loadStack(name); err != nil {
+			return nil, fmt.Errorf("stack %s: %w", name, err)
+		}
+	}
+	return stacks, nil
+}
+
+func printApps(out io.Writer, apps []catalog.App) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for i, a := range apps {
+		heading, row := "APP\tTIER", a.Name+"\t"+a.Tier
+		for _, p := range a.Stacks {
+			where := cmp.Or(strings.TrimSpace(p.URL+" "+p.Address), "internal")
+			if p.LeftOut != "" {
+				where = "off: " + p.LeftOut
+			}
+			heading, row = heading+"\t"+strings.ToUpper(p.Stack), row+"\t"+where
+		}
+		if i == 0 {
+			fmt.Fprintln(table, heading)
+		}
+		fmt.Fprintln(table, row)
+	}
+	return table.Flush()
+}
+
+func firstFew(names []string) string {
+	const few = 3
+	if len(names) <= few {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}

@@ -1,0 +1,10 @@
+# Written by `coldstart apps`. Edit the app's definition, not this file.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: whoami
+  labels:
+    ${LABEL_PREFIX}/app-namespace: "true"
+    coldstart/needs-login: "true"
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled

@@ -1,0 +1,14 @@
+# Written by `coldstart apps`. Edit the app's definition, not this file.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - workload.yaml
+  - storage.yaml
+  - service.yaml
+  - route.yaml
+  - policy.yaml
+  - login.yaml
+labels:
+  - pairs:
+      coldstart/needs-login: "true"
+      coldstart/needs-vpn: "true"

@@ -1,0 +1,162 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"coldstart/stacks/settings"
+)
+
+// Plan is the catalog rendered in memory, and how the files differ from it.
+type Plan struct {
+	Apps []App
+	Changes
+
+	tree *tree
+	want files
+}
+
+// App is where one app ends up.
+type App struct {
+	Name, Tier string
+	// Stacks has an entry for each stack, in the order given to Prepare.
+	Stacks []Placement
+}
+
+// Placement is an app in one stack.
+type Placement struct {
+	Stack string
+	// LeftOut says why an optional app does not run there.
+	LeftOut string
+	// URL and Address are empty when the app has none.
+	URL, Address string
+}
+
+// Prepare renders the catalog and checks it against the stacks, without writing.
+// Mistakes in the definitions come back as Problems.
+func Prepare(projectDir string, all ...*settings.Settings) (*Plan, error) {
+	t, err := readTree(projectDir)
+	if err != nil {
+		return nil, err
+	}
+	return prepare(t, all)
+}
+
+func prepare(t *tree, all []*settings.Settings) (*Plan, error) {
+	var problems Problems
+	apps := load(t.definitions, &problems)
+	if problems != nil {
+		return nil, problems.sorted()
+	}
+	stacks, waves := make([]stack, len(all)), t.rendered.waves()
+	for i, s := range all {
+		stacks[i], waves = newStack(s), max(waves, s.Apps.Waves)
+	}
+	recall(apps, t.rendered)
+	assignAddresses(apps, stacks)
+	for _, s := range stacks {
+		s.check(apps)
+	}
+	want, err := render(apps, waves)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Changes: t.compare(want, &problems), tree: t, want: want}
+	if problems != nil {
+		return nil, problems.sorted()
+	}
+	for _, a := range apps {
+		summary := App{Name: a.Name, Tier: "apps-" + a.folder()}
+		for _, s := range stacks {
+			summary.Stacks = append(summary.Stacks, s.place(a))
+		}
+		plan.Apps = append(plan.Apps, summary)
+	}
+	return plan, nil
+}
+
+// load reads the definitions and links them, sorted by name.
+func load(definitions files, problems *Problems) []*app {
+	var apps []*app
+	for _, name := range definitions.names() {
+		apps = append(apps, parse(path.Join(Root, name), definitions[name], problems)...)
+	}
+	slices.SortStableFunc(apps, func(a, b *app) int { return cmp.Compare(a.Name, b.Name) })
+	link(apps)
+	return apps
+}
+
+func (s stack) place(a *app) Placement {
+	for _, p := range parts {
+		if a.needs[p.name] && !p.presentIn(s.Settings) {
+			return Placement{Stack: s.Stack, LeftOut: "the stack " + p.lack}
+		}
+	}
+	placement := Placement{Stack: s.Stack}
+	if a.web != nil {
+		placement.URL = resolve(a.url(), s.vars)
+	}
+	if a.direct != nil {
+		placement.Address = s.address(a).String()
+	}
+	return placement
+}
+
+// Apply makes the changes.
+func (p *Plan) Apply() error { return p.tree.apply(p.want, p.Changes) }
+
+// Stale has a problem for the changes, if there are any.
+func (p *Plan) Stale() Problems {
+	changed := slices.Concat(p.Write, p.Remove)
+	if changed == nil {
+		return nil
+	}
+	what := "this rendered file is"
+	if len(changed) > 1 {
+		what = fmt.Sprintf("this rendered file and %d more are", len(changed)-1)
+	}
+	return Problems{{File: changed[0], Stale: true, Message: what + " out of date; run `coldstart apps` and commit the result"}}
+}
+
+// Check returns what is wrong with the catalog for one stack: mistakes in the
+// definitions, or else rendered files that no longer match them.
+func Check(projectDir string, s *settings.Settings) []Problem {
+	t, err := readTree(projectDir)
+	if err == nil && !t.inUse() {
+		return nil
+	}
+	var plan *Plan
+	if err == nil {
+		plan, err = prepare(t, []*settings.Settings{s})
+	}
+	if problems, ok := errors.AsType[Problems](err); ok {
+		return problems
+	}
+	if err != nil {
+		return []Problem{{File: Root, Message: err.Error()}}
+	}
+	return plan.Stale()
+}
+
+// Secrets lists the Secrets of the apps that run in a stack.
+func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+	t, err := readTree(projectDir)
+	if err != nil || !t.inUse() {
+		return nil, err
+	}
+	var problems Problems
+	apps := load(t.definitions, &problems)
+	if problems != nil {
+		return nil, problems.sorted()
+	}
+	var secrets []Secret
+	for _, a := range apps {
+		if a.runsIn(s) {
+			secrets = append(secrets, a.secretObjects()...)
+		}
+	}
+	return secrets, nil
+}

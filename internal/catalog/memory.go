@@ -1,0 +1,97 @@
+package catalog
+
+import (
+	"bytes"
+	"path"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The rendered files are all that one rendering leaves for the next. These
+// annotations of an app's kustomization hold what its manifests do not.
+const (
+	// imageMemo is the definition's image when automation was handed its tag.
+	imageMemo = "coldstart/image"
+	// addressMemo is the address that the catalog assigned.
+	addressMemo = "coldstart/address"
+
+	storageFile = "storage.yaml"
+)
+
+// recall carries over what must not change by rendering again, from whichever tier had the app.
+func recall(apps []*app, old files) {
+	folders := map[string]string{}
+	for _, name := range old.names() {
+		if folder := path.Dir(name); path.Base(name) == kustomizationFile && isAppFolder(folder) {
+			folders[path.Base(folder)] = folder
+		}
+	}
+	for _, a := range apps {
+		if folder, ok := folders[a.Name]; ok {
+			a.recallMemos(path.Join(folder, kustomizationFile), old)
+			a.checkClaims(old[path.Join(folder, storageFile)])
+		}
+	}
+}
+
+func (a *app) recallMemos(file string, old files) {
+	var k kustomization
+	if err := yaml.Unmarshal(old[file], &k); err != nil {
+		// Most likely a merge conflict over the tag. Guessing could take the app back a version.
+		*a.problems = append(*a.problems, Problem{File: path.Join(Root, file), Message: "not valid YAML; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
+		return
+	}
+	if address := k.Metadata.Annotations[addressMemo]; a.direct != nil && a.Address == "" {
+		if _, ok := poolSlot(address); ok {
+			a.assigned = address
+		}
+	}
+	if len(k.Images) == 0 || k.Metadata.Annotations[imageMemo] != a.Image {
+		return
+	}
+	name, written := splitImage(a.Image)
+	switch running := k.Images[0].NewTag.Value; {
+	case !versionTag.MatchString(running):
+	case a.updates():
+		a.tag = running
+	case running != written:
+		a.errorf("image", "automation has moved this app to %s, so pinning it here would take it back; set image to %s:%[1]s first", running, name)
+	}
+}
+
+func (a *app) memos() labels {
+	memos := labels{}
+	if a.updates() {
+		memos[imageMemo] = a.Image
+	}
+	if a.assigned != "" {
+		memos[addressMemo] = a.assigned
+	}
+	return memos
+}
+
+// checkClaims refuses the edits that Kubernetes would, which would stall the whole wave.
+func (a *app) checkClaims(rendered []byte) {
+	documents := yaml.NewDecoder(bytes.NewReader(rendered))
+	for {
+		var claim struct {
+			Metadata metadata
+			Spec     claimSpec
+		}
+		if documents.Decode(&claim) != nil {
+			return
+		}
+		const remedy = "give the volume another name for a new, empty one, or, if it never reached a cluster, delete its rendered " + storageFile
+		for i, v := range a.Storage {
+			if v.Name != claim.Metadata.Name {
+				continue
+			}
+			if was := claim.Spec.Resources.Requests.Storage; smaller(v.Size, was) {
+				a.errorf(item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
+			}
+			if was := claim.Spec.StorageClassName; was != storageClasses[v.Class] {
+				a.errorf(item("storage", i)+".class", "a volume cannot leave its class, %s; %s", was, remedy)
+			}
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package catalog
+
+import "strconv"
+
+// privateRanges are the sources that count as the LAN. The last is what mesh VPNs use.
+var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
+
+func (a *app) newService(name string, selector labels, ports []Port) (object, *serviceSpec) {
+	spec := &serviceSpec{Selector: selector}
+	for _, p := range ports {
+		spec.Ports = append(spec.Ports, servicePort{p.Name, p.Port, p.transport()})
+	}
+	return a.object("v1", "Service", name, spec), spec
+}
+
+func (a *app) services() []object {
+	if len(a.Ports) == 0 {
+		return nil
+	}
+	inside, _ := a.newService(a.serviceName(), a.selector(), a.Ports)
+	if a.direct == nil {
+		return []object{inside}
+	}
+	outside, spec := a.newService(a.Name+"-lan", a.selector(), a.direct)
+	outside.Metadata.Annotations = labels{"lbipam.cilium.io/ips": a.addressText()}
+	// A node port would be a second way in, past the source ranges.
+	spec.Type, spec.AllocateNodePorts = "LoadBalancer", new(false)
+	if a.Exposure != exposurePublic {
+		spec.LoadBalancerSourceRanges = privateRanges
+	}
+	return []object{inside, outside}
+}
+
+type routeSpec struct {
+	ParentRefs []routeParent `yaml:"parentRefs"`
+	Hostnames  []string      `yaml:"hostnames"`
+	Rules      []routeRule   `yaml:"rules"`
+}
+
+type routeParent struct {
+	Name        string `yaml:"name"`
+	Namespace   string `yaml:"namespace"`
+	SectionName string `yaml:"sectionName"`
+}
+
+type routeRule struct {
+	BackendRefs []routeBackend `yaml:"backendRefs"`
+}
+
+type routeBackend struct {
+	Name string `yaml:"name"`
+	Port int    `yaml:"port"`
+}
+
+// route sends a forward-auth app's requests to its proxy and nowhere else. A
+// missing proxy is then an error page, where a missing filter would be the app.
+func (a *app) route() []object {
+	if a.web == nil {
+		return nil
+	}
+	backend := routeBackend{a.serviceName(), a.web.Port}
+	if a.Auth.Mode == authForward {
+		backend = routeBackend{a.loginName(), proxyPort.Port}
+	}
+	parents := []routeParent{{lanGateway, gatewayNamespace, gatewayListener}}
+	if a.Exposure == exposurePublic {
+		parents = append(parents, routeParent{publicGateway, gatewayNamespace, gatewayListener})
+	}
+	return []object{a.object("gateway.networking.k8s.io/v1", "HTTPRoute", a.serviceName(), routeSpec{
+		ParentRefs: parents, Hostnames: []string{a.hostname()}, Rules: []routeRule{{[]routeBackend{backend}}},
+	})}
+}
+
+type policySpec struct {
+	EndpointSelector labelSelector `yaml:"endpointSelector"`
+	Ingress          []policyRule  `yaml:"ingress,omitempty"`
+	Egress           []policyRule  `yaml:"egress"`
+}
+
+type policyRule struct {
+	FromEntities  []string        `yaml:"fromEntities,omitempty,flow"`
+	FromEndpoints []labelSelector `yaml:"fromEndpoints,omitempty"`
+	ToEndpoints   []labelSelector `yaml:"toEndpoints,omitempty"`
+	ToCIDR        []string        `yaml:"toCIDR,omitempty"`
+	ToPorts       []policyPorts   `yaml:"toPorts,omitempty"`
+}
+
+type policyPorts struct {
+	Ports []policyPort `yaml:"ports,flow"`
+}
+
+type policyPort struct {
+	Port     string `yaml:"port"`
+	Protocol string `yaml:"protocol"`
+}
+
+func only(ports ...Port) []policyPorts {
+	var list []policyPort
+	for _, p := range ports {
+		list = append(list, policyPort{strconv.Itoa(p.Port), p.transport()})
+	}
+	return []policyPorts{{list}}
+}
+
+func podsIn(namespace string, selector labels) []labelSelector {
+	return []labelSelector{{selector.with(labels{"k8s:io.kubernetes.pod.namespace": namespace})}}
+}
+
+// pods selects what the app's policy covers. A chart's pods are not known, so there it is all of them.
+func (a *app) pods() labels {
+	if a.Chart != nil {
+		return nil
+	}
+	return a.selector()
+}
+
+var (
+	toDNS = policyRule{
+		ToEndpoints: podsIn("kube-system", labels{"k8s-app": "kube-dns"}),
+		ToPorts:     only(Port{Port: 53, Protocol: protocolUDP}, Port{Port: 53}),
+	}
+	toKeycloak = policyRule{ToEndpoints: podsIn(keycloakNamespace, labels{"app": "keycloak"}), ToPorts: only(Port{Port: keycloakPort})}
+)
+
+func fromGateway(p Port) policyRule {
+	return policyRule{FromEntities: []string{"ingress"}, ToPorts: only(p)}
+}
+
+func (a *app) newPolicy(name string, spec policySpec) object {
+	return a.object("cilium.io/v2", "CiliumNetworkPolicy", name, spec)
+}
+
+// policy opens what the definition declares. The way out to the internet is not
+// here: the platform grants it by egress class, and to vpn only through the gateway.
+func (a *app) policy() object {
+	spec := policySpec{EndpointSelector: labelSelector{a.pods()}, Egress: []policyRule{toDNS}}
+	switch {
+	case a.Auth.Mode == authForward:
+		spec.Ingress = append(spec.Ingress, policyRule{FromEndpoints: podsIn(a.Name, labels{nameLabel: a.loginName()}), ToPorts: only(*a.web)})
+	case a.web != nil:
+		spec.Ingress = append(spec.Ingress, fromGateway(*a.web))
+	}
+	if a.direct != nil {
+		// Traffic that another node passes on can arrive with that node's address.
+		spec.Ingress = append(spec.Ingress, policyRule{FromEntities: []string{"world", "remote-node"}, ToPorts: only(a.direct...)})
+	}
+	if len(a.Ports) > 0 && a.dependants != nil {
+		rule := policyRule{ToPorts: only(a.Ports...)}
+		for _, d := range a.dependants {
+			rule.FromEndpoints = append(rule.FromEndpoints, podsIn(d.Name, d.pods())...)
+		}
+		spec.Ingress = append(spec.Ingress, rule)
+	}
+	for _, d := range a.dependencies {
+		if len(d.Ports) > 0 {
+			spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(d.Name, d.selector()), ToPorts: only(d.Ports...)})
+		}
+	}
+	if a.Auth.Mode == authOIDC {
+		// Most clients insist on the issuer's public name, which is the Gateway.
+		spec.Egress = append(spec.Egress, toKeycloak, policyRule{ToCIDR: []string{"${GATEWAY_VIP}/32"}, ToPorts: only(Port{Port: 443})})
+	}
+	if a.Chart != nil {
+		spec.Ingress = append(spec.Ingress, policyRule{FromEndpoints: podsIn(a.Name, nil)})
+		spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(a.Name, nil)})
+	}
+	return a.newPolicy(a.Name, spec)
+}

@@ -1,0 +1,189 @@
+package catalog
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"coldstart/stacks/settings"
+	"coldstart/stacks/tiers"
+)
+
+// stack is one stack's settings and variables.
+type stack struct {
+	*settings.Settings
+	vars map[string]string
+}
+
+func newStack(s *settings.Settings) stack { return stack{s, tiers.Vars(s)} }
+
+// check reports what would go wrong with the apps in this stack.
+func (s stack) check(apps []*app) {
+	hosts := map[string]*app{}
+	var addressed []*app
+	for _, a := range apps {
+		runs := a.runsIn(s.Settings)
+		if runs && !s.checkVariables(a) {
+			continue
+		}
+		if a.web != nil && (runs || variablesIn(a.Host) == nil) {
+			s.checkHost(a, hosts)
+		}
+		if !runs {
+			s.checkParts(a)
+			continue
+		}
+		// The apps beyond the first that is too deep would only repeat it.
+		if a.wave == s.Apps.Waves {
+			a.errorf("dependsOn", "%s needs %d waves, and stack %s has %d; shorten it, or raise apps.waves there and run pulumi up",
+				a.chain(), a.wave+1, s.Stack, s.Apps.Waves)
+		}
+		if a.Address != "" || a.assigned != "" {
+			addressed = append(addressed, a)
+		}
+	}
+	s.checkAddresses(addressed)
+}
+
+func (s stack) checkParts(a *app) {
+	for _, p := range parts {
+		if a.Optional || !a.needs[p.name] || p.presentIn(s.Settings) {
+			continue
+		}
+		key, who := p.key, ""
+		if !p.neededBy(a) {
+			i := slices.IndexFunc(a.dependencies, func(d *app) bool { return d.needs[p.name] })
+			key, who = "dependsOn", ", so "+a.dependencies[i].Name+" does not run there"
+		}
+		a.errorf(key, "stack %s %s%s; set %s there, or add optional: true to leave this app out of such stacks", s.Stack, p.lack, who, p.provider)
+	}
+}
+
+func (s stack) checkVariables(a *app) bool {
+	before := len(*a.problems)
+	for _, u := range a.uses {
+		names := variablesIn(u.value)
+		if i := slices.IndexFunc(names, func(name string) bool { _, ok := s.vars[name]; return !ok }); i >= 0 {
+			a.errorf(u.key, "stack %s has no variable %s; set apps.vars.%[2]s there, or write $${%[2]s} to keep the text", s.Stack, names[i])
+			continue
+		}
+		value := resolve(u.value, s.vars)
+		switch f, ok := formats[u.format]; {
+		case !ok:
+		case !f.pattern.MatchString(value):
+			a.errorf(u.key, "in stack %s this is %q, which is not %s", s.Stack, value, f.want)
+		case u.format == "size" && value != quantity(value):
+			a.errorf(u.key, "in stack %s this is %q; a variable reaches Kubernetes as it is, so write %s", s.Stack, value, quantity(value))
+		}
+	}
+	return len(*a.problems) == before
+}
+
+func (s stack) checkHost(a *app, taken map[string]*app) {
+	host, key := resolve(a.Host, s.vars), "host"
+	if !a.has(key) {
+		key = "name"
+	}
+	switch other := taken[host]; {
+	case slices.Contains(platformHosts, host):
+		a.errorf(key, "the host name %s belongs to the platform; set another with host", host)
+	case other != nil:
+		a.errorf(key, "the host name %s is also used by %s (%s); set another with host", host, other.Name, other.at("host"))
+	default:
+		taken[host] = a
+	}
+}
+
+// poolSlot reads N from pool+N.
+func poolSlot(address string) (int, bool) {
+	n, found := strings.CutPrefix(strings.ReplaceAll(address, " ", ""), "pool+")
+	slot, err := strconv.Atoi(n)
+	return slot, found && err == nil
+}
+
+// addressText is the app's address as a manifest holds it.
+func (a *app) addressText() string {
+	address := cmp.Or(a.Address, a.assigned)
+	if slot, ok := poolSlot(address); ok {
+		return token(settings.PoolVar(slot))
+	}
+	return forFlux(address)
+}
+
+// address is invalid when the app's is not in the stack's pool.
+func (s stack) address(a *app) netip.Addr {
+	address, err := netip.ParseAddr(resolve(a.addressText(), s.vars))
+	if err != nil || !s.Network.LoadBalancerPool.Contains(address) {
+		return netip.Addr{}
+	}
+	return address
+}
+
+func (s stack) checkAddresses(apps []*app) {
+	taken := map[netip.Addr]string{s.Network.IngressAddress: "network.ingressAddress"}
+	if s.Platform.Public.Enabled {
+		taken[s.Platform.Public.Address] = "platform.public.address"
+	}
+	// An address that the catalog assigned is in use already, so whoever now asks for it is the one to move.
+	slices.SortStableFunc(apps, func(a, b *app) int { return cmp.Compare(b.assigned, a.assigned) })
+	for _, a := range apps {
+		address, pool := s.address(a), s.Network.LoadBalancerPool
+		switch written := cmp.Or(a.Address, a.assigned); {
+		case !address.IsValid():
+			a.errorf("address", "%s is outside stack %s's pool, %s-%s; pool+0 to pool+%d are in it, and mean the same place in every stack's pool",
+				written, s.Stack, pool.First, pool.Last, s.slots()-1)
+		case taken[address] != "":
+			a.errorf("address", "in stack %s, %s is already taken by %s; choose another, or remove address to get a free one", s.Stack, address, taken[address])
+		default:
+			taken[address] = a.Name + " (" + a.at("address") + ")"
+		}
+	}
+}
+
+func (s stack) slots() int {
+	n := 0
+	for s.vars[settings.PoolVar(n)] != "" {
+		n++
+	}
+	return n
+}
+
+// assignAddresses gives each app that needs an address and names none the first
+// slot that is free in every stack. Left to Cilium, such an app could take the
+// Gateway's address on a cold start, merely by being applied first.
+func assignAddresses(apps []*app, stacks []stack) {
+	taken := make([]map[string]bool, len(stacks))
+	for i, s := range stacks {
+		taken[i] = map[string]bool{"": true, s.Network.IngressAddress.String(): true, s.Platform.Public.Address.String(): true}
+		for _, a := range apps {
+			if a.Address != "" || a.assigned != "" {
+				taken[i][s.address(a).String()] = true
+			}
+		}
+	}
+	free := func(slot int) bool {
+		for i, s := range stacks {
+			if taken[i][s.vars[settings.PoolVar(slot)]] {
+				return false
+			}
+		}
+		return true
+	}
+	slot := 0
+	for _, a := range apps {
+		if a.direct == nil || a.Address != "" || a.assigned != "" {
+			continue
+		}
+		for slot < settings.PoolSlots && !free(slot) {
+			slot++
+		}
+		if slot == settings.PoolSlots {
+			a.errorf("ports", "no address is free in every stack; widen network.loadBalancerPool and run pulumi up, or set address")
+			continue
+		}
+		a.assigned = "pool+" + strconv.Itoa(slot)
+		slot++
+	}
+}

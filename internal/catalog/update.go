@@ -1,0 +1,101 @@
+package catalog
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"coldstart/components/fluxspec"
+)
+
+// versionTag is a tag that can be ordered: v1.2.3, 17.6 or 17.6-alpine.
+var versionTag = regexp.MustCompile(`^(v?)(0|[1-9]\d{0,8})\.(0|[1-9]\d{0,8})(\.(?:0|[1-9]\d{0,8}))?(-[A-Za-z0-9._-]+)?$`)
+
+// splitImage cuts a reference with no digest into its name and tag.
+func splitImage(image string) (name, tag string) {
+	i := strings.LastIndex(image, ":")
+	return image[:max(i, 0)], image[i+1:]
+}
+
+func (a *app) updates() bool { return a.Image != "" && a.Update != updatePinned }
+
+func (a *app) validateUpdate() {
+	if !a.updates() {
+		return
+	}
+	_, a.tag = splitImage(a.Image)
+	switch version := versionTag.FindStringSubmatch(a.tag); {
+	case variablesIn(a.Image) != nil || strings.Contains(a.Image, "@"):
+		a.errorf("update", "an image with a variable or a digest cannot be updated; name a plain tag, or use pinned")
+	case version == nil:
+		a.errorf("update", "the tag %s is not a version such as 1.2.3 or 17.6-alpine, so newer ones cannot be told; use pinned", a.tag)
+	case version[4] == "" && a.Update == updatePatch:
+		a.errorf("update", "the tag %s has no patch number; use minor", a.tag)
+	}
+}
+
+type imageRepositorySpec struct {
+	Image    string `yaml:"image"`
+	Interval string `yaml:"interval"`
+}
+
+type imagePolicySpec struct {
+	ImageRepositoryRef reference `yaml:"imageRepositoryRef"`
+	FilterTags         struct {
+		Pattern string `yaml:"pattern"`
+		Extract string `yaml:"extract"`
+	} `yaml:"filterTags"`
+	Policy struct {
+		SemVer struct {
+			Range string `yaml:"range"`
+		} `yaml:"semver"`
+	} `yaml:"policy"`
+}
+
+func (a *app) imagePolicyName() string { return "app-" + a.Name }
+
+// imagePolicy follows tags shaped like the definition's own: 17.6-alpine leads
+// to 17.7-alpine and never to 17.7. The objects are in Flux's namespace, because
+// an ImageUpdateAutomation reads only the policies beside it.
+func (a *app) imagePolicy() []object {
+	if !a.updates() {
+		return nil
+	}
+	name, tag := splitImage(a.Image)
+	m := versionTag.FindStringSubmatch(tag)
+	major, _ := strconv.Atoi(m[2]) // the pattern admits only short numbers
+	minor, _ := strconv.Atoi(m[3])
+	numbers, padding := `\d+\.\d+\.\d+`, ""
+	if m[4] == "" {
+		// Flux orders only versions with three parts.
+		numbers, padding = `\d+\.\d+`, ".0"
+	}
+	within := fmt.Sprintf(">=%d.%d%s%s", major, minor, m[4], padding)
+	switch a.Update {
+	case updatePatch:
+		within += fmt.Sprintf(" <%d.%d.0", major, minor+1)
+	case updateMinor:
+		within += fmt.Sprintf(" <%d.0.0", major+1)
+	}
+	policy := imagePolicySpec{ImageRepositoryRef: reference{Name: a.imagePolicyName()}}
+	policy.FilterTags.Pattern = literal("^" + m[1] + "(?P<version>" + numbers + ")" + regexp.QuoteMeta(m[5]) + "$")
+	policy.FilterTags.Extract = literal("$version" + padding)
+	policy.Policy.SemVer.Range = within
+	meta := metadata{Name: a.imagePolicyName(), Namespace: fluxspec.Namespace}
+	return []object{
+		{"image.toolkit.fluxcd.io/v1", "ImageRepository", meta, imageRepositorySpec{Image: name, Interval: "6h"}},
+		{"image.toolkit.fluxcd.io/v1", "ImagePolicy", meta, policy},
+	}
+}
+
+// imageTags is the one field that image automation edits.
+func (a *app) imageTags() []imageTag {
+	name, _ := splitImage(a.Image)
+	return []imageTag{{name, yaml.Node{
+		Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: a.tag,
+		LineComment: fmt.Sprintf(`# {"$imagepolicy": "%s:%s:tag"}`, fluxspec.Namespace, a.imagePolicyName()),
+	}}}
+}

@@ -1,0 +1,191 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxCloudInit is KubeVirt's limit on inline user data.
+const maxCloudInit = 2048
+
+// validate checks what one definition can get wrong by itself, and fills in the
+// defaults that depend on other fields.
+func (a *app) validate() {
+	if reservedName(a.Name) {
+		a.errorf("name", "the namespace %s belongs to the platform; choose another name", a.Name)
+	}
+	a.Host = cmp.Or(a.Host, a.Name)
+	a.validateWorkload()
+	a.validatePorts()
+	a.validateAuth()
+	a.validateProbes()
+	a.validateStorage()
+	a.validateEnvironment()
+	a.validateUpdate()
+	a.validateObjects("patches", a.Patches)
+	a.validateObjects("manifests", a.Manifests)
+}
+
+func (a *app) validateWorkload() {
+	var given []string
+	for _, key := range []string{"image", "chart", "vm"} {
+		if a.has(key) {
+			given = append(given, key)
+		}
+	}
+	switch len(given) {
+	case 0:
+		a.errorf("image", "missing; give one of image, chart and vm")
+		return
+	case 2, 3:
+		a.errorf(given[1], "the app already has %s; give only one of image, chart and vm", given[0])
+		return
+	}
+	if given[0] == "image" {
+		if strings.HasSuffix(a.Image, ":latest") {
+			a.errorf("image", "latest differs from node to node and day to day; name a version, and set update to follow new ones")
+		}
+		return
+	}
+	remedy := "set it in chart.values"
+	if a.VM != nil {
+		remedy = "use the keys under vm, or a patch"
+	}
+	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update"} {
+		if a.has(key) {
+			a.errorf(key, "applies only to an image; %s", remedy)
+		}
+	}
+	if a.VM != nil && len(a.VM.CloudInit) > maxCloudInit {
+		a.errorf("vm.cloudInit", "%d bytes is more than KubeVirt's limit of %d; have it fetch the rest", len(a.VM.CloudInit), maxCloudInit)
+	}
+}
+
+func (a *app) validatePorts() {
+	numbers, names := map[string]bool{}, map[string]bool{}
+	for i := range a.Ports {
+		p, key := &a.Ports[i], item("ports", i)
+		p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", p.Protocol, p.Port))
+		number := fmt.Sprintf("%d/%s", p.Port, p.transport())
+		switch {
+		case numbers[number]:
+			a.errorf(key, "%s is listed twice; keep one", number)
+		case names[p.Name] || len(p.Name) > 15:
+			a.errorf(key+".name", "%q must be unique and at most 15 characters long", p.Name)
+		}
+		numbers[number], names[p.Name] = true, true
+		switch {
+		case a.Exposure == exposureInternal || p.Internal:
+		case p.Protocol != protocolHTTP:
+			a.direct = append(a.direct, *p)
+			if a.Auth.Mode == authForward {
+				a.errorf(key, "forward-auth guards only HTTP, so this port would be open to all; add internal: true, or use auth.mode native")
+			}
+		case a.web != nil:
+			a.errorf(key, "an app has one host name, which port %d serves; add internal: true, or use protocol tcp", a.web.Port)
+		default:
+			a.web = p
+		}
+	}
+	if a.Exposure != exposureInternal && a.web == nil && a.direct == nil {
+		a.errorf("exposure", "there is no port to expose; add one under ports, or use internal")
+	}
+	if a.has("host") && a.web == nil {
+		a.errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
+	}
+	if a.has("address") && a.direct == nil {
+		a.errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
+	}
+}
+
+func (a *app) validateAuth() {
+	switch {
+	case a.Exposure == exposurePublic && a.Auth.Mode == authNone:
+		a.errorf("exposure", "a public app needs a login; set auth.mode to forward-auth, oidc or native, or exposure to lan")
+	case a.usesKeycloak() && a.web == nil:
+		a.errorf("auth.mode", "%s needs an HTTP port that browsers reach; add one and set exposure to lan or public", a.Auth.Mode)
+	}
+	if a.has("auth.redirects") && a.Auth.Mode != authOIDC {
+		a.errorf("auth.redirects", "applies only to auth.mode oidc; remove it")
+	}
+	if a.has("auth.groups") && a.Auth.Mode != authForward {
+		a.errorf("auth.groups", "only forward-auth can enforce this; use that mode, or restrict users in the app")
+	}
+}
+
+func (a *app) validateProbes() {
+	first := 0
+	for _, p := range a.Ports {
+		if p.Protocol != protocolUDP {
+			first = cmp.Or(first, p.Port)
+		}
+	}
+	if a.Probes.Readiness == nil && first != 0 {
+		a.Probes.Readiness = &Probe{}
+	}
+	for key, p := range map[string]*Probe{
+		"probes.startup": a.Probes.Startup, "probes.readiness": a.Probes.Readiness, "probes.liveness": a.Probes.Liveness,
+	} {
+		switch {
+		case p == nil:
+		case len(p.Command) > 0 && (p.Path != "" || p.Port != 0):
+			a.errorf(key, "give either command, or path and port")
+		case len(p.Command) == 0:
+			if p.Port = cmp.Or(p.Port, first); p.Port == 0 {
+				a.errorf(key, "the app has no HTTP or TCP port to probe; give port or command")
+			}
+		}
+	}
+}
+
+func (a *app) validateStorage() {
+	names, paths := map[string]bool{}, map[string]bool{}
+	for i, v := range a.Storage {
+		key := item("storage", i)
+		if names[v.Name] {
+			a.errorf(key+".name", "another volume is called %s; give each its own name", v.Name)
+		}
+		if paths[path.Clean(v.Path)] {
+			a.errorf(key+".path", "another volume is mounted at %s; give each its own path", v.Path)
+		}
+		names[v.Name], paths[path.Clean(v.Path)] = true, true
+	}
+	if a.Replicas > 1 && len(a.Storage) > 0 {
+		a.errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
+	}
+	if limit := a.Resources.MemoryLimit; smaller(limit, a.Resources.Memory) {
+		a.errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
+	}
+}
+
+func (a *app) validateEnvironment() {
+	for name := range a.Secrets {
+		if _, ok := a.Env[name]; ok {
+			a.errorf("secrets."+name, "also set under env, on line %d; keep one", a.line("env."+name))
+		}
+		if a.Image == "" && parseOrigin(a.Secrets[name]).kind == originExisting {
+			a.errorf("secrets."+name, "only an image reads an existing Secret this way; refer to that Secret directly")
+		}
+	}
+}
+
+func (a *app) validateObjects(list string, objects []yaml.Node) {
+	for i := range objects {
+		n, key := &objects[i], item(list, i)
+		kind, namespace := textAt(n, "kind"), textAt(n, "metadata", "namespace")
+		switch {
+		case textAt(n, "apiVersion") == "" || kind == "" || textAt(n, "metadata", "name") == "":
+			a.errorf(key, "needs apiVersion, kind and metadata.name")
+		case kind == "Secret":
+			a.errorf(key, "a Secret here would be committed as plain text; list its values under secrets")
+		case kind == "Namespace":
+			a.errorf(key, "the catalog makes the app's namespace; remove this")
+		case namespace != "" && namespace != a.Name:
+			a.errorf(key, "an app's objects live in its own namespace, %s; remove metadata.namespace", a.Name)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+)
+
+// Cilium steers a new pod through the egress gateway a moment after it starts,
+// and until then its packets take the ordinary path. This container spends that
+// moment sending nothing.
+var vpnHold = container{
+	Name: "wait-for-vpn", Image: "docker.io/library/busybox:1.37.0", Command: []string{"sleep", "15"},
+	Resources: requirements{Requests: amounts{CPU: "1m", Memory: "4Mi"}},
+}
+
+func newPod(c container, user int) podSpec {
+	pod := podSpec{Containers: []container{c}}
+	pod.SecurityContext.SeccompProfile.Type = "RuntimeDefault"
+	pod.SecurityContext.RunAsUser, pod.SecurityContext.RunAsGroup = user, user
+	return pod
+}
+
+func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod podSpec) object {
+	// Spelt out so that Flux owns these fields: defaults would stay behind, and
+	// block the change to Recreate when the app gains a volume.
+	rollout := strategy{Type: "RollingUpdate", RollingUpdate: &rollingUpdate{MaxSurge: 1}}
+	if len(pod.Volumes) > 0 {
+		// The old pod must let go of the volume first.
+		rollout = strategy{Type: "Recreate"}
+	}
+	selector := labels{nameLabel: name}
+	return a.object("apps/v1", "Deployment", name, deploymentSpec{
+		Replicas: replicas, Strategy: rollout, Selector: labelSelector{selector},
+		Template: podTemplate{metadata{Labels: selector.with(policyLabels)}, pod},
+	})
+}
+
+func (a *app) deployment() object {
+	c := container{
+		Name: a.Name, Image: forFlux(a.Image),
+		Command: each(a.Command, forContainer), Args: each(a.Args, forContainer), Env: a.environment(),
+		// At the default of one try every 10 seconds.
+		StartupProbe: a.Probes.Startup.spec(60), ReadinessProbe: a.Probes.Readiness.spec(3), LivenessProbe: a.Probes.Liveness.spec(6),
+		Resources: requirements{
+			Requests: amounts{CPU: forFlux(a.Resources.CPU), Memory: forFlux(a.Resources.Memory)},
+			Limits:   amounts{Memory: forFlux(a.Resources.MemoryLimit)},
+		},
+	}
+	for _, p := range a.Ports {
+		c.Ports = append(c.Ports, containerPort{p.Name, p.Port, p.transport()})
+	}
+	volumes := make([]podVolume, len(a.Storage))
+	for i, v := range a.Storage {
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, forFlux(v.Path)})
+		volumes[i].Name, volumes[i].PersistentVolumeClaim.ClaimName = v.Name, v.Name
+	}
+	pod := newPod(c, a.User)
+	pod.Volumes = volumes
+	if a.User != 0 && len(volumes) > 0 {
+		pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = a.User, "OnRootMismatch"
+	}
+	if a.Egress == egressVPN {
+		pod.InitContainers = []container{vpnHold}
+	}
+	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), pod)
+}
+
+// environment lists the plain values last, so that they can use the others as $(NAME).
+func (a *app) environment() []envVar {
+	var env []envVar
+	if a.Auth.Mode == authOIDC {
+		env = slices.DeleteFunc([]envVar{
+			{Name: "OIDC_ISSUER_URL", Value: "${OIDC_ISSUER_URL}"},
+			{Name: "OIDC_CLIENT_ID", Value: a.clientID()},
+			secretVar("OIDC_CLIENT_SECRET", a.loginName(), clientSecretKey),
+		}, func(v envVar) bool {
+			_, own := a.Env[v.Name]
+			return own || a.Secrets[v.Name] != ""
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Secrets)) {
+		if o := parseOrigin(a.Secrets[name]); o.kind == originExisting {
+			env = append(env, secretVar(name, o.owner, o.key))
+		} else {
+			env = append(env, secretVar(name, a.secretName(), name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
+		env = append(env, envVar{Name: name, Value: forContainer(a.Env[name])})
+	}
+	return env
+}
+
+func (p *Probe) spec(failures int) *probe {
+	if p == nil {
+		return nil
+	}
+	spec := &probe{TimeoutSeconds: 5, FailureThreshold: failures}
+	switch {
+	case len(p.Command) > 0:
+		spec.Exec = &execAction{each(p.Command, forContainer)}
+	case p.Path != "":
+		spec.HTTPGet = &socketAction{forFlux(p.Path), p.Port}
+	default:
+		spec.TCPSocket = &socketAction{Port: p.Port}
+	}
+	return spec
+}
+
+func (a *app) claims() []object {
+	var claims []object
+	for _, v := range a.Storage {
+		claim := a.object("v1", "PersistentVolumeClaim", v.Name, claimSpec{
+			AccessModes: []string{"ReadWriteOnce"}, StorageClassName: storageClasses[v.Class],
+			Resources: requirements{Requests: amounts{Storage: forFlux(v.Size)}},
+		}).kept()
+		claim.Metadata.Labels = backupLabels(v.Backup)
+		claims = append(claims, claim)
+	}
+	return claims
+}
+
+// backupLabels opt a volume out: the nightly backup takes every app namespace.
+func backupLabels(backup bool) labels {
+	if backup {
+		return nil
+	}
+	return labels{noBackupLabel: "true"}
+}
+
+func (a *app) namespace() object {
+	return object{APIVersion: "v1", Kind: "Namespace", Metadata: metadata{
+		Name: a.Name, Labels: a.needLabels().with(labels{appNamespaceLabel: "true"}),
+	}}.kept()
+}
