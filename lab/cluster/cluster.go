@@ -1,0 +1,197 @@
+// Package cluster is everything in the lab that lives above the API server:
+// Kubernetes' own controllers, the kubelets, Flux, Kyverno and the platform's
+// operators. Parts says which are real.
+//
+// Nothing here runs because the lab wants it to. A part runs while a pod with
+// its image would, and acts only on the objects that the program and Flux applied.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/mirror/crds"
+)
+
+// Options say where the cluster is and what to run it with.
+type Options struct {
+	// Dir receives each process's log, and the timeline.
+	Dir string
+	// Upstream is the folder of upstream files. Without it, CRDs are schemaless.
+	Upstream string
+	// Address is where the API servers can call webhooks on this network namespace.
+	Address netip.Addr
+	Tools   Tools
+	// Access is asked twice a second, and returns false while there is no cluster.
+	Access func() (Access, bool)
+}
+
+// Access is how to reach the API servers as an administrator.
+type Access struct {
+	// Servers are address:port pairs. Any may be down.
+	Servers       []string
+	CA, Cert, Key []byte
+}
+
+// Tools are the paths of the real programs.
+type Tools struct {
+	ControllerManager, Scheduler          string
+	SourceController, KustomizeController string
+	Kyverno, KyvernoBackground            string
+}
+
+// ToolsIn finds each program in the first folder that has it, or else leaves it to PATH.
+func ToolsIn(dirs ...string) Tools {
+	find := func(name string) string {
+		for _, dir := range dirs {
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+				return path
+			}
+		}
+		return name
+	}
+	return Tools{
+		ControllerManager: find("kube-controller-manager"), Scheduler: find("kube-scheduler"),
+		SourceController: find("source-controller"), KustomizeController: find("kustomize-controller"),
+		Kyverno: find("kyverno"), KyvernoBackground: find("kyverno-background-controller"),
+	}
+}
+
+// Check returns an error that names each program that is missing.
+func (t Tools) Check() error {
+	var missing error
+	for _, path := range []string{t.ControllerManager, t.Scheduler, t.SourceController, t.KustomizeController, t.Kyverno, t.KyvernoBackground} {
+		_, err := exec.LookPath(path)
+		missing = errors.Join(missing, err)
+	}
+	return missing
+}
+
+// Run serves whatever cluster Access points at, until the context ends. When every
+// server is down, all that it started stops too, and starts afresh when one returns.
+func Run(ctx context.Context, o Options) error {
+	if err := o.Tools.Check(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(o.Dir, "stand-ins.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	logger := log.New(file, "", log.Ltime|log.Lmicroseconds)
+	definitions, recorder := crds.From(o.Upstream), newRecorder(o.Dir)
+
+	for ; ctx.Err() == nil; sleep(ctx, accessPeriod) {
+		access, exists := o.Access()
+		if !exists {
+			continue
+		}
+		b, err := newBalancer(access, o.Access)
+		if err != nil {
+			return err
+		}
+		if b.choose(ctx) {
+			s := &session{Options: o, access: access, log: logger, crds: definitions, recorder: recorder}
+			if err := s.run(ctx, b); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// session lasts from a first server answering until none does.
+type session struct {
+	Options
+	access   Access
+	endpoint string
+	scratch  string
+	log      *log.Logger
+	crds     *crds.Source
+	recorder *recorder
+	workers  sync.WaitGroup
+}
+
+func (s *session) run(ctx context.Context, b *balancer) (err error) {
+	if s.scratch, err = os.MkdirTemp("", "cluster"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(s.scratch) }()
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.workers.Wait()
+	defer cancel()
+
+	if s.endpoint, err = b.listen(ctx); err != nil {
+		return err
+	}
+	client, err := kube.NewClient(&rest.Config{
+		Host:            s.endpoint,
+		TLSClientConfig: rest.TLSClientConfig{CAData: s.access.CA, CertData: s.access.Cert, KeyData: s.access.Key},
+	})
+	if err != nil {
+		return err
+	}
+	cache, err := kube.NewCache(ctx, client, s.log)
+	if err != nil {
+		return err
+	}
+	if err := s.startControlPlane(ctx); err != nil {
+		return fmt.Errorf("starting Kubernetes' controllers: %w", err)
+	}
+	for name, reconcile := range map[string]func(*kube.Pass){
+		"kubelet":             newKubelet(s).reconcile,
+		"node-status":         reconcileNodes,
+		"cilium-operator":     (&ciliumOperator{session: s}).reconcile,
+		"helm-controller":     newHelmController(s).reconcile,
+		"image-automation":    reconcileImages,
+		"longhorn-manager":    reconcileLonghorn,
+		"virt-operator":       s.reconcileKubeVirt,
+		"cdi-operator":        s.reconcileCDI,
+		"cert-manager":        reconcileCertificates,
+		"cloudnative-pg":      reconcileDatabases,
+		"keycloak-operator":   reconcileKeycloak,
+		"prometheus-operator": reconcilePrometheus,
+		"timeline":            s.recorder.reconcile,
+	} {
+		s.workers.Go(func() { cache.Loop(name, reconcile) })
+	}
+	s.log.Print("a server answers: starting")
+	s.log.Printf("stopping: %v", b.watch(ctx))
+	return nil
+}
+
+// register creates a set of CRDs, as the operator that owns them does when it starts.
+func (s *session) register(p *kube.Pass, set string) bool {
+	return p.Once("CRDs of "+set, nil, func() error {
+		manifest, err := s.crds.Manifest(set)
+		if err != nil {
+			return err
+		}
+		definitions, err := kube.Parse([]byte(manifest))
+		if err != nil {
+			return err
+		}
+		return p.Client.Register(p, definitions)
+	})
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,278 @@
+// Package kube is a small Kubernetes client for the lab's controllers: typed
+// objects over the dynamic client, and reconcile loops driven by watches.
+package kube
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+// Client talks to one API server as one user.
+type Client struct {
+	config    *rest.Config
+	dynamic   dynamic.Interface
+	raw       rest.Interface
+	discovery sync.Map // schema.GroupVersionKind to metav1.APIResource
+}
+
+// NewClient returns a client with no rate limit.
+func NewClient(config *rest.Config) (*Client, error) {
+	config = dynamic.ConfigFor(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	raw, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{config: config, raw: raw, dynamic: dynamic.New(raw)}, nil
+}
+
+// ServiceAccount is the user name of a ServiceAccount.
+func ServiceAccount(namespace, name string) string {
+	return "system:serviceaccount:" + namespace + ":" + name
+}
+
+// As returns a client whose requests RBAC and admission see as that user's.
+func (c *Client) As(user string, groups ...string) (*Client, error) {
+	config := rest.CopyConfig(c.config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	return NewClient(config)
+}
+
+// Kind is an API resource whose objects decode into T.
+type Kind[T any] struct{ APIVersion, Kind, Plural string }
+
+func (k Kind[T]) resource() schema.GroupVersionResource {
+	return schema.FromAPIVersionAndKind(k.APIVersion, k.Kind).GroupVersion().WithResource(k.Plural)
+}
+
+// CRD is the name of the definition that registers the kind.
+func (k Kind[T]) CRD() string { return k.resource().GroupResource().String() }
+
+func (k Kind[T]) in(c *Client, namespace string) dynamic.ResourceInterface {
+	return c.dynamic.Resource(k.resource()).Namespace(namespace)
+}
+
+func decode[T any](u *unstructured.Unstructured, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(u.Object)
+	if err != nil {
+		return nil, err
+	}
+	object := new(T)
+	return object, json.Unmarshal(text, object)
+}
+
+func (k Kind[T]) encode(object *T) (*unstructured.Unstructured, error) {
+	text, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	u := &unstructured.Unstructured{}
+	if err := json.Unmarshal(text, &u.Object); err != nil {
+		return nil, err
+	}
+	delete(u.Object, "status")
+	u.SetAPIVersion(k.APIVersion)
+	u.SetKind(k.Kind)
+	return u, nil
+}
+
+// Get reads one object from the server.
+func (k Kind[T]) Get(ctx context.Context, c *Client, namespace, name string) (*T, error) {
+	return decode[T](k.in(c, namespace).Get(ctx, name, metav1.GetOptions{}))
+}
+
+// List reads from the server the objects that match a label selector. An empty namespace means all.
+func (k Kind[T]) List(ctx context.Context, c *Client, namespace, selector string) ([]*T, error) {
+	list, err := k.in(c, namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*T, len(list.Items))
+	for i := range list.Items {
+		if objects[i], err = decode[T](&list.Items[i], nil); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+// Create sends a new object through admission, and returns what was admitted.
+func (k Kind[T]) Create(ctx context.Context, c *Client, object *T, dryRun ...string) (*T, error) {
+	u, err := k.encode(object)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](k.in(c, u.GetNamespace()).Create(ctx, u, metav1.CreateOptions{DryRun: dryRun}))
+}
+
+// Patch merges patch into an object, or into one of its subresources.
+func (k Kind[T]) Patch(ctx context.Context, c *Client, namespace, name string, patch any, subresource ...string) error {
+	text, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = k.in(c, namespace).Patch(ctx, name, types.MergePatchType, text, metav1.PatchOptions{}, subresource...)
+	return err
+}
+
+// PatchStatus merges status into an object's, whether or not the kind has that subresource.
+func (k Kind[T]) PatchStatus(ctx context.Context, c *Client, namespace, name string, status any) error {
+	patch := map[string]any{"status": status}
+	err := k.Patch(ctx, c, namespace, name, patch, "status")
+	if apierrors.IsNotFound(err) {
+		return k.Patch(ctx, c, namespace, name, patch)
+	}
+	return err
+}
+
+// Delete removes an object, if it is there.
+func (k Kind[T]) Delete(ctx context.Context, c *Client, namespace, name string, options metav1.DeleteOptions) error {
+	return ignoreNotFound(k.in(c, namespace).Delete(ctx, name, options))
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Parse splits a YAML stream into objects.
+func Parse(manifest []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	reader := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(manifest)))
+	for {
+		doc, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if doc, err = yaml.ToJSON(bytes.TrimPrefix(doc, []byte("---\n"))); err != nil {
+			return nil, err
+		}
+		if string(doc) == "null" {
+			continue
+		}
+		object := &unstructured.Unstructured{}
+		if err := object.UnmarshalJSON(doc); err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+}
+
+// ErrNoKind means that the server does not serve an object's kind.
+var ErrNoKind = errors.New("no matches for kind")
+
+// For finds where an object of any kind lives. A namespaced one that names no namespace gets the given one.
+func (c *Client) For(ctx context.Context, object *unstructured.Unstructured, namespace string) (dynamic.ResourceInterface, error) {
+	gvk := object.GroupVersionKind()
+	if _, known := c.discovery.Load(gvk); !known {
+		if err := c.discover(ctx, gvk.GroupVersion()); err != nil {
+			return nil, err
+		}
+	}
+	found, known := c.discovery.Load(gvk)
+	if !known {
+		return nil, fmt.Errorf("%w %q in version %q", ErrNoKind, gvk.Kind, gvk.GroupVersion())
+	}
+	resource := found.(metav1.APIResource)
+	if !resource.Namespaced {
+		object.SetNamespace("")
+	} else if object.GetNamespace() == "" {
+		object.SetNamespace(namespace)
+	}
+	return c.dynamic.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(object.GetNamespace()), nil
+}
+
+func (c *Client) discover(ctx context.Context, version schema.GroupVersion) error {
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
+	}
+	text, err := c.raw.Get().AbsPath(root, version.String()).Do(ctx).Raw()
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	var list metav1.APIResourceList
+	if err := json.Unmarshal(text, &list); err != nil {
+		return err
+	}
+	for _, resource := range list.APIResources {
+		if !strings.Contains(resource.Name, "/") {
+			c.discovery.Store(version.WithKind(resource.Kind), resource)
+		}
+	}
+	return nil
+}
+
+// Apply applies objects in order, server-side, taking over their fields.
+func (c *Client) Apply(ctx context.Context, manager, namespace string, objects ...*unstructured.Unstructured) error {
+	for _, object := range objects {
+		resource, err := c.For(ctx, object, namespace)
+		if err == nil {
+			_, err = resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: manager, Force: true})
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return nil
+}
+
+// Register creates the CRDs that are missing, and waits until all are served.
+func (c *Client) Register(ctx context.Context, definitions []*unstructured.Unstructured) error {
+	for _, crd := range definitions {
+		if _, err := CRDs.in(c, "").Create(ctx, crd, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("CRD %s: %w", crd.GetName(), err)
+		}
+	}
+	for _, crd := range definitions {
+		if err := c.awaitServed(ctx, crd); err != nil {
+			return fmt.Errorf("waiting for CRD %s to be served: %w", crd.GetName(), err)
+		}
+	}
+	return nil
+}
+
+func (c *Client) awaitServed(ctx context.Context, crd *unstructured.Unstructured) error {
+	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
+	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	versions, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	list, _ := versions.([]any)
+	probe := &unstructured.Unstructured{}
+	for _, item := range list {
+		if version, _ := item.(map[string]any); version["served"] == true {
+			probe.SetGroupVersionKind(schema.GroupVersionKind{Group: group, Version: fmt.Sprint(version["name"]), Kind: kind})
+		}
+	}
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		_, err := c.For(ctx, probe, "")
+		if errors.Is(err, ErrNoKind) {
+			return false, nil
+		}
+		return true, err
+	})
+}

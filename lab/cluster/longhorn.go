@@ -1,0 +1,147 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coldstart/lab/cluster/internal/kube"
+)
+
+const (
+	longhornAPI    = "longhorn.io/v1beta2"
+	longhornDriver = "driver.longhorn.io"
+)
+
+type (
+	storageNode     = kube.Object[storageNodeSpec, unread]
+	storageNodeSpec struct {
+		Name              string                 `json:"name"`
+		AllowScheduling   bool                   `json:"allowScheduling"`
+		EvictionRequested bool                   `json:"evictionRequested"`
+		Disks             map[string]storageDisk `json:"disks"`
+	}
+	storageDisk struct {
+		Name              string   `json:"name,omitempty"` // only in the node's annotation
+		Path              string   `json:"path"`
+		AllowScheduling   bool     `json:"allowScheduling"`
+		EvictionRequested bool     `json:"evictionRequested"`
+		Tags              []string `json:"tags,omitempty"`
+	}
+)
+
+var storageNodes = kube.Custom[storageNode](longhornAPI, "Node", "nodes")
+
+// longhorn is one pass of the stand-in for Longhorn's manager. It stores no data and counts no capacity.
+type longhorn struct {
+	*kube.Pass
+	namespace string
+	// up holds the nodes that are ready and have a manager.
+	up map[string]bool
+}
+
+func reconcileLonghorn(p *kube.Pass) {
+	managers := readyPods(p, "longhorn-manager")
+	if len(managers) == 0 || !storageNodes.Served(p) {
+		return
+	}
+	l := longhorn{Pass: p, namespace: managers[0].Namespace, up: map[string]bool{}}
+	for _, manager := range managers {
+		if node := kube.Nodes.Find(p, "", manager.Spec.NodeName); nodeReady(node) {
+			l.up[node.Name] = true
+			l.register(node)
+		}
+	}
+	for _, claim := range kube.Claims.All(p) {
+		l.provision(claim)
+	}
+	l.reconcileVolumes()
+	for _, node := range storageNodes.All(p) {
+		var problem error
+		if !l.up[node.Name] {
+			problem = fmt.Errorf("the Kubernetes node %s is gone, not ready or has no manager", node.Name)
+		}
+		ready := condition(node, "Ready", problem)
+		ready.ObservedGeneration = 0 // not in Longhorn's schema
+		storageNodes.SetStatus(p, node, conditioned{[]metav1.Condition{ready}})
+	}
+}
+
+// register gives a node its disks. Like Longhorn, it reads the annotation only while the node has none.
+func (l longhorn) register(node *corev1.Node) {
+	known := storageNodes.Find(l.Pass, l.namespace, node.Name)
+	if known != nil && len(known.Spec.Disks) > 0 {
+		return
+	}
+	configured := []storageDisk{{Path: "/var/lib/longhorn", AllowScheduling: true}}
+	settings := kube.ConfigMaps.Find(l.Pass, l.namespace, "longhorn-default-setting")
+	if settings != nil && settings.Data["create-default-disk-labeled-nodes"] == "true" {
+		switch node.Labels["node.longhorn.io/create-default-disk"] {
+		case "true":
+		case "config":
+			configured = nil
+			l.OK(json.Unmarshal([]byte(node.Annotations["node.longhorn.io/default-disks-config"]), &configured))
+		default:
+			configured = nil
+		}
+	}
+	disks := map[string]storageDisk{}
+	for _, disk := range configured {
+		name := cmp.Or(disk.Name, "default-disk-"+path.Base(disk.Path))
+		disk.Name = ""
+		disks[name] = disk
+	}
+	if known == nil {
+		_ = storageNodes.CreateAs(l.Pass, "", &storageNode{
+			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Namespace: l.namespace},
+			Spec:       storageNodeSpec{Name: node.Name, AllowScheduling: true, Disks: disks},
+		})
+	} else if len(disks) > 0 {
+		l.OK(storageNodes.Patch(l, l.Client, l.namespace, node.Name, map[string]map[string]map[string]storageDisk{"spec": {"disks": disks}}))
+	}
+}
+
+// provision makes a volume for a claim of one of Longhorn's classes. The real controller then binds the two.
+func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
+	if claim.Spec.StorageClassName == nil || claim.DeletionTimestamp != nil {
+		return
+	}
+	class := kube.StorageClasses.Find(l.Pass, "", *claim.Spec.StorageClassName)
+	if class == nil || class.Provisioner != longhornDriver {
+		return
+	}
+	size := claim.Spec.Resources.Requests[corev1.ResourceStorage]
+	capacity := corev1.ResourceList{corev1.ResourceStorage: size}
+	if claim.Spec.VolumeName != "" {
+		if claim.Status.Phase == corev1.ClaimBound && claim.Status.Capacity.Storage().Cmp(size) < 0 {
+			kube.Claims.SetStatus(l.Pass, claim, corev1.PersistentVolumeClaimStatus{Capacity: capacity})
+		}
+		return
+	}
+	v := &volume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Namespace: l.namespace}}
+	v.Spec.Size, v.Spec.Migratable = strconv.FormatInt(size.Value(), 10), class.Parameters["migratable"] == "true"
+	v.Spec.DiskSelector = strings.FieldsFunc(class.Parameters["diskSelector"], func(r rune) bool { return r == ',' })
+	var err error
+	if v.Spec.Replicas, err = strconv.Atoi(cmp.Or(class.Parameters["numberOfReplicas"], "3")); !l.OK(err) {
+		return
+	}
+	// One replica is enough to start with: Longhorn creates degraded volumes by default.
+	if l.place(v, nil) == nil || volumes.CreateAs(l.Pass, "", v) != nil {
+		return
+	}
+	_ = kube.Volumes.CreateAs(l.Pass, "", &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: v.Name, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": longhornDriver}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity: capacity, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
+			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
+			ClaimRef:               &corev1.ObjectReference{APIVersion: "v1", Kind: kube.Claims.Kind, Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: longhornDriver, VolumeHandle: v.Name}},
+		},
+	})
+}

@@ -1,0 +1,190 @@
+package cluster
+
+import (
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"coldstart/lab/cluster/internal/kube"
+)
+
+// rebuildTime is long enough for a script that must wait for a rebuild to be seen not to.
+const rebuildTime = 3 * time.Second
+
+type (
+	volume = kube.Object[struct {
+		Size         string   `json:"size"`
+		Replicas     int      `json:"numberOfReplicas"`
+		DiskSelector []string `json:"diskSelector,omitempty"`
+		Migratable   bool     `json:"migratable"`
+	}, volumeStatus]
+	volumeStatus struct {
+		State      string `json:"state"`
+		Robustness string `json:"robustness"`
+		Node       string `json:"currentNodeID"`
+		Kubernetes struct {
+			Namespace string `json:"namespace"`
+			Claim     string `json:"pvcName"`
+		} `json:"kubernetesStatus"`
+	}
+
+	replica     = kube.Object[replicaSpec, unread]
+	replicaSpec struct {
+		Volume    string `json:"volumeName"`
+		Node      string `json:"nodeID"`
+		Disk      string `json:"diskID"`
+		DiskPath  string `json:"diskPath"`
+		HealthyAt string `json:"healthyAt"`
+		FailedAt  string `json:"failedAt"`
+		Evicting  bool   `json:"evictionRequested"`
+	}
+)
+
+var (
+	volumes  = kube.Custom[volume](longhornAPI, "Volume", "volumes")
+	replicas = kube.Custom[replica](longhornAPI, "Replica", "replicas")
+)
+
+// replicaName tells a node from a new machine of the same name, whose disks are blank.
+func replicaName(v *volume, host *corev1.Node) string {
+	return fmt.Sprintf("%s-r-%08x", v.Name, crc32.ChecksumIEEE([]byte(host.UID)))
+}
+
+// place finds a disk for another replica, on a node that has none of this volume.
+func (l longhorn) place(v *volume, existing []*replica) *replica {
+	for _, node := range storageNodes.All(l.Pass) {
+		host := kube.Nodes.Find(l.Pass, "", node.Name)
+		taken := slices.ContainsFunc(existing, func(r *replica) bool { return r.Spec.Node == node.Name })
+		if taken || !l.up[node.Name] || host == nil || host.Spec.Unschedulable || !node.Spec.AllowScheduling || node.Spec.EvictionRequested {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(node.Spec.Disks)) {
+			disk := node.Spec.Disks[name]
+			lacksTag := slices.ContainsFunc(v.Spec.DiskSelector, func(tag string) bool { return !slices.Contains(disk.Tags, tag) })
+			if disk.AllowScheduling && !disk.EvictionRequested && !lacksTag {
+				r := &replica{
+					ObjectMeta: ownedBy(volumes, v, replicaName(v, host)),
+					Spec:       replicaSpec{Volume: v.Name, Node: node.Name, Disk: name, DiskPath: disk.Path},
+				}
+				r.Labels = map[string]string{"longhornvolume": v.Name, "longhornnode": node.Name}
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+func (l longhorn) reconcileVolumes() {
+	byVolume := map[string][]*replica{}
+	for _, r := range replicas.All(l.Pass) {
+		byVolume[r.Spec.Volume] = append(byVolume[r.Spec.Volume], r)
+	}
+	users := map[named]string{}
+	for _, pod := range kube.Pods.All(l.Pass) {
+		for _, mounted := range pod.Spec.Volumes {
+			if source := mounted.PersistentVolumeClaim; source != nil && pod.Status.Phase == corev1.PodRunning && l.up[pod.Spec.NodeName] {
+				users[named{Namespace: pod.Namespace, Name: source.ClaimName}] = pod.Spec.NodeName
+			}
+		}
+	}
+	for _, v := range volumes.All(l.Pass) {
+		status := volumeStatus{State: "detached", Robustness: "unknown"}
+		if pv := kube.Volumes.Find(l.Pass, "", v.Name); pv != nil && pv.Spec.ClaimRef != nil {
+			if pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+				volumes.Remove(l.Pass, v)
+				kube.Volumes.Remove(l.Pass, pv)
+				continue
+			}
+			status.Kubernetes.Namespace, status.Kubernetes.Claim = pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name
+			status.Node = users[named{Namespace: status.Kubernetes.Namespace, Name: status.Kubernetes.Claim}]
+		}
+		fresh := v.Status.State == ""
+		healthy := l.reconcileReplicas(v, byVolume[v.Name], fresh, status.Node != "")
+		switch {
+		case healthy == 0 && fresh:
+			continue
+		case healthy == 0:
+			status.Robustness = "faulted"
+		case status.Node == "":
+		case healthy < v.Spec.Replicas:
+			status.State, status.Robustness = "attached", "degraded"
+		default:
+			status.State, status.Robustness = "attached", "healthy"
+		}
+		volumes.SetStatus(l.Pass, v, status)
+	}
+}
+
+// reconcileReplicas fails, rebuilds and evicts a volume's replicas, and returns how many are healthy.
+func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached bool) (healthy int) {
+	now := time.Now().UTC().Format(time.RFC3339)
+	hasSource := slices.ContainsFunc(all, func(r *replica) bool { return r.Spec.HealthyAt != "" && l.up[r.Spec.Node] })
+	var staying, evicting int
+	var spare []*replica
+	for _, r := range all {
+		spec := r.Spec
+		node, host := storageNodes.Find(l.Pass, l.namespace, spec.Node), kube.Nodes.Find(l.Pass, "", spec.Node)
+		if node == nil || host != nil && r.Name != replicaName(v, host) {
+			replicas.Remove(l.Pass, r)
+			continue
+		}
+		spec.Evicting = node.Spec.EvictionRequested || node.Spec.Disks[spec.Disk].EvictionRequested
+		failed, _ := time.Parse(time.RFC3339, spec.FailedAt)
+		switch {
+		case !l.up[spec.Node]:
+			if spec.FailedAt == "" {
+				spec.FailedAt = now
+			}
+		case spec.FailedAt == "" && spec.HealthyAt != "":
+		case !hasSource:
+		case time.Since(failed) < rebuildTime || time.Since(r.CreationTimestamp.Time) < rebuildTime:
+			l.After(time.Second)
+		default:
+			spec.FailedAt, spec.HealthyAt = "", now
+		}
+		if spec != r.Spec {
+			l.OK(replicas.Patch(l, l.Client, r.Namespace, r.Name, map[string]replicaSpec{"spec": spec}))
+		}
+		good := spec.FailedAt == "" && spec.HealthyAt != ""
+		state := "stopped"
+		if attached && spec.FailedAt == "" {
+			state = "running"
+		}
+		replicas.SetStatus(l.Pass, r, map[string]string{"currentState": state})
+		if good {
+			healthy++
+		}
+		switch {
+		case !l.up[spec.Node]:
+			spare = append(spare, r)
+		case spec.Evicting:
+			spare = append(spare, r)
+			if good {
+				evicting++
+			}
+		default:
+			staying++
+		}
+	}
+	if healthy-evicting >= v.Spec.Replicas {
+		for _, r := range spare {
+			replicas.Remove(l.Pass, r)
+		}
+	}
+	for ; staying < v.Spec.Replicas && (fresh || hasSource); staying++ {
+		r := l.place(v, all)
+		if r == nil {
+			break
+		}
+		if fresh {
+			r.Spec.HealthyAt = now
+		}
+		_ = replicas.CreateAs(l.Pass, "", r)
+		all = append(all, r)
+	}
+	return healthy
+}

@@ -1,0 +1,4 @@
+crds: {create: true}
+alloy: {mounts: {varlog: false}}
+controller: {}
+serviceMonitor: {enabled: false}

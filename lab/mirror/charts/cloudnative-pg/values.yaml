@@ -1,0 +1,3 @@
+crds: {create: true}
+replicaCount: 1
+monitoring: {podMonitorEnabled: false}

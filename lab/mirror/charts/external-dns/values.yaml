@@ -1,0 +1,1 @@
+serviceMonitor: {enabled: false}

@@ -1,0 +1,2 @@
+installCRDs: true
+controller: {replicaCount: 1, serviceMonitor: {create: false}}

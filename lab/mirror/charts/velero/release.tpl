@@ -1,0 +1,31 @@
+{{- $v := .Values }}{{ $name := include "fullname" . }}{{ $env := list }}
+{{ .Files.Get "definitions.txt" }}
+{{- with $v.credentials.existingSecret }}{{ $env = include "secretEnv" (list . "cloud") | fromYamlArray }}{{ end }}
+{{ include "workload" (dict "name" $name "image" "docker.io/velero/velero" "values" (omit $v "initContainers") "env" $env) }}
+{{- if $v.deployNodeAgent }}
+{{ include "workload" (dict "kind" "DaemonSet" "name" "node-agent" "image" "docker.io/velero/velero" "values" $v.nodeAgent "env" $env "hostPath" "/var/lib/kubelet/pods") }}
+{{- end }}
+{{- range $v.configuration.backupStorageLocation }}
+---
+apiVersion: velero.io/v1
+kind: BackupStorageLocation
+metadata: {name: {{ .name | default "default" }}}
+spec: {{ merge (pick . "provider" "default" "accessMode" "config") (dict "objectStorage" (pick . "bucket" "prefix")) | toJson }}
+{{- end }}
+{{- if $v.snapshotsEnabled }}
+{{- range $v.configuration.volumeSnapshotLocation }}
+---
+apiVersion: velero.io/v1
+kind: VolumeSnapshotLocation
+metadata: {name: {{ .name | default "default" }}}
+spec: {{ pick . "provider" "config" | toJson }}
+{{- end }}
+{{- end }}
+{{- range $schedule, $spec := $v.schedules }}
+---
+apiVersion: velero.io/v1
+kind: Schedule
+metadata: {name: {{ $name }}-{{ $schedule }}}
+spec: {{ pick $spec "schedule" "template" "paused" "useOwnerReferencesInBackup" | toJson }}
+{{- end }}
+{{ include "monitor" (list (and $v.metrics.serviceMonitor.enabled (not $v.metrics.serviceMonitor.autodetect)) $name) }}

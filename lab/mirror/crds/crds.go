@@ -1,0 +1,130 @@
+// Package crds supplies the CustomResourceDefinitions of the platform's parts:
+// the real ones from a folder when there is one, and otherwise schemaless ones.
+package crds
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/yaml"
+)
+
+//go:embed kinds.txt
+var kindsTable string
+
+// Kind is one custom resource type.
+type Kind struct {
+	// Set names the part that registers it, such as "longhorn". The one kind that comes with
+	// an operator's manifest, ahead of those it registers later, is in a set like "cdi-installer".
+	Set string
+	// Name is the CRD's own name, plural.group.
+	Name, Kind, Scope string
+	// Versions are the served versions, the stored one first.
+	Versions []string
+}
+
+// Kinds lists the types of one set.
+func Kinds(set string) []Kind {
+	var kinds []Kind
+	for line := range strings.Lines(kindsTable) {
+		if f := strings.Fields(line); f[0] == set {
+			kinds = append(kinds, Kind{Set: f[0], Name: f[1], Kind: f[2], Scope: f[3], Versions: strings.Split(f[4], ",")})
+		}
+	}
+	return kinds
+}
+
+// Source reads definitions, each once.
+type Source struct {
+	upstream string
+	read     sync.Map
+}
+
+// From returns the definitions under upstream/crds. With no upstream all are schemaless.
+func From(upstream string) *Source { return &Source{upstream: upstream} }
+
+// Set returns the definitions of one set, each as a line of JSON.
+func (s *Source) Set(set string) ([][]byte, error) {
+	kinds := Kinds(set)
+	if len(kinds) == 0 {
+		return nil, fmt.Errorf("no set of CRDs is named %q", set)
+	}
+	docs := make([][]byte, len(kinds))
+	for i, kind := range kinds {
+		var err error
+		if docs[i], err = s.Definition(kind); err != nil {
+			return nil, err
+		}
+	}
+	return docs, nil
+}
+
+// Manifest returns one set as a YAML stream.
+func (s *Source) Manifest(set string) (string, error) {
+	docs, err := s.Set(set)
+	var out strings.Builder
+	for _, doc := range docs {
+		fmt.Fprintf(&out, "---\n%s\n", doc)
+	}
+	return out.String(), err
+}
+
+// Definition returns one CRD as a line of JSON.
+func (s *Source) Definition(kind Kind) ([]byte, error) {
+	once, _ := s.read.LoadOrStore(kind.Name, sync.OnceValues(func() ([]byte, error) { return s.load(kind) }))
+	return once.(func() ([]byte, error))()
+}
+
+func (s *Source) load(kind Kind) ([]byte, error) {
+	if s.upstream == "" {
+		return schemaless(kind)
+	}
+	dir := filepath.Join(s.upstream, "crds")
+	if _, err := os.Stat(dir); err != nil {
+		return nil, fmt.Errorf("the upstream folder has no CRDs: %w", err)
+	}
+	plural, group, _ := strings.Cut(kind.Name, ".")
+	for _, name := range []string{kind.Name, group + "_" + plural, plural} {
+		file := filepath.Join(dir, strings.TrimSuffix(kind.Set, "-installer"), name+".yaml")
+		text, err := os.ReadFile(file)
+		if os.IsNotExist(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var crd map[string]any
+		if err := yaml.Unmarshal(text, &crd); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		delete(crd, "status")
+		dropDescriptions(crd)
+		return json.Marshal(crd)
+	}
+	return schemaless(kind)
+}
+
+// dropDescriptions removes the prose, which is most of a CRD and validates
+// nothing. A field that is itself named description holds a schema, not a string.
+func dropDescriptions(node any) {
+	switch n := node.(type) {
+	case []any:
+		for _, item := range n {
+			dropDescriptions(item)
+		}
+	case map[string]any:
+		if _, prose := n["description"].(string); prose {
+			delete(n, "description")
+		}
+		for key, child := range n {
+			if !slices.Contains([]string{"default", "enum", "example"}, key) {
+				dropDescriptions(child)
+			}
+		}
+	}
+}
