@@ -1,5 +1,13 @@
 package settings
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"coldstart/internal/check/finding"
+)
+
 // Check configures the cold-start proof.
 type Check struct {
 	Ignore []Ignore `key:"ignore" doc:"Findings that must not stop preview or up."`
@@ -12,4 +20,17 @@ type Ignore struct {
 	Object string `key:"object" doc:"Only for this object, as the finding names it."`
 }
 
-func (v *validator) check() {}
+func (v *validator) check() {
+	var rules []string
+	for _, rule := range finding.Rules() {
+		// The program cannot run on settings that it could not read.
+		if rule != finding.Settings {
+			rules = append(rules, string(rule))
+		}
+	}
+	for i, entry := range v.s.Check.Ignore {
+		if !slices.Contains(rules, entry.Rule) {
+			v.errorf(fmt.Sprintf("check.ignore[%d].rule", i), "%s is not a rule that can be overridden; use one of %s", quote(entry.Rule), strings.Join(rules, ", "))
+		}
+	}
+}

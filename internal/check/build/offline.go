@@ -1,0 +1,154 @@
+package build
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
+
+	"coldstart/internal/check/source"
+)
+
+var (
+	// remoteURL matches everything that kustomize would download or clone.
+	remoteURL = regexp.MustCompile(`(?i)^(git::|(https?|ssh|file):|[a-z][a-z0-9-]*@|github\.com[/:])`)
+	// httpURL matches what it would download in place of a single file.
+	httpURL     = regexp.MustCompile(`(?i)^https?:`)
+	credentials = regexp.MustCompile(`://[^/@\s]*@`)
+)
+
+func redact(url string) string { return credentials.ReplaceAllString(url, "://") }
+
+// takeOffline removes the URLs in every field but resources and components.
+// kustomize has no switch for this: it downloads any path that is a URL.
+func (p *plan) takeOffline(dir, file string, k *types.Kustomization) error {
+	remote := func(name string) bool {
+		if !httpURL.MatchString(name) {
+			return false
+		}
+		p.remotes = append(p.remotes, Remote{URL: redact(name), File: p.src.Origin(file)})
+		return true
+	}
+	k.Crds = slices.DeleteFunc(k.Crds, remote)
+	k.Configurations = slices.DeleteFunc(k.Configurations, remote)
+	k.Replacements = slices.DeleteFunc(k.Replacements, func(r types.ReplacementField) bool { return remote(r.Path) })
+	if remote(k.OpenAPI["path"]) {
+		k.OpenAPI = nil
+	}
+	p.ownSchema = p.ownSchema || len(k.OpenAPI) > 0
+
+	inputs := func(args *types.GeneratorArgs) {
+		args.EnvSources = slices.DeleteFunc(args.EnvSources, remote)
+		args.FileSources = slices.DeleteFunc(args.FileSources, func(entry string) bool {
+			_, keyed, _ := strings.Cut(entry, "=")
+			return remote(entry) || remote(keyed)
+		})
+	}
+	for i := range k.ConfigMapGenerator {
+		inputs(&k.ConfigMapGenerator[i].GeneratorArgs)
+	}
+	for i := range k.SecretGenerator {
+		inputs(&k.SecretGenerator[i].GeneratorArgs)
+	}
+
+	for _, patches := range []*[]types.Patch{&k.Patches, &k.PatchesJson6902} { //nolint:staticcheck // Older trees use it.
+		*patches = slices.DeleteFunc(*patches, func(patch types.Patch) bool { return remote(patch.Path) })
+		for _, patch := range *patches {
+			if err := source.CheckAliases([]byte(patch.Patch)); err != nil {
+				return &Error{File: file, Reason: "a patch " + err.Error()}
+			}
+		}
+	}
+	if p.lenient {
+		k.Patches = p.withTargets(dir, k.Patches)
+	}
+
+	for _, plugins := range []*[]string{&k.Generators, &k.Transformers, &k.Validators} {
+		var local []string
+		for _, entry := range *plugins {
+			config, err := p.pluginConfig(dir, file, entry)
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(pluginPaths(config), remote) && config != "" {
+				local = append(local, config)
+			}
+		}
+		*plugins = local
+	}
+	return nil
+}
+
+// pluginConfig returns the text of an entry of generators, transformers or
+// validators. Handing kustomize that text means that it runs what was inspected.
+func (p *plan) pluginConfig(dir, file, entry string) (string, error) {
+	if isInline(entry) {
+		if err := source.CheckAliases([]byte(entry)); err != nil {
+			return "", &Error{File: file, Reason: "a plugin's configuration " + err.Error()}
+		}
+		return entry, nil
+	}
+	local, err := p.bases(dir, p.folders[dir], []string{entry})
+	if err != nil || len(local) == 0 {
+		return "", err
+	}
+	name := path.Join(dir, entry)
+	data, isFile := p.manifests[name]
+	if !isFile {
+		resources, err := p.kustomize(name)
+		if err != nil {
+			return "", err
+		}
+		if data, err = resources.AsYaml(); err != nil {
+			return "", err
+		}
+	}
+	if _, err := parse(data); err != nil {
+		return "", &Error{File: name, Reason: brief(err)}
+	}
+	return string(data), nil
+}
+
+// pluginPaths lists the files that built-in plugins would load.
+func pluginPaths(config string) []string {
+	var paths []string
+	docs, _ := parse([]byte(config))
+	for _, doc := range docs {
+		doc.Walk(func(keys []string, value any) {
+			name, _ := value.(string)
+			switch strings.ToLower(keys[len(keys)-1]) {
+			case "path", "paths", "files", "env", "envs", "targetfilepath":
+				_, keyed, _ := strings.Cut(name, "=")
+				paths = append(paths, name, keyed)
+			}
+		})
+	}
+	return paths
+}
+
+// withTargets gives each patch that has no target the one it implies. Only a
+// patch with a target may match nothing.
+func (p *plan) withTargets(dir string, patches []types.Patch) []types.Patch {
+	var out []types.Patch
+	for _, patch := range patches {
+		text := []byte(patch.Patch)
+		if patch.Path != "" {
+			text, _ = p.src.ReadFile(path.Join(dir, patch.Path))
+		}
+		docs, err := parse(text)
+		if patch.Target != nil || err != nil || len(docs) == 0 {
+			out = append(out, patch)
+			continue
+		}
+		for _, doc := range docs {
+			var target types.Selector
+			target.Kind, target.Name = doc.Text("kind"), regexp.QuoteMeta(doc.Text("metadata", "name"))
+			text, _ := yaml.Marshal(doc)
+			out = append(out, types.Patch{Patch: string(text), Target: &target})
+		}
+	}
+	return out
+}

@@ -1,0 +1,151 @@
+package build
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"coldstart/internal/check/source"
+)
+
+// Limits of one tier. A base that is included twice counts twice, so a few
+// folders that multiply each other are refused before anything is built.
+const (
+	MaxDocuments = 10_000
+	MaxTierSize  = 64 << 20
+)
+
+// plan holds every kustomization of one tier, read ahead of kustomize and
+// rewritten so that none of them leads to the network.
+type plan struct {
+	src     *source.Source
+	folders map[string]*folder
+	// manifests are the files listed as resources.
+	manifests map[string][]byte
+	remotes   []Remote
+	// lenient lets a patch match nothing.
+	lenient   bool
+	ownSchema bool
+}
+
+type folder struct {
+	// file is its kustomization, or the folder itself when Flux would generate one.
+	file string
+	// text is nil until everything that the folder includes is planned.
+	text            []byte
+	documents, size int
+}
+
+func newPlan(src *source.Source, lenient bool) *plan {
+	return &plan{src: src, lenient: lenient, folders: map[string]*folder{}, manifests: map[string][]byte{}}
+}
+
+// include plans a folder that the kustomization from refers to.
+func (p *plan) include(dir, from string) (*folder, error) {
+	if f, ok := p.folders[dir]; ok {
+		if f.text == nil {
+			return nil, &Error{File: from, Reason: "the folder " + dir + " includes itself"}
+		}
+		return f, nil
+	}
+	file := p.kustomizationIn(dir)
+	if file == "" {
+		return nil, &Error{File: from, Reason: "the folder " + dir + " has no kustomization.yaml"}
+	}
+	var k types.Kustomization
+	data, err := p.src.ReadFile(file)
+	if err == nil {
+		err = k.Unmarshal(data)
+	}
+	if err != nil {
+		return nil, &Error{File: file, Reason: brief(err)}
+	}
+	err = p.add(dir, file, &k)
+	return p.folders[dir], err
+}
+
+func (p *plan) add(dir, file string, k *types.Kustomization) error {
+	f := &folder{file: file, documents: 1}
+	p.folders[dir] = f
+	modernise(k)
+	empty := k.CheckEmpty()
+	var err error
+	if k.Resources, err = p.bases(dir, f, k.Resources); err != nil {
+		return err
+	}
+	if k.Components, err = p.bases(dir, f, k.Components); err != nil {
+		return err
+	}
+	if err := p.takeOffline(dir, file, k); err != nil {
+		return err
+	}
+	if empty == nil && len(k.BuildMetadata) == 0 {
+		// Without its remote bases or with "resources: []", it would read as empty, which kustomize refuses.
+		k.BuildMetadata = []string{types.OriginAnnotations}
+	}
+	f.text, err = json.Marshal(k)
+	return err
+}
+
+// modernise rewrites deprecated fields, about which kustomize prints warnings, as their exact equivalents.
+func modernise(k *types.Kustomization) {
+	k.FixKustomization()
+	if len(k.CommonLabels) > 0 { //nolint:staticcheck // Reading the deprecated field is the point.
+		k.Labels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}) //nolint:staticcheck // As above.
+	}
+	var patches []types.Patch
+	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // As above.
+		if isInline(string(patch)) {
+			patches = append(patches, types.Patch{Patch: string(patch)})
+		} else {
+			patches = append(patches, types.Patch{Path: string(patch)})
+		}
+	}
+	k.Patches, k.CommonLabels, k.PatchesStrategicMerge = slices.Concat(patches, k.Patches), nil, nil //nolint:staticcheck // As above.
+}
+
+// isInline tells a manifest from a path, in the fields that take either.
+func isInline(entry string) bool { return strings.ContainsAny(entry, "\n{") }
+
+// bases plans the entries of resources or components, and returns the local ones.
+func (p *plan) bases(dir string, f *folder, entries []string) ([]string, error) {
+	var local []string
+	for _, entry := range entries {
+		name := path.Join(dir, entry)
+		isDir, err := p.src.Stat(name)
+		switch {
+		case err != nil && remoteURL.MatchString(entry):
+			p.remotes = append(p.remotes, Remote{URL: redact(entry), File: p.src.Origin(f.file), Base: true})
+			continue
+		case path.IsAbs(entry):
+			return nil, &Error{File: f.file, Reason: entry + " is outside the repository"}
+		case err != nil:
+			return nil, &Error{File: f.file, Reason: err.Error()}
+		case isDir:
+			child, err := p.include(name, f.file)
+			if err != nil {
+				return nil, err
+			}
+			f.documents, f.size = f.documents+child.documents, f.size+child.size
+		default:
+			data, err := p.src.ReadFile(name)
+			if err != nil {
+				return nil, &Error{File: name, Reason: err.Error()}
+			}
+			p.manifests[name] = data
+			f.documents, f.size = f.documents+1+bytes.Count(data, []byte("\n---")), f.size+len(data)
+		}
+		if f.documents > MaxDocuments || f.size > MaxTierSize {
+			return nil, &Error{File: f.file, Reason: fmt.Sprintf(
+				"it includes more than the limit of %d documents or %d MiB for one tier", MaxDocuments, MaxTierSize>>20)}
+		}
+		// With this prefix kustomize cannot take a folder named user@host for a repository.
+		local = append(local, "./"+entry)
+	}
+	return local, nil
+}

@@ -1,0 +1,64 @@
+// Package check proves offline that a Flux repository converges on an empty
+// cluster. It never uses the network, and reads nothing outside the repository.
+//
+// Package tree builds the tiers, package rules judges them, and this one sets
+// both up for one of the project's stacks or for any other repository.
+package check
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/rules"
+	"coldstart/internal/check/source"
+	"coldstart/internal/check/tree"
+)
+
+// Findings is the result of a check, worst first.
+type Findings = finding.List
+
+// Flux checks the repository at root, starting from the folder that Flux was bootstrapped with.
+// The error is for a check that could not run at all.
+func Flux(root, entry string) (Findings, error) {
+	t, assumptions, err := loadFlux(root, entry)
+	if err != nil {
+		return nil, err
+	}
+	return locate(t.Repo, append(rules.Flux(t), assumptions...)).Sorted(), nil
+}
+
+// FluxTree builds the tiers that Flux checks.
+func FluxTree(root, entry string) (*tree.Tree, error) {
+	t, _, err := loadFlux(root, entry)
+	return t, err
+}
+
+func loadFlux(root, entry string) (*tree.Tree, Findings, error) {
+	repo, known, err := open(root)
+	if err != nil {
+		return nil, nil, err
+	}
+	assumptions := assumeHelmfiles(repo, known)
+	return tree.LoadEntry(repo, known, entry), assumptions, nil
+}
+
+func open(root string) (*source.Source, *knowledge.Base, error) {
+	if _, err := os.ReadDir(root); err != nil {
+		return nil, nil, err
+	}
+	repo := source.New(os.DirFS(root))
+	// A repository may well hide the file from Flux, which must not hide it from us.
+	own, err := repo.WithIgnore("!" + knowledge.FileName).ReadFile(knowledge.FileName)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	known, err := knowledge.Load(own)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", knowledge.FileName, err)
+	}
+	return repo, known, nil
+}

@@ -1,0 +1,153 @@
+// Package finding is the checker's vocabulary: its rules, what it reports, and
+// the formats it reports in.
+package finding
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Rule names a kind of fault. Users refer to these in check.ignore and in scripts.
+type Rule string
+
+// Rules for any Flux repository.
+const (
+	BuildFailed        Rule = "build-failed"
+	DanglingDependency Rule = "dangling-dependency"
+	DependencyCycle    Rule = "dependency-cycle"
+	CRDOrder           Rule = "crd-order"
+	UndefinedVariable  Rule = "undefined-variable"
+	SharedOwnership    Rule = "shared-ownership"
+	UnreadSource       Rule = "unread-source"
+)
+
+// Rules for this project's stacks, where everything that precedes Flux is known.
+const (
+	Settings            Rule = "settings"
+	NamespaceOrder      Rule = "namespace-order"
+	SecretOrder         Rule = "secret-order"
+	StorageClassOrder   Rule = "storage-class-order"
+	StorageProfileOrder Rule = "storage-profile-order"
+	PlaintextSecret     Rule = "plaintext-secret"
+	HelmRetry           Rule = "helm-retry"
+	FloatingVersion     Rule = "floating-version"
+	CiliumMismatch      Rule = "cilium-mismatch"
+	StackCollision      Rule = "stack-collision"
+	AppDefinition       Rule = "app-definition"
+	StaleApps           Rule = "stale-apps"
+)
+
+// Rules lists every rule.
+func Rules() []Rule {
+	return []Rule{
+		BuildFailed, DanglingDependency, DependencyCycle, CRDOrder, UndefinedVariable, SharedOwnership, UnreadSource,
+		Settings, NamespaceOrder, SecretOrder, StorageClassOrder, StorageProfileOrder, PlaintextSecret,
+		HelmRetry, FloatingVersion, CiliumMismatch, StackCollision, AppDefinition, StaleApps,
+	}
+}
+
+// Severity says how sure and how bad a finding is.
+type Severity string
+
+// Only Error fails a check. Unknown marks what cannot be decided offline.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Unknown Severity = "unknown"
+)
+
+// Finding is one fault. Its message ends with the remedy.
+type Finding struct {
+	Rule     Rule     `json:"rule"`
+	Severity Severity `json:"severity"`
+	Tier     string   `json:"tier"`
+	// Object is Kind/namespace/name, Kind/name, or a settings key.
+	Object string `json:"object"`
+	// File is relative to the repository's root.
+	File    string `json:"file"`
+	Line    int    `json:"-"`
+	Message string `json:"message"`
+}
+
+// String is the finding on one line.
+func (f Finding) String() string {
+	var where string
+	switch {
+	case f.File != "" && f.Line > 0:
+		where = fmt.Sprintf("%s:%d: ", f.File, f.Line)
+	case f.File != "":
+		where = f.File + ": "
+	}
+	return OneLine(fmt.Sprintf("%s%s: %s [%s]", where, f.Severity, f.Message, f.Rule))
+}
+
+// OneLine replaces control characters, so that text from a manifest can neither
+// start a line of its own nor drive the terminal.
+func OneLine(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || r == '\u2028' || r == '\u2029' {
+			return ' '
+		}
+		return r
+	}, s)
+}
+
+// List is the result of a check.
+type List []Finding
+
+// Sorted returns the findings without repeats, worst first, then by place.
+func (l List) Sorted() List {
+	rank := map[Severity]int{Error: 0, Warning: 1, Unknown: 2}
+	l = slices.Clone(l)
+	slices.SortFunc(l, func(a, b Finding) int {
+		return cmp.Or(
+			cmp.Compare(rank[a.Severity], rank[b.Severity]), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
+			cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(l)
+}
+
+// Of returns the findings of one severity.
+func (l List) Of(severity Severity) List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != severity })
+}
+
+// Err lists the errors and says how to override one. It is nil when there are none.
+func (l List) Err() error {
+	errs := l.Of(Error)
+	if len(errs) == 0 {
+		return nil
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "the cold-start check found %s:", Count(len(errs), "error"))
+	for _, f := range errs {
+		b.WriteString("\n  " + f.String())
+	}
+	if i := slices.IndexFunc(errs, func(f Finding) bool { return f.Rule != Settings }); i >= 0 {
+		b.WriteString("\nTo go ahead on purpose, add an entry under coldstart:check in the stack file, such as\n  ignore: [" + errs[i].override() + "]")
+	}
+	return errors.New(b.String())
+}
+
+func (f Finding) override() string {
+	entry := "{rule: " + string(f.Rule)
+	if f.Tier != "" {
+		entry += fmt.Sprintf(", tier: %q", f.Tier)
+	}
+	if f.Object != "" {
+		entry += fmt.Sprintf(", object: %q", f.Object)
+	}
+	return entry + "}"
+}
+
+// Count is "1 error" or "2 errors".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,173 @@
+// Package knowledge holds what cannot be read from a repository: what charts,
+// remote manifests and operators bring, and what exists before Flux starts.
+// The built-in entries and a user's own file have one format.
+package knowledge
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"coldstart/internal/check/build"
+)
+
+// Base is one knowledge file, or several merged.
+type Base struct {
+	Before    Before     `yaml:"before"`
+	Charts    []Chart    `yaml:"charts"`
+	Remotes   []Remote   `yaml:"remotes"`
+	Operators []Operator `yaml:"operators"`
+	// ClusterScoped lists custom kinds that have no namespace, although kustomize gives them one.
+	ClusterScoped Kinds `yaml:"clusterScoped"`
+}
+
+// Before is what exists before Flux starts.
+type Before struct {
+	// Complete says that nothing else does, which turns unknowns into errors.
+	Complete bool     `yaml:"complete"`
+	Kinds    Kinds    `yaml:"kinds"`
+	Charts   []string `yaml:"charts"`
+	Objects  []Ref    `yaml:"objects"`
+	// Variables are the contents of ConfigMaps and Secrets.
+	Variables map[Ref]map[string]string `yaml:"variables"`
+	// Sources are the Flux sources that hold this repository.
+	Sources []Ref `yaml:"sources"`
+}
+
+// Chart says what installing a Helm chart does.
+type Chart struct {
+	Names []string `yaml:"names"`
+	// From is part of the repository's URL, for charts with a common name.
+	From string `yaml:"from"`
+	// CRDsFolder marks a chart whose CRDs install.crds: Skip leaves out.
+	CRDsFolder bool     `yaml:"crdsFolder"`
+	Provides   []Effect `yaml:"provides"`
+	Needs      []Effect `yaml:"needs"`
+}
+
+// Effect is something that a chart brings or needs, under some of its values.
+type Effect struct {
+	Kinds   Kinds `yaml:"kinds"`
+	Objects []Ref `yaml:"objects"`
+	// When lists values of which one must be true, and UnlessFalse values of which none may be false.
+	When        []string `yaml:"when"`
+	UnlessFalse []string `yaml:"unlessFalse"`
+}
+
+// Remote says what a remote base or another repository holds.
+type Remote struct {
+	// URL has no scheme or query. A * stands for one path segment, and anything may follow.
+	URL     string `yaml:"url"`
+	Kinds   Kinds  `yaml:"kinds"`
+	Objects []Ref  `yaml:"objects"`
+}
+
+// Operator says what a controller creates once an object of some kind exists.
+type Operator struct {
+	Kind  string `yaml:"kind"`
+	Kinds Kinds  `yaml:"kinds"`
+	// Healthy is the CEL expression that Flux needs in order to wait for those kinds.
+	// It is empty when the object has a Ready condition of its own.
+	Healthy string `yaml:"healthy"`
+	// Secrets are names in the object's namespace, in which {a.b} is a field of the object.
+	Secrets []string `yaml:"secrets"`
+}
+
+// Kinds lists whole API groups ("cert-manager.io", "*.kubevirt.io") and single kinds ("kubevirt.io/KubeVirt").
+type Kinds []string
+
+// Has reports whether the list covers a kind.
+func (k Kinds) Has(group, kind string) bool {
+	return slices.ContainsFunc(Patterns(group, kind), func(p string) bool { return slices.Contains(k, p) })
+}
+
+// Patterns returns every entry of Kinds that would cover a kind.
+func Patterns(group, kind string) []string {
+	patterns := []string{group + "/" + kind, group}
+	for _, rest, ok := strings.Cut(group, "."); ok; _, rest, ok = strings.Cut(rest, ".") {
+		patterns = append(patterns, "*."+rest)
+	}
+	return patterns
+}
+
+// Ref names an object as findings do: Kind/name or Kind/namespace/name.
+type Ref struct{ Kind, Namespace, Name string }
+
+// RefTo drops an object's API group.
+func RefTo(id build.ID) Ref { return Ref{id.Kind, id.Namespace, id.Name} }
+
+func (r Ref) String() string {
+	return build.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.String()
+}
+
+// Applies reports whether a release with these values has the effect.
+func (e Effect) Applies(values build.Fields) bool {
+	is := func(want bool) func(string) bool {
+		return func(key string) bool {
+			value, isBool := values.Get(strings.Split(key, ".")...).(bool)
+			return isBool && value == want
+		}
+	}
+	return (len(e.When) == 0 || slices.ContainsFunc(e.When, is(true))) && !slices.ContainsFunc(e.UnlessFalse, is(false))
+}
+
+// Chart returns the first entry for a chart, or nil.
+func (b *Base) Chart(name, url string) *Chart {
+	for i, c := range b.Charts {
+		if slices.Contains(c.Names, name) && strings.Contains(url, c.From) {
+			return &b.Charts[i]
+		}
+	}
+	return nil
+}
+
+// Remote returns the first entry for a URL, or nil.
+func (b *Base) Remote(url string) *Remote {
+	for i, r := range b.Remotes {
+		pattern, parts := segments(r.URL), segments(url)
+		if len(parts) >= len(pattern) && slices.EqualFunc(pattern, parts[:len(pattern)], matches) {
+			return &b.Remotes[i]
+		}
+	}
+	return nil
+}
+
+func matches(pattern, name string) bool {
+	ok, _ := path.Match(pattern, name)
+	return ok
+}
+
+// SameRepository reports whether two URLs differ only in spelling.
+func SameRepository(a, b string) bool { return a != "" && slices.Equal(segments(a), segments(b)) }
+
+func segments(url string) []string {
+	url, _, _ = strings.Cut(strings.ToLower(url), "?")
+	if _, rest, ok := strings.Cut(url, "://"); ok {
+		url = rest
+	}
+	parts := strings.FieldsFunc(url, func(r rune) bool { return r == '/' || r == ':' })
+	for i, part := range parts {
+		parts[i] = strings.TrimSuffix(part[strings.LastIndex(part, "@")+1:], ".git")
+	}
+	return parts
+}
+
+// Supplier names what usually brings a kind, or returns "".
+func (b *Base) Supplier(group, kind string) string {
+	for _, c := range b.Charts {
+		if slices.ContainsFunc(c.Provides, func(e Effect) bool { return e.Kinds.Has(group, kind) }) {
+			return "the chart " + c.Names[0]
+		}
+	}
+	for _, r := range b.Remotes {
+		if r.Kinds.Has(group, kind) {
+			return r.URL
+		}
+	}
+	for _, o := range b.Operators {
+		if o.Kinds.Has(group, kind) {
+			return "a " + path.Base(o.Kind) + " object"
+		}
+	}
+	return ""
+}

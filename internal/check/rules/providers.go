@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"coldstart/internal/check/build"
+	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/order"
+	"coldstart/internal/check/tree"
+)
+
+// provider is an event after which a kind or an object exists.
+type provider struct {
+	event order.Event
+	tier  *tree.Tier
+	// by is the manifest that brings it, and nil for a remote base or another repository.
+	by  *build.Object
+	url string
+	// release is set when a chart brings it.
+	release *release
+	// operator is set when by is an object that makes a controller add CRDs, which it has done at operating.
+	operator  *knowledge.Operator
+	operating order.Event
+}
+
+func (v provider) String() string {
+	switch {
+	case v.release != nil:
+		return fmt.Sprintf("the chart of %s", v.by.ID)
+	case v.operator != nil && v.event == v.operating:
+		return fmt.Sprintf("the running operator of %s", v.by.ID)
+	case v.by != nil:
+		return v.by.String()
+	default:
+		return v.url
+	}
+}
+
+func (p *proof) provide(v provider, kinds knowledge.Kinds, objects []tree.Ref) {
+	for _, pattern := range kinds {
+		p.kinds[pattern] = append(p.kinds[pattern], v)
+	}
+	for _, ref := range objects {
+		p.objects[ref] = append(p.objects[ref], v)
+	}
+}
+
+func (p *proof) collectProviders() {
+	p.each(func(o tree.Placed) {
+		v := provider{event: p.stage(o), tier: o.Tier, by: o.Object}
+		if isCRD(o.Object) {
+			p.provide(v, knowledge.Kinds{definedKind(o.Object)}, nil)
+		}
+		for i, operator := range p.Known.Operators {
+			if operator.Kind != o.Type() {
+				continue
+			}
+			p.provide(v, nil, secretsOf(operator, o.Object))
+			if len(operator.Kinds) > 0 {
+				v.operator, v.operating = &p.Known.Operators[i], p.event(o, v.event)
+				running := v
+				running.event = v.operating
+				p.provide(running, operator.Kinds, nil)
+			}
+		}
+		p.provide(v, nil, []tree.Ref{refOf(o.Object)})
+	})
+	for _, r := range p.releases {
+		v := provider{event: r.installed, tier: r.Tier, by: r.Object, release: r}
+		if r.spec.Install.CreateNamespace {
+			p.provide(v, nil, []tree.Ref{{Kind: "Namespace", Name: r.target}})
+		}
+		if r.known == nil {
+			continue
+		}
+		for _, effect := range r.known.Provides {
+			if r.brings(effect) {
+				p.provide(v, effect.Kinds, effect.Objects)
+			}
+		}
+	}
+	for _, tier := range p.Tiers {
+		for _, url := range remoteBases(tier) {
+			if remote := p.Known.Remote(url); remote != nil {
+				p.provide(provider{event: p.steps[tier].definitions, tier: tier, url: url}, remote.Kinds, remote.Objects)
+			}
+		}
+	}
+}
+
+// remoteBases lists the URLs of the manifests that a tier applies unseen.
+func remoteBases(tier *tree.Tier) []string {
+	var urls []string
+	if tier.SourceURL != "" {
+		urls = append(urls, tier.SourceURL)
+	}
+	for _, remote := range tier.Remotes {
+		if remote.Base {
+			urls = append(urls, remote.URL)
+		}
+	}
+	return urls
+}
+
+func definedKind(crd *build.Object) string {
+	return crd.Body.Text("spec", "group") + "/" + crd.Body.Text("spec", "names", "kind")
+}
+
+var field = regexp.MustCompile(`\{[^}]+\}`)
+
+// secretsOf lists the Secrets that an operator makes for an object.
+func secretsOf(operator knowledge.Operator, o *build.Object) []tree.Ref {
+	var refs []tree.Ref
+	for _, template := range operator.Secrets {
+		name := field.ReplaceAllStringFunc(template, func(f string) string {
+			return o.Body.Text(strings.Split(f[1:len(f)-1], ".")...)
+		})
+		refs = append(refs, tree.Ref{Kind: "Secret", Namespace: o.Namespace, Name: name})
+	}
+	return refs
+}
+
+// providersOf lists what brings the CRD of a kind.
+func (p *proof) providersOf(group, kind string) []provider {
+	var found []provider
+	for _, pattern := range knowledge.Patterns(group, kind) {
+		for _, v := range p.kinds[pattern] {
+			// An operator's own kind must exist before it can run.
+			if v.operator == nil || v.operator.Kind != group+"/"+kind {
+				found = append(found, v)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,175 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"coldstart/internal/check/build"
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/order"
+	"coldstart/internal/check/tree"
+)
+
+// steps are the events of one tier, in order. Flux applies in three stages, and
+// dry-runs all of a stage before it applies any of it.
+type steps struct {
+	start, definitions, classes, applied order.Event
+	// running is when its workloads are up. Ready waits for it only if the tier does.
+	running, ready order.Event
+}
+
+// subject is whose event something is.
+type subject struct {
+	tree.Placed
+	name string
+}
+
+func (p *proof) event(of tree.Placed, gates ...order.Event) order.Event {
+	name := of.String()
+	if of.Object == of.Tier.Object {
+		name = of.Tier.Name()
+	}
+	p.subjects = append(p.subjects, subject{of, name})
+	return p.graph.Event(gates...)
+}
+
+func (p *proof) layOut() {
+	for _, tier := range p.Tiers {
+		var s steps
+		self := itself(tier)
+		s.start = p.event(self)
+		s.definitions = p.event(self, s.start)
+		s.classes = p.event(self, s.definitions)
+		s.applied = p.event(self, s.classes)
+		s.running = p.event(self, s.applied)
+		s.ready = p.event(self, s.applied)
+		p.steps[tier] = s
+	}
+	p.each(func(o tree.Placed) {
+		if o.Type() == tree.HelmReleaseType && p.released[refOf(o.Object)] == nil {
+			r := p.newRelease(o)
+			p.releases, p.released[refOf(o.Object)] = append(p.releases, r), r
+		}
+	})
+}
+
+// stage is the event in which an object is applied.
+func (p *proof) stage(o tree.Placed) order.Event {
+	switch s := p.steps[o.Tier]; {
+	case isCRD(o.Object) || o.Type() == "Namespace" || o.Type() == "rbac.authorization.k8s.io/ClusterRole":
+		return s.definitions
+	case strings.HasSuffix(o.Kind, "Class"):
+		return s.classes
+	default:
+		return s.applied
+	}
+}
+
+func isCRD(o *build.Object) bool { return o.Type() == "apiextensions.k8s.io/CustomResourceDefinition" }
+
+// wire adds every wait that the manifests spell out.
+func (p *proof) wire() {
+	for _, tier := range p.Tiers {
+		s := p.steps[tier]
+		p.wireParents(tier)
+		for _, d := range tier.Spec.DependsOn {
+			ref := d.As("Kustomization").In(tier.Object.Namespace)
+			switch dep := p.Tier(ref); {
+			case dep == nil:
+				p.dangling(itself(tier), "depends on", ref)
+			case dep.Spec.Suspend && !tier.Spec.Suspend:
+				p.report(finding.DanglingDependency, p.tolerated(), itself(tier),
+					"tier %q depends on %q, which is suspended and so never Ready on a new cluster; resume it or drop the dependency", tier.Name(), dep.Name())
+			case d.ReadyExpr != "" && !strings.Contains(d.ReadyExpr, "Ready"):
+				// The expression replaces the wait for Ready.
+			default:
+				p.graph.Gate(s.start, p.steps[dep].ready)
+			}
+		}
+		if tier.Spec.Wait {
+			p.graph.Gate(s.ready, s.running)
+			for _, o := range tier.Objects {
+				p.await(tier, refOf(o))
+			}
+		} else if tier.Spec.KubeConfig == nil {
+			p.wireHealthChecks(tier)
+		}
+	}
+	for _, r := range p.releases {
+		for _, d := range r.spec.DependsOn {
+			ref := d.As("HelmRelease").In(r.Namespace)
+			if dep := p.released[ref]; dep == nil {
+				p.dangling(r.Placed, "depends on", ref)
+			} else if d.ReadyExpr == "" || strings.Contains(d.ReadyExpr, "Ready") {
+				p.graph.Gate(r.installed, dep.ready)
+			}
+		}
+	}
+}
+
+func (p *proof) wireParents(tier *tree.Tier) {
+	switch start := p.steps[tier].start; len(tier.Parents) {
+	case 0:
+	case 1:
+		p.graph.Gate(start, p.steps[tier.Parents[0]].applied)
+	default:
+		p.retry(start, itself(tier), "its own manifest", p.objects[tier.Ref()])
+	}
+}
+
+// await makes a tier's readiness wait for one object's health.
+func (p *proof) await(tier *tree.Tier, ref tree.Ref) {
+	ready := p.steps[tier].ready
+	if child := p.Tier(ref); child != nil && child != tier {
+		p.graph.Gate(ready, p.steps[child].ready)
+	}
+	if r := p.released[ref]; r != nil {
+		p.graph.Gate(ready, r.ready)
+	}
+	for _, o := range p.objects[ref] {
+		// Flux passes an object that has no Ready condition at once, unless an expression says otherwise.
+		if o.operator != nil && (o.operator.Healthy == "" || hasHealthExpression(tier, o.by)) {
+			p.graph.Gate(ready, o.operating)
+		}
+	}
+}
+
+func hasHealthExpression(tier *tree.Tier, o *build.Object) bool {
+	return slices.ContainsFunc(tier.Spec.HealthCheckExprs, func(e tree.Reference) bool {
+		return (e.Kind == o.Kind || e.Kind == "") && strings.HasPrefix(e.APIVersion, o.Group+"/")
+	})
+}
+
+func (p *proof) wireHealthChecks(tier *tree.Tier) {
+	ready := p.steps[tier].ready
+	for _, check := range tier.Spec.HealthChecks {
+		ref := check.In(tier.Object.Namespace)
+		if clusterWide := (tree.Ref{Kind: ref.Kind, Name: ref.Name}); len(p.objects[clusterWide]) > 0 {
+			ref = clusterWide
+		}
+		switch {
+		case len(p.objects[ref]) > 0 || p.Tier(ref) != nil:
+			p.await(tier, ref)
+			if found := p.objects[ref]; len(found) == 1 && found[0].tier != tier {
+				p.graph.Gate(ready, found[0].event)
+			}
+		case ref.Kind == "HelmRelease" || ref.Kind == "Kustomization":
+			if tier.Failure == nil && tier.Unread == "" {
+				p.dangling(itself(tier), "has a health check on", ref)
+			}
+		default:
+			// It is in no manifest, so one of the tier's own charts or operators makes it.
+			for _, o := range tier.Objects {
+				if r := p.released[refOf(o)]; r != nil && (ref.Kind == "CustomResourceDefinition" || r.target == ref.Namespace) {
+					p.graph.Gate(ready, r.installed)
+				}
+				_, group, _ := strings.Cut(ref.Name, ".")
+				for _, made := range p.objects[refOf(o)] {
+					if made.operator != nil && ref.Kind == "CustomResourceDefinition" && made.operator.Kinds.Has(group, "") {
+						p.graph.Gate(ready, made.operating)
+					}
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/order"
+	"coldstart/internal/check/tree"
+)
+
+// use is something that must exist by the time of an event.
+type use struct {
+	rule  finding.Rule
+	at    order.Event
+	users []tree.Placed
+	// what completes the sentence "X needs ...", and kind is set when that is a CRD.
+	what, kind string
+	providers  []provider
+	// patient uses need no order, only to be met in the end.
+	patient bool
+	// probable uses are a guess from a chart's values, and never more than a warning.
+	probable bool
+	need     order.Need
+}
+
+func (u use) events() []order.Event {
+	events := make([]order.Event, len(u.providers))
+	for i, v := range u.providers {
+		events[i] = v.event
+	}
+	return events
+}
+
+func (p *proof) use(u use) {
+	if u.need = -1; !u.probable {
+		u.need = p.graph.Need(u.at, u.events())
+	}
+	p.uses = append(p.uses, u)
+}
+
+// judge reports cycles, and each use as a deadlock, a race or neither.
+func (p *proof) judge() {
+	solution := p.graph.Solve()
+	for _, loop := range solution.Cycles {
+		p.reportCycle(loop)
+	}
+	type race struct {
+		user, provider *tree.Tier
+	}
+	raced := map[race]bool{}
+	for _, u := range p.uses {
+		if loop, deadlocked := solution.Deadlocks[u.need]; deadlocked {
+			p.reportDeadlock(u, loop)
+			continue
+		}
+		if u.patient || p.graph.Ordered(u.at, u.events()...) {
+			continue
+		}
+		// One edge repairs them all, and elsewhere than in our stacks nobody overrides them one by one.
+		v := p.nearest(u)
+		if key := (race{u.users[0].Tier, v.tier}); p.strict || !raced[key] {
+			raced[key] = true
+			p.reportRace(u, v)
+		}
+	}
+}
+
+func (p *proof) reportCycle(loop order.Loop) {
+	at := p.subjects[loop[0]].Placed
+	remedy := "remove one of these dependencies"
+	for i, e := range loop {
+		if s := p.steps[p.subjects[e].Tier]; e == s.ready && loop[(i+1)%len(loop)] != s.applied && loop[(i+1)%len(loop)] != s.running {
+			remedy += fmt.Sprintf(", or stop tier %q from waiting for what it applies", p.subjects[e].Tier.Name())
+			break
+		}
+	}
+	p.report(finding.DependencyCycle, finding.Error, at, "%s waits for itself (%s); %s", describe(at), p.trace(loop), remedy)
+}
+
+// trace writes a loop as "a → b → a", where each waits for the next.
+func (p *proof) trace(loop order.Loop) string {
+	var names []string
+	for _, e := range loop {
+		names = append(names, p.subjects[e].name)
+	}
+	if names = slices.Compact(names); len(names) == 1 || names[0] != names[len(names)-1] {
+		names = append(names, names[0])
+	}
+	const longest = 12
+	if len(names) > longest {
+		names = slices.Concat(names[:longest-2], []string{"…"}, names[len(names)-1:])
+	}
+	return strings.Join(names, " → ")
+}
+
+func (p *proof) reportDeadlock(u use, loop order.Loop) {
+	v := u.providers[max(slices.Index(u.events(), loop[1%len(loop)]), 0)]
+	for _, user := range u.users {
+		problem := fmt.Sprintf("in tier %q, which waits for it (%s)", v.tier.Name(), p.trace(loop))
+		remedy := "move one of them, or turn the dependency around"
+		if v.tier == user.Tier {
+			problem, remedy = "in the same tier, so neither is ever applied", "move "+user.String()+" to "+p.tierAfter(v, u)
+			if user.Object == user.Tier.Object || user.Type() == tree.HelmReleaseType {
+				problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move that to an earlier tier"
+			} else if u.rule == finding.StorageProfileOrder {
+				problem = "in the same tier, so the disk may be made first"
+			}
+		}
+		if !p.strict {
+			key := "before.objects"
+			if u.kind != "" {
+				key = "before.kinds"
+			}
+			remedy += ", or if it precedes Flux " + declare(key)
+		}
+		p.report(u.rule, finding.Error, user, "%s needs %s, which comes from %s %s; %s", describe(user), u.what, v, problem, remedy)
+	}
+}
+
+// tierAfter names the tier in which a user of v belongs: one that directly
+// follows v's, preferring one that is named after the kind.
+func (p *proof) tierAfter(v provider, u use) string {
+	word, _, _ := strings.Cut(u.kind, ".")
+	best, bestScore := (*tree.Tier)(nil), 0
+	for _, tier := range p.Tiers {
+		if !slices.Contains(p.DependsOn(tier), v.tier) || !p.graph.Ordered(p.steps[tier].start, v.event) {
+			continue
+		}
+		score := 1
+		if strings.HasPrefix(tier.Name(), v.tier.Name()) {
+			score++
+		}
+		if word != "" && strings.Contains(tier.Name(), word) {
+			score += 2
+		}
+		if score > bestScore {
+			best, bestScore = tier, score
+		}
+	}
+	if best != nil {
+		return fmt.Sprintf("tier %q", best.Name())
+	}
+	return strings.TrimSuffix(fmt.Sprintf("a new tier that depends on %q, and %s", v.tier.Name(), p.makeWait(v)), ", and ")
+}
+
+// nearest picks the provider that takes the least work to wait for.
+func (p *proof) nearest(u use) provider {
+	for _, v := range u.providers {
+		if p.graph.Ordered(u.at, p.steps[v.tier].start) {
+			return v
+		}
+	}
+	return u.providers[0]
+}
+
+// makeWait says how to keep v's tier from being Ready before v, or returns "" when it already is kept.
+func (p *proof) makeWait(v provider) string {
+	if p.graph.Ordered(p.steps[v.tier].ready, v.event) {
+		return ""
+	}
+	var fixes []string
+	if !v.tier.Spec.Wait {
+		fixes = append(fixes, "wait: true")
+	}
+	if v.operator != nil && v.operator.Healthy != "" && !hasHealthExpression(v.tier, v.by) {
+		fixes = append(fixes, fmt.Sprintf("a healthCheckExprs entry for %s with current: %s", v.by.Kind, v.operator.Healthy))
+	}
+	return fmt.Sprintf("give tier %q %s", v.tier.Name(), strings.Join(fixes, " and "))
+}
+
+func (p *proof) reportRace(u use, v provider) {
+	severity, verb, users := p.tolerated(), "needs", u.users
+	if u.probable {
+		severity, verb = finding.Warning, "probably needs"
+	}
+	if !p.strict {
+		users = users[:1]
+	}
+	for _, user := range users {
+		start, ready := p.steps[user.Tier].start, p.steps[v.tier].ready
+		var remedy string
+		switch {
+		case v.release != nil && user.Type() == tree.HelmReleaseType && v.tier == user.Tier:
+			remedy = fmt.Sprintf("add %s/%s to its dependsOn", v.by.Namespace, v.by.Name)
+		case v.tier == user.Tier || p.graph.Ordered(ready, start):
+			remedy = "move that to a tier which this one can depend on"
+		case p.graph.Ordered(start, ready):
+			remedy = p.makeWait(v)
+		default:
+			remedy = strings.TrimSuffix(fmt.Sprintf("add dependsOn %q to tier %q, and %s", v.tier.Name(), user.Tier.Name(), p.makeWait(v)), ", and ")
+		}
+		p.report(u.rule, severity, user, "%s %s %s, which comes from %s in tier %q, but does not wait for it; %s",
+			describe(user), verb, u.what, v, v.tier.Name(), remedy)
+	}
+}

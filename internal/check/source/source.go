@@ -1,0 +1,209 @@
+// Package source shows a folder as Flux's source-controller would archive it:
+// regular files only, without those that its ignore rules exclude. Every path
+// is resolved through directory listings, so nothing outside the folder is read.
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v6/plumbing/format/gitignore"
+)
+
+// MaxFileSize is the largest file that is read.
+const MaxFileSize = 16 << 20
+
+// defaultIgnore is what source-controller leaves out when a source sets no rules of its own.
+const defaultIgnore = `.gitignore .gitmodules .gitattributes
+	*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
+	.github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
+	codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml`
+
+// Source is a read-only tree of files. Paths are clean, relative and
+// slash-separated; the root is ".". It is not safe for concurrent use.
+type Source struct {
+	disk fs.FS
+	// first and last are the ignore rules that rank below and above those in .sourceignore files.
+	first, last []gitignore.Pattern
+	folders     map[string]*folder
+}
+
+type folder struct {
+	entries map[string]entry
+	ignore  []gitignore.Pattern
+}
+
+type entry struct {
+	dir bool
+	// origin is the file's path on disk, which differs in an assembled artifact.
+	origin string
+	// hidden says why Flux would not see the file.
+	hidden string
+}
+
+// New returns the contents of disk under Flux's default ignore rules.
+func New(disk fs.FS) *Source {
+	return &Source{disk: disk, first: patterns(strings.Fields(defaultIgnore), nil), folders: map[string]*folder{}}
+}
+
+// WithIgnore returns the same files under a source's spec.ignore.
+func (s *Source) WithIgnore(rules string) *Source {
+	return &Source{disk: s.disk, last: patterns(strings.Split(rules, "\n"), nil), folders: map[string]*folder{}}
+}
+
+func patterns(lines, domain []string) []gitignore.Pattern {
+	var ps []gitignore.Pattern
+	for _, line := range lines {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			ps = append(ps, gitignore.ParsePattern(line, domain))
+		}
+	}
+	return ps
+}
+
+func (s *Source) folder(dir string) *folder {
+	if f, ok := s.folders[dir]; ok {
+		return f
+	}
+	f := &folder{entries: map[string]entry{}, ignore: s.first}
+	var domain []string
+	if dir != "." {
+		if e, err := s.lookup(dir); err != nil || !e.dir {
+			return f
+		}
+		domain, f.ignore = strings.Split(dir, "/"), s.folder(path.Dir(dir)).ignore
+	}
+	s.folders[dir] = f
+	// An unreadable folder is an empty one: whatever refers to its files then names them.
+	list, _ := fs.ReadDir(s.disk, dir)
+	if slices.ContainsFunc(list, func(d fs.DirEntry) bool { return d.Name() == ".sourceignore" && d.Type().IsRegular() }) {
+		rules, _ := s.read(path.Join(dir, ".sourceignore"))
+		f.ignore = slices.Concat(f.ignore, patterns(strings.Split(string(rules), "\n"), domain))
+	}
+	ignored := gitignore.NewMatcher(slices.Concat(f.ignore, s.last))
+	for _, d := range list {
+		e := entry{dir: d.IsDir(), origin: path.Join(dir, d.Name())}
+		switch {
+		case d.Name() == ".git":
+			continue
+		case !e.dir && !d.Type().IsRegular():
+			e.hidden = "is a symbolic link or special file, which Flux leaves out of its copy of the repository"
+		case !e.dir && ignored.Match(append(slices.Clip(domain), d.Name()), false):
+			e.hidden = "is left out by the source's ignore rules"
+		}
+		f.entries[d.Name()] = e
+	}
+	return f
+}
+
+func (s *Source) lookup(name string) (entry, error) {
+	if name == "." {
+		return entry{dir: true, origin: "."}, nil
+	}
+	if !fs.ValidPath(name) {
+		return entry{}, fmt.Errorf("%s is outside the repository", name)
+	}
+	if _, listed := s.folders[path.Dir(name)]; !listed {
+		if _, err := s.lookup(path.Dir(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return entry{}, err
+		}
+	}
+	e, ok := s.folder(path.Dir(name)).entries[path.Base(name)]
+	switch {
+	case !ok:
+		return e, missing(name)
+	case e.hidden != "":
+		return e, fmt.Errorf("%s %s", name, e.hidden)
+	}
+	return e, nil
+}
+
+type missing string
+
+func (m missing) Error() string { return string(m) + " does not exist" }
+func (missing) Unwrap() error   { return fs.ErrNotExist }
+
+// Stat reports whether name is a folder, or why Flux would not find it.
+func (s *Source) Stat(name string) (isDir bool, err error) {
+	e, err := s.lookup(name)
+	return e.dir, err
+}
+
+// IsDir reports whether name is a folder.
+func (s *Source) IsDir(name string) bool {
+	dir, err := s.Stat(name)
+	return err == nil && dir
+}
+
+// IsFile reports whether name is a file.
+func (s *Source) IsFile(name string) bool {
+	dir, err := s.Stat(name)
+	return err == nil && !dir
+}
+
+// Origin is where name lies in the repository.
+func (s *Source) Origin(name string) string {
+	if e, err := s.lookup(name); err == nil && e.origin != "" {
+		return e.origin
+	}
+	return name
+}
+
+// Walk visits everything under dir in lexical order. It enters a folder when visit returns true.
+func (s *Source) Walk(dir string, visit func(name string, isDir bool) bool) {
+	entries := s.folder(dir).entries
+	for _, base := range slices.Sorted(maps.Keys(entries)) {
+		e, name := entries[base], path.Join(dir, base)
+		if e.hidden == "" && visit(name, e.dir) && e.dir {
+			s.Walk(name, visit)
+		}
+	}
+}
+
+// ReadFile returns a file's contents, unless it is too large or its YAML aliases expand too far.
+func (s *Source) ReadFile(name string) ([]byte, error) {
+	e, err := s.lookup(name)
+	if err != nil {
+		return nil, err
+	}
+	if e.dir {
+		return nil, fmt.Errorf("%s is a folder", name)
+	}
+	data, err := s.read(e.origin)
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckAliases(data); err != nil {
+		return nil, fmt.Errorf("%s %w", e.origin, err)
+	}
+	return data, nil
+}
+
+func (s *Source) read(origin string) ([]byte, error) {
+	f, err := s.disk.Open(origin)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; split it", origin, MaxFileSize>>20)
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(f, data)
+	return data, err
+}
+
+// IsYAML reports whether Flux takes name for a manifest when it scans a folder.
+func IsYAML(name string) bool {
+	return path.Ext(name) == ".yaml" || path.Ext(name) == ".yml"
+}

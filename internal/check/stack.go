@@ -1,0 +1,195 @@
+package check
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"coldstart/components/fluxspec"
+	"coldstart/internal/catalog"
+	"coldstart/internal/check/build"
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/rules"
+	"coldstart/internal/check/tree"
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+	"coldstart/stacks/tiers"
+)
+
+const (
+	// graphFile is where the findings about a tier's own declaration point.
+	graphFile    = "stacks/tiers/graph.go"
+	ciliumValues = "gitops/cilium/values.yaml"
+	secretsDir   = "gitops/secrets/"
+)
+
+// StackFile loads a stack's file and checks it, with its problems as findings.
+func StackFile(projectDir, stack string) (Findings, error) {
+	s, problems := settings.LoadFile(projectDir, stack)
+	var findings Findings
+	for _, p := range problems {
+		severity := finding.Error
+		if p.Warning {
+			severity = finding.Warning
+		}
+		findings = append(findings, finding.Finding{
+			Rule: finding.Settings, Severity: severity, Object: p.Key, File: settings.FileName(stack), Line: p.Line, Message: p.Error(),
+		})
+	}
+	if s == nil {
+		return findings.Sorted(), nil
+	}
+	proof, err := Stack(projectDir, s)
+	return append(findings, proof...).Sorted(), err
+}
+
+// Stack checks one of the project's stacks. Findings that its check.ignore
+// overrides come back as warnings. The error is for a check that could not run at all.
+func Stack(projectDir string, s *settings.Settings) (Findings, error) {
+	t, err := StackTree(projectDir, s)
+	if err != nil {
+		return nil, err
+	}
+	findings := slices.Concat(
+		promiseSecrets(t, projectDir, s),
+		rules.Stack(t, bootstrapCilium(t, s)),
+		catalogFindings(projectDir, s),
+		collisions(projectDir, s),
+	)
+	return override(locate(t.Repo, findings), s).Sorted(), nil
+}
+
+// StackTree builds a stack's tiers on top of what the program installs before Flux.
+func StackTree(projectDir string, s *settings.Settings) (*tree.Tree, error) {
+	repo, known, err := open(projectDir)
+	if err != nil {
+		return nil, err
+	}
+	inFlux := func(kind, name string) tree.Ref {
+		return tree.Ref{Kind: kind, Namespace: fluxspec.Namespace, Name: name}
+	}
+	before := &known.Before
+	before.Complete = true
+	before.Kinds = append(before.Kinds, "gateway.networking.k8s.io", "cilium.io", "k3s.cattle.io", "helm.cattle.io")
+	before.Objects = append(before.Objects, inFlux("Secret", fluxspec.GitSecretName), inFlux("Secret", fluxspec.AgeSecretName))
+	if before.Variables == nil {
+		before.Variables = map[knowledge.Ref]map[string]string{}
+	}
+	before.Variables[inFlux("ConfigMap", fluxspec.VarsName)] = tiers.Vars(s)
+
+	var kustomizations []*build.Object
+	for _, tier := range tiers.Graph(s) {
+		// The project is the root here, wherever it sits in its repository.
+		data, err := json.Marshal(tier.Spec(""))
+		if err != nil {
+			return nil, err
+		}
+		spec, err := build.ParseFields(data)
+		if err != nil {
+			return nil, err
+		}
+		kustomizations = append(kustomizations, build.NewObject(build.Fields{
+			"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
+			"metadata": map[string]any{"name": tier.Name, "namespace": fluxspec.Namespace},
+			"spec":     map[string]any(spec),
+		}, graphFile))
+	}
+	t := tree.Load(repo, known, kustomizations)
+	for _, tier := range t.Tiers {
+		if lacksSecrets(t, tier) {
+			tier.Failure = nil
+		}
+	}
+	return t, nil
+}
+
+// lacksSecrets reports whether tier is one whose folder `coldstart secrets init` has yet to write.
+func lacksSecrets(t *tree.Tree, tier *tree.Tier) bool {
+	dir := path.Clean(tier.Spec.Path)
+	return strings.HasPrefix(dir, secretsDir) && !t.Repo.IsDir(dir)
+}
+
+// promiseSecrets adds the Secrets that the stack will have, so that it can be checked before they are made.
+func promiseSecrets(t *tree.Tree, projectDir string, s *settings.Settings) (findings Findings) {
+	secrets, err := needs.Stack(projectDir, s)
+	if err != nil {
+		// The catalog is at fault, and says so itself.
+		secrets = needs.Platform(s)
+	}
+	for _, tier := range t.Tiers {
+		dir := path.Clean(tier.Spec.Path)
+		if !strings.HasPrefix(dir, secretsDir) {
+			continue
+		}
+		if lacksSecrets(t, tier) && len(findings) == 0 {
+			findings = append(findings, finding.Finding{
+				Rule: finding.SecretOrder, Severity: finding.Warning, Tier: tier.Name(), File: dir,
+				Message: fmt.Sprintf("tier %q has no folder yet; run `coldstart secrets init --stack %s` before the first up", tier.Name(), s.Stack),
+			})
+		}
+		for _, secret := range secrets {
+			if secret.App == (dir != secretsDir+s.Stack) {
+				t.Promise(tier, build.NewObject(build.Fields{
+					"apiVersion": "v1", "kind": "Secret",
+					"metadata": map[string]any{"name": secret.Name, "namespace": secret.Namespace},
+				}, dir))
+			}
+		}
+	}
+	return findings
+}
+
+func bootstrapCilium(t *tree.Tree, s *settings.Settings) rules.Bootstrap {
+	b := rules.Bootstrap{Tier: "cilium", Name: "cilium", Namespace: "kube-system", Version: s.Versions.Cilium, APIHost: s.Network.VIP.String()}
+	// The cilium tier reads the same file, and reports whatever is wrong with it.
+	if data, err := t.Repo.ReadFile(ciliumValues); err == nil {
+		if text, _, err := build.Expand(string(data), tiers.Vars(s)); err == nil {
+			b.Values, _ = build.ParseFields([]byte(text))
+		}
+	}
+	return b
+}
+
+func catalogFindings(projectDir string, s *settings.Settings) (findings Findings) {
+	for _, p := range catalog.Check(projectDir, s) {
+		rule := finding.AppDefinition
+		if p.Stale {
+			rule = finding.StaleApps
+		}
+		findings = append(findings, finding.Finding{Rule: rule, Severity: finding.Error, File: p.File, Line: p.Line, Message: p.Message})
+	}
+	return findings
+}
+
+// override applies check.ignore. An overridden error stays in sight, and so does an entry that no longer matches.
+func override(findings Findings, s *settings.Settings) Findings {
+	used := make([]bool, len(s.Check.Ignore))
+	var kept Findings
+	for _, f := range findings {
+		overridden := false
+		for i, entry := range s.Check.Ignore {
+			if entry.Rule == string(f.Rule) && (entry.Tier == "" || entry.Tier == f.Tier) && (entry.Object == "" || entry.Object == f.Object) {
+				used[i], overridden = true, true
+			}
+		}
+		if overridden && f.Severity != finding.Error {
+			continue
+		}
+		if overridden {
+			f.Severity, f.Message = finding.Warning, f.Message+" (overridden by check.ignore)"
+		}
+		kept = append(kept, f)
+	}
+	for i := range used {
+		if key := fmt.Sprintf("check.ignore[%d]", i); !used[i] {
+			kept = append(kept, finding.Finding{
+				Rule: finding.Settings, Severity: finding.Warning, Object: key, File: settings.FileName(s.Stack),
+				Message: key + ": matches no finding; remove it",
+			})
+		}
+	}
+	return kept
+}

@@ -1,0 +1,155 @@
+package tree
+
+import (
+	"slices"
+	"strings"
+
+	"coldstart/components/fluxspec"
+	"coldstart/internal/check/build"
+	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/source"
+)
+
+// sources knows which Flux sources hold the repository that is being checked.
+type sources struct {
+	repo       *source.Source
+	local      map[Ref]bool
+	guessed    map[Ref]bool
+	generators map[Ref]Placed
+	contents   map[Ref]*source.Source
+}
+
+func newSources(repo *source.Source, known *knowledge.Base) sources {
+	s := sources{
+		repo: repo, local: map[Ref]bool{}, guessed: map[Ref]bool{},
+		generators: map[Ref]Placed{}, contents: map[Ref]*source.Source{},
+	}
+	for _, kind := range []string{"GitRepository", "OCIRepository", "Bucket"} {
+		s.local[Ref{Kind: kind, Namespace: fluxspec.Namespace, Name: fluxspec.SourceName}] = true
+	}
+	for _, ref := range known.Before.Sources {
+		s.local[ref] = true
+	}
+	return s
+}
+
+// guess takes a source for this repository when a Kustomization of the entry
+// that reads it finds its path here, unless its URL says otherwise.
+func (s sources) guess(entry []*build.Object) {
+	urls, own := map[Ref]string{}, ""
+	for _, o := range entry {
+		ref := knowledge.RefTo(o.ID)
+		if urls[ref] = o.Body.Text("spec", "url"); s.local[ref] && o.Kind == "GitRepository" {
+			own = urls[ref]
+		}
+	}
+	for _, o := range entry {
+		ref, dir := sourceOf(o), source.Clean(o.Body.Text("spec", "path"))
+		elsewhere := own != "" && urls[ref] != "" && !knowledge.SameRepository(own, urls[ref])
+		if o.Type() == KustomizationType && ref.Kind != "ExternalArtifact" && !s.local[ref] && !elsewhere && dir != "." && s.repo.IsDir(dir) {
+			s.local[ref], s.guessed[ref] = true, true
+		}
+	}
+}
+
+func (s sources) addGenerator(generator Placed) {
+	for _, artifact := range generator.Body.Items("spec", "artifacts") {
+		s.generators[Ref{Kind: "ExternalArtifact", Namespace: generator.Namespace, Name: artifact.Text("name")}] = generator
+	}
+}
+
+// Bootstrapped reports whether ref is a source that Flux was started with.
+func (t *Tree) Bootstrapped(ref Ref) bool { return t.sources.local[ref] && !t.sources.guessed[ref] }
+
+// Guessed reports whether ref was taken for this repository only because its paths fit.
+func (t *Tree) Guessed(ref Ref) bool { return t.sources.guessed[ref] }
+
+// Generator returns the ArtifactGenerator that makes an ExternalArtifact.
+func (t *Tree) Generator(ref Ref) (Placed, bool) {
+	generator, ok := t.sources.generators[ref]
+	return generator, ok
+}
+
+// contents returns the files of a source, or nil when they are not in this
+// repository. decided is false while the source's own manifest has not been seen.
+func (t *Tree) contents(ref Ref) (src *source.Source, decided bool) {
+	if src, ok := t.sources.contents[ref]; ok {
+		return src, true
+	}
+	if generator, ok := t.Generator(ref); ok {
+		t.sources.contents[ref] = nil // Generators that read each other end here.
+		if src, decided = t.assemble(generator.Object, ref.Name); !decided {
+			delete(t.sources.contents, ref)
+			return nil, false
+		}
+		t.sources.contents[ref] = src
+		return src, true
+	}
+	placed := t.Find(ref)
+	if len(placed) == 0 {
+		if t.sources.local[ref] {
+			return t.Repo, true
+		}
+		return nil, false
+	}
+	if t.sources.local[ref] || t.isCopyOfLocal(placed[0].Object) {
+		if src = t.Repo; placed[0].Body.Text("spec", "ignore") != "" {
+			src = src.WithIgnore(placed[0].Body.Text("spec", "ignore"))
+		}
+	}
+	t.sources.contents[ref] = src
+	return src, true
+}
+
+func (t *Tree) isCopyOfLocal(o *build.Object) bool {
+	for ref, local := range t.sources.local {
+		if local && slices.ContainsFunc(t.Find(ref), func(p Placed) bool {
+			return knowledge.SameRepository(p.Body.Text("spec", "url"), o.Body.Text("spec", "url"))
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Tree) assemble(generator *build.Object, name string) (src *source.Source, decided bool) {
+	var spec struct {
+		Sources []struct {
+			Reference
+			Alias string `json:"alias"`
+		} `json:"sources"`
+		Artifacts []struct {
+			Name string `json:"name"`
+			Copy []struct {
+				From, To, Strategy string
+				Exclude            []string
+			} `json:"copy"`
+		} `json:"artifacts"`
+	}
+	if generator.Body.Map("spec").Decode(&spec) != nil {
+		return nil, true
+	}
+	aliases := map[string]Ref{}
+	for _, s := range spec.Sources {
+		aliases["@"+s.Alias] = s.In(generator.Namespace)
+	}
+	var copies []source.Copy
+	for _, artifact := range spec.Artifacts {
+		if artifact.Name != name {
+			continue
+		}
+		for _, c := range artifact.Copy {
+			alias, from, _ := strings.Cut(c.From, "/")
+			input, decided := t.contents(aliases[alias])
+			// Merging and extracting change files, which a view of the repository cannot show.
+			if input == nil || c.Strategy != "" && c.Strategy != "Overwrite" {
+				return nil, decided
+			}
+			copies = append(copies, source.Copy{Source: input, From: from, To: strings.TrimPrefix(c.To, "@artifact/"), Exclude: c.Exclude})
+		}
+	}
+	if len(copies) == 0 {
+		return nil, true
+	}
+	return source.Assemble(copies), true
+}
