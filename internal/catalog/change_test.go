@@ -39,6 +39,13 @@ func TestRemovingAnAppRemovesAllItsFiles(t *testing.T) {
 	assert.NoDirExists(t, p.file("wave-0/a"))
 }
 
+func TestAnEmptiedFileDoesNotRemoveItsApp(t *testing.T) {
+	p := newProject(t)
+	p.write("services/a.yaml", "\n")
+	_, err := p.tryRender()
+	assert.ErrorContains(t, err, "a.yaml: the file is empty")
+}
+
 func TestAVolumeGrowsButNeitherShrinksNorChangesClass(t *testing.T) {
 	p := newProject(t)
 	p.define("a", stateful)

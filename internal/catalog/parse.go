@@ -30,6 +30,11 @@ func parse(file string, data []byte, problems *Problems) []*app {
 		fail(0, fmt.Sprintf("larger than %d KiB; split it into several files", maxFileBytes>>10))
 		return nil
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		// More likely a failed save than a wish to stop the app.
+		fail(0, "the file is empty; restore it, or delete it to remove its app")
+		return nil
+	}
 	var apps []*app
 	budget := maxNodes
 	documents := yaml.NewDecoder(bytes.NewReader(data))

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -114,4 +116,30 @@ case $1 in get) printf %s "$EXISTING" ;; create | update) cat >"$TMPDIR/client" 
 		assert.Equal(t, secret, sent.Secret)
 		assert.Equal(t, []string{"https://wiki.dev.example.com/callback"}, sent.RedirectURIs)
 	}
+}
+
+func TestTheManualsExamplesRenderAndItNamesEveryKey(t *testing.T) {
+	manual, err := os.ReadFile(filepath.Join(repository, "docs/apps.md"))
+	require.NoError(t, err)
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	require.Len(t, blocks, 3)
+	p := newProject(t)
+	p.write("services/notes.yaml", blocks[0][1]+blocks[1][1])
+	p.write("services/chart.yaml", preamble+blocks[2][1])
+	p.render()
+	got := p.build(p.dev)
+	assert.Equal(t, "Welcome to dev.example.com", got.at("apps-wave-0/ConfigMap/notes/motd", "data", "text"))
+	assert.Contains(t, got, "apps-wave-0/HelmRelease/podinfo/podinfo")
+
+	var visit func(s *schema)
+	visit = func(s *schema) {
+		if s.Items != nil {
+			visit(s.Items)
+		}
+		for key, property := range s.Properties {
+			assert.Regexp(t, "[`.{ ]"+key+"[`:]", string(manual))
+			visit(property)
+		}
+	}
+	visit(describe(reflect.TypeFor[Definition](), ""))
 }

@@ -66,7 +66,12 @@ func forFlux(s string) string { return rewrite(s, literal, token) }
 // quotes that look needless, so "${PORT}" would become a number and a value
 // with ": " a mapping. The line break in this suffix, which matches nothing,
 // makes kustomize write a block scalar instead.
-func stringToken(name string) string { return "${" + name + "%as-text\n}" }
+func stringToken(name string) string {
+	if name == "DOMAIN" {
+		return token(name) // the commonest by far, and always plain text
+	}
+	return "${" + name + "%as-text\n}"
+}
 
 // asString is forFlux for fields that accept only strings.
 func asString(s string) string { return rewrite(s, literal, stringToken) }

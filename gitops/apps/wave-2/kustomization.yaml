@@ -1,3 +1,4 @@
+# Written by `coldstart apps`. Edit the app's definition, not this file.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: []

@@ -39,9 +39,7 @@ spec:
             - name: ADMIN_USERNAME
               value: admin
             - name: BASE_URL
-              value: |-
-                https://feeds.${DOMAIN%as-text
-                }
+              value: https://feeds.${DOMAIN}
             - name: CREATE_ADMIN
               value: "1"
             - name: DATABASE_URL

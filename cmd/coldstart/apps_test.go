@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAppsRendersOnlyWhatIsRightAndOnlyWhenAsked(t *testing.T) {
+	dir := t.TempDir()
+	stack, err := os.ReadFile("../../Pulumi.dev.yaml")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "Pulumi.dev.yaml"), stack, 0o644))
+	require.NoError(t, os.MkdirAll(filepath.Join(dir, "gitops/apps/services"), 0o755))
+	apps := func(exposure string, args ...string) (int, string) {
+		definition := "apiVersion: coldstart.dev/v1\nkind: ServiceDefinition\nname: wiki\nimage: wiki:1.0\nports: [{port: 80}]\nexposure: " + exposure
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "gitops/apps/services/wiki.yaml"), []byte(definition), 0o644))
+		var out strings.Builder
+		root := newRoot()
+		root.SetOut(&out)
+		root.SetErr(&out)
+		root.SetArgs(append([]string{"-C", dir, "apps"}, args...))
+		return execute(t.Context(), root), out.String()
+	}
+	rendered := filepath.Join(dir, "gitops/apps/wave-0")
+
+	code, out := apps("public")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "gitops/apps/services/wiki.yaml:6: exposure: a public app needs a login")
+	code, out = apps("lan", "--check")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "out of date")
+	assert.NoDirExists(t, rendered)
+
+	code, out = apps("lan")
+	assert.Equal(t, 0, code)
+	assert.Contains(t, out, "wiki  apps-wave-0  https://wiki.")
+	assert.FileExists(t, filepath.Join(rendered, "wiki/route.yaml"))
+	code, _ = apps("lan", "--check")
+	assert.Equal(t, 0, code)
+}
