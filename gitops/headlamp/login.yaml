@@ -18,7 +18,6 @@ spec:
   valuesFrom:
     - {kind: ConfigMap, name: login-values}
   values:
-    fullnameOverride: headlamp-login
     config:
       upstreams: ["http://headlamp.headlamp.svc"]
     extraArgs:
@@ -36,4 +35,4 @@ spec:
     - headlamp.${DOMAIN}
   rules:
     - backendRefs:
-        - {name: headlamp-login, port: 80}
+        - {name: headlamp-login-oauth2-proxy, port: 80}

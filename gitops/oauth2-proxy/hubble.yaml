@@ -18,7 +18,6 @@ spec:
   valuesFrom:
     - {kind: ConfigMap, name: login-values}
   values:
-    fullnameOverride: hubble-login
     config:
       upstreams: ["http://hubble-ui.kube-system.svc"]
     extraArgs:
@@ -36,4 +35,4 @@ spec:
     - hubble.${DOMAIN}
   rules:
     - backendRefs:
-        - {name: hubble-login, port: 80}
+        - {name: hubble-login-oauth2-proxy, port: 80}

@@ -18,7 +18,6 @@ spec:
   valuesFrom:
     - {kind: ConfigMap, name: login-values}
   values:
-    fullnameOverride: longhorn-login
     config:
       upstreams: ["http://longhorn-frontend.longhorn-system.svc"]
     extraArgs:
@@ -36,4 +35,4 @@ spec:
     - longhorn.${DOMAIN}
   rules:
     - backendRefs:
-        - {name: longhorn-login, port: 80}
+        - {name: longhorn-login-oauth2-proxy, port: 80}

@@ -82,7 +82,11 @@ func Graph(s *settings.Settings) []*Tier {
 	previous := appsSecrets
 	for i := range s.Apps.Waves {
 		wave := "wave-" + strconv.Itoa(i)
-		previous = &Tier{Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, DependsOn: after(platformConfig, previous), Wait: true}
+		previous = &Tier{
+			Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, DependsOn: after(platformConfig, previous), Wait: true,
+			// Short, because the commit that fixes an app waits behind the broken one's health check.
+			Timeout: 5 * time.Minute, Retry: 30 * time.Second, HealthChecks: waveHealth,
+		}
 		waves = append(waves, previous)
 	}
 
@@ -120,6 +124,12 @@ var (
 		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "KeycloakRealmImport", Current: condition("Done")},
 	}
 )
+
+// waveHealth passes image scans at once: a registry's rate limit must not stall a wave.
+var waveHealth = []fluxspec.HealthCheck{
+	{APIVersion: "image.toolkit.fluxcd.io/v1", Kind: "ImageRepository", Current: "true"},
+	{APIVersion: "image.toolkit.fluxcd.io/v1", Kind: "ImagePolicy", Current: "true"},
+}
 
 // policyServed holds once the API server calls Kyverno for a policy. A pod made
 // before then would be neither checked nor labelled.

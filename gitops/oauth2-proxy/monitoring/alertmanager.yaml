@@ -18,7 +18,6 @@ spec:
   valuesFrom:
     - {kind: ConfigMap, name: login-values}
   values:
-    fullnameOverride: alertmanager-login
     config:
       upstreams: ["http://kube-prometheus-stack-alertmanager.monitoring.svc:9093"]
     extraArgs:
@@ -36,4 +35,4 @@ spec:
     - alertmanager.${DOMAIN}
   rules:
     - backendRefs:
-        - {name: alertmanager-login, port: 80}
+        - {name: alertmanager-login-oauth2-proxy, port: 80}

@@ -18,7 +18,6 @@ spec:
   valuesFrom:
     - {kind: ConfigMap, name: login-values}
   values:
-    fullnameOverride: prometheus-login
     config:
       upstreams: ["http://kube-prometheus-stack-prometheus.monitoring.svc:9090"]
     extraArgs:
@@ -36,4 +35,4 @@ spec:
     - prometheus.${DOMAIN}
   rules:
     - backendRefs:
-        - {name: prometheus-login, port: 80}
+        - {name: prometheus-login-oauth2-proxy, port: 80}
