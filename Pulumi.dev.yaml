@@ -12,15 +12,15 @@ config:
     loadBalancerPool: 192.168.1.53-192.168.1.60
     ingressAddress: 192.168.1.53
   coldstart:nodeDefaults:
-    host: pve
     cores: 4
     memory: 8GB
   # This subnet is reached through port forwards on a router. Drop each ssh key,
   # and the api key below, if you can reach the addresses directly.
+  # host is the Proxmox node. With a single one, name it for all three.
   coldstart:servers:
-    - {name: k3s-dev-1, address: 192.168.1.50, vmId: 150, ssh: {host: 192.168.2.102, port: 2250}}
-    - {name: k3s-dev-2, address: 192.168.1.51, vmId: 151, ssh: {host: 192.168.2.102, port: 2251}}
-    - {name: k3s-dev-3, address: 192.168.1.52, vmId: 152, ssh: {host: 192.168.2.102, port: 2252}}
+    - {name: k3s-dev-1, address: 192.168.1.50, vmId: 150, host: pve1, ssh: {host: 192.168.2.102, port: 2250}}
+    - {name: k3s-dev-2, address: 192.168.1.51, vmId: 151, host: pve2, ssh: {host: 192.168.2.102, port: 2251}}
+    - {name: k3s-dev-3, address: 192.168.1.52, vmId: 152, host: pve3, ssh: {host: 192.168.2.102, port: 2252}}
   coldstart:workers: []
   coldstart:api: {host: 192.168.2.102, port: 6443} # forwarded to the VIP
   coldstart:git:

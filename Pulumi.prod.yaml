@@ -12,14 +12,14 @@ config:
     loadBalancerPool: 192.168.2.20-192.168.2.30
     ingressAddress: 192.168.2.20
   coldstart:nodeDefaults:
-    host: pve
     cores: 4
     memory: 16GB
     protect: true
+  # host is the Proxmox node. With a single one, name it for all three.
   coldstart:servers:
-    - {name: k3s-prod-1, address: 192.168.2.10, vmId: 210}
-    - {name: k3s-prod-2, address: 192.168.2.11, vmId: 211}
-    - {name: k3s-prod-3, address: 192.168.2.12, vmId: 212}
+    - {name: k3s-prod-1, address: 192.168.2.10, vmId: 210, host: pve1}
+    - {name: k3s-prod-2, address: 192.168.2.11, vmId: 211, host: pve2}
+    - {name: k3s-prod-3, address: 192.168.2.12, vmId: 212, host: pve3}
   coldstart:workers: []
   coldstart:git:
     url: ssh://git@git.example.com/home/lab.git

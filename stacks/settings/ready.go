@@ -66,6 +66,9 @@ func (s *Settings) Placeholders() Problems {
 func findPlaceholders(r *report, path string, v reflect.Value) {
 	switch {
 	case isSection(v.Type()):
+		if enabled := v.FieldByName("Enabled"); enabled.IsValid() && !enabled.Bool() {
+			return
+		}
 		for _, f := range fields(v.Type()) {
 			findPlaceholders(r, join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
 		}

@@ -195,6 +195,7 @@ type Mirrors struct {
 type Rollout struct {
 	ParallelVMs  int  `key:"parallelVms" default:"3" doc:"VMs created at once on one datastore; more can time out on Proxmox's locks."`
 	WorkerBatch  int  `key:"workerBatch" default:"1" doc:"Workers drained at once during an upgrade or resize."`
+	Drain        bool `key:"drain" default:"true" doc:"Move pods off a node before it restarts or leaves."`
 	WaitForTiers bool `key:"waitForTiers" default:"true" doc:"Return from up only when every waiting tier is Ready."`
 }
 

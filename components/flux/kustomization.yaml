@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [install.yaml]
+patches:
+  # By default a tier or release rechecks its dependencies only every 30 seconds.
+  - target: {kind: Deployment, name: "(kustomize|helm)-controller"}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --requeue-dependency=3s}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=10}
+  - target: {kind: Deployment, name: kustomize-controller}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--feature-gates=StrictPostBuildSubstitutions=true,CancelHealthCheckOnNewRevision=true"}

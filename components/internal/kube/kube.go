@@ -1,0 +1,67 @@
+// Package kube registers Kubernetes objects and Helm releases by type token.
+// The SDK's own core/v1 and helm/v3 packages bring some 600,000 lines, which
+// Pulumi would link on every preview.
+package kube
+
+import (
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Resource is a registered object or release. None of its outputs is needed.
+type Resource struct{ pulumi.CustomResourceState }
+
+// Object is a namespaced Kubernetes object.
+type Object struct {
+	APIVersion, Kind string
+	Namespace, Name  string
+	Labels           map[string]string
+	// Fields are what goes beside the metadata, such as spec or data.
+	Fields pulumi.Map
+}
+
+// NewObject applies an object.
+func NewObject(ctx *pulumi.Context, name string, o Object, opts ...pulumi.ResourceOption) (*Resource, error) {
+	metadata := pulumi.Map{
+		"namespace": pulumi.String(o.Namespace),
+		"name":      pulumi.String(o.Name),
+		// The stack file is the one source of these fields, whoever edited them since.
+		"annotations": pulumi.StringMap{"pulumi.com/patchForce": pulumi.String("true")},
+	}
+	if len(o.Labels) > 0 {
+		metadata["labels"] = pulumi.ToStringMap(o.Labels)
+	}
+	inputs := pulumi.Map{"apiVersion": pulumi.String(o.APIVersion), "kind": pulumi.String(o.Kind), "metadata": metadata}
+	for key, value := range o.Fields {
+		inputs[key] = value
+	}
+	groupVersion := o.APIVersion
+	if !strings.Contains(groupVersion, "/") {
+		groupVersion = "core/" + groupVersion
+	}
+	r := &Resource{}
+	return r, ctx.RegisterResource("kubernetes:"+groupVersion+":"+o.Kind, name, inputs, r, opts...)
+}
+
+// Release is a Helm release that is installed and not waited for.
+type Release struct {
+	Namespace, Name            string
+	Repository, Chart, Version string
+	// Values is free-form: the chart decides its shape.
+	Values map[string]any
+}
+
+// NewRelease installs a chart.
+func NewRelease(ctx *pulumi.Context, name string, release Release, opts ...pulumi.ResourceOption) (*Resource, error) {
+	r := &Resource{}
+	return r, ctx.RegisterResource("kubernetes:helm.sh/v3:Release", name, pulumi.Map{
+		"namespace":      pulumi.String(release.Namespace),
+		"name":           pulumi.String(release.Name),
+		"chart":          pulumi.String(release.Chart),
+		"version":        pulumi.String(release.Version),
+		"repositoryOpts": pulumi.Map{"repo": pulumi.String(release.Repository)},
+		"values":         pulumi.ToMap(release.Values),
+		"skipAwait":      pulumi.Bool(true),
+	}, r, opts...)
+}

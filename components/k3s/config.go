@@ -1,0 +1,145 @@
+package k3s
+
+import (
+	"net/url"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"go.yaml.in/yaml/v3"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/node"
+)
+
+// Snapshots schedules etcd snapshots. Zero values leave k3s's defaults.
+type Snapshots struct {
+	Schedule  string
+	Retention int
+	// S3 also stores them off the nodes.
+	S3 *S3
+}
+
+// S3 is a bucket for snapshots.
+type S3 struct {
+	Endpoint               *url.URL
+	Bucket, Folder, Region string
+	AccessKey, SecretKey   pulumi.StringInput
+}
+
+// config is /etc/rancher/k3s/config.yaml. k3s only logs a key that it does not
+// know, so a test holds these to its flag lists.
+type config struct {
+	Token          string `yaml:"token"`
+	Server         string `yaml:"server,omitempty"`
+	NodeName       string `yaml:"node-name,omitempty"`
+	NodeIP         string `yaml:"node-ip,omitempty"` // pinned, because the VIP shares the interface
+	ResolvConf     string `yaml:"resolv-conf"`
+	NonrootDevices bool   `yaml:"nonroot-devices"` // or CDI cannot import to a Block volume
+
+	AgentToken           string   `yaml:"agent-token,omitempty"`
+	TLSSAN               []string `yaml:"tls-san,omitempty"`
+	ClusterCIDR          string   `yaml:"cluster-cidr,omitempty"`
+	ServiceCIDR          string   `yaml:"service-cidr,omitempty"`
+	ClusterDNS           string   `yaml:"cluster-dns,omitempty"`
+	FlannelBackend       string   `yaml:"flannel-backend,omitempty"`
+	DisableKubeProxy     bool     `yaml:"disable-kube-proxy,omitempty"`
+	DisableNetworkPolicy bool     `yaml:"disable-network-policy,omitempty"`
+	Disable              []string `yaml:"disable,omitempty"`
+	SecretsEncryption    bool     `yaml:"secrets-encryption,omitempty"`
+	EtcdExposeMetrics    bool     `yaml:"etcd-expose-metrics,omitempty"` // also serves each member's /health
+	SnapshotSchedule     string   `yaml:"etcd-snapshot-schedule-cron,omitempty"`
+	SnapshotRetention    int      `yaml:"etcd-snapshot-retention,omitempty"`
+	S3                   bool     `yaml:"etcd-s3,omitempty"`
+	S3Endpoint           string   `yaml:"etcd-s3-endpoint,omitempty"`
+	S3Insecure           bool     `yaml:"etcd-s3-insecure,omitempty"`
+	S3Bucket             string   `yaml:"etcd-s3-bucket,omitempty"`
+	S3Folder             string   `yaml:"etcd-s3-folder,omitempty"`
+	S3Region             string   `yaml:"etcd-s3-region,omitempty"`
+	S3Retention          int      `yaml:"etcd-s3-retention,omitempty"`
+	S3AccessKey          string   `yaml:"etcd-s3-access-key,omitempty"`
+	S3SecretKey          string   `yaml:"etcd-s3-secret-key,omitempty"`
+}
+
+// registration is what k3s reads only when a node first joins.
+type registration struct {
+	Taints []string `yaml:"node-taint,omitempty"`
+}
+
+// registries is /etc/rancher/k3s/registries.yaml.
+type registries struct {
+	Mirrors map[string]registryMirror `yaml:"mirrors"`
+}
+
+type registryMirror struct {
+	Endpoint []string `yaml:"endpoint"`
+}
+
+// sharedServerConfig is the same on every server, as k3s requires. It holds a config.
+func (k *K3s) sharedServerConfig() pulumi.Output {
+	a := k.args
+	dns := a.ServiceCIDR.Addr()
+	for range 10 {
+		dns = dns.Next()
+	}
+	c := config{
+		ResolvConf: node.ResolvConf, NonrootDevices: true,
+		ClusterCIDR: a.PodCIDR.String(), ServiceCIDR: a.ServiceCIDR.String(), ClusterDNS: dns.String(),
+		FlannelBackend: "none", DisableKubeProxy: true, DisableNetworkPolicy: true,
+		Disable:           []string{"local-storage", "servicelb", "traefik"},
+		SecretsEncryption: true, EtcdExposeMetrics: true,
+		SnapshotSchedule: a.Snapshots.Schedule, SnapshotRetention: a.Snapshots.Retention,
+	}
+	if minor, _ := Minor(a.Release.Version); minor >= firstMinorWithGatewayAPI {
+		c.Disable = append(c.Disable, "gateway-api-crd")
+	}
+	secrets := pulumi.StringMap{"token": k.serverToken, "agent": k.agentToken}
+	if s3 := a.Snapshots.S3; s3 != nil {
+		c.S3, c.S3Endpoint, c.S3Insecure = true, s3.Endpoint.Host, s3.Endpoint.Scheme == "http"
+		c.S3Bucket, c.S3Folder, c.S3Region, c.S3Retention = s3.Bucket, s3.Folder, s3.Region, a.Snapshots.Retention
+		secrets["access"], secrets["secret"] = s3.AccessKey, s3.SecretKey
+	}
+	return secrets.ToStringMapOutput().ApplyT(func(secrets map[string]string) config {
+		c.Token, c.AgentToken, c.S3AccessKey, c.S3SecretKey = secrets["token"], secrets["agent"], secrets["access"], secrets["secret"]
+		return c
+	})
+}
+
+// From this minor version, k3s installs Gateway API CRDs of its own choosing.
+const firstMinorWithGatewayAPI = 37
+
+// sharedWorkerConfig holds a config.
+func (k *K3s) sharedWorkerConfig(endpointURL string) pulumi.Output {
+	return k.agentToken.ApplyT(func(token string) config {
+		return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}
+	})
+}
+
+// fingerprint changes when a node must restart to take up its configuration.
+// The other servers' names are not in it, so adding a server restarts none.
+// It is safe as plain text: the random token in shared salts it.
+func (k *K3s) fingerprint(shared pulumi.Output, n *node.Node) pulumi.StringOutput {
+	return pulumi.Unsecret(shared.ApplyT(func(c any) (string, error) {
+		text, err := marshal(c) // as written, so that a new optional key changes nothing
+		return component.Digest(text, k.registries(), n.DNS), err
+	})).(pulumi.StringOutput)
+}
+
+func (t turn) config() pulumi.StringOutput {
+	return t.shared.ApplyT(func(shared any) (string, error) {
+		c := shared.(config)
+		c.NodeName, c.NodeIP, c.TLSSAN = t.Node.Name, t.Node.Address.String(), t.names
+		return marshal(c)
+	}).(pulumi.StringOutput)
+}
+
+func (k *K3s) registries() registries {
+	r := registries{Mirrors: map[string]registryMirror{}}
+	for name, endpoints := range k.args.Registries {
+		r.Mirrors[name] = registryMirror{endpoints}
+	}
+	return r
+}
+
+func marshal(value any) (string, error) {
+	text, err := yaml.Marshal(value)
+	return string(text), err
+}

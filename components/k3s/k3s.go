@@ -1,0 +1,272 @@
+// Package k3s installs k3s with embedded etcd over SSH, and rolls changes
+// through its nodes without losing quorum.
+package k3s
+
+import (
+	"cmp"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/kubevip"
+	"coldstart/components/node"
+	"coldstart/components/state"
+	"coldstart/components/step"
+)
+
+//go:embed snapshot.sh
+var snapshotScript string
+
+// JoinAddress is one running server. It is only for joining: a client that is
+// given it stops working when that server does. Clients take a kubevip.Endpoint.
+type JoinAddress struct{ addr netip.Addr }
+
+// URL is what a joining server dials.
+func (j JoinAddress) URL() string {
+	return "https://" + netip.AddrPortFrom(j.addr, kubevip.APIPort).String()
+}
+
+// Machine is the hardware under a node, if the program can restart it.
+type Machine interface {
+	// Shape changes when the machine needs a restart.
+	Shape() string
+	// Restart registers a step that restarts the machine if it needs it.
+	Restart(ctx *pulumi.Context, name string, opts ...pulumi.ResourceOption) (pulumi.Resource, error)
+}
+
+// Member is a node of the cluster.
+type Member struct {
+	Node *node.Node
+	// Machine may be nil.
+	Machine Machine
+	Labels  map[string]string
+	// Taints are key=value:Effect.
+	Taints []string
+}
+
+// Release is a k3s release.
+type Release struct {
+	Version string
+	// BaseURL holds the releases, one folder each. It defaults to ReleasesURL.
+	BaseURL string
+	// SHA256 pins the binary. When empty, the release's own list is used.
+	SHA256 string
+}
+
+// ReleasesURL is where k3s is published.
+const ReleasesURL = "https://github.com/k3s-io/k3s/releases/download"
+
+// Timeouts are the deadlines of the steps. Zero values take defaults.
+type Timeouts struct{ Download, Join, Drain, Volumes time.Duration }
+
+func (t Timeouts) vars(more step.Values) step.Values {
+	more["DOWNLOAD_TIMEOUT"] = step.Seconds(cmp.Or(t.Download, 15*time.Minute))
+	more["JOIN_TIMEOUT"] = step.Seconds(cmp.Or(t.Join, 5*time.Minute))
+	more["DRAIN_TIMEOUT"] = step.Seconds(cmp.Or(t.Drain, 10*time.Minute))
+	more["VOLUMES_TIMEOUT"] = step.Seconds(cmp.Or(t.Volumes, time.Hour))
+	return more
+}
+
+// Args describe the control plane.
+type Args struct {
+	// Servers in any order, except that the first founds a new cluster.
+	Servers []Member
+	// VIP goes into the servers' certificate. Nothing here waits for it.
+	VIP                  netip.Addr
+	PodCIDR, ServiceCIDR netip.Prefix
+	Release              Release
+	// Registries maps a container registry to its mirrors.
+	Registries map[string][]string
+	Snapshots  Snapshots
+	Timeouts   Timeouts
+	// SkipDrain restarts nodes under their pods.
+	SkipDrain bool
+	// History is what Recall returned. Without it, the cluster is taken to be new.
+	History History
+}
+
+// K3s is the servers of one cluster.
+type K3s struct {
+	pulumi.ResourceState
+
+	// ID is made once, and is new when the cluster is destroyed and built again.
+	ID pulumi.StringOutput
+	// Lifetime is deleted only with the whole cluster. Pass it to DeletedWith
+	// for what lives inside, so that a destroy never has to reach the cluster.
+	Lifetime pulumi.Resource
+	// Anchor is a server on which to run kubectl. Nothing stored depends on which one it is.
+	Anchor *node.Node
+	// Join is the server that others join first: on a cold build, the founder.
+	Join JoinAddress
+	// Rolled changes whenever a server has been installed or restarted.
+	Rolled pulumi.StringOutput
+
+	args                    Args
+	serverToken, agentToken pulumi.StringOutput
+}
+
+// NewK3s founds the cluster or rejoins it, one server at a time.
+func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*K3s, error) {
+	if err := args.validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	k := &K3s{args: args}
+	children, err := component.Register(ctx, "K3s", name, k, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := k.identify(ctx, name, children); err != nil {
+		return nil, err
+	}
+	order := args.History.order(args.Servers)
+	k.Anchor = args.History.Anchor(nodes(order))
+	k.Join = JoinAddress{k.Anchor.Address}
+
+	// Every server holds a verified binary before any is touched.
+	var downloads []pulumi.Resource
+	for _, m := range order {
+		download, err := k.download(ctx, name, m, children.With())
+		if err != nil {
+			return nil, err
+		}
+		downloads = append(downloads, download)
+	}
+	previous, err := k.snapshot(ctx, name, children.After(downloads...))
+	if err != nil {
+		return nil, err
+	}
+
+	var rolled pulumi.StringArray
+	for i, m := range order {
+		// etcd admits one new member at a time, and survives one restart at a time.
+		r, err := k.roll(ctx, name, k.serverTurn(order, i), children, previous)
+		if err != nil {
+			return nil, err
+		}
+		previous = r.ready
+		rolled = append(rolled, r.run)
+		if i == 0 {
+			// From here on a blank server may only join, so nobody else starts before this is stored.
+			if previous, err = k.recordFounding(ctx, name, m, children.After(r.ready)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	k.Rolled = combine(rolled)
+	return k, ctx.RegisterResourceOutputs(k, pulumi.Map{"id": k.ID})
+}
+
+func (a Args) validate() error {
+	var errs []error
+	if len(a.Servers)%2 == 0 {
+		errs = append(errs, fmt.Errorf("%d servers cannot keep a majority; use an odd number", len(a.Servers)))
+	}
+	if !a.VIP.IsValid() || !a.PodCIDR.IsValid() || !a.ServiceCIDR.IsValid() || a.Release.Version == "" {
+		errs = append(errs, errors.New("the VIP, the pod and service ranges and the version are required"))
+	}
+	if slices.ContainsFunc(a.Servers, func(m Member) bool { return m.Node == nil || m.Node.Address == a.VIP }) {
+		errs = append(errs, errors.New("every server needs a node, whose address is not the VIP"))
+	}
+	return errors.Join(errs...)
+}
+
+// identify makes the cluster's id and tokens, once. The server token is also
+// the key to every snapshot, so workers get one of their own.
+func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Children) (err error) {
+	if k.ID, k.Lifetime, err = state.Once(ctx, name+"/id", pulumi.String(strings.ToLower(rand.Text())), children.With()...); err != nil {
+		return err
+	}
+	token := func(kind string) (pulumi.StringOutput, error) {
+		kept, _, err := state.Once(ctx, name+"/"+kind+"-token", pulumi.ToSecret(pulumi.String(rand.Text()+rand.Text())).(pulumi.StringOutput),
+			children.With(pulumi.AdditionalSecretOutputs([]string{"input", "output"}))...)
+		if err != nil {
+			return kept, err
+		}
+		return pulumi.ToSecret(kept).(pulumi.StringOutput), nil
+	}
+	if k.serverToken, err = token("server"); err != nil {
+		return err
+	}
+	k.agentToken, err = token("agent")
+	return err
+}
+
+// snapshot saves etcd before a change of version or configuration reaches any server.
+func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+	return step.Run(ctx, name+"/snapshot", k.Anchor.SSH, step.Step{
+		Script: snapshotScript,
+		Vars:   k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(SnapshotName(k.args.Release.Version))}),
+		When:   step.Values{"version": pulumi.String(k.args.Release.Version), "config": k.fingerprint(k.sharedServerConfig(), k.Anchor)},
+	}, append(opts, component.DependsOn(k.Anchor))...)
+}
+
+// SnapshotName starts the name of the snapshots taken before a change to version.
+func SnapshotName(version string) string {
+	release, _, _ := strings.Cut(version, "+")
+	return "before-" + release
+}
+
+func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+	founding := k.args.History.Founding
+	if founding == nil {
+		founding = &Founding{
+			Founder: first.Node.Name, Generation: first.Node.Generation,
+			VIP: k.args.VIP, PodCIDR: k.args.PodCIDR, ServiceCIDR: k.args.ServiceCIDR,
+		}
+	}
+	return state.Remember(ctx, name+foundingSuffix, *founding, opts...)
+}
+
+// serverTurn plans the turn of order[i].
+func (k *K3s) serverTurn(order []Member, i int) turn {
+	m := order[i]
+	t := turn{Member: m, role: "server", checker: m.Node, mayFound: k.args.History.Founding == nil && i == 0}
+
+	// The server itself may be what is broken, so another one drains it.
+	switch {
+	case i > 0:
+		t.drainer = order[i-1].Node
+	case k.Anchor != m.Node:
+		t.drainer = k.Anchor
+	default:
+		t.drainer = order[min(1, len(order)-1)].Node
+	}
+
+	t.shared = k.sharedServerConfig()
+	t.names = []string{k.args.VIP.String(), "127.0.0.1"}
+	if k.Anchor != m.Node {
+		t.peers = []string{k.Join.URL()}
+	}
+	for _, other := range slices.SortedFunc(slices.Values(order), byName) {
+		t.names = append(t.names, other.Node.Name, other.Node.Address.String())
+		if other.Node != m.Node && other.Node != k.Anchor {
+			t.peers = append(t.peers, JoinAddress{other.Node.Address}.URL())
+		}
+	}
+	return t
+}
+
+func byName(a, b Member) int { return strings.Compare(a.Node.Name, b.Node.Name) }
+
+func nodes(members []Member) []*node.Node {
+	all := make([]*node.Node, len(members))
+	for i, m := range members {
+		all[i] = m.Node
+	}
+	return all
+}
+
+// combine is a fingerprint of values, in any order.
+func combine(values pulumi.StringArray) pulumi.StringOutput {
+	return values.ToStringArrayOutput().ApplyT(func(values []string) string {
+		return component.Digest(slices.Sorted(slices.Values(values)))
+	}).(pulumi.StringOutput)
+}

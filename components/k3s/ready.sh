@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Ends a node's turn: waits until it is back, gives it its labels, taints and disks, and uncordons it.
+set -euo pipefail
+: "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${JOIN_TIMEOUT:?}"
+
+registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
+
+voting() {
+  local address
+  address=$(etcd_members | awk -v node="$NODE" '$1 == node && $3 == "voter" { print $2 }') && [[ -n $address ]] && member_healthy "$address"
+}
+
+# k3s applies labels and taints only when a node first registers. An annotation
+# lists those set here, so that one dropped from the stack is removed and no other is.
+describe_node() {
+  local patch
+  patch=$(node_json "$NODE" | jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" '
+    def lines: split("\n") | map(select(. != ""));
+    def id: .key + ":" + .effect;
+    (.metadata.annotations["coldstart.dev/managed"] // "{}" | fromjson) as $before
+    | ($labels | lines | map(capture("(?<key>[^=]+)=(?<value>.*)")) | from_entries) as $labels
+    | ($taints | lines | map(capture("(?<key>[^=:]+)=?(?<value>[^:]*):(?<effect>.+)"))) as $taints
+    | (($before.taints // []) + ($taints | map(id))) as $ours
+    | {metadata: {
+        resourceVersion: .metadata.resourceVersion,
+        labels: (($before.labels // [] | map({key: ., value: null}) | from_entries) + $labels
+          + {"node.longhorn.io/create-default-disk": (if $disks == "[]" then "false" else "config" end)}),
+        annotations: {
+          "node.longhorn.io/default-disks-config": $disks,
+          "coldstart.dev/managed": ({labels: ($labels | keys), taints: ($taints | map(id))} | tojson)}},
+       spec: {taints: ((.spec.taints // [] | map(select(id as $id | any($ours[]; . == $id) | not))) + $taints)}}') &&
+    refusal=$(kc patch node "$NODE" --type merge -p "$patch" 2>&1)
+}
+
+# Longhorn reads the annotation only while a node has no disks, so later ones are added to its own object.
+add_disks() {
+  local known patch
+  known=$(longhorn get nodes.longhorn.io "$NODE" --ignore-not-found -o json) || return 1
+  patch=$(jq -c --argjson disks "$DISKS" '.spec.disks // {} | select(length > 0) | to_entries as $known
+    | {spec: {disks: ($disks | map(. as $disk | first(
+        ($known[] | select((.value.path | rtrimstr("/")) == $disk.path) | {key, value: {tags: $disk.tags}}),
+        {key: .name, value: {path, allowScheduling, tags, diskType: "filesystem"}})) | from_entries)}}' <<<"$known")
+  [[ -z $patch ]] || refusal=$(longhorn patch nodes.longhorn.io "$NODE" --type merge -p "$patch" 2>&1)
+}
+
+node='' refusal=''
+within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION after ${JOIN_TIMEOUT}s; read the k3s journal there"
+[[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s; read journalctl -u k3s there"
+within 30 describe_node || fail "cannot label $NODE: $refusal"
+uncordon "$NODE"
+
+# Nodes are not Ready until the CNI runs, which on a cold build comes later.
+cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o name)
+[[ -n $cni ]] || exit 0
+within "$JOIN_TIMEOUT" node_ready "$NODE" || fail "$NODE is not Ready after ${JOIN_TIMEOUT}s, and no further node was touched; see kubectl describe node $NODE"
+if has_longhorn; then
+  within "$JOIN_TIMEOUT" add_disks || fail "cannot give Longhorn the disks of $NODE: $refusal"
+  wait_for_volumes
+fi

@@ -1,0 +1,158 @@
+package k3s
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/kubevip"
+	"coldstart/components/node"
+	"coldstart/components/step"
+)
+
+var (
+	//go:embed cluster.sh
+	clusterFunctions string
+	//go:embed download.sh
+	downloadScript string
+	//go:embed drain.sh
+	drainScript string
+	//go:embed install.sh
+	installScript string
+	//go:embed guard.sh
+	guardScript string
+	//go:embed k3s.service
+	unitTemplate string
+	//go:embed ready.sh
+	readyScript string
+)
+
+// turn is one node's pass through drain, restart, install and ready. A first
+// install, an upgrade and a resize are all the same turn.
+type turn struct {
+	Member
+	// role is k3s's own word: server or agent.
+	role string
+	// drainer and checker are the servers that run kubectl before and after.
+	drainer, checker *node.Node
+	// shared holds the config that all nodes of this role have.
+	shared pulumi.Output
+	// names go into a server's certificate, and peers are the URLs that it may join.
+	names, peers []string
+	mayFound     bool
+}
+
+type rolled struct {
+	ready pulumi.Resource
+	// run is new each time that the turn is taken.
+	run pulumi.StringOutput
+}
+
+func (k *K3s) download(ctx *pulumi.Context, name string, m Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+	r := k.args.Release
+	url := pulumi.String(cmp.Or(r.BaseURL, ReleasesURL) + "/" + strings.ReplaceAll(r.Version, "+", "%2B"))
+	return step.Run(ctx, name+"/"+m.Node.Name+"/download", m.Node.SSH, step.Step{
+		Script: downloadScript,
+		Vars:   k.args.Timeouts.vars(step.Values{"URL": url, "VERSION": pulumi.String(r.Version), "SHA256": pulumi.String(r.SHA256)}),
+		When:   step.Values{"url": url, "sha256": pulumi.String(r.SHA256), "generation": step.Number(m.Node.Generation)},
+	}, append(opts, component.DependsOn(m.Node))...)
+}
+
+// roll registers a turn that begins when after is done.
+func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.Children, after ...pulumi.Resource) (rolled, error) {
+	name += "/" + t.Node.Name
+	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
+	shape := ""
+	if t.Machine != nil {
+		shape = t.Machine.Shape()
+	}
+	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
+		Script: clusterFunctions + drainScript,
+		Vars: k.args.Timeouts.vars(step.Values{
+			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain),
+		}),
+		When: step.Values{"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape)},
+	}, children.After(append(slices.Clone(after), t.drainer)...)...)
+	if err != nil {
+		return rolled{}, err
+	}
+
+	var stopped pulumi.Resource = drain
+	if t.Machine != nil {
+		if stopped, err = t.Machine.Restart(ctx, name+"/restart", children.After(drain)...); err != nil {
+			return rolled{}, err
+		}
+	}
+	// The later steps follow the drain's own output and not its reasons, so that
+	// a drained node is always brought back, even if the edit has been undone.
+	install, err := k.install(ctx, name+"/k3s", t, drain.Stdout, children.After(stopped))
+	if err != nil {
+		return rolled{}, err
+	}
+
+	disks, err := longhornDisks(t.Node.Disks)
+	if err != nil {
+		return rolled{}, err
+	}
+	var labels []string
+	for _, key := range slices.Sorted(maps.Keys(t.Labels)) {
+		labels = append(labels, key+"="+t.Labels[key])
+	}
+	taints := slices.Sorted(slices.Values(t.Taints))
+	ready, err := step.Run(ctx, name+"/ready", t.checker.SSH, step.Step{
+		Script: clusterFunctions + readyScript,
+		Vars: k.args.Timeouts.vars(step.Values{
+			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": version,
+			"LABELS": step.Lines(labels), "TAINTS": step.Lines(taints), "DISKS": pulumi.String(disks),
+		}),
+		When: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
+	}, children.After(install)...)
+	return rolled{ready: ready, run: drain.Stdout}, err
+}
+
+func (k *K3s) install(ctx *pulumi.Context, name string, t turn, run pulumi.StringOutput, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+	mirrors, err := marshal(k.registries())
+	if err != nil {
+		return nil, err
+	}
+	first := ""
+	if len(t.Taints) > 0 {
+		if first, err = marshal(registration{Taints: t.Taints}); err != nil {
+			return nil, err
+		}
+	}
+	host := t.Node.SSH
+	host.Patience = max(host.Patience, k.args.Timeouts.Join) // it may be booting
+	return step.Run(ctx, name, host, step.Step{
+		Script: installScript,
+		Vars: k.args.Timeouts.vars(step.Values{
+			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": pulumi.String(k.args.Release.Version),
+			"CONFIG": t.config(), "REGISTRIES": pulumi.String(mirrors), "REGISTRATION": pulumi.String(first),
+			"UNIT": pulumi.String(strings.ReplaceAll(unitTemplate, "@ROLE@", t.role)), "GUARD": pulumi.String(guardScript),
+			"PEERS": step.Lines(t.peers), "VIP_URL": pulumi.String(kubevip.URL(k.args.VIP)), "MAY_FOUND": step.Flag(t.mayFound),
+		}),
+		When: step.Values{"run": run},
+	}, append(opts, component.DependsOn(t.Node))...)
+}
+
+// longhornDisks is the annotation from which Longhorn takes a new node's disks.
+func longhornDisks(disks []node.Disk) (string, error) {
+	type disk struct {
+		Name            string   `json:"name"`
+		Path            string   `json:"path"`
+		AllowScheduling bool     `json:"allowScheduling"`
+		Tags            []string `json:"tags"`
+	}
+	list := make([]disk, len(disks))
+	for i, d := range disks {
+		list[i] = disk{Name: d.Name, Path: d.Path(), AllowScheduling: true, Tags: d.Tags}
+	}
+	text, err := json.Marshal(list)
+	return string(text), err
+}

@@ -1,0 +1,68 @@
+package k3s
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/kubevip"
+)
+
+// WorkersArgs describe the nodes that only run workloads.
+type WorkersArgs struct {
+	Cluster *K3s
+	// Endpoint is what they join, so that they depend on no one server.
+	Endpoint kubevip.Endpoint
+	Members  []Member
+	// Batch is how many may be drained at once. It defaults to 1.
+	Batch int
+}
+
+// Workers are k3s agents.
+type Workers struct {
+	pulumi.ResourceState
+
+	// Rolled changes whenever a worker has been installed or restarted.
+	Rolled pulumi.StringOutput
+}
+
+// NewWorkers joins new workers all at once, and rolls changes through the others in batches.
+func NewWorkers(ctx *pulumi.Context, name string, args WorkersArgs, opts ...pulumi.ResourceOption) (*Workers, error) {
+	k := args.Cluster
+	if k == nil || args.Endpoint.Answers() == nil || slices.ContainsFunc(args.Members, func(m Member) bool { return m.Node == nil }) {
+		return nil, errors.New(name + ": workers need a cluster, its endpoint and a node each")
+	}
+	w := &Workers{}
+	children, err := component.Register(ctx, "K3sWorkers", name, w, opts)
+	if err != nil {
+		return nil, err
+	}
+	shared, batch := k.sharedWorkerConfig(args.Endpoint.URL()), cmp.Or(args.Batch, 1)
+	var runs pulumi.StringArray
+	var members []pulumi.Resource
+	for _, m := range k.args.History.order(args.Members) {
+		download, err := k.download(ctx, name, m, children.With())
+		if err != nil {
+			return nil, err
+		}
+		// The endpoint answers only after the servers' turns, so no agent gets ahead of them.
+		after := []pulumi.Resource{download, args.Endpoint.Answers()}
+		joined := k.args.History.Joined(m.Node.Name, m.Node.Generation)
+		if joined && len(members) >= batch {
+			after = append(after, members[len(members)-batch])
+		}
+		r, err := k.roll(ctx, name, turn{Member: m, role: "agent", drainer: k.Anchor, checker: k.Anchor, shared: shared}, children, after...)
+		if err != nil {
+			return nil, err
+		}
+		if joined {
+			members = append(members, r.ready)
+		}
+		runs = append(runs, r.run)
+	}
+	w.Rolled = combine(runs)
+	return w, ctx.RegisterResourceOutputs(w, pulumi.Map{})
+}

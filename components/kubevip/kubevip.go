@@ -1,0 +1,118 @@
+// Package kubevip floats the Kubernetes API's address over the servers.
+package kubevip
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/node"
+	"coldstart/components/step"
+)
+
+var (
+	//go:embed place.sh
+	placeScript string
+	//go:embed probe.sh
+	probeScript string
+)
+
+// APIPort is the Kubernetes API's port, on every server and on the VIP.
+const APIPort = 6443
+
+// URL is the API's URL at a VIP that may not answer yet.
+func URL(vip netip.Addr) string { return "https://" + netip.AddrPortFrom(vip, APIPort).String() }
+
+// Endpoint is the API's address for every client but a joining server. Only
+// NewKubeVip makes one, so a server's own address cannot be passed for it.
+type Endpoint struct {
+	vip   netip.Addr
+	probe pulumi.Resource
+}
+
+// Host is the VIP.
+func (e Endpoint) Host() string { return e.vip.String() }
+
+// URL is the API's URL.
+func (e Endpoint) URL() string { return URL(e.vip) }
+
+// Answers is done when the API has been seen to answer on the VIP. Depend on it before dialling.
+func (e Endpoint) Answers() pulumi.Resource { return e.probe }
+
+// Args describe the floating address. Zero durations take defaults.
+type Args struct {
+	Servers []*node.Node
+	VIP     netip.Addr
+	Version string
+	// Interface overrides the one that holds each server's address.
+	Interface                                 string
+	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
+	// Timeout bounds the wait for the VIP.
+	Timeout time.Duration
+	// Recheck repeats the wait when it changes. Restarting a server can drop the VIP for a while.
+	Recheck pulumi.StringInput
+}
+
+// KubeVip is kube-vip on every server.
+type KubeVip struct {
+	pulumi.ResourceState
+
+	Endpoint Endpoint
+}
+
+// NewKubeVip places kube-vip's manifest on each server, where k3s applies it,
+// and waits for the VIP. It needs a running k3s, but neither a CNI nor kube-proxy.
+func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*KubeVip, error) {
+	if len(args.Servers) == 0 || slices.Contains(args.Servers, nil) || !args.VIP.IsValid() || args.Version == "" {
+		return nil, errors.New(name + ": kube-vip needs servers, a VIP and a version")
+	}
+	manifest, err := args.manifest()
+	if err != nil {
+		return nil, err
+	}
+	k := &KubeVip{}
+	children, err := component.Register(ctx, "KubeVip", name, k, opts)
+	if err != nil {
+		return nil, err
+	}
+	digest := pulumi.String(component.Digest(manifest))
+	var placed []pulumi.Resource
+	for _, server := range args.Servers {
+		// Nothing syncs the folder, and a server applies its own copy at every start.
+		place, err := step.Run(ctx, name+"/"+server.Name+"/kube-vip", server.SSH, step.Step{
+			Script: placeScript,
+			Vars:   step.Values{"MANIFEST": pulumi.String(manifest), "ADDRESS": pulumi.String(server.Address.String()), "DETECT": pulumi.String(detect)},
+			When:   step.Values{"manifest": digest, "generation": step.Number(server.Generation)},
+		}, children.After(server)...)
+		if err != nil {
+			return nil, err
+		}
+		placed = append(placed, place)
+	}
+
+	recheck := args.Recheck
+	if recheck == nil {
+		recheck = pulumi.String("")
+	}
+	// From a server: the operator's machine may have no route to the VIP.
+	probe, err := step.Run(ctx, name+"/vip-answers", args.Servers[0].SSH, step.Step{
+		Script: probeScript,
+		Vars: step.Values{
+			"VIP": pulumi.String(args.VIP.String()), "URL": pulumi.String(URL(args.VIP)),
+			"INTERFACE": pulumi.String(args.Interface), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 300*time.Second)),
+		},
+		When:  step.Values{"manifest": digest, "servers": recheck},
+		Query: true,
+	}, children.After(placed...)...)
+	if err != nil {
+		return nil, err
+	}
+	k.Endpoint = Endpoint{vip: args.VIP, probe: probe}
+	return k, ctx.RegisterResourceOutputs(k, pulumi.Map{"endpoint": pulumi.String(k.Endpoint.URL())})
+}

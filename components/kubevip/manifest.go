@@ -1,0 +1,34 @@
+package kubevip
+
+import (
+	"cmp"
+	_ "embed"
+	"strconv"
+	"strings"
+	"text/template"
+	"time"
+)
+
+//go:embed manifest.yaml.tmpl
+var manifestText string
+
+// Every value goes through quote, so that it stays one YAML string.
+var manifestTemplate = template.Must(template.New("kube-vip").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(manifestText))
+
+// detect stands for the interface until place.sh has found it.
+const detect = "@INTERFACE@"
+
+func (a Args) manifest() (string, error) {
+	seconds := func(d, otherwise time.Duration) string { return strconv.Itoa(int(cmp.Or(d, otherwise).Seconds())) }
+	var b strings.Builder
+	err := manifestTemplate.Execute(&b, struct{ Image, VIP, Port, Interface, Lease, Renew, Retry string }{
+		Image:     "ghcr.io/kube-vip/kube-vip:" + a.Version,
+		VIP:       a.VIP.String(),
+		Port:      strconv.Itoa(APIPort),
+		Interface: cmp.Or(a.Interface, detect),
+		Lease:     seconds(a.LeaseDuration, 15*time.Second),
+		Renew:     seconds(a.RenewDeadline, 10*time.Second),
+		Retry:     seconds(a.RetryPeriod, 2*time.Second),
+	})
+	return b.String(), err
+}

@@ -1,0 +1,139 @@
+// Package mocks runs a Pulumi program against a recorder, so that a test can
+// assert on what it registered, and in which order, once it has returned.
+//
+//	got, err := mocks.Run(mocks.Options{}, program)
+//	if !got.DependsOn("cluster/cilium", "cluster/vip-answers") { ... }
+//
+// Nothing is contacted and no script is run.
+package mocks
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/state"
+)
+
+// Options describe one run.
+type Options struct {
+	// Stack defaults to "test".
+	Stack string
+	// Preview runs as `pulumi preview` does.
+	Preview bool
+	// After is an earlier run, whose resources are this one's state.
+	After *Record
+}
+
+// Run runs program. The record holds whatever was registered, even if the program failed.
+func Run(o Options, program pulumi.RunFunc) (*Record, error) {
+	if o.Stack == "" {
+		o.Stack = "test"
+	}
+	if o.After == nil {
+		o.After = &Record{}
+	}
+	m := &monitor{before: o.After, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
+	err := pulumi.RunErr(program, pulumi.WithMocks("coldstart", o.Stack, m), func(info *pulumi.RunInfo) { info.DryRun = o.Preview })
+	return m.record, err
+}
+
+type monitor struct {
+	mu             sync.Mutex
+	before, record *Record
+}
+
+func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.PropertyMap, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	rpc := args.RegisterRPC
+	r := &Resource{
+		Type: args.TypeToken, Name: args.Name, Inputs: args.Inputs,
+		Protect: rpc.GetProtect(), RetainOnDelete: rpc.GetRetainOnDelete(), DeleteBeforeReplace: rpc.GetDeleteBeforeReplace(),
+		IgnoreChanges: rpc.GetIgnoreChanges(), SecretOutputs: rpc.GetAdditionalSecretOutputs(),
+		ReplacementTrigger: rpc.GetReplacementTrigger().AsInterface(), Version: rpc.GetVersion(),
+	}
+	if parent := resource.URN(rpc.GetParent()); parent.IsValid() {
+		r.ParentType = string(parent.Type())
+	}
+	if with := resource.URN(rpc.GetDeletedWith()); with.IsValid() {
+		r.DeletedWith = with.Name()
+	}
+	if !args.Custom {
+		m.record.Components = append(m.record.Components, r)
+		return "", nil, nil
+	}
+	if m.record.resources[r.Name] != nil {
+		return "", nil, fmt.Errorf("two resources are named %s", r.Name)
+	}
+	for _, urn := range rpc.GetDependencies() {
+		r.Dependencies = append(r.Dependencies, resource.URN(urn).Name())
+	}
+	m.settle(r, m.before.resources[r.Name])
+	m.record.resources[r.Name] = r
+	return r.Name + "-id", r.Outputs, nil
+}
+
+// settle decides, as the engine would, whether r changed, and fakes its outputs.
+func (m *monitor) settle(r, old *Resource) {
+	r.Changed = old == nil || r.Protect != old.Protect || !reflect.DeepEqual(r.ReplacementTrigger, old.ReplacementTrigger) ||
+		!r.compared().DeepEquals(old.compared())
+	if !r.Changed {
+		r.Outputs = old.Outputs
+		return
+	}
+	r.Outputs = maps.Clone(r.Inputs)
+	switch {
+	case r.Type == state.RecordType && old != nil:
+		r.Outputs["output"] = old.Outputs["output"]
+	case r.Type == state.RecordType:
+		r.Outputs["output"] = r.Inputs["input"]
+	case strings.HasPrefix(r.Type, "command:"):
+		r.Outputs["stdout"] = resource.NewProperty(m.stdout(r))
+	}
+}
+
+// compared is the inputs whose change counts.
+func (r *Resource) compared() resource.PropertyMap {
+	inputs := resource.NewPropertyMapFromMap(plain(resource.NewProperty(r.Inputs)).(map[string]any))
+	for _, ignored := range r.IgnoreChanges {
+		if path, err := resource.ParsePropertyPath(ignored); err == nil {
+			path.Delete(resource.NewProperty(inputs))
+		}
+	}
+	return inputs
+}
+
+// stdout stands for what a step would print, where the program reads it.
+func (m *monitor) stdout(r *Resource) string {
+	switch name := r.Name[strings.LastIndex(r.Name, "/")+1:]; name {
+	case "first-boot":
+		return "ssh-ed25519 key-of-" + r.Name
+	case "drain":
+		return fmt.Sprint("run-", m.record.runs)
+	case "credentials":
+		return fmt.Sprintf("ca\ncertificate-%d\nprivate-key", m.record.runs)
+	default:
+		return ""
+	}
+}
+
+func (m *monitor) Call(args pulumi.MockCallArgs) (resource.PropertyMap, error) {
+	if args.Token != state.ReadFunction {
+		return resource.PropertyMap{}, nil
+	}
+	all := resource.PropertyMap{}
+	for _, name := range slices.Sorted(maps.Keys(m.before.resources)) {
+		r := m.before.resources[name]
+		all[resource.PropertyKey("urn:pulumi:test::coldstart::"+r.Type+"::"+name)] = resource.NewProperty(resource.PropertyMap{
+			"type": resource.NewProperty(r.Type), "outputs": resource.NewProperty(r.Outputs),
+		})
+	}
+	return resource.PropertyMap{"outputs": resource.NewProperty(all)}, nil
+}

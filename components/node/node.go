@@ -1,0 +1,116 @@
+// Package node turns a freshly booted machine into one that can run k3s,
+// Cilium, Longhorn and KubeVirt.
+package node
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/step"
+)
+
+var (
+	//go:embed firstboot.sh
+	firstBootScript string
+	//go:embed baseline.sh
+	baselineScript string
+)
+
+// ResolvConf is the resolver file that the baseline writes for pods. It has no
+// search domain, which a wildcard record would turn against every lookup.
+const ResolvConf = "/etc/rancher/k3s/resolv.conf"
+
+// Disk is a data disk. The Nth is the VM's scsiN, with its name as serial number.
+type Disk struct {
+	Name string
+	GiB  int
+	// Tags say which Longhorn storage classes may use it.
+	Tags []string
+}
+
+// Path is where the disk is mounted.
+func (d Disk) Path() string { return "/var/mnt/" + d.Name }
+
+// Args describe a Node.
+type Args struct {
+	// Name is the host name that cloud-init was given.
+	Name    string
+	Address netip.Addr
+	// Generation changes when the machine is replaced, and with it the host key.
+	Generation int
+	// SSH reaches the machine. Without a HostKey, the first one seen is trusted from then on.
+	SSH     step.Host
+	DNS     []netip.Addr
+	RootGiB int
+	Disks   []Disk
+	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
+	BootTimeout time.Duration
+}
+
+// Node is a prepared machine.
+type Node struct {
+	pulumi.ResourceState
+
+	Name       string
+	Address    netip.Addr
+	Generation int
+	DNS        []netip.Addr
+	Disks      []Disk
+	// SSH reaches the machine and verifies its host key.
+	SSH step.Host
+}
+
+// NewNode waits for the machine's first boot, records its host key and prepares it.
+func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*Node, error) {
+	if args.Name == "" || !args.Address.IsValid() || args.SSH.Address == "" || len(args.DNS) == 0 {
+		return nil, errors.New(name + ": a node needs a name, an address, a resolver and a way in over SSH")
+	}
+	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, SSH: args.SSH}
+	children, err := component.Register(ctx, "Node", name, n, opts)
+	if err != nil {
+		return nil, err
+	}
+	timeout := cmp.Or(args.BootTimeout, 15*time.Minute)
+	generation := step.Number(args.Generation)
+
+	booting := args.SSH
+	booting.Patience = timeout
+	firstBoot, err := step.Run(ctx, name+"/first-boot", booting, step.Step{
+		Script: firstBootScript,
+		Vars:   step.Values{"NAME": pulumi.String(args.Name), "ADDRESS": pulumi.String(args.Address.String()), "TIMEOUT": step.Seconds(timeout)},
+		When:   step.Values{"generation": generation},
+		Query:  true,
+	}, children.With()...)
+	if err != nil {
+		return nil, err
+	}
+	n.SSH.HostKey = firstBoot.Stdout
+
+	var dns, disks []string
+	sizes := fmt.Sprint(args.RootGiB)
+	for _, addr := range args.DNS {
+		dns = append(dns, addr.String())
+	}
+	for i, d := range args.Disks {
+		disks = append(disks, fmt.Sprintf("scsi%d %s %s", i+1, d.Name, d.Path()))
+		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
+	}
+	_, err = step.Run(ctx, name+"/baseline", n.SSH, step.Step{
+		Script: baselineScript,
+		Vars: step.Values{
+			"DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(timeout),
+		},
+		When: step.Values{"generation": generation, "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))},
+	}, children.After(firstBoot)...)
+	if err != nil {
+		return nil, err
+	}
+	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"hostKey": firstBoot.Stdout})
+}

@@ -1,0 +1,115 @@
+package proxmox
+
+import (
+	"reflect"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// VM is a QEMU virtual machine.
+type VM struct{ pulumi.CustomResourceState }
+
+// VMArgs describe a VM.
+type VMArgs struct {
+	NodeName          string          `pulumi:"nodeName"`
+	VMID              int             `pulumi:"vmId"`
+	Name              string          `pulumi:"name"`
+	Description       string          `pulumi:"description"`
+	Tags              []string        `pulumi:"tags"`
+	Protection        bool            `pulumi:"protection"`
+	OnBoot            bool            `pulumi:"onBoot"`
+	StopOnDestroy     bool            `pulumi:"stopOnDestroy"`
+	RebootAfterUpdate bool            `pulumi:"rebootAfterUpdate"`
+	SCSIHardware      string          `pulumi:"scsiHardware"`
+	Agent             Agent           `pulumi:"agent"`
+	CPU               CPU             `pulumi:"cpu"`
+	Memory            Memory          `pulumi:"memory"`
+	OperatingSystem   OperatingSystem `pulumi:"operatingSystem"`
+	Disks             []Disk          `pulumi:"disks"`
+	NetworkDevices    []NetworkDevice `pulumi:"networkDevices"`
+	SerialDevices     []SerialDevice  `pulumi:"serialDevices"`
+	Initialization    Initialization  `pulumi:"initialization"`
+}
+
+// ElementType implements pulumi.Input.
+func (VMArgs) ElementType() reflect.Type { return reflect.TypeFor[VMArgs]() }
+
+// NewVM registers a VM.
+func NewVM(ctx *pulumi.Context, name string, args VMArgs, opts ...pulumi.ResourceOption) (*VM, error) {
+	vm := &VM{}
+	return vm, ctx.RegisterResource(VMType, name, args, vm, pinned(opts)...)
+}
+
+// Agent is the QEMU guest agent.
+type Agent struct {
+	Enabled bool `pulumi:"enabled"`
+}
+
+// CPU is the virtual processor.
+type CPU struct {
+	Type  string `pulumi:"type"`
+	Cores int    `pulumi:"cores"`
+}
+
+// Memory is in MiB.
+type Memory struct {
+	Dedicated int `pulumi:"dedicated"`
+}
+
+// OperatingSystem tunes the virtual hardware for a kind of guest.
+type OperatingSystem struct {
+	Type string `pulumi:"type"`
+}
+
+// Disk is a virtual disk. Size is in GiB.
+type Disk struct {
+	Interface   string  `pulumi:"interface"`
+	DatastoreID string  `pulumi:"datastoreId"`
+	Size        int     `pulumi:"size"`
+	ImportFrom  *string `pulumi:"importFrom"`
+	Serial      *string `pulumi:"serial"`
+	Discard     string  `pulumi:"discard"`
+	IOThread    bool    `pulumi:"iothread"`
+}
+
+// NetworkDevice is a virtual network card.
+type NetworkDevice struct {
+	Bridge string `pulumi:"bridge"`
+	Model  string `pulumi:"model"`
+	VLANID int    `pulumi:"vlanId"`
+}
+
+// SerialDevice is a serial port.
+type SerialDevice struct {
+	Device string `pulumi:"device"`
+}
+
+// Initialization is Proxmox's built-in cloud-init drive.
+type Initialization struct {
+	DatastoreID string      `pulumi:"datastoreId"`
+	DNS         DNS         `pulumi:"dns"`
+	IPConfigs   []IPConfig  `pulumi:"ipConfigs"`
+	UserAccount UserAccount `pulumi:"userAccount"`
+}
+
+// DNS is the guest's resolvers.
+type DNS struct {
+	Servers []string `pulumi:"servers"`
+}
+
+// IPConfig is one card's addressing.
+type IPConfig struct {
+	IPv4 IPv4 `pulumi:"ipv4"`
+}
+
+// IPv4 is a static address, written with its prefix length.
+type IPv4 struct {
+	Address string `pulumi:"address"`
+	Gateway string `pulumi:"gateway"`
+}
+
+// UserAccount is the login that cloud-init creates.
+type UserAccount struct {
+	Username string   `pulumi:"username"`
+	Keys     []string `pulumi:"keys"`
+}

@@ -1,0 +1,24 @@
+package step
+
+import (
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Download is a file that a script fetches on its host.
+type Download struct {
+	URL string
+	// SHA256 is verified when it is set.
+	SHA256 string
+}
+
+// Vars gives a script URL, SHA256 and TIMEOUT.
+func (d Download) Vars(timeout time.Duration) Values {
+	return Values{"URL": pulumi.String(d.URL), "SHA256": pulumi.String(d.SHA256), "TIMEOUT": Seconds(timeout)}
+}
+
+// When runs a step again for another file.
+func (d Download) When() Values {
+	return Values{"url": pulumi.String(d.URL), "sha256": pulumi.String(d.SHA256)}
+}

@@ -1,0 +1,190 @@
+// Package step runs a shell script as a Pulumi resource, on a host or locally.
+//
+// A step runs when it is created, when one of its When values changes, and
+// again after it has failed. Nothing else runs it: not a new key or address,
+// and not a new release's edit to the script. It has no delete script, so a
+// dead host never blocks an update or a destroy.
+package step
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pulumi/pulumi-command/sdk/go/command/local"
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+//go:embed prelude.sh
+var prelude string
+
+// Values are named strings, which may come from other resources.
+type Values map[string]pulumi.StringInput
+
+// Step is a script and what it is given.
+type Step struct {
+	// Script is bash. It may use the functions of prelude.sh.
+	Script string
+	// Vars become shell variables. They travel on standard input with the
+	// script, because Pulumi repeats the command line when a step fails.
+	Vars Values
+	// When holds what the step's result depends on. It is stored as plain text.
+	// Adding or renaming a key runs the step again in every existing stack.
+	When Values
+	// Secret keeps the step's output out of the log, and encrypted in state.
+	Secret bool
+	// Query marks a step that changes nothing, so that a failed run leaves the last answer in place.
+	Query bool
+}
+
+// Host is an SSH server.
+type Host struct {
+	Address    string
+	Port       int
+	User       string
+	PrivateKey pulumi.StringInput
+	// HostKey is verified on every connection. Only first contact leaves it nil.
+	HostKey pulumi.StringInput
+	// Via is the bastion, if there is one.
+	Via *Host
+	// Patience is how long a refused connection is retried.
+	Patience time.Duration
+}
+
+// Run runs a step as root on host.
+func Run(ctx *pulumi.Context, name string, host Host, s Step, opts ...pulumi.ResourceOption) (*remote.Command, error) {
+	stdin, err := s.stdin()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	logging := remote.LoggingStderr
+	if s.Secret {
+		logging = remote.LoggingNone
+	}
+	return remote.NewCommand(ctx, name, &remote.CommandArgs{
+		Connection:             host.connection(),
+		Create:                 pulumi.String("sudo -n bash -s"),
+		Stdin:                  stdin,
+		Triggers:               s.triggers(),
+		Logging:                logging,
+		AddPreviousOutputInEnv: pulumi.Bool(false),
+	}, s.options(opts)...)
+}
+
+// RunLocal runs a step on the operator's machine.
+func RunLocal(ctx *pulumi.Context, name string, s Step, opts ...pulumi.ResourceOption) (*local.Command, error) {
+	stdin, err := s.stdin()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	logging := local.LoggingStderr
+	if s.Secret {
+		logging = local.LoggingNone
+	}
+	return local.NewCommand(ctx, name, &local.CommandArgs{
+		Create:                 pulumi.String("bash -s"),
+		Stdin:                  stdin,
+		Triggers:               s.triggers(),
+		Logging:                logging,
+		AddPreviousOutputInEnv: pulumi.Bool(false),
+	}, s.options(opts)...)
+}
+
+func (s Step) options(given []pulumi.ResourceOption) []pulumi.ResourceOption {
+	// A replacement is created from the program's current inputs, ignored or not.
+	opts := append(slices.Clone(given), pulumi.IgnoreChanges([]string{"connection", "create", "stdin", "logging"}))
+	if !s.Query {
+		// Otherwise, after a failed run, going back to the old values would look like no change.
+		opts = append(opts, pulumi.DeleteBeforeReplace(true))
+	}
+	if s.Secret {
+		opts = append(opts, pulumi.AdditionalSecretOutputs([]string{"stdout", "stderr"}))
+	}
+	return opts
+}
+
+// triggers are name=value, so that a preview shows why a step will run.
+func (s Step) triggers() pulumi.Array {
+	var triggers pulumi.Array
+	for _, name := range slices.Sorted(maps.Keys(s.When)) {
+		triggers = append(triggers, pulumi.Sprintf("%s=%s", name, s.When[name]))
+	}
+	return triggers
+}
+
+var variableName = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+
+func (s Step) stdin() (pulumi.StringOutput, error) {
+	vars := pulumi.StringMap{}
+	for name, value := range s.Vars {
+		if !variableName.MatchString(name) || value == nil {
+			return pulumi.StringOutput{}, fmt.Errorf("variable %q must have a value and an upper-case name", name)
+		}
+		vars[name] = value
+	}
+	return vars.ToStringMapOutput().ApplyT(func(vars map[string]string) (string, error) {
+		return Program(s.Script, vars)
+	}).(pulumi.StringOutput), nil
+}
+
+// Program is the text that bash reads: the variables, the prelude and the script.
+func Program(script string, vars map[string]string) (string, error) {
+	var b strings.Builder
+	// Bash reads a whole group before running it, so no command can swallow the rest of the script.
+	b.WriteString("{\n")
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		if !variableName.MatchString(name) || strings.ContainsRune(vars[name], 0) {
+			return "", fmt.Errorf("variable %q must have an upper-case name and hold no NUL byte", name)
+		}
+		fmt.Fprintf(&b, "%s=%s\n", name, Quote(vars[name]))
+	}
+	b.WriteString(prelude + script + "\n} </dev/null\n")
+	return b.String(), nil
+}
+
+// Quote makes text one shell word with no expansion in it.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Lines is a list as scripts take it: one item a line.
+func Lines(items []string) pulumi.String { return pulumi.String(strings.Join(items, "\n")) }
+
+// Seconds is a deadline as scripts take it.
+func Seconds(d time.Duration) pulumi.String { return Number(int(d.Seconds())) }
+
+// Number is an integer as scripts take it.
+func Number(n int) pulumi.String { return pulumi.String(strconv.Itoa(n)) }
+
+// Flag is true or false.
+func Flag(on bool) pulumi.String { return pulumi.String(strconv.FormatBool(on)) }
+
+func (h Host) connection() remote.ConnectionArgs {
+	// The plugin's pause between attempts grows to 5 s within its first ten.
+	attempts := pulumi.Int(10 + int(h.Patience/(5*time.Second)))
+	const dialSeconds = pulumi.Int(5)
+	c := remote.ConnectionArgs{
+		Host: pulumi.String(h.Address), Port: pulumi.Float64(h.Port), User: pulumi.String(h.User),
+		PrivateKey: optional(h.PrivateKey), HostKey: optional(h.HostKey),
+		DialErrorLimit: attempts, PerDialTimeout: dialSeconds,
+	}
+	if via := h.Via; via != nil {
+		c.Proxy = remote.ProxyConnectionArgs{
+			Host: pulumi.String(via.Address), Port: pulumi.Float64(via.Port), User: pulumi.String(via.User),
+			PrivateKey: optional(via.PrivateKey), HostKey: optional(via.HostKey),
+			DialErrorLimit: attempts, PerDialTimeout: dialSeconds,
+		}
+	}
+	return c
+}
+
+func optional(s pulumi.StringInput) pulumi.StringPtrInput {
+	if s == nil {
+		return nil
+	}
+	return s.ToStringOutput().ToStringPtrOutput()
+}

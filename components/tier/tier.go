@@ -1,0 +1,88 @@
+// Package tier registers one ordered layer of what Flux reconciles.
+package tier
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/flux"
+	"coldstart/components/fluxspec"
+	"coldstart/components/internal/component"
+	"coldstart/components/internal/kube"
+	"coldstart/components/step"
+)
+
+//go:embed wait.sh
+var waitScript string
+
+// Args describe a tier.
+type Args struct {
+	Flux *flux.Flux
+	// Name is the Kustomization's.
+	Name string
+	// Spec is the Kustomization's, but for its dependsOn, which comes from DependsOn.
+	Spec fluxspec.Kustomization
+	// DependsOn orders the tier both in Flux and in Pulumi.
+	DependsOn []*Tier
+	// Await holds the update until Flux reports the tier Ready.
+	Await bool
+	// Timeout bounds that wait. It defaults to 20 minutes.
+	Timeout time.Duration
+}
+
+// Tier is a Flux Kustomization.
+type Tier struct {
+	pulumi.ResourceState
+
+	Name string
+}
+
+// NewTier creates the Kustomization once its dependencies are Ready, and waits for it in turn.
+func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*Tier, error) {
+	if args.Flux == nil || args.Name == "" || args.Spec.Path == "" || slices.Contains(args.DependsOn, nil) {
+		return nil, errors.New(name + ": a tier needs Flux, a name, a path, and dependencies that exist")
+	}
+	after := []pulumi.Resource{args.Flux}
+	args.Spec.DependsOn = nil
+	for _, d := range args.DependsOn {
+		after = append(after, d)
+		args.Spec.DependsOn = append(args.Spec.DependsOn, fluxspec.Ref{Name: d.Name})
+	}
+	spec, err := component.Plain(args.Spec)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tier{Name: args.Name}
+	children, err := component.Register(ctx, "Tier", name, t, append(slices.Clone(opts), pulumi.DependsOn(after)))
+	if err != nil {
+		return nil, err
+	}
+	object, err := kube.NewObject(ctx, name, kube.Object{
+		APIVersion: "kustomize.toolkit.fluxcd.io/v1", Kind: "Kustomization", Namespace: fluxspec.Namespace, Name: args.Name,
+		Fields: pulumi.Map{"spec": pulumi.ToMap(spec)},
+	}, children.With(args.Flux.Access.InCluster())...)
+	if err != nil {
+		return nil, err
+	}
+	if args.Await {
+		// The provider's own wait would not know the branch's revision, nor repeat Flux's message.
+		_, err = step.Run(ctx, name+"/wait", args.Flux.Access.Server.SSH, step.Step{
+			Script: waitScript,
+			Vars: step.Values{
+				"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(args.Spec.SourceRef.Name),
+				"TIER": pulumi.String(args.Name), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 20*time.Minute)),
+			},
+			When:  step.Values{"spec": pulumi.String(component.Digest(spec)), "inputs": pulumi.String(args.Flux.Inputs)},
+			Query: true,
+		}, children.After(object)...)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return t, ctx.RegisterResourceOutputs(t, pulumi.Map{"name": pulumi.String(t.Name)})
+}

@@ -1,0 +1,196 @@
+// Package vm creates Proxmox virtual machines from a cloud image.
+package vm
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/proxmox"
+	"coldstart/components/state"
+	"coldstart/components/step"
+)
+
+//go:embed restart.sh
+var restartScript string
+
+// Identity is what a VM cannot change and keep its disks and its place on the
+// network. It is kept in state, so that a later edit can be judged against it.
+type Identity struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	// Generation replaces the VM with a blank one when it changes.
+	Generation int        `json:"generation"`
+	ID         int        `json:"vmId"`
+	Host       string     `json:"host"`
+	Address    netip.Addr `json:"address"`
+	PrefixBits int        `json:"prefixBits"`
+	Gateway    netip.Addr `json:"gateway"`
+	Bridge     string     `json:"bridge"`
+	VLAN       int        `json:"vlan"`
+	User       string     `json:"user"`
+	Root       Disk       `json:"root"`
+	Disks      []Disk     `json:"disks"`
+}
+
+// Disk is a virtual disk. A data disk's name is also its serial number.
+type Disk struct {
+	Name      string `json:"name,omitempty"`
+	GiB       int    `json:"gib"`
+	Datastore string `json:"datastore"`
+}
+
+// Args describe a VirtualMachine.
+type Args struct {
+	Identity
+	Proxmox   *proxmox.Provider
+	Image     *Image
+	Cores     int
+	MemoryMiB int
+	CPUType   string
+	DNS       []netip.Addr
+	// PublicKeys may log in as User.
+	PublicKeys []string
+	Tags       []string
+	// Protect refuses deletion, both in Pulumi and in Proxmox.
+	Protect bool
+	// RestartTimeout bounds each of shutting down and starting.
+	RestartTimeout time.Duration
+}
+
+// VirtualMachine is a running VM. It starts with its host, and the provider never reboots it.
+type VirtualMachine struct {
+	pulumi.ResourceState
+
+	// ID is the VM's id in Proxmox.
+	ID pulumi.IDOutput
+
+	args Args
+}
+
+// NewVirtualMachine creates a VM.
+func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*VirtualMachine, error) {
+	if args.Proxmox == nil || args.Image == nil || !args.Address.IsValid() || args.Generation < 1 {
+		return nil, errors.New(name + ": a VM needs a Proxmox provider, an image, an address and a generation")
+	}
+	machine := &VirtualMachine{args: args}
+	children, err := component.Register(ctx, "VirtualMachine", name, machine, opts)
+	if err != nil {
+		return nil, err
+	}
+
+	// First-boot settings would reboot the VM or reset its host keys. The
+	// provider reports the rest as changed on every preview.
+	ignored := []string{"initialization", "disks[0].importFrom", "cdrom"}
+	for i := range len(args.Disks) + 1 {
+		ignored = append(ignored, fmt.Sprintf("disks[%d].speed", i), fmt.Sprintf("disks[%d].fileFormat", i))
+	}
+	vm, err := proxmox.NewVM(ctx, name+"/vm", args.proxmoxArgs(), children.With(
+		pulumi.Provider(args.Proxmox),
+		component.DependsOn(args.Image),
+		pulumi.Protect(args.Protect),
+		pulumi.IgnoreChanges(ignored),
+		pulumi.ReplacementTrigger(pulumi.Int(args.Generation)),
+		pulumi.DeleteBeforeReplace(true), // the new VM needs the old one's id and address
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := state.Remember(ctx, name+"/identity", args.Identity, children.After(vm)...); err != nil {
+		return nil, err
+	}
+	machine.ID = vm.ID()
+	return machine, ctx.RegisterResourceOutputs(machine, pulumi.Map{"vmId": machine.ID})
+}
+
+func (a Args) proxmoxArgs() proxmox.VMArgs {
+	var disks []proxmox.Disk
+	for i, d := range slices.Concat([]Disk{a.Root}, a.Disks) {
+		disk := proxmox.Disk{Interface: fmt.Sprint("scsi", i), DatastoreID: d.Datastore, Size: d.GiB, Discard: "on", IOThread: true}
+		if i == 0 {
+			disk.ImportFrom = &a.Image.volume
+		} else {
+			disk.Serial = &d.Name
+		}
+		disks = append(disks, disk)
+	}
+	var dns []string
+	for _, addr := range a.DNS {
+		dns = append(dns, addr.String())
+	}
+	return proxmox.VMArgs{
+		NodeName: a.Host, VMID: a.ID, Name: a.Name,
+		Description: "Managed by Pulumi. Change it in the stack file, not here.",
+		Tags:        slices.Compact(slices.Sorted(slices.Values(a.Tags))), // as Proxmox keeps them
+		Protection:  a.Protect,
+		OnBoot:      true,
+		// With no guest agent, a clean shutdown can hang while holding the VM's lock.
+		StopOnDestroy: true,
+		// One edit would otherwise reboot every etcd member together. See Restart.
+		RebootAfterUpdate: false,
+		SCSIHardware:      "virtio-scsi-single",
+		CPU:               proxmox.CPU{Type: a.CPUType, Cores: a.Cores},
+		Memory:            proxmox.Memory{Dedicated: a.MemoryMiB},
+		OperatingSystem:   proxmox.OperatingSystem{Type: "l26"},
+		Disks:             disks,
+		NetworkDevices:    []proxmox.NetworkDevice{{Bridge: a.Bridge, Model: "virtio", VLANID: a.VLAN}},
+		// Without a serial port, Debian and Ubuntu images panic when their disk has been grown.
+		SerialDevices: []proxmox.SerialDevice{{Device: "socket"}},
+		Initialization: proxmox.Initialization{
+			DatastoreID: a.Root.Datastore,
+			DNS:         proxmox.DNS{Servers: dns},
+			IPConfigs: []proxmox.IPConfig{{IPv4: proxmox.IPv4{
+				Address: netip.PrefixFrom(a.Address, a.PrefixBits).String(), Gateway: a.Gateway.String(),
+			}}},
+			UserAccount: proxmox.UserAccount{Username: a.User, Keys: a.PublicKeys},
+		},
+	}
+}
+
+// Shape names the settings that take effect only at a restart.
+func (v *VirtualMachine) Shape() string {
+	return fmt.Sprintf("%d cores, %d MiB, %s", v.args.Cores, v.args.MemoryMiB, v.args.CPUType)
+}
+
+// Restart registers the step that restarts the VM through Proxmox, when its
+// shape has changed and Proxmox holds that change as pending. The caller orders it.
+func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+	api := v.args.Proxmox.Args
+	return step.RunLocal(ctx, name, step.Step{
+		Script: restartScript,
+		Vars: step.Values{
+			"ENDPOINT": pulumi.String(api.Endpoint), "TOKEN": api.APIToken, "INSECURE": step.Flag(api.Insecure),
+			"HOST": pulumi.String(v.args.Host), "VM_ID": step.Number(v.args.ID), "TIMEOUT": step.Seconds(v.args.RestartTimeout),
+		},
+		When: step.Values{"shape": pulumi.String(v.Shape())},
+	}, append(slices.Clone(opts), component.DependsOn(v))...)
+}
+
+// Past is what state remembers of a VM.
+type Past struct {
+	// Identity is nil if an update stopped between creating the VM and recording it.
+	Identity *Identity
+	// Exists is false once a refresh has found the VM gone.
+	Exists    bool
+	Protected bool
+}
+
+// Recall returns the VMs that were registered as prefix + a name, by that name.
+func Recall(past state.Snapshot, prefix string) (map[string]Past, error) {
+	machines := map[string]Past{}
+	for _, name := range slices.Concat(past.Between(prefix, "/vm"), past.Between(prefix, "/identity")) {
+		identity, err := state.Recall[Identity](past, prefix+name+"/identity")
+		if err != nil {
+			return nil, err
+		}
+		vm, exists := past[prefix+name+"/vm"]
+		machines[name] = Past{Identity: identity, Exists: exists, Protected: vm.Protection}
+	}
+	return machines, nil
+}

@@ -1,0 +1,96 @@
+package preflight
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/blang/semver"
+
+	"coldstart/components/k3s"
+)
+
+// quorum counts only servers that have joined. Removals need no majority of
+// their own: they happen one at a time, each shrinking etcd, after any joins.
+func (j *judge) quorum() {
+	var members, staying int
+	var lost []string
+	for name, past := range j.memory.Machines {
+		if past.Identity == nil || past.Identity.Role != Server || !j.memory.Cluster.Joined(name, past.Identity.Generation) {
+			continue
+		}
+		if j.memory.Cluster.Nodes[name].Retired == past.Identity.Generation {
+			continue
+		}
+		members++
+		switch {
+		case j.plan.Replaces(name) || !past.Exists:
+			lost = append(lost, name)
+		case !departs(j.plan.Removed, name):
+			staying++
+		}
+	}
+	slices.Sort(lost)
+	switch {
+	case 2*len(lost) >= members && len(lost) > 0:
+		j.refuse("servers", "without %s, %d of etcd's %d members are left, which is no majority. Replace one server at a time, "+
+			"adding two first if there is only one. If they are already lost, restore a snapshot: see docs/recovery.md",
+			strings.Join(lost, ", "), members-len(lost), members)
+	case staying == 0 && members > 0:
+		j.refuse("servers", "keeps none of the cluster's servers, so nothing would hold its data. Add the new servers first, and remove the old ones in a later update")
+	}
+}
+
+func (j *judge) addressing(was k3s.Founding) {
+	const rebuild = "To change it, build the cluster again and bring its data back: follow \"Move the VIP or change the ranges\" in docs/operations.md"
+	n := j.s.Network
+	if n.VIP != was.VIP {
+		j.refuse("network.vip", "%s is not the %s that every certificate, worker and Cilium agent of this cluster uses; set it back. %s", n.VIP, was.VIP, rebuild)
+	}
+	if n.PodCIDR != was.PodCIDR {
+		j.refuse("network.podCidr", "%s is not the %s that this cluster was founded with; set it back. %s", n.PodCIDR, was.PodCIDR, rebuild)
+	}
+	if n.ServiceCIDR != was.ServiceCIDR {
+		j.refuse("network.serviceCidr", "%s is not the %s that this cluster was founded with; set it back. %s", n.ServiceCIDR, was.ServiceCIDR, rebuild)
+	}
+}
+
+// release is a k3s version. The zero value is none.
+type release struct {
+	semver.Version
+	text string
+}
+
+func parseRelease(text string) release {
+	version, err := semver.ParseTolerant(text)
+	if err != nil {
+		return release{}
+	}
+	return release{version, text}
+}
+
+// version judges against the oldest version that a node still runs, so that an
+// unfinished patch upgrade can be undone.
+func (j *judge) version() {
+	var oldest, newest release
+	for _, n := range j.memory.Cluster.Nodes {
+		if r := parseRelease(n.Version); r.text != "" && (oldest.text == "" || r.LT(oldest.Version)) {
+			oldest = r
+		}
+		if r := parseRelease(n.Attempted); r.GT(newest.Version) {
+			newest = r
+		}
+	}
+	const key = "versions.k3s"
+	switch want := parseRelease(j.s.Versions.K3s); {
+	case oldest.text == "":
+	case want.Major != oldest.Major || want.Minor > oldest.Minor+1:
+		j.refuse(key, "%s skips a minor version from the %s that nodes run. Upgrade to v%d.%d first", want.text, oldest.text, oldest.Major, oldest.Minor+1)
+	case want.Minor < newest.Minor:
+		j.refuse(key, "%s is a minor version below the %s that has already been started on a server, whose data an older k3s cannot read. "+
+			"Finish the upgrade, or restore the oldest snapshot whose name starts with %s: see docs/recovery.md",
+			want.text, newest.text, k3s.SnapshotName(newest.text))
+	case want.LT(oldest.Version):
+		j.refuse(key, "%s is a downgrade from the %s that every node runs; set it back. To go back on purpose, restore the snapshot whose name starts with %s: see docs/recovery.md",
+			want.text, oldest.text, k3s.SnapshotName(oldest.text))
+	}
+}

@@ -1,0 +1,121 @@
+package preflight
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"coldstart/components/k3s"
+	"coldstart/components/vm"
+)
+
+func (j *judge) node(n Node) {
+	past := j.memory.Machines[n.Name]
+	was := past.Identity
+	if was == nil {
+		return
+	}
+	replace := fmt.Sprintf("set this node's generation to %d", was.Generation+1)
+	switch {
+	case n.Generation < was.Generation:
+		j.refuse(n.Key+".generation", "%d is below the %d that %s has, and any change replaces the VM; set it back to %d",
+			n.Generation, was.Generation, n.Name, was.Generation)
+	case n.Generation > was.Generation:
+		j.unprotected(n.Key+".generation", n.Name, past)
+		j.plan.Replaced = append(j.plan.Replaced, k3s.Departure{Name: n.Name, Generation: was.Generation})
+	case !past.Exists:
+		j.refuse(n.Key, "the VM of %s no longer exists in Proxmox. To build a blank one in its place, %s; to do without it, move its name to remove",
+			n.Name, replace)
+	case j.memory.Cluster.Nodes[n.Name].Retired == was.Generation:
+		j.refuse(n.Key, "%s has already been taken out of the cluster, and cannot rejoin as it is. To finish replacing it, %s; to finish removing it, move its name to remove",
+			n.Name, replace)
+	default:
+		for _, c := range destructiveChanges(n.Key, *was, n.Identity) {
+			j.refuse(c.key, "%s cannot change from %s to %s and keep its disks and its place in the cluster. Undo the edit, or replace the VM with a blank one: %s",
+				n.Name, c.from, c.to, replace)
+		}
+	}
+}
+
+type change struct{ key, from, to string }
+
+// destructiveChanges are those that the provider would carry out by destroying
+// the VM or a disk, or that would cut a running node off.
+func destructiveChanges(key string, was, now vm.Identity) []change {
+	var changes []change
+	compare := func(key string, from, to any) {
+		if from != to {
+			changes = append(changes, change{key, fmt.Sprint(from), fmt.Sprint(to)})
+		}
+	}
+	compare(key, "a "+was.Role, "a "+now.Role)
+	compare(key+".vmId", was.ID, now.ID)
+	compare(key+".host", was.Host, now.Host)
+	compare(key+".address", was.Address, now.Address)
+	compare(key+".bridge", was.Bridge, now.Bridge)
+	compare(key+".vlan", was.VLAN, now.VLAN)
+	compare(key+".datastore", was.Root.Datastore, now.Root.Datastore)
+	compare("ssh.user", was.User, now.User)
+	compare("network.gateway", was.Gateway, now.Gateway)
+	compare("network.cidr", fmt.Sprint("/", was.PrefixBits), fmt.Sprint("/", now.PrefixBits))
+	shrink := func(key string, from, to vm.Disk) {
+		if to.GiB < from.GiB {
+			compare(key, fmt.Sprint(from.GiB, "GB"), fmt.Sprint(to.GiB, "GB"))
+		}
+	}
+	shrink(key+".rootDisk", was.Root, now.Root)
+	for i, disk := range was.Disks {
+		at := fmt.Sprintf("%s.disks[%d]", key, i)
+		switch {
+		case i >= len(now.Disks):
+			compare(at, "disk "+disk.Name, "none")
+		case now.Disks[i].Name != disk.Name:
+			compare(at, "disk "+disk.Name, "disk "+now.Disks[i].Name)
+		default:
+			compare(at+".datastore", disk.Datastore, now.Disks[i].Datastore)
+			shrink(at+".size", disk, now.Disks[i])
+		}
+	}
+	return changes
+}
+
+func (j *judge) unlisted(name string) {
+	past := j.memory.Machines[name]
+	if !slices.Contains(j.s.Remove, name) {
+		j.refuse("remove", "%s is no longer among the servers or workers, so its VM and disks would be deleted. "+
+			"Put it back (a node cannot be renamed), or confirm by adding %s to remove", name, name)
+		return
+	}
+	j.unprotected("remove", name, past)
+	d := k3s.Departure{Name: name, Generation: 1}
+	if past.Identity != nil {
+		d.Generation = past.Identity.Generation
+	}
+	j.plan.Removed = append(j.plan.Removed, d)
+}
+
+func (j *judge) unprotected(key, name string, past vm.Past) {
+	if past.Exists && past.Protected {
+		j.refuse(key, "%s is protected. Undo this edit, give that node `protect: false` and run pulumi up; then make the edit again", name)
+	}
+}
+
+// handovers refuses to give a node the id or address of another VM that is
+// still there, since a removed VM is deleted only at the end of an update.
+func (j *judge) handovers() {
+	ids, addresses := map[int]string{}, map[netip.Addr]string{}
+	for name, past := range j.memory.Machines {
+		if past.Exists && past.Identity != nil {
+			ids[past.Identity.ID], addresses[past.Identity.Address] = name, name
+		}
+	}
+	const remedy = "%v still belongs to the VM of %s. Pick another, or remove that node in an update of its own first"
+	for _, n := range j.plan.Nodes {
+		if owner, taken := ids[n.VMID]; taken && owner != n.Name {
+			j.refuse(n.Key+".vmId", remedy, n.VMID, owner)
+		}
+		if owner, taken := addresses[n.Address]; taken && owner != n.Name {
+			j.refuse(n.Key+".address", remedy, n.Address, owner)
+		}
+	}
+}

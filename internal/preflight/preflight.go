@@ -1,0 +1,112 @@
+// Package preflight compares a stack's settings with what its state remembers,
+// and refuses the edits that would cost data, quorum or access. Every refusal
+// says how to go ahead on purpose.
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"coldstart/components/k3s"
+	"coldstart/components/state"
+	"coldstart/components/vm"
+	"coldstart/stacks/settings"
+)
+
+// Roles, as a VM's identity records them.
+const (
+	Server = "server"
+	Worker = "worker"
+)
+
+// Memory is what state holds about one cluster.
+type Memory struct {
+	Machines map[string]vm.Past
+	Cluster  k3s.History
+}
+
+// Recall reads the memory of the cluster that was registered as name.
+func Recall(past state.Snapshot, name string) (Memory, error) {
+	machines, errMachines := vm.Recall(past, name+"/")
+	cluster, errCluster := k3s.Recall(past, name)
+	return Memory{Machines: machines, Cluster: cluster}, errors.Join(errMachines, errCluster)
+}
+
+// Node is a configured node.
+type Node struct {
+	settings.Node
+	// Key is where it is in the stack file, such as servers[1].
+	Key      string
+	Identity vm.Identity
+}
+
+// Nodes returns the servers, then the workers, as listed.
+func Nodes(s *settings.Settings) []Node {
+	var nodes []Node
+	for i, n := range s.Nodes() {
+		role, key := Server, fmt.Sprintf("servers[%d]", i)
+		if i >= len(s.Servers) {
+			role, key = Worker, fmt.Sprintf("workers[%d]", i-len(s.Servers))
+		}
+		identity := vm.Identity{
+			Name: n.Name, Role: role, Generation: n.Generation, ID: n.VMID, Host: n.Host,
+			Address: n.Address, PrefixBits: s.Network.CIDR.Bits(), Gateway: s.Network.Gateway, Bridge: n.Bridge, VLAN: n.VLAN,
+			User: s.SSH.User, Root: vm.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore},
+		}
+		for _, d := range n.Disks {
+			identity.Disks = append(identity.Disks, vm.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})
+		}
+		nodes = append(nodes, Node{Node: n, Key: key, Identity: identity})
+	}
+	return nodes
+}
+
+// Plan is what an update that was found safe will do to the nodes.
+type Plan struct {
+	Nodes []Node
+	// Replaced and Removed name the generations that leave.
+	Replaced, Removed []k3s.Departure
+}
+
+// Replaces reports whether the node's VM gives way to a blank one.
+func (p Plan) Replaces(name string) bool { return departs(p.Replaced, name) }
+
+func departs(departures []k3s.Departure, name string) bool {
+	return slices.ContainsFunc(departures, func(d k3s.Departure) bool { return d.Name == name })
+}
+
+// judge collects every refusal, so that all are reported together.
+type judge struct {
+	s        *settings.Settings
+	memory   Memory
+	plan     Plan
+	refusals []error
+}
+
+func (j *judge) refuse(key, format string, args ...any) {
+	j.refusals = append(j.refusals, settings.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
+}
+
+// Judge returns the plan, or every reason to refuse. It touches no network.
+func Judge(s *settings.Settings, memory Memory) (Plan, error) {
+	j := &judge{s: s, memory: memory, plan: Plan{Nodes: Nodes(s)}}
+	listed := map[string]bool{}
+	for _, n := range j.plan.Nodes {
+		listed[n.Name] = true
+		j.node(n)
+	}
+	for _, name := range slices.Sorted(maps.Keys(memory.Machines)) {
+		if !listed[name] {
+			j.unlisted(name)
+		}
+	}
+	j.handovers()
+	if memory.Cluster.Founding != nil {
+		j.quorum()
+		j.addressing(*memory.Cluster.Founding)
+		j.version()
+	}
+	return j.plan, errors.Join(j.refusals...)
+}

@@ -1,0 +1,25 @@
+// Command coldstart is the Pulumi program: it builds the selected stack's cluster.
+package main
+
+import (
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/stacks"
+)
+
+func main() {
+	pulumi.Run(func(ctx *pulumi.Context) error {
+		s, err := stacks.Load(ctx)
+		if err != nil {
+			return err
+		}
+		cluster, err := stacks.Deploy(ctx, stacks.ClusterName, s, ".")
+		if err != nil {
+			return err
+		}
+		for name, value := range cluster.Outputs() {
+			ctx.Export(name, value)
+		}
+		return nil
+	})
+}
