@@ -43,7 +43,7 @@ func (p *process) stop() {
 // start runs the command until the context ends, and calls changed when its readiness does.
 func (s *session) start(ctx context.Context, c command, changed func()) (*process, error) {
 	home := filepath.Join(s.scratch, c.name)
-	if err := os.MkdirAll(home, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(home, "data"), 0o700); err != nil {
 		return nil, err
 	}
 	err := clientcmd.WriteToFile(clientcmdapi.Config{

@@ -1,0 +1,60 @@
+package testbed
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+const sealedVariable = "COLDSTART_TESTBED_SEALED"
+
+// Main is the TestMain of a package that uses the bed. It runs the tests again inside new user,
+// network and PID namespaces, where any address is free to use and nothing outlives them.
+// Where the kernel allows none, it runs them as they are, and Start skips.
+func Main(m *testing.M) {
+	if sealed() {
+		os.Exit(m.Run())
+	}
+	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	cmd.Env = append(os.Environ(), sealedVariable+"=1")
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		Pdeathsig:   syscall.SIGKILL,
+	}
+	var exit *exec.ExitError
+	if err := cmd.Run(); errors.As(err, &exit) {
+		os.Exit(1)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "no namespaces for the test bed:", err)
+		os.Exit(m.Run())
+	}
+	os.Exit(0)
+}
+
+func sealed() bool { return os.Getenv(sealedVariable) != "" && os.Getpid() == 1 }
+
+// Loopback brings up the loopback interface, for a test that listens without starting a bed.
+func Loopback(t testing.TB) {
+	t.Helper()
+	if lo, err := net.InterfaceByName("lo"); sealed() && (err != nil || lo.Flags&net.FlagUp == 0) {
+		ip(t, "link", "set", "lo", "up")
+	}
+}
+
+func ip(t testing.TB, args ...string) {
+	t.Helper()
+	path, err := exec.LookPath("ip")
+	if err != nil {
+		path = "/usr/sbin/ip"
+	}
+	if out, err := exec.Command(path, args...).CombinedOutput(); err != nil {
+		t.Fatalf("ip %v: %v: %s", args, err, out)
+	}
+}
