@@ -42,7 +42,7 @@ func loadFlux(root, entry string) (*tree.Tree, Findings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	assumptions := assumeHelmfiles(repo, known)
+	assumptions := assumeHelmfiles(repo.Unfiltered(), known)
 	return tree.LoadEntry(repo, known, entry), assumptions, nil
 }
 
@@ -52,7 +52,7 @@ func open(root string) (*source.Source, *knowledge.Base, error) {
 	}
 	repo := source.New(os.DirFS(root))
 	// A repository may well hide the file from Flux, which must not hide it from us.
-	own, err := repo.WithIgnore("!" + knowledge.FileName).ReadFile(knowledge.FileName)
+	own, err := repo.Unfiltered().ReadFile(knowledge.FileName)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}

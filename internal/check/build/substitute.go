@@ -18,7 +18,8 @@ func Token(name string) string { return "${" + name + "}" }
 func Unresolved(text string) bool { return strings.Contains(text, "${") }
 
 // Substitute applies Flux's post-build substitution to o. Where Flux would fail
-// on an undefined variable, it leaves the token in place and returns the name.
+// on an undefined variable, it leaves the token in place. It also returns the
+// variables that o uses without a default.
 func Substitute(o *Object, vars map[string]string) (*Object, []string, error) {
 	if o.Marked("substitute", "disabled") || !o.Body.Contains("$") {
 		return o, nil, nil
@@ -28,19 +29,19 @@ func Substitute(o *Object, vars map[string]string) (*Object, []string, error) {
 	if err != nil {
 		return o, nil, err
 	}
-	expanded, undefined, err := Expand(string(text), vars)
+	expanded, needed, err := Expand(string(text), vars)
 	if err != nil {
 		return o, nil, err
 	}
 	body, err := ParseFields([]byte(expanded))
 	if err != nil {
-		return o, undefined, errors.New("the result is not valid YAML: " + brief(err))
+		return o, needed, errors.New("the result is not valid YAML: " + brief(err))
 	}
-	return NewObject(body, o.File), undefined, nil
+	return NewObject(body, o.File), needed, nil
 }
 
-// Expand substitutes vars into text, and lists the variables that have neither a value nor a default.
-func Expand(text string, vars map[string]string) (expanded string, undefined []string, err error) {
+// Expand substitutes vars into text, and lists the variables that it uses without a default.
+func Expand(text string, vars map[string]string) (expanded string, needed []string, err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("a ${...} expression is out of range")
@@ -50,17 +51,15 @@ func Expand(text string, vars map[string]string) (expanded string, undefined []s
 	if err != nil {
 		return "", nil, fmt.Errorf("a ${...} expression is malformed (%w)", err)
 	}
-	undefined = slices.DeleteFunc(required(tree.Root), func(name string) bool { _, ok := vars[name]; return ok })
-	slices.Sort(undefined)
-	undefined = slices.Compact(undefined)
+	needed = slices.Compact(slices.Sorted(slices.Values(required(tree.Root))))
 	expanded, err = envsubst.Eval(text, func(name string) (string, bool) {
-		if _, missing := slices.BinarySearch(undefined, name); missing {
+		value, ok := vars[name]
+		if _, isNeeded := slices.BinarySearch(needed, name); isNeeded && !ok {
 			return Token(name), true
 		}
-		value, ok := vars[name]
 		return value, ok
 	})
-	return expanded, undefined, err
+	return expanded, needed, err
 }
 
 // required lists the variables that strict substitution insists on.

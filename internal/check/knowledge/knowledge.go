@@ -40,9 +40,11 @@ type Chart struct {
 	// From is part of the repository's URL, for charts with a common name.
 	From string `yaml:"from"`
 	// CRDsFolder marks a chart whose CRDs install.crds: Skip leaves out.
-	CRDsFolder bool     `yaml:"crdsFolder"`
-	Provides   []Effect `yaml:"provides"`
-	Needs      []Effect `yaml:"needs"`
+	CRDsFolder bool `yaml:"crdsFolder"`
+	// PrecedesFluxWhen lists values that, when true, mean that Flux could not have started without the chart.
+	PrecedesFluxWhen []string `yaml:"precedesFluxWhen"`
+	Provides         []Effect `yaml:"provides"`
+	Needs            []Effect `yaml:"needs"`
 }
 
 // Effect is something that a chart brings or needs, under some of its values.

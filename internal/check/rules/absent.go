@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
@@ -20,11 +21,11 @@ type absences struct {
 	// do not build. That is reported once, and not again for all that uses them.
 	intendedKinds   knowledge.Kinds
 	intendedObjects map[tree.Ref]bool
-	// unread describes the first tier or remote base that could hold anything.
-	unread string
+	// unread are the tiers and remote bases that could hold anything.
+	unread []provider
 	// generators make objects in the cluster from templates.
 	generators    []tree.Placed
-	unknownCharts []string
+	unknownCharts bool
 }
 
 func (p *proof) surveyAbsences() {
@@ -43,12 +44,16 @@ func (p *proof) surveyAbsences() {
 		for _, o := range tier.Intended {
 			p.intend(&a, o)
 		}
-		if tier.Unread != "" && tier.SourceURL == "" && (tier.Spec.Suspend || len(p.Find(tier.Source())) > 0 || p.Bootstrapped(tier.Source())) && tier.Spec.KubeConfig == nil {
-			a.unread = cmp.Or(a.unread, fmt.Sprintf("tier %q", tier.Name()))
+		unread := provider{event: p.steps[tier].definitions, tier: tier, url: fmt.Sprintf("tier %q", tier.Name())}
+		_, generated := p.Generator(tier.Source())
+		// A tier whose source is missing, or whose cluster is another, brings nothing here.
+		if tier.Unread != "" && tier.SourceURL == "" && tier.Spec.KubeConfig == nil &&
+			(generated || build.Unresolved(tier.Spec.Path) || a.existingObjects[tier.Source()]) {
+			a.unread = append(a.unread, unread)
 		}
 		for _, url := range remoteBases(tier) {
-			if p.Known.Remote(url) == nil {
-				a.unread = cmp.Or(a.unread, url)
+			if unread.url = url; p.Known.Remote(url) == nil {
+				a.unread = append(a.unread, unread)
 			}
 		}
 	}
@@ -59,11 +64,13 @@ func (p *proof) surveyAbsences() {
 	})
 	for _, r := range p.releases {
 		if r.known == nil {
-			a.unknownCharts = append(a.unknownCharts, r.chart)
+			a.unknownCharts = true
+		} else if key := r.precedesFlux(); key != "" && !before.Complete && !slices.Contains(before.Charts, r.chart) {
+			a.existingKinds = append(a.existingKinds, p.kindsOfChart(r.chart)...)
+			p.report(finding.CRDOrder, finding.Unknown, r.Placed, "the CRDs of %s were assumed to precede Flux, which cannot start without a chart that has %s on; to confirm that, %s",
+				r.chart, key, declare("before.charts"))
 		}
 	}
-	slices.Sort(a.unknownCharts)
-	a.unknownCharts = slices.Compact(a.unknownCharts)
 	p.absent = a
 }
 
@@ -111,7 +118,25 @@ func (a absences) mayHold(ref tree.Ref) string {
 			return generator.String()
 		}
 	}
-	return a.unread
+	if len(a.unread) > 0 {
+		return a.unread[0].url
+	}
+	return ""
+}
+
+// mayDefine names something unseen that plausibly brings the CRD of a use, or
+// returns "": one that comes before the use, or is named after CRDs or the kind.
+func (p *proof) mayDefine(u use) string {
+	group, _, _ := strings.Cut(u.kind, "/")
+	labels := strings.Split(group, ".")
+	for _, unread := range p.absent.unread {
+		name := strings.ToLower(unread.url + " " + unread.tier.Name())
+		named := slices.ContainsFunc(append(labels[:len(labels)-1], "crd"), func(word string) bool { return strings.Contains(name, word) })
+		if u.kind != "" && (named || p.graph.Ordered(u.at, unread.event)) {
+			return unread.url
+		}
+	}
+	return ""
 }
 
 // dangling reports a reference to a Flux object that nothing applies.

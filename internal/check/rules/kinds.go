@@ -127,14 +127,14 @@ func (p *proof) reportUnprovided(uses []use) {
 	if off := p.switchedOff(group, kind); off != "" {
 		remedy = off
 	}
-	if p.Known.Before.Complete && p.absent.unread == "" && (supplier != "" || len(p.absent.unknownCharts) == 0) {
+	if p.Known.Before.Complete && len(p.absent.unread) == 0 && (supplier != "" || !p.absent.unknownCharts) {
 		for _, u := range uses {
 			severity := finding.Error
 			if u.probable {
 				severity = finding.Warning
 			}
 			for _, user := range u.users {
-				p.report(finding.CRDOrder, severity, user, "%s needs %s, which nothing installs; %s", describe(user), u.what, remedy)
+				p.report(finding.CRDOrder, severity, user, "%s needs the CRD of %s, which nothing installs; %s", describe(user), u.kind, remedy)
 			}
 		}
 		return
@@ -146,14 +146,14 @@ func (p *proof) reportUnprovided(uses []use) {
 	slices.Sort(tiers)
 	others := ""
 	if n := len(slices.Compact(tiers)) - 1; n > 0 {
-		others = fmt.Sprintf(" (%s also use %s)", finding.Count(n, "other tier"), group)
+		others = fmt.Sprintf(" (%s is used in %s too)", group, finding.Count(n, "other tier"))
 	}
 	if supplier == "" {
 		remedy = "describe the chart, base or operator that brings it"
 	}
 	p.report(finding.CRDOrder, finding.Unknown, uses[0].users[0],
-		"%s needs %s, which nothing known installs%s; %s, or if it precedes Flux %s",
-		describe(uses[0].users[0]), uses[0].what, others, remedy, declare("before.kinds"))
+		"%s needs the CRD of %s, which nothing known installs%s; %s, or if it precedes Flux %s",
+		describe(uses[0].users[0]), uses[0].kind, others, remedy, declare("before.kinds"))
 }
 
 // switchedOff names the setting that keeps a release from bringing a kind, or returns "".

@@ -20,7 +20,7 @@ func (p *proof) checkPlaintext() {
 		}
 	})
 	// A Secret is in git whether or not a tier of this stack applies it.
-	for _, o := range build.Loose(p.Repo, "gitops", "kind: Secret") {
+	for _, o := range build.Loose(p.Repo.Unfiltered(), "gitops", "kind: Secret") {
 		if keys := plaintextKeys(o); len(keys) > 0 && !reported[o.File] {
 			p.findings = append(p.findings, finding.Finding{
 				Rule: finding.PlaintextSecret, Severity: finding.Error, Object: o.String(), File: o.File,

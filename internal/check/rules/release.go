@@ -128,6 +128,16 @@ func merge(base, over map[string]any) map[string]any {
 	return out
 }
 
+// precedesFlux returns the value which shows that the chart was installed before Flux, or "".
+func (r *release) precedesFlux() string {
+	for _, key := range r.known.PrecedesFluxWhen {
+		if (knowledge.Effect{When: []string{key}}).Applies(r.values) {
+			return key
+		}
+	}
+	return ""
+}
+
 // brings reports whether the release has an effect of its chart. Values that
 // cannot be read get the benefit of the doubt.
 func (r *release) brings(e knowledge.Effect) bool {

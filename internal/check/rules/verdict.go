@@ -108,14 +108,18 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 				problem = "in the same tier, so the disk may be made first"
 			}
 		}
-		if !p.strict {
+		severity := finding.Error
+		if unread := p.mayDefine(u); unread != "" {
+			severity = finding.Unknown
+			remedy += fmt.Sprintf(", or if %s brings it too %s", unread, declare("remotes"))
+		} else if !p.strict {
 			key := "before.objects"
 			if u.kind != "" {
 				key = "before.kinds"
 			}
 			remedy += ", or if it precedes Flux " + declare(key)
 		}
-		p.report(u.rule, finding.Error, user, "%s needs %s, which comes from %s %s; %s", describe(user), u.what, v, problem, remedy)
+		p.report(u.rule, severity, user, "%s needs %s, which comes from %s %s; %s", describe(user), u.what, v, problem, remedy)
 	}
 }
 

@@ -57,6 +57,9 @@ func (s *Source) WithIgnore(rules string) *Source {
 	return &Source{disk: s.disk, last: patterns(strings.Split(rules, "\n"), nil), folders: map[string]*folder{}}
 }
 
+// Unfiltered returns the same files under no ignore rules.
+func (s *Source) Unfiltered() *Source { return s.WithIgnore("!*") }
+
 func patterns(lines, domain []string) []gitignore.Pattern {
 	var ps []gitignore.Pattern
 	for _, line := range lines {

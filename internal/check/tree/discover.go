@@ -146,12 +146,19 @@ func (t *Tree) variablesIn(ref Ref, reader *Tier) (map[string]string, bool) {
 }
 
 func (t *Tree) settle(tier *Tier) {
-	tier.settled = true
+	tier.settled, tier.Reads = true, map[string]bool{}
 	// Flux skips these, as it does kustomize's own files.
 	tier.Objects = slices.DeleteFunc(tier.Objects, func(o *build.Object) bool { return o.Group == "kustomize.config.k8s.io" })
 	for i, o := range tier.Objects {
 		if tier.Variables != nil {
-			substituted, undefined, err := build.Substitute(o, tier.Variables)
+			substituted, needed, err := build.Substitute(o, tier.Variables)
+			var undefined []string
+			for _, name := range needed {
+				tier.Reads[name] = true
+				if _, defined := tier.Variables[name]; !defined {
+					undefined = append(undefined, name)
+				}
+			}
 			if o = substituted; err != nil || len(undefined) > 0 {
 				tier.Faults = append(tier.Faults, Fault{Object: o, Undefined: undefined, Err: err})
 			}

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -17,11 +18,13 @@ type sources struct {
 	guessed    map[Ref]bool
 	generators map[Ref]Placed
 	contents   map[Ref]*source.Source
+	// packaged is the folder of the repository that its OCI artifacts and buckets hold.
+	packaged string
 }
 
 func newSources(repo *source.Source, known *knowledge.Base) sources {
 	s := sources{
-		repo: repo, local: map[Ref]bool{}, guessed: map[Ref]bool{},
+		repo: repo, packaged: ".", local: map[Ref]bool{}, guessed: map[Ref]bool{},
 		generators: map[Ref]Placed{}, contents: map[Ref]*source.Source{},
 	}
 	for _, kind := range []string{"GitRepository", "OCIRepository", "Bucket"} {
@@ -46,9 +49,45 @@ func (s sources) guess(entry []*build.Object) {
 	for _, o := range entry {
 		ref, dir := sourceOf(o), source.Clean(o.Body.Text("spec", "path"))
 		elsewhere := own != "" && urls[ref] != "" && !knowledge.SameRepository(own, urls[ref])
-		if o.Type() == KustomizationType && ref.Kind != "ExternalArtifact" && !s.local[ref] && !elsewhere && dir != "." && s.repo.IsDir(dir) {
+		if o.Type() == KustomizationType && ref.Kind != "ExternalArtifact" && !s.local[ref] && !elsewhere && dir != "." && s.repo.IsDir(s.inRepository(ref, dir)) {
 			s.local[ref], s.guessed[ref] = true, true
 		}
+	}
+}
+
+// findPackaged looks above the entry for the folder from which the paths of its
+// Kustomizations lead somewhere. An artifact is often pushed from a subfolder.
+func (s *sources) findPackaged(entry string, objects []*build.Object) {
+	for dir := entry; dir != "."; {
+		dir = path.Dir(dir)
+		if slices.ContainsFunc(objects, func(o *build.Object) bool {
+			tier := source.Clean(o.Body.Text("spec", "path"))
+			return o.Type() == KustomizationType && isPackage(sourceOf(o)) && tier != "." && s.repo.IsDir(path.Join(dir, tier))
+		}) {
+			s.packaged = dir
+		}
+	}
+}
+
+func isPackage(ref Ref) bool { return ref.Kind == "OCIRepository" || ref.Kind == "Bucket" }
+
+// inRepository turns a path in a local source into one in the repository.
+func (s sources) inRepository(ref Ref, dir string) string {
+	if isPackage(ref) {
+		return path.Join(s.packaged, source.Clean(dir))
+	}
+	return source.Clean(dir)
+}
+
+// view returns the files of a local source, which has the given ignore rules.
+func (s sources) view(ref Ref, ignore string) *source.Source {
+	switch root := s.inRepository(ref, "."); {
+	case root != ".":
+		return source.Assemble([]source.Copy{{Source: s.repo.Unfiltered(), From: root + "/**"}})
+	case ignore != "":
+		return s.repo.WithIgnore(ignore)
+	default:
+		return s.repo
 	}
 }
 
@@ -88,14 +127,13 @@ func (t *Tree) contents(ref Ref) (src *source.Source, decided bool) {
 	placed := t.Find(ref)
 	if len(placed) == 0 {
 		if t.sources.local[ref] {
-			return t.Repo, true
+			t.sources.contents[ref] = t.sources.view(ref, "")
+			return t.sources.contents[ref], true
 		}
 		return nil, false
 	}
 	if t.sources.local[ref] || t.isCopyOfLocal(placed[0].Object) {
-		if src = t.Repo; placed[0].Body.Text("spec", "ignore") != "" {
-			src = src.WithIgnore(placed[0].Body.Text("spec", "ignore"))
-		}
+		src = t.sources.view(ref, placed[0].Body.Text("spec", "ignore"))
 	}
 	t.sources.contents[ref] = src
 	return src, true

@@ -57,6 +57,8 @@ type Tier struct {
 
 	// Variables is nil when the tier does not substitute.
 	Variables map[string]string
+	// Reads holds the variables that its objects use without a default.
+	Reads map[string]bool
 	// Opaque are the sources of variables whose keys cannot be seen.
 	Opaque []Ref
 	Faults []Fault
@@ -122,6 +124,7 @@ func LoadEntry(repo *source.Source, known *knowledge.Base, entry string) *Tree {
 	t := newTree(repo, known)
 	entry = source.Clean(entry)
 	result, _ := build.Run(repo, build.Spec{Path: entry}) // A failure recurs, and is recorded, when the tier is built.
+	t.sources.findPackaged(entry, result.Objects)
 	t.sources.guess(result.Objects)
 
 	root := build.NewObject(build.Fields{
@@ -133,7 +136,8 @@ func LoadEntry(repo *source.Source, known *knowledge.Base, entry string) *Tree {
 		},
 	}, entry)
 	self := slices.IndexFunc(result.Objects, func(o *build.Object) bool {
-		return o.Type() == KustomizationType && source.Clean(o.Body.Text("spec", "path")) == entry && t.sources.local[sourceOf(o)]
+		return o.Type() == KustomizationType && t.sources.local[sourceOf(o)] &&
+			t.sources.inRepository(sourceOf(o), o.Body.Text("spec", "path")) == entry
 	})
 	if self >= 0 {
 		root = result.Objects[self]

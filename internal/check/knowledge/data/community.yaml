@@ -96,6 +96,13 @@ remotes:
   - {url: github.com/rancher/system-upgrade-controller/releases/download/*/crd.yaml, kinds: [upgrade.cattle.io]}
   - url: github.com/rancher/system-upgrade-controller/releases/download/*/system-upgrade-controller.yaml
     objects: [Namespace/system-upgrade]
+  - {url: github.com/cloudnative-pg/cloudnative-pg, kinds: [postgresql.cnpg.io]}
+  - {url: github.com/cloudnative-pg/plugin-barman-cloud, kinds: [barmancloud.cnpg.io]}
+  - {url: github.com/external-secrets/external-secrets, kinds: [external-secrets.io, generators.external-secrets.io]}
+  - {url: github.com/grafana/grafana-operator, kinds: [grafana.integreatly.org]}
+  - {url: github.com/kyverno/kyverno, kinds: [kyverno.io, "*.kyverno.io"]}
+  - {url: github.com/tailscale/tailscale/cmd/k8s-operator, kinds: [tailscale.com]}
+  - {url: github.com/victoriametrics/operator, kinds: [operator.victoriametrics.com]}
   - {url: ghcr.io/kyverno/manifests/kyverno, kinds: [kyverno.io, "*.kyverno.io"], objects: [Namespace/kyverno]}
   - url: ghcr.io/fluxcd/flux-manifests
   - url: github.com/fluxcd/flux2

@@ -1,6 +1,7 @@
 # What this project's platform installs.
 charts:
   - names: [cilium]
+    precedesFluxWhen: [kubeProxyReplacement]
     provides:
       # Its operator registers these when it starts, before the release is Ready.
       - kinds: [cilium.io]

@@ -1,0 +1,146 @@
+package diff
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"coldstart/internal/check/finding"
+)
+
+func (r *Report) summary() string {
+	counts := map[Action]int{}
+	for _, c := range r.Changes {
+		counts[c.Action]++
+	}
+	var parts []string
+	for action := Recreated; action <= Added; action++ {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[action], action))
+		}
+	}
+	if len(parts) == 0 {
+		return "no object changes"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (c Change) headline() string {
+	return finding.OneLine(fmt.Sprintf("%s: %s (%s)", c.Action, c.Object, c.Tier))
+}
+
+// deletes reports whether the object disappears from the cluster, if only for a moment.
+func (c Change) deletes() bool { return c.Action <= Pruned }
+
+// WriteText prints the report for a terminal.
+func (r *Report) WriteText(w io.Writer) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s against %s: %s\n", r.Stack, finding.OneLine(r.Base), r.summary())
+	for _, section := range r.notes() {
+		fmt.Fprintf(&b, "\n%s:\n", section.title)
+		for _, line := range section.lines {
+			b.WriteString("  " + finding.OneLine(line) + "\n")
+		}
+	}
+	for _, c := range r.Changes {
+		if !c.deletes() || c.Patch != "" {
+			b.WriteString("\n" + c.body())
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func (c Change) body() string {
+	text := c.headline() + "\n"
+	if c.Advice != "" && !c.deletes() {
+		text += "  " + c.Advice + "\n"
+	}
+	return text + c.Patch
+}
+
+type section struct {
+	title string
+	lines []string
+}
+
+// notes are what a reviewer must not miss.
+func (r *Report) notes() []section {
+	var deletions []string
+	for _, c := range r.Changes {
+		if c.deletes() {
+			deletions = append(deletions, strings.TrimSpace(c.headline()+". "+c.Advice))
+		}
+	}
+	var sections []section
+	for _, s := range []section{{"Flux will delete", deletions}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
+		if len(s.lines) > 0 {
+			sections = append(sections, s)
+		}
+	}
+	return sections
+}
+
+// MaxMarkdown bounds the Markdown, so that two stacks and their previews fit in one GitHub comment.
+const MaxMarkdown = 20_000
+
+// WriteMarkdown prints the report for a pull request. Whatever comes from the
+// repository stands inside a code fence that it cannot close.
+func (r *Report) WriteMarkdown(w io.Writer) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "### Stack `%s`: %s\n", r.Stack, r.summary())
+	for _, section := range r.notes() {
+		blocks := make([]string, len(section.lines))
+		for i, line := range section.lines {
+			blocks[i] = finding.OneLine(line) + "\n"
+		}
+		fmt.Fprintf(&b, "\n**%s**\n\n%s", section.title, fenced("text", blocks, MaxMarkdown/5))
+	}
+	var blocks []string
+	for _, c := range r.Changes {
+		if !c.deletes() || c.Patch != "" {
+			blocks = append(blocks, "# "+c.body())
+		}
+	}
+	if len(blocks) > 0 {
+		const frame = "\n<details><summary>Manifests</summary>\n\n%s\n</details>\n"
+		fmt.Fprintf(&b, frame, fenced("diff", blocks, MaxMarkdown-b.Len()-len(frame)))
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+var backticks = regexp.MustCompile("`+")
+
+// fenced is a code block of at most limit bytes. A block that does not fit is
+// cut to its first line, and those that still do not are counted.
+func fenced(language string, blocks []string, limit int) string {
+	const reserve = 150 // for the language and the count
+	var body strings.Builder
+	fence, omitted := 3, 0
+	fits := func(text string) bool {
+		needed := fence
+		for _, run := range backticks.FindAllString(text, -1) {
+			needed = max(needed, len(run)+1)
+		}
+		if body.Len()+len(text)+2*needed+reserve > limit {
+			return false
+		}
+		fence = needed
+		body.WriteString(text)
+		return true
+	}
+	for _, block := range blocks {
+		if first, _, _ := strings.Cut(block, "\n"); !fits(block) {
+			omitted++
+			fits(first + "\n")
+		}
+	}
+	marks := strings.Repeat("`", fence)
+	text := marks + language + "\n" + body.String() + marks + "\n"
+	if omitted > 0 {
+		text += fmt.Sprintf("\n%d cut short or left out; `coldstart diff` prints them all.\n", omitted)
+	}
+	return text
+}
