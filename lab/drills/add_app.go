@@ -1,0 +1,55 @@
+//go:build linux
+
+package drills
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"coldstart/lab/harness"
+)
+
+func init() {
+	register(Drill{
+		Name:  "add-app",
+		Claim: "one short file and one command bring a web app with storage and login to Ready",
+		Setup: catalogLab,
+		Run:   addApp,
+	})
+}
+
+func addApp(ctx context.Context, l *harness.Lab) error {
+	app := definitions{"notes": `image: docker.io/neosmemo/memos:0.25.1
+ports: [{port: 5230}]
+storage: [{path: /var/opt/memos, size: 2Gi}]
+exposure: lan
+auth: {mode: forward-auth}
+`}
+	start := time.Now()
+	if err := app.deploy(ctx, l); err != nil {
+		return err
+	}
+	l.Progress.Notef("a file of %d lines was Ready after %.0f s", strings.Count(app.file("notes"), "\n"), time.Since(start).Seconds())
+
+	_, claimErr := appClaim(ctx, l, "notes")
+	var client appObject
+	clientErr := l.Get(ctx, "/apis/batch/v1/namespaces/keycloak/jobs/app-notes", &client)
+	if clientErr == nil && client.Status.Succeeded != 1 {
+		clientErr = errors.New("the Job that registers the client has not finished")
+	}
+	route, routeErr := l.Kubectl(ctx, "get", "-n", "notes", "httproute/notes", "-o",
+		`jsonpath={.spec.hostnames[*]} {.spec.rules[*].backendRefs[*].name} {.status.parents[*].conditions[?(@.type=="Accepted")].status}`)
+	if want := "notes." + l.Settings.Platform.Domain + " notes-login True"; routeErr == nil && route != want {
+		routeErr = fmt.Errorf("the route's host, backend and acceptance are %q, and should be %q", route, want)
+	}
+	if err := errors.Join(
+		appRunsFrom(ctx, l, "notes", "notes", "apps-wave-0"), appRunsFrom(ctx, l, "notes", "notes-login", "apps-wave-0"),
+		claimErr, clientErr, routeErr,
+	); err != nil {
+		return err
+	}
+	return app.removal().deploy(ctx, l)
+}

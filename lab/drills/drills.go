@@ -1,0 +1,98 @@
+//go:build linux
+
+// Package drills breaks things in the lab and checks what the program does. A
+// drill is one file that calls register.
+package drills
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"coldstart/lab/harness"
+)
+
+// DefaultStack is the stack that a drill starts from, unless its Setup names another.
+const DefaultStack = "dev"
+
+// Setup is the lab that a drill starts in. Drills that name the same *Setup share
+// one lab and run in the order of their names, so each must leave it as it found
+// it. After a failure, the rest get a new lab.
+type Setup struct {
+	Stack string
+	// Set are edits to the stack file, as for Lab.EditStack.
+	Set []string
+	// Converged starts the drill with the stack up and every tier Ready.
+	Converged bool
+}
+
+// Drill is one exercise.
+type Drill struct {
+	Name string
+	// Claim is what the drill shows when it passes.
+	Claim string
+	Setup *Setup
+	// Last marks a drill that ruins a shared lab. It runs after the others, and
+	// any further one gets a lab of its own.
+	Last bool
+	Run  func(context.Context, *harness.Lab) error
+}
+
+// lean turns off the optional parts of the platform, which most drills do not need.
+var lean = []string{
+	"platform.vms.enabled=false", "platform.login.enabled=false", "platform.monitoring.enabled=false",
+	"platform.imageAutomation.enabled=false", "platform.backups.enabled=false", "platform.publicDns.enabled=false",
+	"platform.public.enabled=false", "platform.issuer=private",
+}
+
+// with returns base and more edits, without changing base.
+func with(base []string, more ...string) []string { return slices.Concat(base, more) }
+
+var registry []Drill
+
+func register(d Drill) { registry = append(registry, d) }
+
+// Select returns the named drills, or all for no names, in the order they run.
+func Select(names []string) ([]Drill, error) {
+	var chosen []Drill
+	var known []string
+	for _, d := range registry {
+		if known = append(known, d.Name); len(names) == 0 || slices.Contains(names, d.Name) {
+			chosen = append(chosen, d)
+		}
+	}
+	slices.Sort(known)
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no drill is called %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	rank := map[bool]int{true: 1}
+	slices.SortFunc(chosen, func(a, b Drill) int { return cmp.Or(rank[a.Last]-rank[b.Last], strings.Compare(a.Name, b.Name)) })
+	return chosen, nil
+}
+
+// List describes drills.
+func List(out io.Writer, drills []Drill) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, d := range drills {
+		_, _ = fmt.Fprintf(table, "%s\t%s\n", d.Name, d.Claim)
+	}
+	return table.Flush()
+}
+
+// nextGroup returns the first drill, with those that can follow it in its lab.
+func nextGroup(pending []Drill) (group []Drill) {
+	for _, d := range pending {
+		if d.Setup == pending[0].Setup {
+			if group = append(group, d); d.Last {
+				break
+			}
+		}
+	}
+	return group
+}

@@ -1,0 +1,137 @@
+//go:build linux
+
+// Package harness drives a lab: Launch makes the sandbox, and inside it Start
+// returns a Lab on which to run Pulumi and break things.
+package harness
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"coldstart/lab/internal/proc"
+	"coldstart/lab/internal/provider"
+	"coldstart/lab/internal/sandbox"
+	"coldstart/lab/internal/systemd"
+	"coldstart/lab/internal/toolbox"
+	"coldstart/stacks/settings"
+)
+
+// Options say what to run in a lab. Paths are absolute.
+type Options struct {
+	// Project is the folder with Pulumi.yaml. The lab works on a copy.
+	Project, Stack string
+	// Out receives reports and logs, and is the only folder that the lab keeps.
+	Out string
+	// Set are edits to the copy of the stack file, as for Lab.EditStack.
+	Set []string
+	// Plugins are real resource plugins to use in place of stand-ins, by name.
+	Plugins map[string]string
+	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
+	Overlay string
+}
+
+// Host is this machine, ready to launch labs.
+type Host struct {
+	programs map[string]string
+	upstream string
+	// goEnv is what Go needs to find its toolchain and caches in the sandbox.
+	goEnv map[string]string
+}
+
+// Prepare does all that needs the network: it gathers the tools, and downloads
+// and compiles what the project imports.
+func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
+	if _, problems := settings.LoadFile(o.Project, o.Stack); problems.Err() != nil && len(o.Set) == 0 {
+		return nil, problems.Err()
+	}
+	if err := cmp.Or(sandbox.Check(), box.System(ctx)); err != nil {
+		return nil, err
+	}
+	programs, err := box.Gather(ctx, toolbox.Required()...)
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{programs: programs}
+	if programs["lab"], err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if upstream := os.Getenv(provider.UpstreamVariable); upstream != "" {
+		if h.upstream, err = filepath.Abs(upstream); err != nil {
+			return nil, err
+		}
+	}
+	goIn := func(args ...string) (string, error) {
+		cmd := exec.CommandContext(ctx, "go", args...)
+		cmd.Dir, cmd.Env = o.Project, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+		return proc.Output(cmd)
+	}
+	// One file for each checkout, which go build links again only when it must.
+	programs["coldstart"] = filepath.Join(box.Cache, "checkouts", fmt.Sprintf("%.8x", sha256.Sum256([]byte(o.Project))), "coldstart")
+	return h, box.Progress.Step("compile the program and the coldstart command", func() error {
+		if _, err := goIn("build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs["coldstart"], "./cmd/coldstart"); err != nil {
+			return err
+		}
+		// The language host lists all modules to find the plugins, which needs their go.mod files.
+		_, listErr := goIn("list", "-m", "-json", "all")
+		_, buildErr := goIn("list", "-export", ".")
+		env, envErr := goIn("env", "-json", "GOROOT", "GOCACHE", "GOMODCACHE", "GOFLAGS")
+		return cmp.Or(buildErr, listErr, envErr, json.Unmarshal([]byte(env), &h.goEnv))
+	})
+}
+
+// Launch runs the lab's binary in a new sandbox, in the given role. Its first
+// argument is o as JSON, for ParseOptions.
+func (h *Host) Launch(ctx context.Context, o Options, role string, args ...string) error {
+	unlock, err := claim(o.Out)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	encoded, err := json.Marshal(o)
+	if err != nil {
+		return err
+	}
+	programs := maps.Clone(h.programs)
+	for _, name := range standInPlugins {
+		programs["pulumi-resource-"+name] = cmp.Or(o.Plugins[name], programs["lab"])
+	}
+	if path := o.Plugins["kubernetes"]; path != "" {
+		programs["pulumi-resource-kubernetes"] = path
+	}
+	// Nothing else of the user's environment gets in: it may name a real backend or cluster.
+	env := []string{
+		"PATH=" + strings.Join([]string{binDir, filepath.Join(h.goEnv["GOROOT"], "bin"), systemd.Path}, ":"),
+		"HOME=" + homeDir, "USER=root", "TERM=" + os.Getenv("TERM"), provider.UpstreamVariable + "=" + h.upstream,
+		"CGO_ENABLED=0", "GOPROXY=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOTELEMETRY=off",
+	}
+	for name, value := range h.goEnv {
+		env = append(env, name+"="+value)
+	}
+	return sandbox.Run(ctx, sandbox.Spec{
+		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
+		Visible:  slices.DeleteFunc([]string{o.Project, o.Overlay, h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, func(p string) bool { return p == "" }),
+		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env,
+	})
+}
+
+var standInPlugins = []string{"command", "proxmoxve"}
+
+// ParseOptions reads, in the sandbox, the options that Launch was given.
+func ParseOptions(args []string) (o Options, rest []string, err error) {
+	if err := sandbox.Inside(); err != nil {
+		return o, nil, err
+	}
+	if len(args) == 0 {
+		return o, nil, fmt.Errorf("no options were given")
+	}
+	return o, args[1:], json.Unmarshal([]byte(args[0]), &o)
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package harness
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/sha512"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"coldstart/lab/internal/k3s"
+	"coldstart/lab/internal/network"
+	"coldstart/lab/internal/pki"
+	"coldstart/lab/internal/provider"
+	"coldstart/lab/internal/sandbox"
+	"coldstart/lab/mirror"
+)
+
+var (
+	mirrorAddress  = network.Services.String() + ":8080"
+	mirrorURL      = "http://" + mirrorAddress
+	gitAddress     = network.Services.String() + ":2222"
+	proxmoxAddress = network.Services.String() + ":8006"
+)
+
+const proxmoxCA = sandbox.Root + "/proxmox-ca"
+
+// serve starts the mirror, the git server and Proxmox's API on the router.
+func (l *Lab) serve(ctx context.Context) error {
+	ca, err := pki.NewCA("proxmox")
+	if err != nil {
+		return err
+	}
+	pair, issueErr := ca.Issue("proxmox", nil, []string{network.Services.String()})
+	cert, err := pair.TLS()
+	if err := cmp.Or(issueErr, err, ca.Save(proxmoxCA)); err != nil {
+		return err
+	}
+	// With proxmox.insecure, the certificate is as untrusted as a real host's.
+	if !l.Settings.Proxmox.Insecure {
+		if err := cmp.Or(os.Setenv("SSL_CERT_FILE", proxmoxCA+".crt"), os.Setenv("CURL_CA_BUNDLE", proxmoxCA+".crt")); err != nil {
+			return err
+		}
+	}
+	web := func(handler http.Handler) *http.Server {
+		return &http.Server{
+			Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+			TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13},
+		}
+	}
+	for address, serve := range map[string]func(net.Listener) error{
+		mirrorAddress:  web(l.mirror()).Serve,
+		proxmoxAddress: func(listener net.Listener) error { return web(l.Proxmox.Handler()).ServeTLS(listener, "", "") },
+		gitAddress:     func(listener net.Listener) error { return l.Git.Serve(ctx, listener) },
+	} {
+		listener, err := l.lan.Router.Listen(address)
+		if err != nil {
+			return err
+		}
+		go func() {
+			if err := serve(listener); err != nil && ctx.Err() == nil {
+				l.Progress.Notef("the service on %s stopped: %v", address, err)
+			}
+		}()
+	}
+	return nil
+}
+
+// ServeK3s makes the mirror serve binary, with a matching checksum, as a k3s
+// release. Nil restores the stand-in.
+func (l *Lab) ServeK3s(version string, binary []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.releases[version] = binary
+}
+
+func (l *Lab) mirror() http.Handler {
+	rest := mirror.New(mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay})
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /github.com/k3s-io/k3s/releases/download/{version}/{file}", l.serveK3s)
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		l.mu.Lock()
+		_, image, _ := strings.Cut(l.Settings.Image.URL, ":/")
+		l.mu.Unlock()
+		content := []byte("A stand-in for " + image)
+		switch r.URL.Path {
+		case image:
+			_, _ = w.Write(content)
+		case path.Dir(image) + "/SHA512SUMS":
+			_, _ = fmt.Fprintf(w, "%x  other.qcow2\n%x  %s\n", sha512.Sum512(nil), sha512.Sum512(content), path.Base(image))
+		case path.Dir(image) + "/SHA256SUMS":
+			_, _ = fmt.Fprintf(w, "%x *%s\n", sha256.Sum256(content), path.Base(image))
+		default:
+			rest.ServeHTTP(w, r)
+		}
+	})
+	return mux
+}
+
+func (l *Lab) serveK3s(w http.ResponseWriter, r *http.Request) {
+	version := r.PathValue("version")
+	l.mu.Lock()
+	binary := l.releases[version]
+	l.mu.Unlock()
+	if binary == nil {
+		binary = k3s.Binary(version)
+	}
+	switch file := r.PathValue("file"); {
+	case !k3s.IsRelease(version):
+		http.NotFound(w, r)
+	case file == "k3s", file == "k3s-arm64":
+		_, _ = w.Write(binary)
+	case file == "sha256sum-amd64.txt", file == "sha256sum-arm64.txt":
+		_, _ = w.Write(k3s.Checksums(binary))
+	default:
+		http.NotFound(w, r)
+	}
+}

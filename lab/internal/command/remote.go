@@ -1,0 +1,136 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"coldstart/lab/internal/proc"
+)
+
+type connection struct {
+	Host, User, HostKey                      string
+	PrivateKey, PrivateKeyPassword, Password string
+	Port, PerDialTimeout                     int
+	DialErrorLimit                           *int
+	Proxy                                    *connection
+}
+
+// dialError is a failure before any script ran.
+type dialError struct{ error }
+
+func runRemote(ctx context.Context, j job) error {
+	client, hangUp, err := j.Connection.dial(ctx)
+	if err != nil {
+		return dialError{err}
+	}
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	session, err := client.NewSession()
+	if err != nil {
+		return dialError{err}
+	}
+	for name, value := range j.Environment {
+		if err := session.Setenv(name, value); err != nil {
+			return dialError{fmt.Errorf("could not set environment variable %s; the server's AcceptEnv must name it: %w", name, err)}
+		}
+	}
+	for name, value := range j.previous {
+		if value != "" && session.Setenv(name, value) != nil {
+			j.warn("Unable to set " + name + "; the server's AcceptEnv must name it")
+		}
+	}
+	session.Stdin, session.Stdout, session.Stderr = strings.NewReader(j.Stdin), j.stdout, j.stderr
+	return session.Run(j.script)
+}
+
+func (c *connection) address() string {
+	return net.JoinHostPort(c.Host, strconv.Itoa(cmp.Or(c.Port, 22)))
+}
+
+func (c *connection) config() (*ssh.ClientConfig, error) {
+	config := &ssh.ClientConfig{
+		User:            cmp.Or(c.User, "root"),
+		Timeout:         time.Duration(cmp.Or(c.PerDialTimeout, 15)) * time.Second,
+		HostKeyCallback: ssh.InsecureIgnoreHostKey(), //nolint:gosec // what the real plugin does without hostKey
+	}
+	if c.HostKey != "" {
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(c.HostKey))
+		if err != nil {
+			return nil, fmt.Errorf("failed to parse host key: %w", err)
+		}
+		config.HostKeyCallback, config.HostKeyAlgorithms = ssh.FixedHostKey(key), []string{key.Type()}
+	}
+	if c.PrivateKey != "" {
+		signer, err := ssh.ParsePrivateKey([]byte(c.PrivateKey))
+		if c.PrivateKeyPassword != "" {
+			signer, err = ssh.ParsePrivateKeyWithPassphrase([]byte(c.PrivateKey), []byte(c.PrivateKeyPassword))
+		}
+		if err != nil {
+			return nil, err
+		}
+		config.Auth = append(config.Auth, ssh.PublicKeys(signer))
+	}
+	if c.Password != "" {
+		config.Auth = append(config.Auth, ssh.Password(c.Password))
+	}
+	return config, nil
+}
+
+func (c *connection) dial(ctx context.Context) (client *ssh.Client, hangUp func(), err error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.Proxy == nil {
+		err = c.retry(ctx, func() error {
+			client, err = ssh.Dial("tcp", c.address(), config)
+			return err
+		})
+		return client, func() { _ = client.Close() }, err
+	}
+	proxy, hangUp, err := c.Proxy.dial(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("proxy: %w", err)
+	}
+	var tunnel net.Conn
+	err = c.retry(ctx, func() error {
+		tunnel, err = proxy.Dial("tcp", c.address())
+		return err
+	})
+	if err == nil {
+		// The real plugin repeats the handshake on the one tunnel, which cannot
+		// succeed, so a single attempt has the same outcome.
+		conn, channels, requests, failed := ssh.NewClientConn(tunnel, c.address(), config)
+		if err = failed; err == nil {
+			return ssh.NewClient(conn, channels, requests), hangUp, nil
+		}
+	}
+	hangUp()
+	return nil, nil, err
+}
+
+// retry repeats any failure, a refused key included. A limit of -1 never ends.
+func (c *connection) retry(ctx context.Context, try func() error) error {
+	limit := 10
+	if c.DialErrorLimit != nil {
+		limit = *c.DialErrorLimit
+	}
+	pause := 100 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if (limit >= 0 && attempt > limit) || !proc.Sleep(ctx, pause) {
+			return fmt.Errorf("after %d failed attempts: %w", attempt, err)
+		}
+		pause = min(pause*3/2, 5*time.Second)
+	}
+}

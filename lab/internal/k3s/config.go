@@ -1,0 +1,166 @@
+// Package k3s stands in for the k3s binary. It reads k3s's own config files and
+// runs the real etcd and kube-apiserver as they say.
+package k3s
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// Config is k3s's flags by name. As on its command line, any may repeat.
+type Config map[string][]string
+
+// LoadConfig reads config.yaml in dir, then config.yaml.d in order, then the
+// command line. A later key replaces an earlier one, unless it ends in +.
+func LoadConfig(dir string, args []string) (Config, error) {
+	c := Config{}
+	dropIns, _ := filepath.Glob(filepath.Join(dir, "config.yaml.d", "*.y*ml"))
+	for _, path := range append([]string{filepath.Join(dir, "config.yaml")}, dropIns...) {
+		text, err := os.ReadFile(path)
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		var file map[string]any
+		if err = cmp.Or(err, yaml.Unmarshal(text, &file)); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		for key, value := range file {
+			key, adds := strings.CutSuffix(key, "+")
+			if !adds {
+				c[key] = nil
+			}
+			items, isList := value.([]any)
+			if !isList {
+				items = []any{value}
+			}
+			for _, item := range items {
+				c[key] = append(c[key], fmt.Sprint(item))
+			}
+		}
+	}
+	for i := 0; i < len(args); i++ {
+		flag, isFlag := strings.CutPrefix(args[i], "--")
+		key, value, joined := strings.Cut(flag, "=")
+		switch {
+		case !isFlag:
+			return nil, fmt.Errorf("unexpected argument %q", args[i])
+		case joined:
+		case i+1 < len(args) && !strings.HasPrefix(args[i+1], "--"):
+			i++
+			value = args[i]
+		default:
+			value = "true"
+		}
+		c[key] = append(c[key], value)
+	}
+	return c, nil
+}
+
+func (c Config) text(key string) string {
+	if values := c[key]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+func (c Config) on(key string) bool { return c.text(key) == "true" }
+
+func (c Config) list(key string) (items []string) {
+	for _, value := range c[key] {
+		items = append(items, strings.Split(value, ",")...)
+	}
+	return items
+}
+
+// secret reads a token from the config, from a file that it names, or from the environment.
+func (c Config) secret(key string) string {
+	file, _ := os.ReadFile(c.text(key + "-file"))
+	variable := "K3S_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
+	return password(cmp.Or(c.text(key), strings.TrimSpace(string(file)), os.Getenv(variable)))
+}
+
+// password takes the password out of a token in either form.
+func password(token string) string {
+	if _, credentials, secure := strings.Cut(token, "::"); secure && strings.HasPrefix(token, "K10") {
+		_, token, _ = strings.Cut(credentials, ":")
+	}
+	return token
+}
+
+func (c Config) nodeName() string {
+	host, _ := os.Hostname()
+	return cmp.Or(c.text("node-name"), host)
+}
+
+// nodeAddress is node-ip, which must be this machine's, or else its first address.
+func (c Config) nodeAddress() (string, error) {
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		return "", err
+	}
+	for _, address := range addresses {
+		ip, _, _ := net.ParseCIDR(address.String())
+		if want := c.text("node-ip"); ip.String() == want || (want == "" && ip.To4() != nil && !ip.IsLoopback()) {
+			return ip.String(), nil
+		}
+	}
+	return "", fmt.Errorf("node IP %q not found in the host's network interfaces", c.text("node-ip"))
+}
+
+// critical returns the settings on which all servers must agree.
+func (c Config) critical() map[string]string {
+	values := map[string]string{"disable servicelb": fmt.Sprint(slices.Contains(c.list("disable"), "servicelb"))}
+	for key, fallback := range map[string]string{
+		"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16", "cluster-dns": "", "cluster-domain": "cluster.local",
+		"disable-cloud-controller": "false", "disable-helm-controller": "false", "disable-network-policy": "false",
+		"disable-kube-proxy": "false", "egress-selector-mode": "agent", "embedded-registry": "false", "flannel-backend": "vxlan",
+		"flannel-external-ip": "false", "flannel-ipv6-masq": "false", "secrets-encryption": "false", "secrets-encryption-provider": "aescbc",
+	} {
+		values[key] = cmp.Or(c.text(key), fallback)
+	}
+	return values
+}
+
+// mismatch names the critical settings that differ from the cluster's.
+func (c Config) mismatch(cluster map[string]string) error {
+	var keys []string
+	for key, value := range c.critical() {
+		if cluster[key] != value {
+			keys = append(keys, key)
+		}
+	}
+	if slices.Sort(keys); len(keys) > 0 {
+		return fmt.Errorf("critical configuration value mismatch between servers: %s", strings.Join(keys, ", "))
+	}
+	return nil
+}
+
+// start is what a server does about etcd when it starts.
+type start int
+
+const (
+	resume start = iota
+	join
+	found
+)
+
+// startMode follows k3s: existing data wins over the config, and server over cluster-init.
+func (c Config) startMode(hasData bool) (start, error) {
+	switch {
+	case hasData:
+		return resume, nil
+	case c.text("server") != "":
+		return join, nil
+	case c.on("cluster-init"):
+		return found, nil
+	}
+	return 0, errors.New("neither cluster-init nor server is set: k3s would run alone on SQLite, which the lab does not")
+}

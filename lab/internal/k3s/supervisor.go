@@ -1,0 +1,196 @@
+//go:build linux
+
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coldstart/lab/internal/kube"
+	"coldstart/lab/internal/pki"
+)
+
+// supervisorPort is where nodes join. The real k3s serves that on 6443, which
+// here belongs to the real API server.
+const supervisorPort = "9345"
+
+const (
+	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
+	removeAnnotation  = "etcd.k3s.cattle.io/remove"
+	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
+	nodeFinalizer     = "wrangler.cattle.io/node"
+	secretsPath       = "/api/v1/namespaces/kube-system/secrets"
+)
+
+type bootstrapAnswer struct {
+	Bootstrap           bootstrap
+	Address, AgentToken string
+}
+
+type joinRequest struct{ Name, Password, Address string }
+
+type joinAnswer struct {
+	CA      []byte
+	Kubelet pki.Pair
+	Servers []string
+}
+
+// dialSupervisor trusts the CA that the server offers, as a short token does,
+// and then checks that the certificate names the host.
+func dialSupervisor(ctx context.Context, host, token string) (*kube.Client, error) {
+	base := "https://" + host + ":" + supervisorPort
+	var ca []byte
+	if err := kube.New(base, &tls.Config{InsecureSkipVerify: true}, "").Get(ctx, "/cacerts", &ca); err != nil { //nolint:gosec // see above
+		return nil, fmt.Errorf("failed to get CA certs: %w", err)
+	}
+	config, err := pki.ClientConfig(ca, pki.Pair{})
+	return kube.New(base, config, token), err
+}
+
+func (s *server) supervise(ctx context.Context, fail func(error)) error {
+	mux := http.NewServeMux()
+	handle := func(pattern string, tokens []string, serve func(*http.Request) (any, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if tokens != nil && !slices.Contains(tokens, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) {
+				http.Error(w, "not authorized", http.StatusUnauthorized)
+			} else if answer, err := serve(r); err != nil {
+				http.Error(w, err.Error(), http.StatusForbidden)
+			} else {
+				_ = json.NewEncoder(w).Encode(answer)
+			}
+		})
+	}
+	handle("GET /cacerts", nil, func(*http.Request) (any, error) { return s.bootstrap.Authorities["server-ca"].Cert, nil })
+	handle("GET /bootstrap", []string{s.bootstrap.Token}, func(*http.Request) (any, error) {
+		return bootstrapAnswer{Bootstrap: s.bootstrap, Address: s.address, AgentToken: s.agentToken()}, nil
+	})
+	handle("POST /join", []string{s.bootstrap.Token, s.agentToken()}, func(r *http.Request) (any, error) {
+		var request joinRequest
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			return nil, err
+		}
+		return s.admit(r.Context(), request)
+	})
+	serving, err := pki.Load(tlsDir + "/serving-kube-apiserver")
+	if err != nil {
+		return err
+	}
+	return serveTLS(ctx, ":"+supervisorPort, serving, mux, fail)
+}
+
+func serveTLS(ctx context.Context, address string, pair pki.Pair, handler http.Handler, fail func(error)) error {
+	cert, err := pair.TLS()
+	if err != nil {
+		return err
+	}
+	listener, err := tls.Listen("tcp4", address, &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	go func() { fail((&http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}).Serve(listener)) }()
+	return nil
+}
+
+func passwordSecret(node string) string { return node + ".node-password.k3s" }
+
+// admit gives a node its certificate, if its password is the one that the name
+// was first registered with.
+func (s *server) admit(ctx context.Context, node joinRequest) (answer joinAnswer, err error) {
+	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(node.Password)))
+	secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: passwordSecret(node.Name)}, Data: map[string][]byte{"hash": []byte(hash)}}
+	if err = s.admin.Get(ctx, secretsPath+"/"+secret.Name, &secret); kube.Is(err, http.StatusNotFound) {
+		err = s.admin.Post(ctx, secretsPath, secret, nil)
+	}
+	if err != nil {
+		return answer, err
+	}
+	if string(secret.Data["hash"]) != hash {
+		return answer, errors.New("Node password rejected, duplicate hostname or contents of '/etc/rancher/node/password' may not match server node-passwd entry") //nolint:staticcheck // k3s's words
+	}
+	members, membersErr := s.etcd.members(ctx)
+	for _, m := range members {
+		if peer, err := url.Parse(m.PeerURLs[0]); err == nil && !m.IsLearner {
+			answer.Servers = append(answer.Servers, peer.Hostname())
+		}
+	}
+	answer.CA = s.bootstrap.Authorities["server-ca"].Cert
+	answer.Kubelet, err = s.bootstrap.Authorities["client-ca"].Issue("system:node:"+node.Name, []string{"system:nodes"}, []string{node.Address})
+	return answer, cmp.Or(membersErr, err)
+}
+
+// metadataPatch is a merge patch of an object's metadata.
+type metadataPatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Labels          map[string]string  `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+		Finalizers      *[]string          `json:"finalizers,omitempty"`
+	} `json:"metadata"`
+}
+
+func (s *server) labelNode(ctx context.Context) error {
+	var patch metadataPatch
+	patch.Metadata.Labels = map[string]string{"node-role.kubernetes.io/control-plane": "true", "node-role.kubernetes.io/etcd": "true"}
+	patch.Metadata.Annotations = map[string]*string{memberAnnotation: &s.member, removedAnnotation: nil}
+	return s.admin.Patch(ctx, "/api/v1/nodes/"+s.name, patch)
+}
+
+// reconcileNodes takes a node out of etcd when it is annotated or deleted, and
+// forgets a deleted node's password. Every server does so for the others.
+func (s *server) reconcileNodes(ctx context.Context) error {
+	var nodes metav1.PartialObjectMetadataList
+	err := s.admin.Get(ctx, "/api/v1/nodes?resourceVersion=0", &nodes)
+	for _, n := range nodes.Items {
+		var patch metadataPatch
+		patch.Metadata.ResourceVersion = n.ResourceVersion
+		member, held := n.Annotations[memberAnnotation], slices.Contains(n.Finalizers, nodeFinalizer)
+		var failed error
+		switch leaving := n.DeletionTimestamp != nil; {
+		case !leaving && !held:
+			patch.Metadata.Finalizers = new(append(n.Finalizers, nodeFinalizer))
+		case n.Name == s.name:
+			continue
+		case leaving && held:
+			patch.Metadata.Finalizers = new(slices.DeleteFunc(n.Finalizers, func(f string) bool { return f == nodeFinalizer }))
+			if failed = s.removeMember(ctx, member); failed == nil {
+				failed = s.admin.Do(ctx, http.MethodDelete, secretsPath+"/"+passwordSecret(n.Name), nil, nil)
+			}
+		case n.Annotations[removeAnnotation] == "true" && member != "":
+			patch.Metadata.Annotations = map[string]*string{removedAnnotation: &member, memberAnnotation: nil}
+			failed = s.removeMember(ctx, member)
+		default:
+			continue
+		}
+		if failed == nil || kube.Is(failed, http.StatusNotFound) {
+			failed = s.admin.Patch(ctx, "/api/v1/nodes/"+n.Name, patch)
+		}
+		if !kube.Is(failed, http.StatusConflict) {
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
+}
+
+func (s *server) removeMember(ctx context.Context, name string) error {
+	members, err := s.etcd.members(ctx)
+	for _, m := range members {
+		if name != "" && m.Name == name {
+			_, err = s.etcd.change(ctx, "remove", Member{ID: m.ID})
+		}
+	}
+	return err
+}

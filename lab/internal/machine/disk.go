@@ -1,0 +1,208 @@
+//go:build linux
+
+package machine
+
+import (
+	"crypto/ed25519"
+	"embed"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"coldstart/lab/internal/proc"
+	"coldstart/lab/internal/sandbox"
+	"coldstart/lab/internal/systemd"
+)
+
+//go:embed shims/*.sh
+var shims embed.FS
+
+const userID = 1000
+
+// local is the disk's /usr/local, which is mounted over the host's /usr.
+const local = ".local"
+
+// borrowed are the parts of the host's /etc that its programs need in order to run.
+var borrowed = []string{"alternatives", "ld.so.cache", "mke2fs.conf", "protocols", "services", "ssl/openssl.cnf"}
+
+// install writes a fresh system disk, as an image and cloud-init would leave it.
+func (m *Machine) install() error {
+	sshd, err := exec.LookPath("sshd")
+	if err != nil {
+		return err
+	}
+	for _, dir := range []string{
+		"dev", "proc", "sys", "run", "tmp", "usr", "opt", "mnt", "root", "var/tmp", "var/empty", "var/lib/dpkg/info", systemd.Journal,
+		"etc/ssl", "etc/sysctl.d", "etc/modules-load.d", "etc/modprobe.d", "etc/default", "etc/apt/apt.conf.d", "etc/cloud/cloud.cfg.d",
+		"etc/systemd/system/multi-user.target.wants", local + "/bin", local + "/sbin", local + "/lib", local + "/libexec", local + "/share",
+	} {
+		if err := os.MkdirAll(m.Path(dir), 0o755); err != nil {
+			return err
+		}
+	}
+	for _, name := range borrowed {
+		if _, err := os.Stat("/etc/" + name); err == nil {
+			if err := proc.Run("cp", "-R", "/etc/"+name, m.Path("etc", name)); err != nil {
+				return err
+			}
+		}
+	}
+	c := m.config
+	permit := "auth required pam_permit.so\naccount required pam_permit.so\nsession required pam_permit.so\n"
+	files := map[string]string{
+		"etc/hostname":    c.Name + "\n",
+		"etc/hosts":       "127.0.0.1 localhost\n127.0.1.1 " + c.Name + "\n",
+		"etc/resolv.conf": "",
+		"etc/fstab":       "",
+		"etc/machine-id":  fmt.Sprintf("%x\n", randomBytes(16)),
+		"etc/os-release":  "PRETTY_NAME=\"coldstart lab\"\nID=debian\nVERSION_ID=\"13\"\n",
+		"etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/bash\nsshd:x:100:65534::/run/sshd:/bin/false\n%s:x:%d:%[2]d::/home/%[1]s:/bin/bash\n",
+			c.User, userID),
+		"etc/group":                                fmt.Sprintf("root:x:0:\nnogroup:x:65534:\n%s:x:%d:\n", c.User, userID),
+		"etc/shadow":                               fmt.Sprintf("root:*:1::::::\n%s:*:1::::::\n", c.User),
+		"etc/nsswitch.conf":                        "passwd: files\ngroup: files\nshadow: files\nhosts: files\n",
+		"etc/pam.d/other":                          permit,
+		"etc/sudoers":                              fmt.Sprintf("Defaults env_reset,!fqdn,!syslog,secure_path=%q\nroot ALL=(ALL) ALL\n%s ALL=(ALL) NOPASSWD:ALL\n", systemd.Path, c.User),
+		"etc/ssh/sshd_config":                      fmt.Sprintf("ListenAddress %s\nHostKey %s\nPermitRootLogin no\nPasswordAuthentication no\nAcceptEnv LANG LC_*\nSetEnv PATH=%s\nSubsystem sftp internal-sftp\n", c.Listen, hostKeyPath, systemd.Path),
+		systemd.VendorUnits + "/ssh.service":       fmt.Sprintf("[Service]\nExecStart=%s -D -e\nKillMode=process\nRestart=on-failure\n[Install]\nWantedBy=multi-user.target\n", sshd),
+		"home/" + c.User + "/.ssh/authorized_keys": strings.Join(c.Keys, "\n") + "\n",
+	}
+	for name, text := range files {
+		if err := writeFile(m.Path(name), []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		os.Chmod(m.Path("etc/sudoers"), 0o440),
+		os.Chmod(m.Path("var/tmp"), 0o777|fs.ModeSticky),
+		proc.Run("chown", "-R", fmt.Sprintf("%d:%[1]d", userID), m.Path("home", c.User)),
+		os.Symlink(systemd.VendorUnits+"/ssh.service", m.Path("etc/systemd/system/multi-user.target.wants/ssh.service")),
+		m.installShims(),
+		m.installSudo(),
+		m.NewHostKey(),
+	)
+}
+
+func (m *Machine) installShims() error {
+	entries, err := shims.ReadDir("shims")
+	for _, entry := range entries {
+		script, _ := shims.ReadFile("shims/" + entry.Name())
+		err = errors.Join(err, writeFile(m.Path(local, "sbin", strings.TrimSuffix(entry.Name(), ".sh")), script, 0o755))
+	}
+	for _, name := range []string{"systemctl", "journalctl"} {
+		err = errors.Join(err, os.Symlink(sandbox.Self, m.Path(local, "sbin", name)))
+	}
+	return err
+}
+
+// installSudo copies the real sudo, which must belong to the sandbox's root.
+// The host's own does not when the lab runs without root.
+func (m *Machine) installSudo() error {
+	sudo, err := exec.LookPath("sudo")
+	if err != nil {
+		return err
+	}
+	own := m.Path(local, "sbin", "sudo")
+	if err := errors.Join(proc.Run("cp", sudo, own), os.Chmod(own, 0o755|fs.ModeSetuid)); err != nil {
+		return err
+	}
+	for _, plugin := range []string{"/usr/libexec/sudo/sudoers.so", "/usr/lib/sudo/sudoers.so"} {
+		if _, err := os.Stat(plugin); err == nil {
+			return errors.Join(
+				proc.Run("cp", plugin, m.Path(local, "lib")),
+				writeFile(m.Path("etc/sudo.conf"), []byte("Plugin sudoers_policy /usr/local/lib/sudoers.so\n"), 0o644))
+		}
+	}
+	return nil
+}
+
+const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
+
+// NewHostKey gives the machine a new SSH identity, from its next start on.
+func (m *Machine) NewHostKey() error {
+	private, public, err := NewKey()
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		writeFile(m.Path(hostKeyPath), []byte(private), 0o600),
+		writeFile(m.Path(hostKeyPath+".pub"), []byte(public+" root@"+m.config.Name+"\n"), 0o644))
+}
+
+// HostKey returns the machine's public key, as ssh-keyscan prints it.
+func (m *Machine) HostKey() (string, error) {
+	line, err := os.ReadFile(m.Path(hostKeyPath + ".pub"))
+	key, _, _ := strings.Cut(string(line), " root@")
+	return key, err
+}
+
+// NewKey returns a fresh ed25519 key pair in OpenSSH's formats.
+func NewKey() (private, public string, err error) {
+	key := ed25519.NewKeyFromSeed(randomBytes(ed25519.SeedSize))
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return "", "", err
+	}
+	half, err := ssh.NewPublicKey(key.Public())
+	if err != nil {
+		return "", "", err
+	}
+	return string(pem.EncodeToMemory(block)), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(half))), nil
+}
+
+// Disk is a virtual disk. It is a file with a MiB for each GiB, on which the
+// real mkfs, blkid and resize2fs work.
+type Disk struct {
+	// Slot is its number on the SCSI bus. The system disk's is 0.
+	Slot   int
+	Serial string
+	GiB    int
+}
+
+// SetDisks adds, grows and removes disks, also while the machine runs.
+func (m *Machine) SetDisks(disks []Disk) error {
+	byID := m.Path("dev/disk/by-id")
+	if err := errors.Join(os.RemoveAll(byID), os.MkdirAll(byID, 0o755)); err != nil {
+		return err
+	}
+	kept := map[string]bool{}
+	for _, disk := range disks {
+		device := fmt.Sprintf("sd%c", 'a'+disk.Slot)
+		kept[device] = true
+		file, err := os.OpenFile(m.Path("dev", device), os.O_CREATE|os.O_WRONLY, 0o660)
+		if err != nil {
+			return err
+		}
+		// As under QEMU, the link is named after the serial when there is one.
+		id := disk.Serial
+		if id == "" {
+			id = fmt.Sprintf("drive-scsi%d", disk.Slot)
+		}
+		err = errors.Join(file.Truncate(int64(disk.GiB)<<20), file.Close(),
+			os.Symlink("../../"+device, filepath.Join(byID, "scsi-0QEMU_QEMU_HARDDISK_"+id)))
+		if err != nil {
+			return err
+		}
+	}
+	present, err := filepath.Glob(m.Path("dev/sd?"))
+	for _, path := range present {
+		if device := filepath.Base(path); !kept[device] {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
+}
+
+func writeFile(path string, data []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, mode)
+}

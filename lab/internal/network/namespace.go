@@ -1,0 +1,95 @@
+//go:build linux
+
+package network
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"coldstart/lab/internal/proc"
+)
+
+// Namespace is a network namespace. A nil one is the caller's own.
+type Namespace struct {
+	file *os.File
+}
+
+func newNamespace() (*Namespace, error) {
+	n := &Namespace{}
+	err := onOwnThread(func() (err error) {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("making a network namespace: %w", err)
+		}
+		n.file, err = os.Open("/proc/thread-self/ns/net")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return n, n.IP("link set lo up")
+}
+
+// onOwnThread runs do on a thread that ends with it, so that no other goroutine
+// is ever scheduled in the namespace it entered.
+func onOwnThread(do func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread never ends. Holding it sends the work elsewhere.
+			defer runtime.UnlockOSThread()
+			done <- onOwnThread(do)
+			return
+		}
+		done <- do()
+	}()
+	return <-done
+}
+
+// Do runs do in the namespace. Sockets and processes it makes stay there.
+func (n *Namespace) Do(do func() error) error {
+	if n == nil {
+		return do()
+	}
+	return onOwnThread(func() error {
+		if err := unix.Setns(int(n.file.Fd()), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("entering a network namespace: %w", err)
+		}
+		return do()
+	})
+}
+
+// Listen opens a TCP port in the namespace.
+func (n *Namespace) Listen(address string) (listener net.Listener, err error) {
+	err = n.Do(func() error {
+		listener, err = net.Listen("tcp4", address)
+		return err
+	})
+	return listener, err
+}
+
+// IP runs ip(8) commands in the namespace.
+func (n *Namespace) IP(commands ...string) error {
+	return n.feed(strings.Join(commands, "\n"), "ip", "-batch", "-")
+}
+
+func (n *Namespace) feed(input, name string, args ...string) error {
+	cmd := exec.Command(name, args...)
+	cmd.Stdin = strings.NewReader(input + "\n")
+	return n.Do(func() error {
+		if _, err := proc.Output(cmd); err != nil {
+			return fmt.Errorf("%w\nwith input:\n%s", err, input)
+		}
+		return nil
+	})
+}
+
+func (n *Namespace) path() string {
+	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.file.Fd())
+}

@@ -1,0 +1,72 @@
+// Package progress prints one line per step, and remembers how each went.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"sync"
+	"time"
+)
+
+// Step is a finished step.
+type Step struct {
+	Name    string  `json:"name"`
+	Passed  bool    `json:"passed"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Printer writes plain lines, so that a terminal and a CI log read the same.
+type Printer struct {
+	mu    sync.Mutex
+	out   io.Writer
+	steps []Step
+}
+
+// New returns a Printer that writes to out.
+func New(out io.Writer) *Printer { return &Printer{out: out} }
+
+// Step runs and times do.
+func (p *Printer) Step(name string, do func() error) error {
+	p.printf("• %s\n", name)
+	start := time.Now()
+	err := do()
+	step := Step{Name: name, Passed: err == nil, Seconds: Seconds(time.Since(start))}
+	p.printf("%s %s (%.1f s)\n", Mark(step.Passed), name, step.Seconds)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.steps = append(p.steps, step)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// Notef prints a line under the current step.
+func (p *Printer) Notef(format string, args ...any) {
+	p.printf("    %s\n", fmt.Sprintf(format, args...))
+}
+
+// Steps returns the finished steps, in order.
+func (p *Printer) Steps() []Step {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return append([]Step(nil), p.steps...)
+}
+
+func (p *Printer) printf(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, _ = fmt.Fprintf(p.out, format, args...)
+}
+
+// Mark is the sign for a result.
+func Mark(passed bool) string {
+	if passed {
+		return "✓"
+	}
+	return "✗"
+}
+
+// Seconds rounds to a tenth of a second.
+func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*10) / 10 }

@@ -1,0 +1,243 @@
+//go:build linux
+
+// Package rehearsal takes a stack from nothing to every tier Ready and back to
+// nothing, and checks the project's promises on the way.
+package rehearsal
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"coldstart/lab/cluster"
+	"coldstart/lab/harness"
+	"coldstart/lab/internal/proc"
+	"coldstart/lab/internal/progress"
+	"coldstart/stacks/settings"
+)
+
+// Role is the name under which the lab's binary rehearses, in the sandbox.
+const Role = "lab-rehearsal"
+
+// ShellArgument asks Run for a shell in place of the steps that take the cluster apart.
+const ShellArgument = "shell"
+
+// failoverMargin is what the VIP may take to move, beyond the lease.
+const failoverMargin = 10 * time.Second
+
+type rehearsal struct {
+	*harness.Lab
+	report Report
+}
+
+type step struct {
+	name string
+	run  func(context.Context) error
+}
+
+// Run is the process behind Role.
+func Run(args []string) error {
+	o, rest, err := harness.ParseOptions(args)
+	if err != nil {
+		return err
+	}
+	ctx, out, start := context.Background(), progress.New(os.Stdout), time.Now()
+	r := &rehearsal{report: Report{Stack: o.Stack, Parts: parts(o)}}
+	err = out.Step("set up the lab", func() (err error) {
+		r.Lab, err = harness.Start(ctx, o, out)
+		return err
+	})
+	shell := slices.Contains(rest, ShellArgument) && err == nil
+	if err == nil {
+		for _, s := range r.steps(shell) {
+			if err = out.Step(s.name, func() error { return s.run(ctx) }); err != nil {
+				break
+			}
+		}
+	}
+	r.report.finish(out.Steps(), time.Since(start), err)
+	r.report.print(os.Stdout, o.Out)
+	if failed := harness.WriteJSON(filepath.Join(o.Out, "report.json"), r.report); failed != nil {
+		return failed
+	}
+	if shell {
+		if failed := r.Shell(); failed != nil {
+			return failed
+		}
+	}
+	if err != nil {
+		return proc.ExitError(1)
+	}
+	return nil
+}
+
+func (r *rehearsal) steps(keep bool) []step {
+	steps := []step{
+		{"preview from empty state", r.previewEmpty},
+		{"up onto an address in use is refused", r.refuseAddressInUse},
+		{"up, until every tier is Ready", r.up},
+		{"the servers are one etcd cluster", r.checkEtcd},
+		{"the platform works", r.checkPlatform},
+		{"a second preview has no changes", r.previewAgain},
+	}
+	if !keep {
+		if slices.ContainsFunc(r.Settings.Nodes(), func(n settings.Node) bool { return n.Protect }) {
+			steps = append(steps, step{"destroy is refused while protected", r.refuseDestroy}, step{"unprotect", r.unprotect})
+		}
+		if len(r.Settings.Servers) > 1 {
+			steps = append(steps, step{"the VIP outlives its holder", r.failOver})
+		}
+		steps = append(steps, step{"destroy", r.destroy})
+	}
+	return append(steps, step{"no secret is in a log or in plain state", r.findLeaks})
+}
+
+func (r *rehearsal) expectVMs(want int) error {
+	running := 0
+	guests := r.Proxmox.Guests()
+	for _, guest := range guests {
+		if guest.Running() {
+			running++
+		}
+	}
+	if len(guests) != want || running != want {
+		return fmt.Errorf("there are %d VMs, %d of them running, and should be %d", len(guests), running, want)
+	}
+	return nil
+}
+
+func (r *rehearsal) previewEmpty(ctx context.Context) error {
+	_, err := r.Preview(ctx)
+	return cmp.Or(err, r.expectVMs(0))
+}
+
+func (r *rehearsal) refuseAddressInUse(ctx context.Context) error {
+	address := r.Settings.Servers[0].Address
+	leave, err := r.Occupy(netip.AddrPortFrom(address, 22))
+	if err != nil {
+		return err
+	}
+	return cmp.Or(harness.Refused(r.Up(ctx))(address.String()), r.expectVMs(0), leave())
+}
+
+func (r *rehearsal) up(ctx context.Context) error {
+	err := r.Converge(ctx)
+	if timeline, unreadable := cluster.ReadTimeline(r.ClusterDir()); unreadable == nil {
+		r.report.Timeline = timeline
+	}
+	if err != nil {
+		return err
+	}
+	state, err := r.Export(ctx)
+	return cmp.Or(err, os.WriteFile(filepath.Join(r.Out, "state.json"), []byte(state), 0o644))
+}
+
+func (r *rehearsal) checkEtcd(context.Context) error {
+	id, err := r.CheckEtcd()
+	if err == nil {
+		r.Progress.Notef("%d voting members in cluster %s", len(r.Settings.Servers), id)
+	}
+	return err
+}
+
+func (r *rehearsal) checkPlatform(ctx context.Context) error {
+	config, err := r.Config()
+	if err != nil {
+		return err
+	}
+	for _, check := range cluster.Checks(r.ClusterDir(), r.Settings) {
+		detail, failed := check.Run(ctx, config)
+		r.Progress.Notef("%s %s: %s", progress.Mark(failed == nil), check.Name, detail)
+		if failed != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", check.Name, failed))
+		}
+	}
+	return err
+}
+
+func (r *rehearsal) previewAgain(ctx context.Context) error {
+	_, err := r.Preview(ctx, "--expect-no-changes", "--diff")
+	return err
+}
+
+func (r *rehearsal) refuseDestroy(ctx context.Context) error {
+	return cmp.Or(harness.Refused(r.Destroy(ctx))("protect"), r.expectVMs(len(r.Settings.Nodes())))
+}
+
+func (r *rehearsal) unprotect(ctx context.Context) error {
+	edits := []string{"nodeDefaults.protect=false"}
+	for list, nodes := range map[string][]settings.Node{"servers": r.Settings.Servers, "workers": r.Settings.Workers} {
+		for i := range nodes {
+			edits = append(edits, fmt.Sprintf("%s[%d].protect=", list, i))
+		}
+	}
+	if err := r.EditStack(edits...); err != nil {
+		return err
+	}
+	_, err := r.Up(ctx)
+	return err
+}
+
+// failOver takes its limit from the Lease, which kube-vip wrote from its manifest.
+func (r *rehearsal) failOver(ctx context.Context) error {
+	var lease coordinationv1.Lease
+	if err := r.Get(ctx, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/plndr-cp-lock", &lease); err != nil {
+		return err
+	}
+	limit := time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second + failoverMargin
+	holder, err := r.VIPHolder()
+	if err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := r.Kill(holder); err != nil {
+		return err
+	}
+	// It waits well past the limit, so that a slow move is measured and not just missed.
+	if err := proc.Wait(ctx, "the exported kubeconfig to work again", 3*limit, func() error { return r.Ping(ctx) }); err != nil {
+		return err
+	}
+	took := time.Since(start)
+	next, err := r.VIPHolder()
+	if err != nil {
+		return err
+	}
+	r.report.Failover = &Failover{From: holder, To: next, Seconds: progress.Seconds(took), LimitSeconds: limit.Seconds()}
+	r.Progress.Notef("killed %s; %s answered after %.1f s, of %s allowed (this times the kube-vip stand-in)", holder, next, took.Seconds(), limit)
+	if took > limit {
+		return fmt.Errorf("the kubeconfig was dead for %.1f s, more than %s", took.Seconds(), limit)
+	}
+	return nil
+}
+
+func (r *rehearsal) destroy(ctx context.Context) error {
+	if _, err := r.Destroy(ctx, "--skip-preview"); err != nil {
+		return err
+	}
+	var state struct {
+		Deployment struct{ Resources []json.RawMessage }
+	}
+	text, err := r.Export(ctx)
+	if err := cmp.Or(err, json.Unmarshal([]byte(text), &state)); err != nil {
+		return err
+	}
+	if left := len(state.Deployment.Resources); left > 0 {
+		return fmt.Errorf("%d resources are still in the state", left)
+	}
+	return r.expectVMs(0)
+}
+
+func (r *rehearsal) findLeaks(context.Context) error {
+	count, err := r.FindLeaks()
+	r.Progress.Notef("searched for %d secrets, k3s's tokens among them", count)
+	return err
+}
