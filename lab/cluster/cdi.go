@@ -102,9 +102,7 @@ func (s *session) reconcileCDI(p *kube.Pass) {
 			continue
 		}
 		phase, problem := importDisk(p, dv)
-		ready := condition(dv, "Ready", problem)
-		ready.ObservedGeneration = 0 // not in CDI's schema
-		dataVolumes.SetStatus(p, dv, dataVolumeStatus{phased{phase}, conditioned{[]metav1.Condition{ready}}})
+		dataVolumes.SetStatus(p, dv, dataVolumeStatus{phased{phase}, plainVerdict(dv, "Ready", problem)})
 	}
 }
 

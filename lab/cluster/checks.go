@@ -27,19 +27,22 @@ const patience = 90 * time.Second
 
 // Checks are what a rehearsal must show once up has returned. dir is Options.Dir.
 func Checks(dir string, s *settings.Settings) []Check {
-	a := apps{prefix: s.Platform.LabelPrefix}
+	a := apps{prefix: s.Platform.LabelPrefix, public: s.Platform.Public.Enabled}
 	checks := []Check{{"every tier is Ready", eventually(tiersReady)}}
 	if s.Platform.VMs.Enabled {
-		checks = append(checks, Check{"VM disks are imported", eventually(disksImported)})
+		checks = append(checks, DisksImported)
 	}
 	return append(checks,
 		Check{"every workload is admitted and ready", eventually(a.workloadsReady)},
-		Check{"routes and load balancers resolve", eventually(routesResolve)},
+		Check{"routes and load balancers resolve", eventually(a.routesResolve)},
 		Check{"app namespaces deny by default", eventually(a.denyByDefault)},
 		Check{"only CDI's own pods are labelled for it", once(a.importerAdmission)},
 		Check{"no tier needed a failed attempt", func(context.Context, *rest.Config) (string, error) { return firstAttempts(dir) }},
 	)
 }
+
+// DisksImported is the check that every DataVolume was imported, and that its VM runs.
+var DisksImported = Check{"VM disks are imported", eventually(disksImported)}
 
 type probe func(context.Context, *kube.Client) (string, error)
 
@@ -128,10 +131,12 @@ func disksImported(ctx context.Context, c *kube.Client) (string, error) {
 	return strings.Join(seen, "; "), errors.Join(err, listErr)
 }
 
-func routesResolve(ctx context.Context, c *kube.Client) (string, error) {
+func (a apps) routesResolve(ctx context.Context, c *kube.Client) (string, error) {
 	routes, err := httpRoutes.List(ctx, c, "", "")
 	for _, route := range routes {
-		if len(route.Status.Parents) == 0 {
+		// A route that names only the public Gateway is meant to lie idle while that is off.
+		idle := !a.public && !slices.ContainsFunc(route.Spec.ParentRefs, func(ref parentRef) bool { return ref.Name != "public" })
+		if len(route.Status.Parents) == 0 && !idle {
 			err = errors.Join(err, fmt.Errorf("HTTPRoute %s/%s is attached to no Gateway", route.Namespace, route.Name))
 		}
 		for _, parent := range route.Status.Parents {
@@ -152,8 +157,11 @@ func routesResolve(ctx context.Context, c *kube.Client) (string, error) {
 	return fmt.Sprintf("%d routes, %d addresses", len(routes), len(services)), errors.Join(err, listErr)
 }
 
-// apps holds the checks that read the platform's labels.
-type apps struct{ prefix string }
+// apps holds the checks that depend on the platform's settings.
+type apps struct {
+	prefix string
+	public bool
+}
 
 func (a apps) namespaces(ctx context.Context, c *kube.Client) ([]string, error) {
 	found, err := kube.Namespaces.List(ctx, c, "", a.prefix+"/app-namespace=true")

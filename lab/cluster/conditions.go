@@ -34,6 +34,13 @@ func verdict(object metav1.Object, kind string, problem error) conditioned {
 	return conditioned{[]metav1.Condition{condition(object, kind, problem)}}
 }
 
+// plainVerdict is for a kind whose schema has no observedGeneration in its conditions.
+func plainVerdict(object metav1.Object, kind string, problem error) conditioned {
+	status := verdict(object, kind, problem)
+	status.Conditions[0].ObservedGeneration = 0
+	return status
+}
+
 // named is a reference to another object.
 type named struct {
 	Kind      string `json:"kind,omitempty"`

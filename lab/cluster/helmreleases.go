@@ -156,7 +156,7 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 	status := helmReleaseStatus{Digest: hr.Status.Digest}
 	report := func(reason string, problem error) {
 		ready := condition(hr, "Ready", problem)
-		ready.Reason = reason
+		ready.Reason, ready.Message = reason, cmp.Or(ready.Message, "installed by the lab's stand-in for helm-controller")
 		status.ObservedGeneration, status.Conditions = hr.Generation, []metav1.Condition{ready}
 		if problem != nil {
 			status.Conditions = append(status.Conditions, condition(hr, "Reconciling", nil))

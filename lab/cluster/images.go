@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"coldstart/lab/cluster/internal/kube"
 )
 
@@ -27,7 +25,7 @@ var (
 // reconcileImages checks what Flux's image objects refer to. It scans no registry and commits nothing.
 func reconcileImages(p *kube.Pass) {
 	report := func(kind kube.Kind[imageObject], o *imageObject, problem error) {
-		kind.SetStatus(p, o, fluxStatus{o.Generation, conditioned{[]metav1.Condition{condition(o, "Ready", problem)}}})
+		kind.SetStatus(p, o, fluxStatus{o.Generation, verdict(o, "Ready", problem)})
 	}
 	if running(p, "image-reflector-controller") != nil {
 		for _, repository := range imageRepositories.All(p) {

@@ -68,9 +68,7 @@ func (s *session) reconcileKubeVirt(p *kube.Pass) {
 		} else if problem != nil {
 			status = "Starting"
 		}
-		ready := condition(vm, "Ready", problem)
-		ready.ObservedGeneration = 0 // not in KubeVirt's schema
-		virtualMachines.SetStatus(p, vm, machineStatus{problem == nil, status, conditioned{[]metav1.Condition{ready}}})
+		virtualMachines.SetStatus(p, vm, machineStatus{problem == nil, status, plainVerdict(vm, "Ready", problem)})
 	}
 }
 

@@ -67,9 +67,7 @@ func reconcileLonghorn(p *kube.Pass) {
 		if !l.up[node.Name] {
 			problem = fmt.Errorf("the Kubernetes node %s is gone, not ready or has no manager", node.Name)
 		}
-		ready := condition(node, "Ready", problem)
-		ready.ObservedGeneration = 0 // not in Longhorn's schema
-		storageNodes.SetStatus(p, node, conditioned{[]metav1.Condition{ready}})
+		storageNodes.SetStatus(p, node, plainVerdict(node, "Ready", problem))
 	}
 }
 

@@ -30,8 +30,8 @@ func (s *session) command(pod *corev1.Pod) (command, bool) {
 		c.args = append(c.args, "--events-addr=", "--enable-leader-election=false", "--metrics-addr=0", "--health-addr="+health)
 		c.readiness = "http://" + health + "/readyz"
 	}
-	kyverno := func() {
-		c.args = append(c.args, "--kubeconfig="+s.kubeconfig(c.name), "--disableMetrics", "--controllerRuntimeMetricsAddress=0")
+	kyverno := func(metrics string) {
+		c.args = append(c.args, "--kubeconfig="+s.kubeconfig(c.name), "--disableMetrics", "--metricsHost=127.0.0.1", "--metricsPort="+metrics, "--disableLogColor", "--controllerRuntimeMetricsAddress=0")
 	}
 	switch c.name {
 	case "source-controller":
@@ -43,13 +43,13 @@ func (s *session) command(pod *corev1.Pod) (command, bool) {
 		flux("127.0.0.1:19441")
 	case "kyverno":
 		c.path = s.Tools.Kyverno
-		kyverno()
+		kyverno("18000")
 		webhook := net.JoinHostPort(s.Address.String(), "9443")
 		c.args = append(c.args, "--serverIP="+webhook)
 		c.readiness = "https://127.0.0.1:9443/health/readiness"
 	case "background-controller":
 		c.name, c.path = "kyverno-background-controller", s.Tools.KyvernoBackground
-		kyverno()
+		kyverno("18001")
 	}
 	return c, c.path != ""
 }

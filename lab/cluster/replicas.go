@@ -23,6 +23,7 @@ type (
 		Migratable   bool     `json:"migratable"`
 	}, volumeStatus]
 	volumeStatus struct {
+		conditioned
 		State      string `json:"state"`
 		Robustness string `json:"robustness"`
 		Node       string `json:"currentNodeID"`
@@ -103,7 +104,12 @@ func (l longhorn) reconcileVolumes() {
 			status.Node = users[named{Namespace: status.Kubernetes.Namespace, Name: status.Kubernetes.Claim}]
 		}
 		fresh := v.Status.State == ""
-		healthy := l.reconcileReplicas(v, byVolume[v.Name], fresh, status.Node != "")
+		healthy, placed := l.reconcileReplicas(v, byVolume[v.Name], fresh, status.Node != "")
+		var problem error
+		if placed < v.Spec.Replicas {
+			problem = fmt.Errorf("only %d of %d replicas have a node with a matching disk", placed, v.Spec.Replicas)
+		}
+		status.conditioned = plainVerdict(v, "Scheduled", problem)
 		switch {
 		case healthy == 0 && fresh:
 			continue
@@ -119,8 +125,8 @@ func (l longhorn) reconcileVolumes() {
 	}
 }
 
-// reconcileReplicas fails, rebuilds and evicts a volume's replicas, and returns how many are healthy.
-func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached bool) (healthy int) {
+// reconcileReplicas fails, rebuilds and evicts a volume's replicas, and counts the healthy ones and all.
+func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached bool) (healthy, placed int) {
 	now := time.Now().UTC().Format(time.RFC3339)
 	hasSource := slices.ContainsFunc(all, func(r *replica) bool { return r.Spec.HealthyAt != "" && l.up[r.Spec.Node] })
 	var staying, evicting int
@@ -186,5 +192,5 @@ func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached b
 		_ = replicas.CreateAs(l.Pass, "", r)
 		all = append(all, r)
 	}
-	return healthy
+	return healthy, len(all)
 }

@@ -3,7 +3,6 @@ package testbed
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"syscall"
@@ -17,6 +16,10 @@ const sealedVariable = "COLDSTART_TESTBED_SEALED"
 // Where the kernel allows none, it runs them as they are, and Start skips.
 func Main(m *testing.M) {
 	if sealed() {
+		if err := ip("link", "set", "lo", "up"); err != nil {
+			fmt.Fprintln(os.Stderr, "the test bed needs iproute2:", err)
+			os.Exit(1)
+		}
 		os.Exit(m.Run())
 	}
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
@@ -40,21 +43,13 @@ func Main(m *testing.M) {
 
 func sealed() bool { return os.Getenv(sealedVariable) != "" && os.Getpid() == 1 }
 
-// Loopback brings up the loopback interface, for a test that listens without starting a bed.
-func Loopback(t testing.TB) {
-	t.Helper()
-	if lo, err := net.InterfaceByName("lo"); sealed() && (err != nil || lo.Flags&net.FlagUp == 0) {
-		ip(t, "link", "set", "lo", "up")
-	}
-}
-
-func ip(t testing.TB, args ...string) {
-	t.Helper()
+func ip(args ...string) error {
 	path, err := exec.LookPath("ip")
 	if err != nil {
 		path = "/usr/sbin/ip"
 	}
 	if out, err := exec.Command(path, args...).CombinedOutput(); err != nil {
-		t.Fatalf("ip %v: %v: %s", args, err, out)
+		return fmt.Errorf("ip %v: %w: %s", args, err, out)
 	}
+	return nil
 }

@@ -90,8 +90,7 @@ func start(t testing.TB, address netip.Addr, versions settings.Versions) *Bed {
 		require.NoError(t, os.RemoveAll(b.Logs))
 		require.NoError(t, os.MkdirAll(b.Logs, 0o755))
 	}
-	Loopback(t)
-	ip(t, "address", "replace", address.String()+"/32", "dev", "lo")
+	require.NoError(t, ip("address", "replace", address.String()+"/32", "dev", "lo"))
 	access := b.startServer(t)
 
 	upstream := os.Getenv("COLDSTART_UPSTREAM")
