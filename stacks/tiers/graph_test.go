@@ -51,14 +51,10 @@ func TestEveryEdgeOfTheFullGraph(t *testing.T) {
 	}, edges(combination(t, allOn)))
 }
 
-func TestDevAndProdHaveTheSameGraph(t *testing.T) {
-	var graphs []map[string][]string
-	for _, name := range []string{"dev", "prod"} {
-		s, problems := settings.LoadFile(projectDir, name)
-		require.NoError(t, problems.Err())
-		graphs = append(graphs, edges(s))
-	}
-	assert.Equal(t, graphs[0], graphs[1])
+func TestTheGraphDoesNotDependOnTheStacksName(t *testing.T) {
+	dev, prod := combination(t, allOn), combination(t, allOn)
+	prod.Stack = "prod"
+	assert.Equal(t, edges(dev), edges(prod))
 }
 
 func TestTheGraphIsWholeForEveryCombinationOfOptions(t *testing.T) {

@@ -92,8 +92,10 @@ func sample(t *testing.T) []*settings.Settings {
 }
 
 func TestManifestsHoldNoValueOfAStack(t *testing.T) {
+	names, err := settings.Stacks(projectDir)
+	require.NoError(t, err)
 	var values []string
-	for _, name := range []string{"dev", "prod"} {
+	for _, name := range names {
 		s, problems := settings.LoadFile(projectDir, name)
 		require.NoError(t, problems.Err())
 		values = append(values, s.Network.VIP.String(), s.Network.IngressAddress.String(), s.Platform.Domain, s.Platform.LabelPrefix+"/")
