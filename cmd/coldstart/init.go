@@ -1,0 +1,235 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"coldstart/internal/scaffold"
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+)
+
+func init() { register(initCommand) }
+
+const proxmoxTokenVariable = "COLDSTART_PROXMOX_TOKEN"
+
+// initRun is one run of init.
+type initRun struct {
+	scaffold.Request
+	answers      scaffold.Answers
+	knownHosts   string
+	scanHostKey  bool
+	noQuestions  bool
+	dryRun       bool
+	cmd          *cobra.Command
+	conversation *conversation // nil when nobody is there to ask
+}
+
+func initCommand() *cobra.Command {
+	r := &initRun{Request: scaffold.Request{Backend: &scaffold.Backend{}}}
+	cmd := &cobra.Command{
+		Use:   "init NAME",
+		Short: "Make a new stack, and the project too in an empty folder",
+		Long: `Writes Pulumi.NAME.yaml with addresses proposed from the subnet, creates the Pulumi
+stack, stores new SSH, deploy and age keys as its secrets, and encrypts the platform's
+passwords. In an empty folder it first lays down the project, as a git repository.
+
+On a terminal it asks for what the flags leave out. Otherwise --subnet, --proxmox
+and --git-url are required, and the Proxmox API token is read from
+` + proxmoxTokenVariable + `.
+
+It never overwrites, and leaves nothing behind when it fails. It talks to Pulumi's
+backend and to --from, and to none of the stack's addresses unless you ask it to
+scan the git server's host key.`,
+		Example: `  coldstart init home
+  coldstart init home --subnet 192.168.1.0/24 --proxmox pve.lan --git-url git@git.lan:me/lab.git --yes
+  coldstart init edge --subnet 10.8.0.0/24 --proxmox pve.lan --git-url git@git.lan:me/lab.git --servers 1 --dry-run`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r.cmd, r.answers.Name = cmd, args[0]
+			return r.run()
+		},
+	}
+	a, flags := &r.answers, cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&a.Subnet, "subnet", "", "the nodes' subnet, such as 192.168.1.0/24")
+	flags.StringVar(&a.Gateway, "gateway", "", "the router (default: the subnet's first address)")
+	flags.StringSliceVar(&a.DNS, "dns", nil, "resolvers (default: the router)")
+	flags.StringVar(&a.FirstAddress, "first-address", "", "where the stack's run of addresses starts (default: .200, or the nearest with room)")
+	flags.StringVar(&a.Proxmox, "proxmox", "", "Proxmox's host name or URL")
+	flags.StringSliceVar(&a.ProxmoxHosts, "proxmox-hosts", nil, "the Proxmox nodes to spread the VMs over (default: pve)")
+	flags.BoolVar(&a.ProxmoxInsecure, "proxmox-insecure", false, "accept Proxmox's self-signed certificate")
+	flags.StringVar(&a.GitURL, "git-url", "", "your repository, which Flux will follow")
+	flags.StringVar(&a.Branch, "branch", "", "its branch (default: the current one, or main)")
+	flags.StringVar(&r.knownHosts, "known-hosts", "", "a `file` with the git server's host keys (default: ~/.ssh/known_hosts)")
+	flags.BoolVar(&r.scanHostKey, "scan-host-key", false, "ask the git server for its host keys")
+	flags.StringVar(&a.Domain, "domain", "", "services are published under it (default: NAME.internal)")
+	flags.StringVar(&a.Issuer, "issuer", "", "private (the default), letsencrypt-staging or letsencrypt-production")
+	flags.IntVar(&a.Servers, "servers", scaffold.DefaultServers, "control-plane nodes")
+	flags.IntVar(&a.Workers, "workers", 0, "further nodes")
+	flags.IntVar(&a.FirstVMID, "first-vm-id", 0, "the first VM's id (default: 300, or the next hundred that no stack uses)")
+	flags.IntVar(&a.Cores, "cores", 0, "each node's cores (default: 4)")
+	flags.StringVar(&a.Memory, "memory", "", "each node's memory (default: 8GB)")
+	flags.StringVar(&a.Datastore, "datastore", "", "Proxmox storage for the disks (default: local-lvm)")
+	flags.StringVar(&a.Bridge, "bridge", "", "Proxmox bridge (default: vmbr0)")
+	flags.IntVar(&a.VLAN, "vlan", 0, "VLAN tag (default: untagged)")
+	flags.BoolVar(&a.Protect, "protect", false, "refuse to delete the VMs")
+	flags.StringVar(&r.Backend.SecretsProvider, "secrets-provider", "", "passed to pulumi stack init")
+	flags.StringVar(&r.Source.URL, "from", "", "the git `URL` of the project to lay down (default: the copy inside a release)")
+	flags.StringVar(&r.Source.Ref, "ref", "", "a tag or branch of --from")
+	flags.BoolVarP(&r.noQuestions, "yes", "y", false, "ask nothing, and take the defaults")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "print the stack file, and change nothing")
+	cmd.MarkFlagsMutuallyExclusive("known-hosts", "scan-host-key")
+	issuers := []string{settings.IssuerPrivate, settings.IssuerStaging, settings.IssuerProduction}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("issuer", cobra.FixedCompletions(issuers, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (r *initRun) run() error {
+	if !r.noQuestions {
+		r.conversation = newConversation(r.cmd)
+	}
+	for _, step := range []func() error{r.inspect, r.compose, r.findHostKeys} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if r.dryRun {
+		_, err := r.cmd.OutOrStdout().Write(r.Draft.File)
+		return err
+	}
+	if err := r.gatherSecrets(); err != nil {
+		return err
+	}
+	result, err := scaffold.Create(r.cmd.Context(), r.Request)
+	if err != nil {
+		return err
+	}
+	return r.report(result)
+}
+
+// inspect finds what would stop init, before the user has answered anything.
+func (r *initRun) inspect() (err error) {
+	if err := scaffold.CheckName(r.answers.Name); err != nil {
+		return usageError{err}
+	}
+	if r.Folder, err = scaffold.Inspect(r.cmd.Context(), projectDir, r.answers.Name); err != nil {
+		return err
+	}
+	r.answers.Branch, r.answers.Directory = cmp.Or(r.answers.Branch, r.Folder.Branch), r.Folder.Prefix
+	switch {
+	case r.Source.URL != "" && r.Folder.HasProject:
+		return usageError{errors.New("--from is for an empty folder, and this one holds the project already; leave it out")}
+	case r.Source.URL == "" && r.Source.Ref != "":
+		return usageError{errors.New("--ref needs --from")}
+	case r.dryRun:
+		return nil
+	case r.Source.URL == "" && !r.Folder.HasProject:
+		if _, err := scaffold.Bundle(); err != nil {
+			return err
+		}
+	}
+	return r.Backend.Connect(r.cmd.Context(), r.Folder)
+}
+
+func (r *initRun) compose() (err error) {
+	if r.conversation != nil {
+		if err := r.conversation.interview(&r.answers, r.Folder.Stacks); err != nil {
+			return err
+		}
+	}
+	var missing []string
+	for _, required := range [][2]string{{"--subnet", r.answers.Subnet}, {"--proxmox", r.answers.Proxmox}, {"--git-url", r.answers.GitURL}} {
+		if strings.TrimSpace(required[1]) == "" {
+			missing = append(missing, required[0])
+		}
+	}
+	if len(missing) > 0 {
+		return usageError{fmt.Errorf("give %s, or run this on a terminal to be asked", strings.Join(missing, ", "))}
+	}
+	if r.Draft, err = scaffold.Compose(r.answers, r.Folder.Stacks); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+// findHostKeys prefers the keys that the user's own ssh already trusts.
+func (r *initRun) findHostKeys() (err error) {
+	if !r.Draft.Settings.Git.UsesSSH() {
+		return nil
+	}
+	ctx, server, keys := r.cmd.Context(), scaffold.ServerOf(r.Draft.Settings.Git.URL), &r.answers.KnownHosts
+	if r.knownHosts != "" {
+		if *keys, err = server.KeysIn(ctx, r.knownHosts); err != nil {
+			return fmt.Errorf("--known-hosts: %w", err)
+		}
+	} else if home, noHome := os.UserHomeDir(); noHome == nil && !r.scanHostKey {
+		*keys, _ = server.KeysIn(ctx, filepath.Join(home, ".ssh", "known_hosts")) // without any, it is a step left to do
+	}
+	if *keys == "" && !r.scanHostKey && r.conversation != nil {
+		if r.scanHostKey, err = r.conversation.confirm(fmt.Sprintf("Ask %s for its SSH host keys now?", server)); err != nil {
+			return err
+		}
+	}
+	if r.scanHostKey {
+		if *keys, err = server.Scan(ctx); err != nil {
+			return err
+		}
+		r.cmd.PrintErrf("Compare these with the fingerprints that %s publishes:\n  %s\n", server, strings.Join(scaffold.Fingerprints(*keys), "\n  "))
+	}
+	r.Draft, err = scaffold.Compose(r.answers, r.Folder.Stacks)
+	return err
+}
+
+func (r *initRun) gatherSecrets() (err error) {
+	r.Values = func(value needs.Value) (string, error) {
+		if text := os.Getenv(value.Env()); text != "" || value.Generated || r.conversation == nil {
+			return text, nil
+		}
+		return r.conversation.secret(value, nil)
+	}
+	if r.ProxmoxToken = strings.TrimSpace(os.Getenv(proxmoxTokenVariable)); r.ProxmoxToken != "" {
+		if err := scaffold.CheckToken(r.ProxmoxToken); err != nil {
+			return fmt.Errorf("%s: %w", proxmoxTokenVariable, err)
+		}
+	} else if r.conversation != nil {
+		token := needs.Value{ID: "Token", Doc: "Proxmox API token, as user@realm!name=uuid. Leave it empty to set it later."}
+		if r.ProxmoxToken, err = r.conversation.secret(token, scaffold.CheckToken); err != nil {
+			return err
+		}
+	}
+	if !r.Backend.NeedsPassphrase() {
+		return nil
+	}
+	if r.conversation == nil {
+		return errors.New("set PULUMI_CONFIG_PASSPHRASE, with which Pulumi encrypts the stack's secrets, or run this on a terminal to be asked")
+	}
+	r.Backend.Passphrase, err = r.conversation.newPassphrase()
+	return err
+}
+
+func (r *initRun) report(result *scaffold.Result) error {
+	out, stack := r.cmd.OutOrStdout(), r.answers.Name
+	if !r.Folder.HasProject {
+		fmt.Fprintf(out, "Laid down the project in %s.\n", r.Folder.Path)
+	}
+	fmt.Fprintf(out, "Wrote %s with its keys, and the platform's secrets in %s.\n\n", settings.FileName(stack), needs.Folder(stack, false))
+	if err := r.Draft.WriteAddresses(out); err != nil {
+		return err
+	}
+	for _, warning := range r.Draft.Warnings {
+		fmt.Fprintf(out, "\nWarning: %v\n", warning)
+	}
+	fmt.Fprintln(out, "\nLeft to do, in the project's folder:")
+	for i, step := range result.NextSteps() {
+		fmt.Fprintf(out, "  %d. %s\n", i+1, step)
+	}
+	return nil
+}

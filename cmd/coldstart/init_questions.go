@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"coldstart/internal/scaffold"
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+)
+
+// conversation asks on standard error, so that --dry-run can be redirected.
+type conversation struct {
+	cmd      *cobra.Command
+	terminal int
+	lines    *bufio.Reader
+}
+
+// newConversation returns nil unless a person is at standard input.
+func newConversation(cmd *cobra.Command) *conversation {
+	file, ok := cmd.InOrStdin().(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return nil
+	}
+	return &conversation{cmd, int(file.Fd()), bufio.NewReader(file)}
+}
+
+// interview asks for what the flags left out, and again after a wrong answer.
+func (c *conversation) interview(a *scaffold.Answers, others []*settings.Settings) (err error) {
+	ask := func(flag, question, proposal string, set func(string)) {
+		for err == nil && !c.cmd.Flags().Changed(flag) {
+			var answer string
+			if answer, err = c.line(question, proposal); err != nil || answer == "" {
+				continue
+			}
+			set(answer)
+			wrong := scaffold.Fault(*a, others, "--"+flag)
+			if wrong == nil {
+				return
+			}
+			c.cmd.PrintErrln("  " + wrong.Error())
+		}
+	}
+	ask("subnet", "Subnet for the nodes, such as 192.168.1.0/24", "", func(s string) { a.Subnet = s })
+	if subnet, wrong := scaffold.ParseSubnet(a.Subnet); wrong == nil {
+		ask("gateway", "Its router", subnet.Addr().Next().String(), func(s string) { a.Gateway = s })
+	}
+	ask("proxmox", "Proxmox's host name or URL", "", func(s string) { a.Proxmox = s })
+	if err == nil && !c.cmd.Flags().Changed("proxmox-insecure") {
+		a.ProxmoxInsecure, err = c.confirm("Accept its certificate unchecked, as a self-signed one needs?")
+	}
+	ask("proxmox-hosts", "Proxmox nodes to spread the VMs over", "pve", func(s string) { a.ProxmoxHosts = strings.Fields(strings.ReplaceAll(s, ",", " ")) })
+	ask("git-url", "URL of your git repository", "", func(s string) { a.GitURL = s })
+	ask("domain", "Domain for the services", scaffold.DefaultDomain(a.Name), func(s string) { a.Domain = s })
+	// If it does not compose, a flag is wrong, and the caller says which.
+	if draft, wrong := scaffold.Compose(*a, others); wrong == nil && err == nil && !c.cmd.Flags().Changed("first-address") {
+		c.cmd.PrintErrf("\nThese addresses must be free, and outside DHCP:\n")
+		err = draft.WriteAddresses(c.cmd.ErrOrStderr())
+		ask("first-address", "Start them at", draft.Settings.Network.VIP.String(), func(s string) { a.FirstAddress = s })
+	}
+	return err
+}
+
+// line gives up on Ctrl-C, which does not interrupt a read.
+func (c *conversation) line(question, proposal string) (string, error) {
+	if proposal != "" {
+		question += " [" + proposal + "]"
+	}
+	c.cmd.PrintErr(question + ": ")
+	var text string
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		text, err = c.lines.ReadString('\n')
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err == nil {
+			return cmp.Or(strings.TrimSpace(text), proposal), nil
+		}
+	case <-c.cmd.Context().Done():
+	}
+	c.cmd.PrintErrln()
+	return "", errors.New("stopped, and nothing was changed")
+}
+
+func (c *conversation) confirm(question string) (bool, error) {
+	for {
+		answer, err := c.line(question+" (yes or no)", "no")
+		switch answer = strings.ToLower(answer); {
+		case err != nil, answer == "n", answer == "no":
+			return false, err
+		case answer == "y", answer == "yes":
+			return true, nil
+		}
+	}
+}
+
+// secret may return nothing, which leaves the value for later.
+func (c *conversation) secret(value needs.Value, check func(string) error) (string, error) {
+	for {
+		text, err := askHidden(c.cmd.Context(), c.terminal, c.cmd.ErrOrStderr(), value)
+		if text = strings.TrimSpace(text); err != nil || text == "" || check == nil {
+			return text, err
+		}
+		if err = check(text); err == nil {
+			return text, nil
+		}
+		c.cmd.PrintErrln("  " + err.Error())
+	}
+}
+
+func (c *conversation) newPassphrase() (string, error) {
+	ask := func(doc string) (string, error) {
+		return askHidden(c.cmd.Context(), c.terminal, c.cmd.ErrOrStderr(), needs.Value{ID: "Passphrase", Doc: doc})
+	}
+	for {
+		first, err := ask("Choose the passphrase that encrypts the stack's secrets. Without it, the cluster cannot be managed.")
+		if err != nil {
+			return "", err
+		}
+		second, err := ask("Once more.")
+		if err != nil || first == second && first != "" {
+			return first, err
+		}
+		fmt.Fprintln(c.cmd.ErrOrStderr(), "  They are empty, or differ.")
+	}
+}

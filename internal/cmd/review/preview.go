@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+var errNoStack = errors.New("the backend has no such stack")
+
+// plan is the part of pulumi preview --json that the comment shows. It holds no property's value.
+type plan struct {
+	Steps       []planStep
+	Diagnostics []struct{ Message, Severity string }
+}
+
+type planStep struct {
+	Op, URN                     string
+	DiffReasons, ReplaceReasons []string
+}
+
+func pulumi(ctx context.Context, into any, args ...string) error {
+	cmd := exec.CommandContext(ctx, "pulumi", append(args, "--json", "--non-interactive", "--color=never")...)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	// A failed preview still prints its diagnostics, so the output is read either way.
+	if err := cmp.Or(err, json.Unmarshal(out, into)); err != nil {
+		return fmt.Errorf("pulumi %s: %w\n%s", args[0], err, strings.TrimSpace(stderr.String()))
+	}
+	return nil
+}
+
+func preview(ctx context.Context, stack string) (*plan, error) {
+	var known []struct{ Name string }
+	if err := pulumi(ctx, &known, "stack", "ls"); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(known, func(k struct{ Name string }) bool { return k.Name == stack || strings.HasSuffix(k.Name, "/"+stack) }) {
+		return nil, errNoStack
+	}
+	var p plan
+	if err := pulumi(ctx, &p, "preview", "--stack", stack); err != nil {
+		return nil, fmt.Errorf("%s\n%w", strings.Join(p.messages("error"), "\n"), err)
+	}
+	return &p, nil
+}
+
+func (p *plan) messages(severity string) (messages []string) {
+	for _, d := range p.Diagnostics {
+		if d.Severity == severity {
+			messages = append(messages, strings.TrimSpace(d.Message))
+		}
+	}
+	return messages
+}
+
+// changes leaves out components, which only group the others, and the halves of a replacement.
+func (p *plan) changes() []planStep {
+	steps := slices.DeleteFunc(slices.Clone(p.Steps), func(s planStep) bool {
+		kind, _ := s.resource()
+		return !slices.Contains([]string{"create", "update", "replace", "delete"}, s.Op) || strings.HasPrefix(kind, "coldstart:") || kind == "pulumi:pulumi:Stack"
+	})
+	slices.SortStableFunc(steps, func(a, b planStep) int {
+		_, first := a.resource()
+		_, second := b.resource()
+		return cmp.Or(cmp.Compare(a.weight(), b.weight()), strings.Compare(first, second))
+	})
+	return steps
+}
+
+// resource reads urn:pulumi:STACK::PROJECT::PARENT$TYPE::NAME.
+func (s planStep) resource() (kind, name string) {
+	parts := strings.SplitN(s.URN, "::", 4)
+	if len(parts) < 4 {
+		return "", s.URN
+	}
+	return parts[2][strings.LastIndex(parts[2], "$")+1:], parts[3]
+}
+
+func (s planStep) destroys() bool { return s.Op == "replace" || s.Op == "delete" }
+
+// weight orders resources by what is lost with them. Replacing a script only runs it again.
+type weight int
+
+const (
+	machine weight = iota
+	object
+	script
+)
+
+func (s planStep) weight() weight {
+	switch kind, _ := s.resource(); {
+	case strings.HasPrefix(kind, "proxmoxve:"):
+		return machine
+	case strings.HasPrefix(kind, "command:"):
+		return script
+	}
+	return object
+}
+
+func (s planStep) String() string {
+	kind, name := s.resource()
+	text := fmt.Sprintf("%s %s (%s)", s.Op, name, kind)
+	reasons := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.ReplaceReasons, s.DiffReasons))))
+	switch {
+	case s.Op == "replace" && s.weight() == script:
+		return fmt.Sprintf("replace %s (a script that runs again)", name)
+	case len(reasons) > 0:
+		return text + ": " + strings.Join(reasons, ", ")
+	}
+	return text
+}
