@@ -5,13 +5,14 @@ export COLDSTART_UPSTREAM ?= $(abspath $(wildcard ../shared/upstream))
 
 LAB := go -C lab run ./cmd/lab
 
-.PHONY: build test lint rehearse drill bench
+.PHONY: build test lint rehearse drill bench dist newcomer
 
 build:
 	go build -o bin/coldstart ./cmd/coldstart
 
 test:
 	COLDSTART_KYVERNO="$$($(LAB) tools --path kubectl-kyverno)" go test ./...
+	go -C examples/own-machines test ./...
 	go -C lab test ./...
 
 lint:
@@ -19,6 +20,7 @@ lint:
 	go -C lab vet ./...
 	lint="$$($(LAB) tools --path golangci-lint)" && "$$lint" run && cd lab && "$$lint" run
 	"$$($(LAB) tools --path shellcheck)" .ci/run $$(git ls-files '*.sh')
+	"$$($(LAB) tools --path actionlint)" -shellcheck "$$($(LAB) tools --path shellcheck)" .github/workflows/* .gitea/workflows/*
 
 # SHELL_IN=1 keeps the lab up and opens a shell in it.
 rehearse:
@@ -28,5 +30,17 @@ rehearse:
 drill:
 	$(LAB) drill $(DRILLS)
 
+# PARTS="compile scale" runs only those of the lab's parts. See docs/performance.md.
 bench:
-	go test -run '^$$' -bench . -benchmem ./internal/catalog ./stacks
+	go test -run '^$$' -bench . -benchmem ./internal/catalog ./internal/check/... ./stacks
+	$(LAB) bench $(PARTS)
+
+# From the last commit. VERSION defaults to git describe, and TARGETS to all four.
+DIST_FLAGS ?= -trimpath
+dist:
+	go run ./internal/cmd/dist -version "$(VERSION)" -targets "$(TARGETS)" -- $(DIST_FLAGS)
+
+# A new user's first steps, from a release archive and from a git URL, each rehearsed.
+newcomer:
+	$(MAKE) dist TARGETS="$$(go env GOOS)/$$(go env GOARCH)"
+	lab/newcomer.sh "dist/$$(cut -d ' ' -f 3 dist/SHA256SUMS)"
