@@ -48,6 +48,8 @@ type deployment struct {
 	content       string
 	ciliumValues  []byte
 	imageChecksum string
+	// recovering is true in the updates that `coldstart restore etcd` runs.
+	recovering bool
 
 	proxmox   *proxmox.Provider
 	preflight pulumi.Resource
@@ -83,6 +85,7 @@ func Deploy(ctx *pulumi.Context, name string, s *settings.Settings, projectDir s
 		d.issueCredentials,
 		d.installCilium,
 		d.verify,
+		d.finishRestore,
 		d.bootstrapFlux,
 		d.declareTiers,
 	} {
@@ -112,11 +115,7 @@ func (c *Cluster) Outputs() pulumi.Map {
 
 func after(resources ...pulumi.Resource) pulumi.ResourceOption { return pulumi.DependsOn(resources) }
 
-// secret is unknown while it is not set, which lets a fresh clone preview. A real update has refused by then.
+// secret is empty while it is not set, which lets a fresh clone preview. A real update has refused by then.
 func (d *deployment) secret(s settings.Secret) pulumi.StringOutput {
-	value := pulumi.String(s.Reveal()).ToStringOutput()
-	if !s.IsSet() && d.ctx.DryRun() {
-		value = pulumi.UnsafeUnknownOutput(nil).ApplyT(func(any) string { return "" }).(pulumi.StringOutput)
-	}
-	return pulumi.ToSecret(value).(pulumi.StringOutput)
+	return pulumi.ToSecret(pulumi.String(s.Reveal())).(pulumi.StringOutput)
 }

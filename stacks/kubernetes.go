@@ -52,7 +52,7 @@ func (d *deployment) retireBeforeJoins() (err error) {
 	}
 	d.departed, err = k3s.NewRetirement(d.ctx, d.name, k3s.RetirementArgs{
 		Phase: k3s.BeforeJoins, Anchor: d.memory.Cluster.Anchor(servers), Requests: requests,
-		Replaced: d.plan.Replaced, Removed: d.plan.Removed, SkipDrain: !d.s.Rollout.Drain, Timeouts: d.timeouts(),
+		Replaced: d.departing(d.plan.Replaced), Removed: d.departing(d.plan.Removed), SkipDrain: !d.s.Rollout.Drain, Timeouts: d.timeouts(),
 	})
 	return err
 }
@@ -62,7 +62,7 @@ func (d *deployment) installServers() (err error) {
 	snapshots := k3s.Snapshots{Schedule: s.Etcd.SnapshotSchedule, Retention: s.Etcd.SnapshotRetention}
 	if s3 := s.Etcd.S3; s3.Bucket != "" {
 		snapshots.S3 = &k3s.S3{
-			Bucket: s3.Bucket, Folder: "etcd/" + s.Stack, Region: s3.Region,
+			Bucket: s3.Bucket, Folder: s.SnapshotFolder(), Region: s3.Region,
 			AccessKey: d.secret(s.EtcdS3AccessKey), SecretKey: d.secret(s.EtcdS3SecretKey),
 		}
 		if snapshots.S3.Endpoint, err = url.Parse(s3.Endpoint); err != nil {
@@ -73,7 +73,7 @@ func (d *deployment) installServers() (err error) {
 		Servers: d.membersOf(s.Servers), VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR,
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
 		Registries: s.Mirrors.Registries, Snapshots: snapshots,
-		Timeouts: d.timeouts(), SkipDrain: !s.Rollout.Drain, History: d.memory.Cluster,
+		Timeouts: d.timeouts(), SkipDrain: !s.Rollout.Drain, History: d.memory.Cluster, Workers: d.workerNodes(),
 	}, after(d.departed)) // etcd admits nobody while a dead member is still listed
 	return err
 }
@@ -99,7 +99,7 @@ func (d *deployment) joinWorkers() (err error) {
 func (d *deployment) retireAfterJoins() (err error) {
 	d.removed, err = k3s.NewRetirement(d.ctx, d.name, k3s.RetirementArgs{
 		Phase: k3s.AfterJoins, Anchor: d.Servers.Anchor, Requests: d.s.Remove,
-		Removed: d.plan.Removed, SkipDrain: !d.s.Rollout.Drain, Timeouts: d.timeouts(),
+		Removed: d.departing(d.plan.Removed), SkipDrain: !d.s.Rollout.Drain, Timeouts: d.timeouts(),
 	}, after(d.KubeVip, d.Workers)) // a newcomer may be where the replicas go
 	return err
 }

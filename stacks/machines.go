@@ -59,7 +59,7 @@ func (d *deployment) buildMachines() error {
 func (d *deployment) rebuildReplacedMachines() error { return d.machines(d.leavesFirst, d.departed) }
 
 func (d *deployment) leavesFirst(n preflight.Node) bool {
-	return d.plan.Replaces(n.Name) && d.memory.Cluster.Founding != nil
+	return d.plan.Replaces(n.Name) && d.memory.Cluster.Founding != nil && !d.restoring()
 }
 
 func (d *deployment) machines(want func(preflight.Node) bool, first ...pulumi.Resource) error {

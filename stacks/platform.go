@@ -39,8 +39,12 @@ func (d *deployment) bootstrapFlux() (err error) {
 	} else if s.GitPassword.IsSet() {
 		git.Username, git.Password = s.Git.Username, d.secret(s.GitPassword)
 	}
+	vars, err := d.clusterVars()
+	if err != nil {
+		return err
+	}
 	d.Flux, err = flux.NewFlux(d.ctx, d.name, flux.Args{
-		Access: d.Access, Git: git, AgeKey: d.secret(s.AgeKey), Vars: tiers.Vars(s), Content: d.content,
+		Access: d.Access, Git: git, AgeKey: d.secret(s.AgeKey), Vars: vars, Content: d.content,
 		Install: step.Download{URL: s.Mirrors.Manifests.URL(flux.InstallURL(s.Versions.Flux)), SHA256: s.Checksums.Flux},
 		Timeout: s.Timeouts.Network,
 	}, after(d.verified)) // the controllers need a working CNI
@@ -53,6 +57,9 @@ func (d *deployment) declareTiers() error {
 		args := tier.Args{
 			Flux: d.Flux, Name: t.Name, Spec: t.Spec(d.s.Git.Directory),
 			Await: t.Wait && d.s.Rollout.WaitForTiers, Timeout: d.s.Timeouts.Tier,
+		}
+		if t.Held(d.s) {
+			args.Spec.Suspend, args.Await = true, false
 		}
 		for _, dependency := range t.DependsOn {
 			args.DependsOn = append(args.DependsOn, declared[dependency])

@@ -76,6 +76,9 @@ func (d *deployment) judgeEdit() (err error) {
 	if d.memory, err = preflight.Recall(d.past, d.name); err != nil {
 		return err
 	}
+	if err := d.admitRestore(); err != nil {
+		return err
+	}
 	d.plan, err = preflight.Judge(d.s, d.memory)
 	return refused(err)
 }
@@ -87,8 +90,12 @@ func (d *deployment) runPreflight() error {
 		return err
 	}
 	d.content = checkout.Digest()
+	token := d.s.ProxmoxToken
+	if !token.IsSet() { // the plugin wants one of the right form, even for a preview
+		token = settings.NewSecret("unset@pve!unset=00000000-0000-0000-0000-000000000000")
+	}
 	d.proxmox, err = proxmox.NewProvider(d.ctx, d.name+"/proxmox", proxmox.ProviderArgs{
-		Endpoint: d.s.Proxmox.Endpoint, APIToken: d.secret(d.s.ProxmoxToken), Insecure: d.s.Proxmox.Insecure,
+		Endpoint: d.s.Proxmox.Endpoint, APIToken: d.secret(token), Insecure: d.s.Proxmox.Insecure,
 	})
 	if err != nil {
 		return err
@@ -126,7 +133,7 @@ func (d *deployment) requireVacancy() error {
 
 // requirePushed refuses to declare tiers and variables for manifests that Flux would not see.
 func (d *deployment) requirePushed(checkout survey.Tree) error {
-	if d.s.Git.AllowDrift {
+	if d.s.Git.AllowDrift || d.recovering { // the git server may be part of the disaster
 		return nil
 	}
 	branch, err := survey.Branch(d.ctx.Context(), d.s)

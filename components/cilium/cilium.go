@@ -58,7 +58,10 @@ type Args struct {
 }
 
 // Cilium is the installed release. See NewVerify for when it works.
-type Cilium struct{ pulumi.ResourceState }
+type Cilium struct {
+	pulumi.ResourceState
+	component.Parts
+}
 
 // NewCilium applies the Gateway API's CRDs, then installs the chart.
 func NewCilium(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*Cilium, error) {
@@ -83,7 +86,7 @@ func NewCilium(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resou
 	crds, err := step.Run(ctx, name+"/gateway-api", args.Access.Server.SSH, step.Step{
 		Script: gatewayAPIScript,
 		Vars:   args.GatewayAPI.Vars(cmp.Or(args.Timeout, 10*time.Minute)),
-		When:   args.GatewayAPI.When(),
+		When:   args.Access.Reapplied(args.GatewayAPI.When()),
 	}, children.After(args.Endpoint.Answers())...)
 	if err != nil {
 		return nil, err

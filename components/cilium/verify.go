@@ -33,7 +33,10 @@ type VerifyArgs struct {
 }
 
 // Verify is done when every node is Ready, with a Cilium agent that dials the VIP.
-type Verify struct{ pulumi.ResourceState }
+type Verify struct {
+	pulumi.ResourceState
+	component.Parts
+}
 
 // NewVerify reads the running pods, not the values that they were meant to get.
 func NewVerify(ctx *pulumi.Context, name string, args VerifyArgs, opts ...pulumi.ResourceOption) (*Verify, error) {

@@ -60,6 +60,7 @@ type Args struct {
 // Flux is running controllers that have fetched the branch.
 type Flux struct {
 	pulumi.ResourceState
+	component.Parts
 
 	Access *k3s.Access
 	// Inputs changes when the manifests, the variables or the branch do.
@@ -80,7 +81,7 @@ func NewFlux(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	timeout := cmp.Or(args.Timeout, 10*time.Minute)
 
 	// Applied from a server: a preview then needs no download, and a destroy has no finalizers to wait for.
-	vars, when := args.Install.Vars(timeout), args.Install.When()
+	vars, when := args.Install.Vars(timeout), args.Access.Reapplied(args.Install.When())
 	vars["KUSTOMIZATION"], when["patches"] = pulumi.String(installKustomization), pulumi.String(component.Digest(installKustomization))
 	controllers, err := step.Run(ctx, name+"/flux-controllers", args.Access.Server.SSH,
 		step.Step{Script: installScript, Vars: vars, When: when}, children.With()...)

@@ -32,6 +32,7 @@ type Kustomization struct {
 	HealthCheckExprs []HealthCheck `json:"healthCheckExprs,omitempty"`
 	PostBuild        PostBuild     `json:"postBuild"`
 	Decryption       Decryption    `json:"decryption"`
+	Suspend          bool          `json:"suspend,omitempty"`
 }
 
 // Ref names another object in Namespace.

@@ -32,6 +32,7 @@ type AccessArgs struct {
 // Access is an administrator's credentials, which depend on no one server.
 type Access struct {
 	pulumi.ResourceState
+	component.Parts
 
 	// Kubeconfig is a secret. Whoever uses it waits for the endpoint.
 	Kubeconfig pulumi.StringOutput
@@ -40,6 +41,7 @@ type Access struct {
 
 	provider *kubernetes.Provider
 	lifetime pulumi.Resource
+	restores Restores
 }
 
 // NewAccess issues a client certificate and makes a Kubernetes provider with it.
@@ -48,7 +50,7 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	if k == nil || args.Endpoint.Answers() == nil || args.Context == "" {
 		return nil, errors.New(name + ": access needs a cluster, its endpoint and a context name")
 	}
-	a := &Access{Server: k.Anchor, lifetime: k.Lifetime}
+	a := &Access{Server: k.Anchor, lifetime: k.Lifetime, restores: k.args.History.Restores}
 	children, err := component.Register(ctx, "Access", name, a, opts)
 	if err != nil {
 		return nil, err

@@ -2,7 +2,7 @@
 # Begins a node's turn: makes sure that the cluster can spare it, then drains it.
 # Prints a word that is new on every run, which the rest of the turn follows.
 set -euo pipefail
-: "${NODE:?}" "${ON_NODE:?}" "${SKIP_DRAIN:?}" "${JOIN_TIMEOUT:?}"
+: "${NODE:?}" "${ON_NODE:?}" "${SKIP_DRAIN:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
 
 spare() {
   local node member down=
@@ -25,5 +25,5 @@ spare() {
   if ! $SKIP_DRAIN && (($(kc get nodes -o name | wc -l) > 1)); then drain "$NODE"; fi
 }
 
-spare
+$RESTORING || spare # a restore has stopped every node already
 openssl rand -hex 6

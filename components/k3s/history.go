@@ -41,12 +41,16 @@ type History struct {
 	// Founding is nil until the first server has run.
 	Founding *Founding
 	Nodes    map[string]NodeHistory
+	Restores Restores
+	// Restore is set by Restoring alone.
+	Restore *Restore
 }
 
 // Recall reads the history of the cluster that was registered as name.
 func Recall(past state.Snapshot, name string) (History, error) {
 	founding, err := state.Recall[Founding](past, name+foundingSuffix)
-	h := History{Founding: founding, Nodes: map[string]NodeHistory{}}
+	restores, errRestores := recallRestores(past, name)
+	h := History{Founding: founding, Nodes: map[string]NodeHistory{}, Restores: restores}
 	for _, n := range past.Between(name+"/", "/drain") {
 		drain, ready := past[name+"/"+n+"/drain"], past[name+"/"+n+"/ready"]
 		generation, _ := strconv.Atoi(ready.When("generation")) // zero without a finished turn
@@ -65,7 +69,7 @@ func Recall(past state.Snapshot, name string) (History, error) {
 			}
 		}
 	}
-	return h, err
+	return h, cmp.Or(err, errRestores)
 }
 
 // Joined reports whether this generation of a node has been part of the cluster.

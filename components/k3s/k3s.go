@@ -91,11 +91,14 @@ type Args struct {
 	SkipDrain bool
 	// History is what Recall returned. Without it, the cluster is taken to be new.
 	History History
+	// Workers are needed only by a restore, which stops them too.
+	Workers []*node.Node
 }
 
 // K3s is the servers of one cluster.
 type K3s struct {
 	pulumi.ResourceState
+	component.Parts
 
 	// ID is made once, and is new when the cluster is destroyed and built again.
 	ID pulumi.StringOutput
@@ -111,6 +114,8 @@ type K3s struct {
 
 	args                    Args
 	serverToken, agentToken pulumi.StringOutput
+	// staleNodes are the machines that a restored snapshot knew and that are gone.
+	staleNodes pulumi.StringOutput
 }
 
 // NewK3s founds the cluster or rejoins it, one server at a time.
@@ -141,6 +146,10 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 	}
 	previous, err := k.snapshot(ctx, name, children.After(downloads...))
 	if err != nil {
+		return nil, err
+	}
+
+	if previous, err = k.reset(ctx, name, order, children, previous); err != nil {
 		return nil, err
 	}
 
@@ -229,6 +238,8 @@ func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opt
 func (k *K3s) serverTurn(order []Member, i int) turn {
 	m := order[i]
 	t := turn{Member: m, role: "server", checker: m.Node, mayFound: k.args.History.Founding == nil && i == 0}
+
+	t.restored = k.args.History.Restore != nil && i == 0
 
 	// The server itself may be what is broken, so another one drains it.
 	switch {

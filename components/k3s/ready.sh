@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Ends a node's turn: waits until it is back, gives it its labels, taints and disks, and uncordons it.
 set -euo pipefail
-: "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${JOIN_TIMEOUT:?}"
+: "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${GENERATION:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
 
 registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
 
@@ -14,7 +14,7 @@ voting() {
 # lists those set here, so that one dropped from the stack is removed and no other is.
 describe_node() {
   local patch
-  patch=$(node_json "$NODE" | jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" '
+  patch=$(node_json "$NODE" | jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" --arg generation "$GENERATION" '
     def lines: split("\n") | map(select(. != ""));
     def id: .key + ":" + .effect;
     (.metadata.annotations["coldstart.dev/managed"] // "{}" | fromjson) as $before
@@ -27,6 +27,7 @@ describe_node() {
           + {"node.longhorn.io/create-default-disk": (if $disks == "[]" then "false" else "config" end)}),
         annotations: {
           "node.longhorn.io/default-disks-config": $disks,
+          "coldstart.dev/generation": $generation,
           "coldstart.dev/managed": ({labels: ($labels | keys), taints: ($taints | map(id))} | tojson)}},
        spec: {taints: ((.spec.taints // [] | map(select(id as $id | any($ours[]; . == $id) | not))) + $taints)}}') &&
     refusal=$(kc patch node "$NODE" --type merge -p "$patch" 2>&1)
@@ -48,6 +49,8 @@ within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION 
 [[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s; read journalctl -u k3s there"
 within 30 describe_node || fail "cannot label $NODE: $refusal"
 uncordon "$NODE"
+
+! $RESTORING || exit 0 # Cilium and Longhorn may need the nodes that are yet to join
 
 # Nodes are not Ready until the CNI runs, which on a cold build comes later.
 cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o name)

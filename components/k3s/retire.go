@@ -50,7 +50,10 @@ type RetirementArgs struct {
 
 // Retirement takes nodes out of Longhorn, etcd and Kubernetes. It runs on a
 // survivor, so it works on a dead node too. Their VMs may go once it is done.
-type Retirement struct{ pulumi.ResourceState }
+type Retirement struct {
+	pulumi.ResourceState
+	component.Parts
+}
 
 // NewRetirement registers one phase for the cluster that is registered as name.
 func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts ...pulumi.ResourceOption) (*Retirement, error) {

@@ -46,6 +46,8 @@ type turn struct {
 	// names go into a server's certificate, and peers are the URLs that it may join.
 	names, peers []string
 	mayFound     bool
+	// restored marks the server that has just loaded a snapshot.
+	restored bool
 }
 
 type rolled struct {
@@ -68,6 +70,7 @@ func (k *K3s) download(ctx *pulumi.Context, name string, m Member, opts []pulumi
 func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.Children, after ...pulumi.Resource) (rolled, error) {
 	name += "/" + t.Node.Name
 	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
+	restoring := step.Flag(k.args.History.Restore != nil)
 	shape := ""
 	if t.Machine != nil {
 		shape = t.Machine.Shape()
@@ -75,9 +78,11 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
 		Script: clusterFunctions + drainScript,
 		Vars: k.args.Timeouts.vars(step.Values{
-			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain),
+			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain), "RESTORING": restoring,
 		}),
-		When: step.Values{"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape)},
+		When: k.args.History.Restores.again(step.Values{
+			"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
+		}),
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)
 	if err != nil {
 		return rolled{}, err
@@ -92,6 +97,9 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 	// The later steps follow the drain's own output and not its reasons, so that
 	// a drained node is always brought back, even if the edit has been undone.
 	install, err := k.install(ctx, name+"/k3s", t, drain.Stdout, children.After(stopped))
+	if err == nil && t.restored {
+		install, err = k.forgetStaleNodes(ctx, name, t, children.After(install))
+	}
 	if err != nil {
 		return rolled{}, err
 	}
@@ -110,6 +118,7 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": version,
 			"LABELS": step.Lines(labels), "TAINTS": step.Lines(taints), "DISKS": pulumi.String(disks),
+			"GENERATION": generation, "RESTORING": restoring,
 		}),
 		When: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
 	}, children.After(install)...)

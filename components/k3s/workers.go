@@ -24,6 +24,7 @@ type WorkersArgs struct {
 // Workers are k3s agents.
 type Workers struct {
 	pulumi.ResourceState
+	component.Parts
 
 	// Rolled changes whenever a worker has been installed or restarted.
 	Rolled pulumi.StringOutput

@@ -62,6 +62,7 @@ type Args struct {
 // KubeVip is kube-vip on every server.
 type KubeVip struct {
 	pulumi.ResourceState
+	component.Parts
 
 	Endpoint Endpoint
 }

@@ -57,6 +57,7 @@ type Args struct {
 // Node is a prepared machine.
 type Node struct {
 	pulumi.ResourceState
+	component.Parts
 
 	Name       string
 	Address    netip.Addr

@@ -18,10 +18,10 @@ const (
 
 // Type and function tokens.
 const (
-	VMType             = "proxmoxve:index/vmLegacy:VmLegacy"
-	FileType           = "proxmoxve:download/file:File"
-	ListVMsFunction    = "proxmoxve:index/getVmsLegacy:getVmsLegacy"
-	ListGuestsFunction = "proxmoxve:index/getContainersLegacy:getContainersLegacy"
+	VMType                 = "proxmoxve:index/vmLegacy:VmLegacy"
+	FileType               = "proxmoxve:download/file:File"
+	ListVMsFunction        = "proxmoxve:index/getVmsLegacy:getVmsLegacy"
+	ListContainersFunction = "proxmoxve:index/getContainersLegacy:getContainersLegacy"
 )
 
 func pinned(opts []pulumi.ResourceOption) []pulumi.ResourceOption {
@@ -92,7 +92,7 @@ type Guest struct {
 // Guests lists every VM and container that the token can see.
 func (p *Provider) Guests(ctx *pulumi.Context) ([]Guest, error) {
 	var all []Guest
-	for _, function := range []string{ListVMsFunction, ListGuestsFunction} {
+	for _, function := range []string{ListVMsFunction, ListContainersFunction} {
 		var result struct {
 			VMs        []Guest `pulumi:"vms"`
 			Containers []Guest `pulumi:"containers"`

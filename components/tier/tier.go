@@ -38,6 +38,7 @@ type Args struct {
 // Tier is a Flux Kustomization.
 type Tier struct {
 	pulumi.ResourceState
+	component.Parts
 
 	Name string
 }

@@ -26,6 +26,7 @@ type ImageArgs struct {
 // Image is a downloaded cloud image.
 type Image struct {
 	pulumi.ResourceState
+	component.Parts
 
 	volume string
 }

@@ -67,6 +67,7 @@ type Args struct {
 // VirtualMachine is a running VM. It starts with its host, and the provider never reboots it.
 type VirtualMachine struct {
 	pulumi.ResourceState
+	component.Parts
 
 	// ID is the VM's id in Proxmox.
 	ID pulumi.IDOutput

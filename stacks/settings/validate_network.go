@@ -61,7 +61,7 @@ func (v *validator) pool() {
 		v.errorf("network.ingressAddress", "%s is outside %s %s; pick an address inside it", n.IngressAddress, key, pool)
 	}
 	for i, dns := range n.DNS {
-		if pool.Contains(dns) || dns.IsValid() && dns == n.VIP {
+		if dns != n.Gateway && (pool.Contains(dns) || dns.IsValid() && dns == n.VIP) {
 			v.errorf(fmt.Sprintf("network.dns[%d]", i), "%s is served by this cluster, which needs DNS to start; name a resolver outside it", dns)
 		}
 	}

@@ -10,13 +10,28 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
+// Parts is embedded in every component, and lists its children.
+//
+// The SDK also expands a dependency on a component into its children, but learns
+// of them in the background. A dependant registered right afterwards can miss
+// some, and then starts before them.
+type Parts struct{ children []pulumi.Resource }
+
+func (p *Parts) parts() *Parts { return p }
+
+// Component is a component resource that embeds Parts.
+type Component interface {
+	pulumi.ComponentResource
+	parts() *Parts
+}
+
 // Children gives a component's children their options.
 type Children struct{ base []pulumi.ResourceOption }
 
 // Register registers c as coldstart:index:<kind>. Its children inherit the
 // caller's DependsOn and nothing else, so that state records the order between
 // real resources and not only between their parents.
-func Register(ctx *pulumi.Context, kind, name string, c pulumi.ComponentResource, opts []pulumi.ResourceOption) (Children, error) {
+func Register(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi.ResourceOption) (Children, error) {
 	given, err := pulumi.NewResourceOptions(opts...)
 	if err != nil {
 		return Children{}, err
@@ -24,7 +39,14 @@ func Register(ctx *pulumi.Context, kind, name string, c pulumi.ComponentResource
 	if err := ctx.RegisterComponentResource("coldstart:index:"+kind, name, c, opts...); err != nil {
 		return Children{}, err
 	}
-	return Children{base: []pulumi.ResourceOption{pulumi.Parent(c), pulumi.DependsOn(given.DependsOn)}}, nil
+	// A transformation is the one hook that runs before a constructor returns.
+	enlist := func(child *pulumi.ResourceTransformationArgs) *pulumi.ResourceTransformationResult {
+		c.parts().children = append(c.parts().children, child.Resource)
+		return nil
+	}
+	return Children{base: []pulumi.ResourceOption{
+		pulumi.Parent(c), DependsOn(given.DependsOn...), pulumi.Transformations([]pulumi.ResourceTransformation{enlist}),
+	}}, nil
 }
 
 // With returns a child's options.
@@ -37,9 +59,17 @@ func (c Children) After(others ...pulumi.Resource) []pulumi.ResourceOption {
 	return c.With(DependsOn(others...))
 }
 
-// DependsOn is pulumi.DependsOn, skipping nil.
+// DependsOn is pulumi.DependsOn, with each of our components standing for all its children. It skips nil.
 func DependsOn(others ...pulumi.Resource) pulumi.ResourceOption {
-	return pulumi.DependsOn(slices.DeleteFunc(slices.Clone(others), func(r pulumi.Resource) bool { return r == nil }))
+	var all []pulumi.Resource
+	for _, other := range others {
+		if c, ours := other.(Component); ours {
+			all = append(all, c.parts().children...)
+		} else if other != nil {
+			all = append(all, other)
+		}
+	}
+	return pulumi.DependsOn(all)
 }
 
 // Digest is a short fingerprint of plain data.

@@ -1,0 +1,58 @@
+# The prod stack. docs/settings.md lists every key. Names under example.com are
+# placeholders: preview accepts them, and up refuses them.
+config:
+  coldstart:proxmox:
+    endpoint: https://pve.example.com:8006
+    insecure: false # true accepts Proxmox's self-signed certificate
+  coldstart:network:
+    cidr: 192.168.2.0/24
+    gateway: 192.168.2.1
+    dns: [192.168.2.1]
+    vip: 192.168.2.9
+    loadBalancerPool: 192.168.2.20-192.168.2.30
+    ingressAddress: 192.168.2.20
+  coldstart:nodeDefaults:
+    cores: 4
+    memory: 16GB
+    protect: true
+  # host is the Proxmox node. With a single one, name it for all three.
+  coldstart:servers:
+    - {name: k3s-prod-1, address: 192.168.2.10, vmId: 210, host: pve1}
+    - {name: k3s-prod-2, address: 192.168.2.11, vmId: 211, host: pve2}
+    - {name: k3s-prod-3, address: 192.168.2.12, vmId: 212, host: pve3}
+  coldstart:workers: []
+  coldstart:git:
+    url: ssh://git@git.example.com/home/lab.git
+    branch: main
+  coldstart:platform:
+    domain: home.example.com
+    # Without a Cloudflare account, set issuer to private and publicDns.enabled to false.
+    issuer: letsencrypt-production
+    publicDns: {enabled: true}
+    public: {enabled: true} # forward the router's port 443 to the pool's last address
+    backups:
+      enabled: true
+      endpoint: https://s3.example.com
+      bucket: coldstart
+  coldstart:versions:
+    k3s: v1.36.4+k3s1
+    kubeVip: v1.2.3
+    cilium: 1.20.1
+    gatewayApi: v1.6.1
+    flux: v2.9.4
+    longhorn: 1.12.1
+    snapshotController: 5.2.0
+    certManager: v1.21.1
+    externalDns: 1.21.1
+    prometheusCrds: 31.0.1
+    prometheusStack: 88.5.3
+    loki: 18.11.0
+    alloy: 1.11.1
+    velero: 12.1.0
+    veleroAws: v1.14.0
+    cloudNativePg: 0.29.0
+    keycloak: 26.7.3
+    oauth2Proxy: 10.7.0
+    oauth2ProxyImage: v7.15.3
+    headlamp: 0.45.0
+    kyverno: 3.9.0
