@@ -106,6 +106,15 @@ func TestResourcesKeepTheirIdentitiesAndEdges(t *testing.T) {
 	assert.Equal(t, string(want), b.String())
 }
 
+// A component that waits holds up the registration of everything after it in the program.
+func TestOnlyRealResourcesWait(t *testing.T) {
+	got := up(t, nil, small)
+	require.NotEmpty(t, got.Components)
+	for _, c := range got.Components {
+		assert.Empty(t, c.Dependencies, c.Name)
+	}
+}
+
 func TestNewWorkersJoinTogetherThroughTheEndpoint(t *testing.T) {
 	got := up(t, nil, small)
 	for _, w := range []string{"w1", "w2"} {

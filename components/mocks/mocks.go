@@ -65,15 +65,15 @@ func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.Pr
 	if with := resource.URN(rpc.GetDeletedWith()); with.IsValid() {
 		r.DeletedWith = with.Name()
 	}
+	for _, urn := range rpc.GetDependencies() {
+		r.Dependencies = append(r.Dependencies, resource.URN(urn).Name())
+	}
 	if !args.Custom {
 		m.record.Components = append(m.record.Components, r)
 		return "", nil, nil
 	}
 	if m.record.resources[r.Name] != nil {
 		return "", nil, fmt.Errorf("two resources are named %s", r.Name)
-	}
-	for _, urn := range rpc.GetDependencies() {
-		r.Dependencies = append(r.Dependencies, resource.URN(urn).Name())
 	}
 	m.settle(r, m.before.resources[r.Name])
 	m.record.resources[r.Name] = r

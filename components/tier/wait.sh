@@ -8,6 +8,8 @@ tier=kustomizations.kustomize.toolkit.fluxcd.io/$TIER
 look() { objects=$(kc -n "$NAMESPACE" get "$tier" "gitrepositories.source.toolkit.fluxcd.io/$SOURCE" -o json); }
 
 ready() {
+  # A watch: cheaper than polling, and it ends the moment that the tier turns Ready.
+  kc -n "$NAMESPACE" wait "$tier" --for=condition=Ready --timeout=10s >/dev/null 2>&1 || true
   look || return 1
   # A retry replaces the reason for a failure with a progress note, so keep the last real one.
   failure=$(jq -r --arg last "$failure" '[.items[0].status.conditions[]? | select(.type == "Ready" and .status == "False") | .message][0] // $last' <<<"$objects")

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"reflect"
 	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -28,15 +29,23 @@ type Component interface {
 // Children gives a component's children their options.
 type Children struct{ base []pulumi.ResourceOption }
 
-// Register registers c as coldstart:index:<kind>. Its children inherit the
-// caller's DependsOn and nothing else, so that state records the order between
-// real resources and not only between their parents.
+// Register registers c as coldstart:index:<kind>. The caller's DependsOn goes to
+// its children, and nothing else does. On the component itself it would hold up
+// the whole program, because registering outputs waits for the component.
 func Register(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi.ResourceOption) (Children, error) {
-	given, err := pulumi.NewResourceOptions(opts...)
-	if err != nil {
-		return Children{}, err
+	var own []pulumi.ResourceOption
+	var after []pulumi.Resource
+	for _, opt := range opts {
+		given, err := pulumi.NewResourceOptions(opt)
+		if err != nil {
+			return Children{}, err
+		}
+		after = append(after, given.DependsOn...)
+		if given.DependsOn = nil; !reflect.ValueOf(*given).IsZero() {
+			own = append(own, opt)
+		}
 	}
-	if err := ctx.RegisterComponentResource("coldstart:index:"+kind, name, c, opts...); err != nil {
+	if err := ctx.RegisterComponentResource("coldstart:index:"+kind, name, c, own...); err != nil {
 		return Children{}, err
 	}
 	// A transformation is the one hook that runs before a constructor returns.
@@ -45,7 +54,7 @@ func Register(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi
 		return nil
 	}
 	return Children{base: []pulumi.ResourceOption{
-		pulumi.Parent(c), DependsOn(given.DependsOn...), pulumi.Transformations([]pulumi.ResourceTransformation{enlist}),
+		pulumi.Parent(c), DependsOn(after...), pulumi.Transformations([]pulumi.ResourceTransformation{enlist}),
 	}}, nil
 }
 
