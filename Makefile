@@ -32,8 +32,9 @@ drill:
 
 # PARTS="compile scale" runs only those of the lab's parts. See docs/performance.md.
 bench:
-	go test -run '^$$' -bench . -benchmem ./internal/catalog ./internal/check/... ./stacks
+	go test -run '^$$' -bench . -benchmem ./internal/catalog ./stacks
 	$(LAB) bench $(PARTS)
+	FLUX="$$($(LAB) tools --path flux)" go run ./internal/check/bench
 
 # From the last commit. VERSION defaults to git describe, and TARGETS to all four.
 DIST_FLAGS ?= -trimpath

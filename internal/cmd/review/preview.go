@@ -17,8 +17,10 @@ var errNoStack = errors.New("the backend has no such stack")
 // plan is the part of pulumi preview --json that the comment shows. It holds no property's value.
 type plan struct {
 	Steps       []planStep
-	Diagnostics []struct{ Message, Severity string }
+	Diagnostics []diagnostic
 }
+
+type diagnostic struct{ Message, Severity string }
 
 type planStep struct {
 	Op, URN                     string

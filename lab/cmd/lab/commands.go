@@ -27,7 +27,7 @@ func commandLine(args []string) error {
 		Use: "lab", Short: "Rehearse a cold start with no hardware",
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(rehearseCommand(), drillCommand(), toolsCommand())
+	root.AddCommand(rehearseCommand(), drillCommand(), benchCommand(), toolsCommand())
 	root.SetArgs(args)
 	// sshd, ip and nft are in sbin, which a user's PATH may lack.
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin"); err != nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"coldstart/lab/bench"
 	"coldstart/lab/drills"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/command"
@@ -28,6 +29,7 @@ var roles = map[string]func(args []string) error{
 	sandbox.StageInit:           sandbox.Init,
 	rehearsal.Role:              rehearsal.Run,
 	drills.Role:                 drills.RunGroup,
+	bench.Role:                  bench.Measure,
 	harness.RoleCluster:         harness.RunCluster,
 	machine.RoleBoot:            machine.Boot,
 	machine.RoleManager:         machine.Manage,

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/atomicfile"
+)
+
+// repository stands in for the project, with a command that compiles at once.
+func repository(t *testing.T) string {
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"go.mod": "module coldstart\n\ngo 1.24\n", "LICENSE": "terms", filepath.Dir(bundlePath) + "/README.md": "",
+		"cmd/coldstart/main.go": "package main\n\nvar version string\n\nfunc main() { print(version) }\n",
+	} {
+		require.NoError(t, atomicfile.Write(filepath.Join(dir, name), []byte(content)))
+	}
+	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	for _, args := range [][]string{{"init", "-qb", "main"}, {"add", "."}, {"-c", "user.name=t", "-c", "user.email=t@git.test", "commit", "-m", "First"}, {"tag", "v1.2.3"}} {
+		_, err := git(dir, args...)
+		require.NoError(t, err)
+	}
+	return dir
+}
+
+func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
+	r := release{checkout: repository(t), out: t.TempDir(), targets: []string{runtime.GOOS + "/" + runtime.GOARCH}}
+	require.NoError(t, os.WriteFile(filepath.Join(r.checkout, "cmd/coldstart/main.go"), []byte("uncommitted"), 0o644))
+	require.NoError(t, r.build())
+
+	t.Chdir(r.out)
+	name := "coldstart-v1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH + ".tar.gz"
+	archive, err := os.ReadFile(name)
+	require.NoError(t, err)
+	sums, err := os.ReadFile("SHA256SUMS")
+	require.NoError(t, err)
+	assert.Equal(t, fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name), string(sums))
+	printed, err := exec.Command("sh", "-c", "tar -xzf *.tar.gz && git clone -q coldstart.bundle copy 2>/dev/null && ./coldstart && cat LICENSE copy/LICENSE").CombinedOutput()
+	require.NoError(t, err, string(printed))
+	assert.Equal(t, "v1.2.3termsterms", string(printed))
+}
+
+func TestABadRequestIsRefusedBeforeAnythingIsWritten(t *testing.T) {
+	checkout, shallow, out := repository(t), t.TempDir(), filepath.Join(t.TempDir(), "dist")
+	_, err := git(shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
+	require.NoError(t, err)
+	for want, r := range map[string]release{
+		"is not a target":       {checkout: checkout, targets: []string{"plan9/386"}},
+		"part of a file's name": {checkout: checkout, version: "../v1 -X x"},
+		"git fetch --unshallow": {checkout: shallow},
+	} {
+		r.out = out
+		assert.ErrorContains(t, r.build(), want)
+	}
+	assert.NoDirExists(t, out)
+}

@@ -1,0 +1,2 @@
+name: reference
+runtime: go
