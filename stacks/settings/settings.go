@@ -39,6 +39,7 @@ type Settings struct {
 	Platform     Platform `key:"platform"`
 	Apps         Apps     `key:"apps"`
 	Check        Check    `key:"check"`
+	Recovery     Recovery `key:"recovery"`
 
 	ProxmoxToken      Secret `key:"proxmoxToken" doc:"Proxmox API token, as user@realm!name=uuid."`
 	SSHPrivateKey     Secret `key:"sshPrivateKey" doc:"Private key that logs in to the nodes. Its public half goes into cloud-init."`

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"coldstart/internal/live"
+	"coldstart/internal/recovery"
+)
+
+func init() { register(restoreCommand) }
+
+func restoreCommand() *cobra.Command {
+	return commandGroup(&cobra.Command{
+		Use:   "restore",
+		Short: "Bring back etcd, volumes, or a stack whose host has died",
+		Long: `Each subcommand checks what it can, shows what it will do and asks. After a
+failure, run it again. docs/recovery.md has the steps for each disaster.`,
+		Example: "  coldstart restore etcd latest --stack prod\n  coldstart restore volumes miniflux-db --stack prod",
+	}, restoreEtcdCommand(), restoreVolumesCommand(), forgetHostCommand())
+}
+
+// commandGroup makes a missing or mistyped subcommand a usage error, where cobra would print help and succeed.
+func commandGroup(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, sub := range subcommands {
+		names = append(names, sub.Name())
+	}
+	cmd.AddCommand(subcommands...)
+	cmd.FParseErrWhitelist.UnknownFlags = true
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return usageError{errors.New("name a subcommand: " + strings.Join(names, ", "))}
+	}
+	return cmd
+}
+
+func withLiveStack(cmd *cobra.Command, run func(stack *live.Stack, args []string) error) *cobra.Command {
+	name := stackFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, err := loadStack(*name); err != nil {
+			return err
+		}
+		stack, err := live.Open(cmd.Context(), projectDir, *name)
+		if err != nil {
+			return err
+		}
+		return run(stack, args)
+	}
+	return cmd
+}
+
+func withRecovery(cmd *cobra.Command, run func(s *recovery.Session, args []string) error) *cobra.Command {
+	return withLiveStack(cmd, func(stack *live.Stack, args []string) error {
+		return run(&recovery.Session{Stack: stack, Out: cmd.ErrOrStderr(), Confirm: func(plan string) error {
+			fmt.Fprintln(cmd.ErrOrStderr(), plan)
+			if yes, _ := cmd.Flags().GetBool("yes"); yes { // a command without the flag asks
+				return nil
+			}
+			return askForStack(cmd, stack.CLI.Stack)
+		}}, args)
+	})
+}
+
+// askForStack wants the stack's name and not a yes, since the likely mistake is the wrong stack.
+func askForStack(cmd *cobra.Command, stack string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "Type the stack's name to go ahead: ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no input is no
+		answer <- line
+	}()
+	select {
+	case line := <-answer:
+		if strings.TrimSpace(line) == stack {
+			return nil
+		}
+	case <-cmd.Context().Done():
+	}
+	return errors.New("not confirmed, so nothing was changed; a script passes --yes")
+}
+
+func yesFlag(cmd *cobra.Command) { cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+func restoreEtcdCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "etcd SNAPSHOT",
+		Short: "Put every Kubernetes object back to a snapshot",
+		Long: `SNAPSHOT is a name from "coldstart snapshot list", "latest", or a file. It is verified
+before anything is stopped. Nodes whose VMs Proxmox no longer has get blank ones,
+so this also recovers from the loss of most or all servers. It runs "pulumi up",
+which applies any other edit in the stack file too, and needs no git server.`,
+		Example: "  coldstart restore etcd latest --stack prod\n  coldstart restore etcd /media/usb/prod.snapshot --stack prod",
+		Args:    cobra.ExactArgs(1),
+	}
+	yesFlag(cmd)
+	return withRecovery(cmd, func(s *recovery.Session, args []string) error { return s.RestoreEtcd(cmd.Context(), args[0]) })
+}
+
+func restoreVolumesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "volumes [APP...]",
+		Short: "Bring volumes back from one of Velero's backups",
+		Long: `Restores the volumes of the named apps or namespaces, or with none named, of every
+app and of Keycloak's database. In a stack with no cluster, run it in place of
+"pulumi up": it builds one. The app tiers are held until the data is there, and
+stay held if the restore fails.`,
+		Example: "  coldstart restore volumes --list --stack prod\n  coldstart restore volumes miniflux-db --stack prod",
+	}
+	yesFlag(cmd)
+	backup := cmd.Flags().String("backup", "", "the backup's name (default the newest that completed)")
+	list := cmd.Flags().Bool("list", false, "list the backups, and restore nothing")
+	asJSON := cmd.Flags().Bool("json", false, `list them as {"backups": [{"name", "taken", "phase", "folder", "own"}]}`)
+	return withRecovery(cmd, func(s *recovery.Session, args []string) error {
+		if !*list && !*asJSON {
+			return s.RestoreVolumes(cmd.Context(), *backup, args)
+		}
+		backups, err := s.Backups(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string][]recovery.Backup{"backups": backups.All})
+		}
+		return printBackups(cmd.OutOrStdout(), backups.All)
+	})
+}
+
+func printBackups(out io.Writer, all []recovery.Backup) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tTAKEN (UTC)\tPHASE\tFOLDER")
+	for _, b := range all {
+		if b.Own {
+			b.Folder += " (this cluster)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", b.Name, b.Taken.UTC().Format(time.DateTime), b.Phase, b.Folder)
+	}
+	return table.Flush()
+}
+
+func forgetHostCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "forget-host HOST",
+		Short: "Take a dead Proxmox host's VMs out of state",
+		Long: `"pulumi refresh" fails on a host that does not answer. This does what it would
+have: the host's VMs and images leave the state, protected or not. It refuses
+while any of those nodes answers, and deletes nothing in Proxmox.`,
+		Example: "  coldstart restore forget-host pve2 --stack prod",
+		Args:    cobra.ExactArgs(1),
+	}
+	yesFlag(cmd)
+	return withRecovery(cmd, func(s *recovery.Session, args []string) error { return s.ForgetHost(cmd.Context(), args[0]) })
+}

@@ -1,0 +1,203 @@
+package recovery
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"coldstart/components/k3s"
+	"coldstart/components/proxmox"
+	"coldstart/internal/live"
+	"coldstart/internal/preflight"
+	"coldstart/stacks/settings"
+)
+
+// RestoreEtcd puts the cluster back to a snapshot: a file, a name or Latest. It
+// builds blank VMs for the nodes that Proxmox no longer has.
+func (s *Session) RestoreEtcd(ctx context.Context, source string) error {
+	scratch, err := os.CreateTemp("", "coldstart-snapshot-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(scratch.Name())
+	defer scratch.Close()
+	snapshot, err := s.obtain(ctx, source, scratch)
+	if err != nil {
+		return unchanged(err)
+	}
+	request := k3s.Restore{ID: time.Now().UTC().Format("20060102-150405"), File: snapshot.File, SHA256: snapshot.SHA256}
+
+	// The plan supposes that the silent nodes are gone. Proxmox is asked once it is agreed.
+	silent := s.silentNodes(ctx)
+	if _, err := judgeRestore(s.Settings, s.Memory, request, silent); err != nil {
+		return unchanged(err)
+	}
+	if err := s.Confirm(describeRestore(s.CLI.Stack, snapshot, silent)); err != nil {
+		return err
+	}
+	if err := s.refresh(ctx, func(kind string) bool { return kind == proxmox.VMType || kind == proxmox.FileType }); err != nil {
+		return fmt.Errorf("%w\nNothing was stopped. If a Proxmox host is dead, run `coldstart restore forget-host` first", err)
+	}
+	if err := requireGone(s.Settings, s.Memory, silent); err != nil {
+		return fmt.Errorf("nothing was stopped:\n%w", err)
+	}
+	generations, err := judgeRestore(s.Settings, s.Memory, request, nil)
+	if err != nil {
+		return fmt.Errorf("nothing was stopped:\n%w", err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(generations)) {
+		if err := s.CLI.Set(ctx, key, strconv.Itoa(generations[key])); err != nil {
+			return err
+		}
+	}
+	if err := s.carryOut(ctx, request); err != nil {
+		return fmt.Errorf("%w\nThe restore has not finished. Put the cause right, and run this command again", err)
+	}
+	s.sayf("Restored %s. Commit %s if it changed, and refresh the kit: coldstart kit write --stack %s", snapshot.Name, settings.FileName(s.CLI.Stack), s.CLI.Stack)
+	return nil
+}
+
+func unchanged(err error) error { return fmt.Errorf("refused, and nothing was changed:\n%w", err) }
+
+func (s *Session) obtain(ctx context.Context, source string, scratch *os.File) (Copy, error) {
+	if err := s.requireCluster(); err != nil {
+		return Copy{}, err
+	}
+	info, err := os.Stat(source)
+	switch isFile := err == nil && info.Mode().IsRegular(); {
+	case source == Latest, !isFile && filepath.Base(source) == source:
+		return s.Fetch(ctx, source, scratch)
+	case !isFile:
+		return Copy{}, fmt.Errorf("%s is not a file", source)
+	}
+	file, err := os.Open(source)
+	if err != nil {
+		return Copy{}, err
+	}
+	defer file.Close()
+	var local catalogue
+	local.add(source, filepath.Base(source), info.Size(), info.ModTime())
+	found := Copy{Snapshot: local[0]}
+	if found.SHA256, err = s.verify(file, source); err != nil {
+		return Copy{}, err
+	}
+	found.File, err = filepath.Abs(source) // Pulumi runs in the project's folder
+	return found, err
+}
+
+// silentNodes returns why each node that has had a VM cannot be logged in to.
+func (s *Session) silentNodes(ctx context.Context) map[string]error {
+	silent := map[string]error{}
+	built := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool {
+		past := s.Memory.Machines[n.Name]
+		// The update itself waits for a VM whose first boot an earlier attempt did not see.
+		return past.Identity == nil || past.Exists && s.Snapshot[live.Cluster+"/"+n.Name+"/first-boot"].When("generation") != strconv.Itoa(past.Identity.Generation)
+	})
+	for _, a := range s.askAll(ctx, built, "true", nil) {
+		if a.err != nil {
+			silent[a.node.Name] = a.err
+		}
+	}
+	return silent
+}
+
+// judgeRestore returns the generations to raise, by key, or what the program
+// would refuse. It takes the VMs of the nodes in gone to be lost.
+func judgeRestore(s *settings.Settings, memory preflight.Memory, request k3s.Restore, gone map[string]error) (map[string]int, error) {
+	memory.Machines, memory.Cluster = maps.Clone(memory.Machines), memory.Cluster.Restoring(request)
+	edited, generations := *s, map[string]int{}
+	edited.Servers, edited.Workers = slices.Clone(s.Servers), slices.Clone(s.Workers)
+	for key, nodes := range map[string][]settings.Node{"servers": edited.Servers, "workers": edited.Workers} {
+		for i, n := range nodes {
+			past := memory.Machines[n.Name]
+			if past.Identity == nil || past.Exists && gone[n.Name] == nil {
+				continue
+			}
+			past.Exists = false
+			memory.Machines[n.Name] = past
+			if n.Generation <= past.Identity.Generation {
+				nodes[i].Generation = past.Identity.Generation + 1
+				generations[fmt.Sprintf("%s[%d].generation", key, i)] = nodes[i].Generation
+			}
+		}
+	}
+	_, err := preflight.Judge(&edited, memory)
+	return generations, err
+}
+
+// requireGone refuses to leave a machine with the old etcd on it where it could wake up.
+func requireGone(s *settings.Settings, memory preflight.Memory, silent map[string]error) (err error) {
+	replaced := map[string]bool{}
+	for _, n := range s.Nodes() {
+		past := memory.Machines[n.Name]
+		replaced[n.Name] = past.Identity != nil && n.Generation > past.Identity.Generation
+	}
+	for _, name := range slices.Sorted(maps.Keys(memory.Machines)) {
+		willGo, listed := replaced[name]
+		switch {
+		case !memory.Machines[name].Exists || willGo:
+		case !listed:
+			err = errors.Join(err, fmt.Errorf("%s is no longer listed, but Proxmox still has its VM. Delete it there, or list it again until the restore is done", name))
+		case silent[name] != nil:
+			err = errors.Join(err, fmt.Errorf("%s does not answer, but Proxmox still has its VM. Start it; or, to get a blank one, delete it there (%w)", name, silent[name]))
+		}
+	}
+	return err
+}
+
+func describeRestore(stack string, snapshot Copy, silent map[string]error) string {
+	plan := fmt.Sprintf("This stops k3s on every node of %s, and puts etcd back to\n  %s, taken %s.\n"+
+		"Every change to Kubernetes objects since then is undone. Data in volumes is not touched.",
+		stack, snapshot.Name, snapshot.Taken.Format("2006-01-02 15:04 MST"))
+	if len(silent) > 0 {
+		plan += "\nThese do not answer, and get blank VMs if Proxmox no longer has theirs: " + strings.Join(slices.Sorted(maps.Keys(silent)), ", ")
+	}
+	return plan
+}
+
+func (s *Session) carryOut(ctx context.Context, request k3s.Restore) error {
+	text, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	pulumi := s.updater()
+	pulumi.Env = []string{k3s.RestoreVariable + "=" + string(text)}
+	s.sayf("Restoring etcd, and joining the nodes to it.")
+	if err := pulumi.Up(ctx); err != nil {
+		return err
+	}
+	// The snapshot has the keys, variables and tiers of its own time. Cilium's release is Flux's to mend.
+	s.sayf("Bringing Flux's keys, variables and tiers up to date.")
+	if err := s.refresh(ctx, func(kind string) bool {
+		return strings.HasPrefix(kind, "kubernetes:") && !strings.HasPrefix(kind, "kubernetes:helm.sh/")
+	}); err != nil {
+		return err
+	}
+	return pulumi.Up(ctx)
+}
+
+// refresh reads the resources whose type is wanted.
+func (s *Session) refresh(ctx context.Context, wanted func(kind string) bool) error {
+	d, err := s.export(ctx)
+	if err != nil {
+		return err
+	}
+	var urns []string
+	for _, r := range d.Resources {
+		if wanted(string(r.Type)) {
+			urns = append(urns, string(r.URN))
+		}
+	}
+	if err := s.updater().Refresh(ctx, urns); err != nil {
+		return err
+	}
+	return s.reread(ctx)
+}

@@ -1,0 +1,213 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"coldstart/components/step"
+	"coldstart/internal/bucket"
+	"coldstart/internal/live"
+	"coldstart/stacks/settings"
+)
+
+var (
+	//go:embed list.sh
+	listScript string
+	//go:embed save.sh
+	saveScript string
+)
+
+const (
+	snapshotFolder = "/var/lib/rancher/k3s/server/db/snapshots"
+	// InS3 is the place of a snapshot in the bucket. No node can have this name.
+	InS3 = "S3"
+	// Latest stands for the newest snapshot.
+	Latest = "latest"
+)
+
+// Snapshot is one snapshot of etcd.
+type Snapshot struct {
+	Name  string    `json:"name"`
+	Taken time.Time `json:"taken"`
+	Size  int64     `json:"size"`
+	// Places holds InS3 and the names of servers.
+	Places []string `json:"places"`
+}
+
+var (
+	prefixPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,39}$`)
+	// k3s ends every name with the time, which outlasts a copy where a file's own does not.
+	takenPattern = regexp.MustCompile(`-(\d{10})$`)
+)
+
+// catalogue merges the copies of each snapshot.
+type catalogue []Snapshot
+
+func (c *catalogue) add(place, name string, size int64, modified time.Time) {
+	if i := slices.IndexFunc(*c, func(s Snapshot) bool { return s.Name == name }); i >= 0 {
+		(*c)[i].Places = append((*c)[i].Places, place)
+		return
+	}
+	if match := takenPattern.FindStringSubmatch(name); match != nil {
+		seconds, _ := strconv.ParseInt(match[1], 10, 64) // ten digits always fit
+		modified = time.Unix(seconds, 0)
+	}
+	*c = append(*c, Snapshot{Name: name, Taken: modified.UTC(), Size: size, Places: []string{place}})
+	slices.SortFunc(*c, func(a, b Snapshot) int { return cmp.Or(a.Taken.Compare(b.Taken), strings.Compare(a.Name, b.Name)) })
+}
+
+// snapshotBucket is nil in a stack without etcd.s3.
+func (s *Session) snapshotBucket() *bucket.Bucket {
+	c := s.Settings.Etcd.S3
+	if c.Bucket == "" {
+		return nil
+	}
+	return bucket.Open(bucket.Config{
+		Endpoint: c.Endpoint, Region: c.Region, Name: c.Bucket,
+		AccessKey: s.Settings.EtcdS3AccessKey.Reveal(), SecretKey: s.Settings.EtcdS3SecretKey.Reveal(),
+	})
+}
+
+// Snapshots lists the bucket and every server, oldest first. It reports a place
+// that does not answer and goes on, and fails only if none does.
+func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
+	all, answered := catalogue{}, false
+	heard := func(err error) bool {
+		if err != nil {
+			s.sayf("Not listed: %v", err)
+		}
+		answered = answered || err == nil
+		return err == nil
+	}
+	if b := s.snapshotBucket(); b != nil {
+		entries, err := b.List(ctx, s.Settings.SnapshotFolder())
+		heard(err)
+		for _, e := range entries {
+			if !e.Folder {
+				all.add(InS3, e.Name, e.Size, e.Modified)
+			}
+		}
+	}
+	for _, a := range s.askAll(ctx, s.Settings.Servers, listScript, map[string]string{"FOLDER": snapshotFolder}) {
+		if !heard(a.err) {
+			continue
+		}
+		for line := range strings.Lines(a.output) {
+			var size, seconds int64
+			var name string
+			if _, err := fmt.Sscan(line, &size, &seconds, &name); err == nil {
+				all.add(a.node.Name, name, size, time.Unix(seconds, 0))
+			}
+		}
+	}
+	if !answered {
+		return nil, errors.New("no server or bucket answered, so there is no list of snapshots")
+	}
+	return all, nil
+}
+
+// Save takes a snapshot on the first server that can, and returns its name.
+func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
+	if !prefixPattern.MatchString(prefix) {
+		return "", fmt.Errorf("%q cannot start a snapshot's name; use up to 40 lower-case letters, digits, dots and dashes", prefix)
+	}
+	if err := s.requireCluster(); err != nil {
+		return "", err
+	}
+	vars := map[string]string{"NAME": prefix, "FOLDER": snapshotFolder, "TIMEOUT": string(step.Seconds(s.Settings.Timeouts.Join))}
+	var failures error
+	for _, server := range s.Settings.Servers {
+		output, err := s.Run(ctx, server, saveScript, vars)
+		if name := strings.TrimSpace(string(output)); err == nil {
+			return name, s.requireUploaded(ctx, name, server.Name)
+		}
+		failures = errors.Join(failures, err)
+	}
+	return "", fmt.Errorf("no server could take a snapshot:\n%w", failures)
+}
+
+// requireUploaded looks for itself, because k3s only logs an upload that failed.
+func (s *Session) requireUploaded(ctx context.Context, name, server string) error {
+	b := s.snapshotBucket()
+	if b == nil {
+		return nil
+	}
+	entries, err := b.List(ctx, s.Settings.SnapshotFolder())
+	if !slices.ContainsFunc(entries, func(e bucket.Entry) bool { return e.Name == name }) {
+		return errors.Join(fmt.Errorf("%s is on %s but not in the bucket; check etcd.s3 and its keys, and run `pulumi up`", name, server), err)
+	}
+	return nil
+}
+
+// Copy is a verified snapshot on this machine.
+type Copy struct {
+	Snapshot
+	File, SHA256 string
+}
+
+// Fetch writes a snapshot, named or Latest, to file. It tries each place until a copy passes Verify.
+func (s *Session) Fetch(ctx context.Context, name string, file *os.File) (Copy, error) {
+	if err := s.requireCluster(); err != nil {
+		return Copy{}, err
+	}
+	all, err := s.Snapshots(ctx)
+	if err != nil {
+		return Copy{}, err
+	}
+	i := slices.IndexFunc(all, func(s Snapshot) bool { return s.Name == name })
+	if name == Latest {
+		i = len(all) - 1
+	}
+	if i < 0 {
+		return Copy{}, fmt.Errorf("there is no snapshot %q; see `coldstart snapshot list --stack %s`", name, s.CLI.Stack)
+	}
+	for _, place := range all[i].Places {
+		_, failed := file.Seek(0, io.SeekStart)
+		if failed = cmp.Or(failed, file.Truncate(0)); failed == nil {
+			failed = s.download(ctx, place, all[i].Name, file)
+		}
+		if failed == nil {
+			var sum string
+			if sum, failed = s.verify(file, all[i].Name+" on "+place); failed == nil {
+				return Copy{Snapshot: all[i], File: file.Name(), SHA256: sum}, nil
+			}
+		}
+		err = errors.Join(err, failed)
+	}
+	return Copy{}, err
+}
+
+func (s *Session) download(ctx context.Context, place, name string, w io.Writer) error {
+	if place == InS3 {
+		return s.snapshotBucket().Get(ctx, s.Settings.SnapshotFolder()+"/"+name, w)
+	}
+	servers := s.Settings.Servers
+	shell, err := s.Dial(ctx, servers[slices.IndexFunc(servers, func(n settings.Node) bool { return n.Name == place })])
+	if err != nil {
+		return err
+	}
+	defer shell.Close()
+	return shell.Exec(ctx, "sudo -n cat "+step.Quote(path.Join(snapshotFolder, name)), nil, w)
+}
+
+func (s *Session) verify(file *os.File, label string) (sum string, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	if sum, err = Verify(file, info.Size(), s.Kept(live.Cluster+"/server-token")); err != nil {
+		return "", fmt.Errorf("%s %w", label, err)
+	}
+	return sum, nil
+}

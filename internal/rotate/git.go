@@ -1,0 +1,66 @@
+package rotate
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"coldstart/components/fluxspec"
+	"coldstart/components/step"
+	"coldstart/internal/live"
+	"coldstart/internal/survey"
+	"coldstart/stacks/settings"
+)
+
+//go:embed reconcile.sh
+var reconcileScript string
+
+const source = "gitrepositories.source.toolkit.fluxcd.io/" + fluxspec.SourceName
+
+// Git makes key Flux's deploy key. Adding it to the git server before, and
+// deleting the old one there after, are the user's part.
+func (r Rotation) Git(ctx context.Context, key string) error {
+	if !r.Settings.Git.UsesSSH() {
+		return errors.New("git.url is not SSH, so it has no deploy key; set gitPassword and run `pulumi up`")
+	}
+	public, err := publicKey(key)
+	if err := errors.Join(err, r.requireCluster()); err != nil {
+		return err
+	}
+	next := *r.Settings
+	next.GitPrivateKey = settings.NewSecret(key)
+	if _, err := survey.Branch(ctx, &next); err != nil {
+		// The wrapping is advice about an update, and would mislead here.
+		return fmt.Errorf("the new key cannot read %s (%w), so nothing was changed. Add it there as a deploy key, beside the old one:\n%s", next.Git.URL, errors.Unwrap(err), public)
+	}
+	if err := r.CLI.SetSecret(ctx, "gitPrivateKey", key); err != nil {
+		return err
+	}
+	if err := r.handToFlux(ctx, source); err != nil {
+		return fmt.Errorf("%w\nKeep the old key on the git server, and run this command again", err)
+	}
+	r.done("Flux fetches with the new key. Now delete the old deploy key on the git server, and keep this one:\n" + public)
+	return nil
+}
+
+// handToFlux runs an update, and then has Flux prove that the objects work with what it was given.
+func (r Rotation) handToFlux(ctx context.Context, objects ...string) error {
+	if err := (live.Updater{CLI: r.CLI, Out: r.Out}).Up(ctx); err != nil {
+		return err
+	}
+	var failures error
+	for _, server := range r.Settings.Servers {
+		shell, err := r.Dial(ctx, server)
+		if err == nil {
+			_, err = shell.Run(ctx, reconcileScript, map[string]string{
+				"NAMESPACE": fluxspec.Namespace, "OBJECTS": strings.Join(objects, "\n"), "TIMEOUT": string(step.Seconds(r.Settings.Timeouts.Network)),
+			})
+			shell.Close()
+			return err
+		}
+		failures = errors.Join(failures, err)
+	}
+	return failures
+}
