@@ -4,14 +4,17 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"coldstart/lab/internal/k3s"
+	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/proxmox"
 )
@@ -73,19 +76,30 @@ func (l *Lab) Exec(name string, args ...string) (string, error) {
 	return proc.Output(cmd)
 }
 
-// Occupy puts a stranger's machine, listening on a port, at an address on the
-// nodes' subnet.
-func (l *Lab) Occupy(address netip.AddrPort) (leave func() error, err error) {
+// Occupy puts a machine that Proxmox does not know at an address on the nodes' subnet.
+func (l *Lab) Occupy(address netip.Addr) (leave func() error, err error) {
 	network := l.Settings.Network
-	port, err := l.lan.Plug(netip.PrefixFrom(address.Addr(), network.CIDR.Bits()), network.Gateway)
+	stranger, err := machine.New(l.lan, l.Logs(), machine.Config{
+		Name: "stranger", User: "stranger", Listen: netip.AddrPortFrom(address, 22),
+		Address: netip.PrefixFrom(address, network.CIDR.Bits()), Gateway: network.Gateway,
+	})
 	if err != nil {
 		return nil, err
 	}
-	var listener net.Listener
-	if listener, err = port.Listen(address.String()); err != nil {
-		return nil, err
-	}
-	return func() error { return cmp.Or(listener.Close(), port.Unplug()) }, nil
+	return stranger.Delete, cmp.Or(stranger.PowerOn(machine.Hardware{}), l.AwaitSSH(address))
+}
+
+// AwaitSSH waits until the machine at an address has booted far enough to take connections.
+func (l *Lab) AwaitSSH(address netip.Addr) error {
+	return proc.Wait(context.Background(), "sshd at "+address.String(), time.Minute, func() error {
+		return l.lan.Router.Do(func() error {
+			conn, err := net.DialTimeout("tcp4", netip.AddrPortFrom(address, 22).String(), time.Second)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+	})
 }
 
 // CheckEtcd asks every running server for its etcd cluster. All must name the same

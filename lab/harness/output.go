@@ -88,7 +88,7 @@ func spellings(secret string) []string {
 		secret = lines[len(lines)/2]
 	}
 	forms := []string{secret}
-	for skip := range min(3, len(secret)/8) {
+	for skip := 0; skip < 3 && skip+6 <= len(secret); skip++ {
 		whole := (len(secret) - skip) / 3 * 3
 		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(secret[skip:skip+whole])))
 	}

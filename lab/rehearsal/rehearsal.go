@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -122,11 +121,20 @@ func (r *rehearsal) previewEmpty(ctx context.Context) error {
 
 func (r *rehearsal) refuseAddressInUse(ctx context.Context) error {
 	address := r.Settings.Servers[0].Address
-	leave, err := r.Occupy(netip.AddrPortFrom(address, 22))
+	leave, err := r.Occupy(address)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(harness.Refused(r.Up(ctx))(address.String()), r.expectVMs(0), leave())
+	// An up that is not refused would wait out its timeouts on the stranger's machine.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for len(r.Proxmox.Guests()) == 0 && proc.Sleep(ctx, time.Second) {
+		}
+		stop()
+	}()
+	refusal := harness.Refused(r.Up(ctx))(address.String(), "in use")
+	return cmp.Or(r.expectVMs(0), refusal, leave())
 }
 
 func (r *rehearsal) up(ctx context.Context) error {

@@ -80,6 +80,14 @@ func (c Config) list(key string) (items []string) {
 	return items
 }
 
+// flags returns a key's values, such as etcd-arg's, as another program's flags.
+func (c Config) flags(key string) (flags []string) {
+	for _, value := range c[key] {
+		flags = append(flags, "--"+strings.TrimPrefix(value, "--"))
+	}
+	return flags
+}
+
 // secret reads a token from the config, from a file that it names, or from the environment.
 func (c Config) secret(key string) string {
 	file, _ := os.ReadFile(c.text(key + "-file"))

@@ -166,7 +166,7 @@ func (s *server) Diff(_ context.Context, req *rpc.DiffRequest) (*rpc.DiffRespons
 // Diff compares state with new inputs.
 func Diff(kind Resource, olds, news Properties, ignored []string) *rpc.DiffResponse {
 	result := &rpc.DiffResponse{Changes: rpc.DiffResponse_DIFF_NONE, HasDetailedDiff: true, DetailedDiff: map[string]*rpc.PropertyDiff{}}
-	changes := olds.DiffIncludeUnknowns(news, func(key resource.PropertyKey) bool { return slices.Contains(kind.Computed(), string(key)) })
+	changes := olds.Diff(news, func(key resource.PropertyKey) bool { return slices.Contains(kind.Computed(), string(key)) })
 	if changes == nil {
 		return result
 	}

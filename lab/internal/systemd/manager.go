@@ -19,6 +19,7 @@ const socketPath = "/run/systemd/private"
 type Manager struct {
 	// admin and vendor are the folders of unit files; admin wins.
 	admin, vendor string
+	journal       string
 
 	mu       sync.Mutex
 	services map[string]*service
@@ -31,7 +32,7 @@ const VendorUnits = "/var/lib/systemd/system"
 
 // NewManager returns the manager of the machine that calls it.
 func NewManager() *Manager {
-	return &Manager{admin: "/etc/systemd/system", vendor: VendorUnits, services: map[string]*service{}, loaded: map[string]string{}}
+	return &Manager{admin: "/etc/systemd/system", vendor: VendorUnits, journal: Journal, services: map[string]*service{}, loaded: map[string]string{}}
 }
 
 // Serve starts the enabled units and answers systemctl. When ctx ends, it stops
@@ -76,7 +77,7 @@ func (m *Manager) service(name string) *service {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.services[name] == nil {
-		m.services[name] = &service{name: name, state: state{active: "inactive", sub: "dead", result: "success"}}
+		m.services[name] = &service{name: name, journal: m.journal, state: state{active: "inactive", sub: "dead", result: "success"}}
 	}
 	return m.services[name]
 }

@@ -39,6 +39,8 @@ type state struct {
 // service runs one unit.
 type service struct {
 	name string
+	// journal is the folder for its log.
+	journal string
 	// jobs keeps starts and stops in the order they were asked for.
 	jobs   sync.Mutex
 	cancel context.CancelFunc
@@ -120,7 +122,7 @@ func (s *service) halt() <-chan struct{} {
 
 func (s *service) supervise(ctx context.Context, unit *Unit, settled func()) {
 	defer settled()
-	log, err := proc.OpenLog(filepath.Join(Journal, s.name+".log"))
+	log, err := proc.OpenLog(filepath.Join(s.journal, s.name+".log"))
 	if err != nil {
 		s.update(func(st *state) { st.active, st.sub, st.result = "failed", "failed", "resources" })
 		return

@@ -1,0 +1,76 @@
+package command
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
+
+	"coldstart/lab/internal/provider"
+)
+
+func call(t *testing.T, olds, news string) provider.Call {
+	t.Helper()
+	before, err := provider.Encode(json.RawMessage(olds))
+	require.NoError(t, err)
+	after, err := provider.Encode(json.RawMessage(news))
+	require.NoError(t, err)
+	return provider.Call{URN: "urn:pulumi:s::p::command:local:Command::a", Olds: before, News: after}
+}
+
+func TestUpdateFallsBackToCreate(t *testing.T) {
+	for news, want := range map[string]string{
+		`{"create": "cat; echo; echo", "stdin": "in"}`:                                "in\n",
+		`{"create": "false", "update": "echo $PULUMI_COMMAND_STDOUT"}`:                "before",
+		`{"create": "echo .$PULUMI_COMMAND_STDOUT", "addPreviousOutputInEnv": false}`: ".",
+	} {
+		outputs, err := kind{runLocal}.Update(t.Context(), call(t, `{"stdout": "before"}`, news))
+		require.NoError(t, err)
+		require.Equal(t, want, outputs["stdout"].StringValue())
+	}
+}
+
+func TestAFailureHoldsTheScriptAndItsOutputButNotStdin(t *testing.T) {
+	_, _, err := kind{runLocal}.Create(t.Context(), call(t, `{}`, `{"create": "echo $((40+2)); exit 3", "stdin": "hush", "logging": "none"}`))
+	require.EqualError(t, err, "exit status 3: running \"echo $((40+2)); exit 3\":\n42\n")
+}
+
+func TestOnlyTriggersAsAWholeReplace(t *testing.T) {
+	diff := func(olds, news string) []string {
+		c := call(t, olds, news)
+		return provider.Diff(kind{}, c.Olds, c.News, nil).Replaces
+	}
+	require.Equal(t, []string{"triggers"}, diff(`{}`, `{"triggers": [1]}`))
+	require.Empty(t, diff(`{"triggers": [1], "create": "a"}`, `{"triggers": [2], "create": "b"}`))
+}
+
+func TestHostKeyIsVerifiedAndFailuresAreRetried(t *testing.T) {
+	key := func(seed byte) ssh.Signer {
+		signer, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(append(make([]byte, 31), seed)))
+		require.NoError(t, err)
+		return signer
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	config := &ssh.ServerConfig{NoClientAuth: true}
+	config.AddHostKey(key(1))
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _, _, _ = ssh.NewServerConn(conn, config)
+		}
+	}()
+	dial := func(seed byte) error {
+		c := connection{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port, DialErrorLimit: new(1), HostKey: string(ssh.MarshalAuthorizedKey(key(seed).PublicKey()))}
+		_, hangUp, err := c.dial(t.Context())
+		if err == nil {
+			hangUp()
+		}
+		return err
+	}
+	require.NoError(t, dial(1))
+	require.EqualError(t, dial(2), "after 2 failed attempts: ssh: handshake failed: ssh: host key mismatch")
+}
