@@ -165,6 +165,7 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 		"cloudnative-pg":      reconcileDatabases,
 		"keycloak-operator":   reconcileKeycloak,
 		"prometheus-operator": reconcilePrometheus,
+		"velero":              reconcileVelero,
 		"timeline":            s.recorder.reconcile,
 	} {
 		s.workers.Go(func() { cache.Loop(name, reconcile) })

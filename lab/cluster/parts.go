@@ -22,6 +22,7 @@ func Parts() []Part {
 		{"Longhorn", false, "places, rebuilds and evicts replica records by disk tag; stores no data"},
 		{"KubeVirt, CDI", false, "register their CRDs late, and put importer and launcher pods through admission; no guest boots"},
 		{"cert-manager, CloudNativePG, Keycloak and Prometheus operators", false, "ready once their Secrets, claims and pods are; no webhooks"},
-		{"Velero, ExternalDNS, Loki, Alloy, oauth2-proxy, Headlamp", false, "pods and objects only"},
+		{"Velero", false, "keeps claims, with no data, in a real bucket; syncs, expires and restores backups; runs no schedule"},
+		{"ExternalDNS, Loki, Alloy, oauth2-proxy, Headlamp", false, "pods and objects only"},
 	}
 }

@@ -28,6 +28,8 @@ type Setup struct {
 	Set []string
 	// Converged starts the drill with the stack up and every tier Ready.
 	Converged bool
+	// Tools are optional programs that its drills run.
+	Tools []string
 }
 
 // Drill is one exercise.

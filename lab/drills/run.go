@@ -60,6 +60,7 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, pending []D
 func launch(ctx context.Context, host *harness.Host, o harness.Options, group []Drill) ([]progress.Step, error) {
 	setup := group[0].Setup
 	o.Stack, o.Set, o.Out = cmp.Or(setup.Stack, DefaultStack), with(setup.Set, o.Set...), filepath.Join(o.Out, "drills", group[0].Name)
+	o.Tools = setup.Tools
 	var names []string
 	for _, d := range group {
 		names = append(names, d.Name)

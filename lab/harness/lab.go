@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 
+	"coldstart/internal/bucket"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/progress"
@@ -49,6 +50,7 @@ type Lab struct {
 	bastion        *machine.Machine
 	sshKey, sshPub string
 	runs           int
+	s3             *bucket.Bucket
 
 	mu sync.Mutex
 	// markers maps each secret to its name.

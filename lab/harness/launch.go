@@ -37,10 +37,13 @@ type Options struct {
 	Plugins map[string]string
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
 	Overlay string
+	// Tools are optional programs that this lab needs too.
+	Tools []string
 }
 
 // Host is this machine, ready to launch labs.
 type Host struct {
+	box      *toolbox.Box
 	programs map[string]string
 	upstream string
 	// goEnv is what Go needs to find its toolchain and caches in the sandbox.
@@ -60,7 +63,7 @@ func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{programs: programs}
+	h := &Host{box: box, programs: programs}
 	if programs["lab"], err = os.Executable(); err != nil {
 		return nil, err
 	}
@@ -100,7 +103,11 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	if err != nil {
 		return err
 	}
-	programs := maps.Clone(h.programs)
+	programs, err := h.box.Gather(ctx, o.Tools...)
+	if err != nil {
+		return err
+	}
+	maps.Copy(programs, h.programs)
 	for _, name := range standInPlugins {
 		programs["pulumi-resource-"+name] = cmp.Or(o.Plugins[name], programs["lab"])
 	}

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"bytes"
 	"context"
 	"crypto/ed25519"
 	"encoding/pem"
@@ -22,13 +21,14 @@ const repositoryPath = "/home/lab.git"
 
 // Git is one repository, served over SSH by git's own upload-pack and receive-pack.
 type Git struct {
-	// DeployKey is the one private key that may read and write, in OpenSSH's format.
+	// DeployKey is the private key that may read and write at first, in OpenSSH's format.
 	DeployKey string
 	// HostKey is the server's public key, as a line of authorized_keys.
 	HostKey string
 
-	dir          string
-	host, deploy ssh.Signer
+	access
+	dir  string
+	host ssh.Signer
 }
 
 // NewGit makes an empty repository in dir, with fresh keys.
@@ -41,7 +41,10 @@ func NewGit(dir string) (*Git, error) {
 	if g.host, _, err = newKey(); err != nil {
 		return nil, err
 	}
-	if g.deploy, g.DeployKey, err = newKey(); err != nil {
+	if _, g.DeployKey, err = newKey(); err != nil {
+		return nil, err
+	}
+	if err := g.SetDeployKeys(g.DeployKey); err != nil {
 		return nil, err
 	}
 	g.HostKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(g.host.PublicKey())))
@@ -101,7 +104,7 @@ func (g *Git) Publish(ctx context.Context, workDir, branch, message string) erro
 // Serve answers on the listener until the context ends.
 func (g *Git) Serve(ctx context.Context, listener net.Listener) error {
 	config := &ssh.ServerConfig{PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if c.User() != "git" || !bytes.Equal(key.Marshal(), g.deploy.PublicKey().Marshal()) {
+		if c.User() != "git" || !g.admits(key) {
 			return nil, errors.New("not the deploy key")
 		}
 		return &ssh.Permissions{}, nil
@@ -123,6 +126,9 @@ func (g *Git) serveConnection(ctx context.Context, conn net.Conn, config *ssh.Se
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if g.isOffline() {
+		return
+	}
 	_, channels, requests, err := ssh.NewServerConn(conn, config)
 	if err != nil {
 		return

@@ -23,8 +23,9 @@ import (
 // Serve runs the plugin.
 func Serve([]string) error {
 	return provider.Serve(provider.Plugin{Name: "command", Version: "1.2.1", Resources: map[string]provider.Resource{
-		"command:remote:Command": kind{runRemote},
-		"command:local:Command":  kind{runLocal},
+		"command:remote:Command":      kind{runRemote},
+		"command:local:Command":       kind{runLocal},
+		"command:remote:CopyToRemote": copyKind{},
 	}})
 }
 

@@ -142,8 +142,10 @@ func (s *server) startEtcd(initial []string, exited func(error)) (*child, error)
 		metrics += ",http://" + s.address + ":2381"
 	}
 	certs := tlsDir + "/etcd/"
-	return spawn("etcd", []string{
-		"--name=" + s.member, "--data-dir=" + etcdDir, "--heartbeat-interval=500", "--election-timeout=5000",
+	args := []string{
+		"--name=" + s.member, "--data-dir=" + etcdDir,
+		// k3s's own timing, which decides how long the loss of etcd's leader stalls the VIP's lease.
+		"--heartbeat-interval=500", "--election-timeout=5000",
 		"--initial-cluster=" + strings.Join(initial, ","), "--initial-cluster-state=" + state,
 		// Two clusters founded at one address must not share an id.
 		"--initial-cluster-token=" + s.member,
@@ -154,7 +156,8 @@ func (s *server) startEtcd(initial []string, exited func(error)) (*child, error)
 		"--cert-file=" + certs + "server-client.crt", "--key-file=" + certs + "server-client.key",
 		"--peer-client-cert-auth", "--peer-trusted-ca-file=" + certs + "peer-ca.crt",
 		"--peer-cert-file=" + certs + "peer-server-client.crt", "--peer-key-file=" + certs + "peer-server-client.key",
-	}, func(err error) {
+	}
+	return spawn("etcd", append(args, s.config.flags("etcd-arg")...), func(err error) {
 		output, _ := os.ReadFile(logPath("etcd"))
 		if last := proc.Tail(string(output), 200); removedPattern.MatchString(last) {
 			exited(cmp.Or(os.WriteFile(tombstone, nil, 0o600), errors.New("this node has been removed from the cluster")))
@@ -188,7 +191,9 @@ func saveSnapshot(ctx context.Context, n *node) error {
 		return err
 	}
 	if n.config.on("etcd-s3") {
-		log.Print(`level=warning msg="The lab's k3s uploads nothing to S3."`)
+		if err := n.upload(ctx, filepath.Join(dir, name)); err != nil {
+			log.Printf(`level=error msg="Error received during snapshot upload to S3: %v"`, err) // and no more, as in k3s
+		}
 	}
 	log.Printf(`level=info msg="Snapshot %s saved."`, name)
 	return nil

@@ -36,6 +36,9 @@ type server struct {
 
 func runServer(ctx context.Context, n *node) error {
 	log.Printf("Starting k3s %s (lab stand-in)", n.version)
+	if n.config.on("cluster-reset") {
+		return resetCluster(ctx, n)
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s := &server{node: n, applied: map[string][sha256.Size]byte{}}
@@ -58,6 +61,9 @@ func runServer(ctx context.Context, n *node) error {
 		return s.etcd.Post(ctx, "/v3/kv/range", map[string][]byte{"key": []byte("health")}, nil)
 	})
 	if err != nil {
+		return err
+	}
+	if err := retry(ctx, "etcd to take the bootstrap data", s.storeBootstrap); err != nil {
 		return err
 	}
 	api, err := s.startAPIServer(fail)
@@ -198,10 +204,7 @@ func (s *server) startAPIServer(exited func(error)) (*child, error) {
 	if s.config.on("secrets-encryption") {
 		args = append(args, "--encryption-provider-config="+encryptionFile)
 	}
-	for _, extra := range s.config["kube-apiserver-arg"] {
-		args = append(args, "--"+strings.TrimPrefix(extra, "--"))
-	}
-	return spawn("kube-apiserver", args, func(err error) {
+	return spawn("kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), func(err error) {
 		output, _ := os.ReadFile(logPath("kube-apiserver"))
 		exited(fmt.Errorf("apiserver exited (%v): %s", err, proc.Tail(string(output), 3)))
 	})

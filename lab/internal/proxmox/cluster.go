@@ -22,10 +22,13 @@ type Cluster struct {
 	mu     sync.Mutex
 	token  string
 	hosts  []string
+	lost   []string
 	guests map[int]*Guest
 	// files maps a host and a volume id to the file's size.
 	files map[[2]string]int64
 	tasks map[string]*task
+	// withheld are the privileges that the token is said to lack.
+	withheld []string
 }
 
 // Guest is a VM.
@@ -45,7 +48,7 @@ func NewCluster(lan *network.Network, logs, token string) *Cluster {
 func (c *Cluster) AddHost(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.Contains(c.hosts, name) {
+	if !slices.Contains(c.hosts, name) && !slices.Contains(c.lost, name) {
 		c.hosts = append(c.hosts, name)
 	}
 }

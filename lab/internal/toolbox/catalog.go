@@ -41,6 +41,7 @@ var Catalog = []Tool{
 	{Name: "kyverno-background-controller", Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/background-controller"},
 
 	{Name: "kubectl-kyverno", Optional: true, Private: true, Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno"},
+	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},
 	{Name: "shellcheck", Optional: true, Conda: "shellcheck=0.11.0"},
