@@ -1,0 +1,54 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"coldstart/internal/doctor"
+	"coldstart/internal/doctor/probe"
+	"coldstart/internal/live"
+)
+
+func init() { register(doctorCommand) }
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what is wrong with a stack, and what to do next",
+		Long: `Looks at Proxmox and, once the stack is up, at its nodes, etcd, VIP, certificates,
+Cilium agents and tiers. It changes nothing, and prints nothing when all is well.
+Run it before the first pulumi up too: it checks the token, storage, ids and addresses.
+
+It reads the stack through the pulumi command, so it needs the same login and passphrase.
+It exits with 1 when it finds an error, and with 0 for warnings alone.`,
+		Example: "  coldstart doctor --stack prod\n  coldstart doctor --stack prod --json",
+		Args:    cobra.NoArgs,
+	}
+	name := stackFlag(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print the findings, and what was observed, as JSON")
+	verbose := cmd.Flags().BoolP("verbose", "v", false, "also print what was observed, such as who holds the VIP")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if _, err := loadStack(*name); err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		stack, err := live.Open(ctx, projectDir, *name)
+		if err != nil {
+			return err
+		}
+		facts := probe.Gather(ctx, stack, probe.DefaultTimeout)
+		if err := ctx.Err(); err != nil {
+			return err // every look that was cut short would pass for a fault
+		}
+		report := doctor.Judge(facts)
+		if *asJSON {
+			err = report.WriteJSON(cmd.OutOrStdout())
+		} else {
+			err = report.WriteText(cmd.OutOrStdout(), *verbose)
+		}
+		if err == nil && report.Failed() {
+			return errSilent
+		}
+		return err
+	}
+	return cmd
+}

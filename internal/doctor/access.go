@@ -1,0 +1,140 @@
+package doctor
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"coldstart/internal/check/finding"
+	"coldstart/internal/doctor/probe"
+	"coldstart/internal/preflight"
+)
+
+// expiryNotice is inside the 120 days in which a restart of k3s renews a certificate.
+const expiryNotice = 60 * 24 * time.Hour
+
+// holders returns the nodes that have the VIP on an interface.
+func (e *exam) holders() []string {
+	holders := []string{}
+	for _, n := range e.s.Nodes() {
+		if slices.Contains(e.Nodes[n.Name].Addresses, e.Memory.Cluster.Founding.VIP) {
+			holders = append(holders, n.Name)
+		}
+	}
+	return holders
+}
+
+func (e *exam) vip() {
+	const logs = "`k3s kubectl -n kube-system logs -l app.kubernetes.io/name=kube-vip` on a server"
+	vip, holders := e.Memory.Cluster.Founding.VIP, e.holders()
+	// A server that runs but cannot be asked may be the holder.
+	unseen := e.failed(SSHAccess)
+	switch works := e.Kubeconfig != nil && e.Kubeconfig.Err == nil; {
+	case e.failed(EtcdQuorum, EtcdSplit): // the VIP follows a lease in etcd
+	case len(holders) > 1:
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", some(holders), vip),
+			"see which one should with `kubectl -n kube-system get lease plndr-cp-lock`, and delete the kube-vip pods of the others")
+	case len(holders) == 1 || works || unseen:
+	case len(e.down) > 0:
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s", vip),
+			fmt.Sprintf("a lost holder keeps its lease for %s; if it has been longer, read %s", e.s.KubeVip.LeaseDuration, logs))
+	default:
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s", vip), "read "+logs)
+	}
+}
+
+func (e *exam) renewKubeconfig() string {
+	return fmt.Sprintf("set api.kubeconfigGeneration to %d, run `pulumi up`, and export it again with `pulumi stack output kubeconfig --show-secrets`",
+		e.s.API.KubeconfigGeneration+1)
+}
+
+func (e *exam) certificates() {
+	if k := e.Kubeconfig; k != nil && !k.Client.NotAfter.IsZero() {
+		e.expiry("api.kubeconfigGeneration", k.Client.Name, k.Client.NotAfter, e.renewKubeconfig())
+	}
+	for _, n := range preflight.Nodes(e.s) {
+		seen := e.Nodes[n.Name]
+		e.certificateNames(n, seen.Served)
+		// A node's certificates are issued and renewed together, so the first to expire speaks for all.
+		if c := earliest(seen.Certificates, false); c != nil {
+			e.expiry(n.Name, c.Name+" on "+n.Name, c.NotAfter,
+				fmt.Sprintf("run `systemctl restart %s` on it, which renews them all; one node at a time", unit(n)))
+		}
+		if c := earliest(seen.Certificates, true); c != nil && n.Identity.Role == preflight.Server {
+			e.expiry("k3s", "the cluster's certificate authority", c.NotAfter, "rotate it with `k3s certificate rotate-ca`, then "+e.renewKubeconfig())
+		}
+	}
+	for _, c := range e.Cluster.Certificates {
+		// These live for as little as days, so what counts is a renewal that is overdue.
+		if due, m := c.Status.RenewalTime, c.Metadata; !due.IsZero() && e.Now.Sub(due) > 24*time.Hour {
+			e.expiry(m.Namespace+"/"+m.Name, fmt.Sprintf("Certificate %s/%s was not renewed, and", m.Namespace, m.Name), c.Status.NotAfter,
+				fmt.Sprintf("see why with `kubectl -n %s describe certificate,certificaterequest,challenge`", m.Namespace))
+		}
+	}
+}
+
+func earliest(certificates []probe.Certificate, authority bool) (first *probe.Certificate) {
+	for _, c := range certificates {
+		if c.Authority == authority && (first == nil || c.NotAfter.Before(first.NotAfter)) {
+			first = &c
+		}
+	}
+	return first
+}
+
+func (e *exam) expiry(object, what string, notAfter time.Time, next string) {
+	switch left, day := notAfter.Sub(e.Now), notAfter.UTC().Format(time.DateOnly); {
+	case left < 0:
+		e.fail(CertificateExpiry, object, fmt.Sprintf("%s expired on %s", what, day), next)
+	case left < expiryNotice:
+		e.warn(CertificateExpiry, object, fmt.Sprintf("%s expires on %s, in %s", what, day, finding.Count(int(left.Hours()/24), "day")), next)
+	}
+}
+
+// certificateNames asks for no other server's name: adding a server restarts none of the rest.
+func (e *exam) certificateNames(n preflight.Node, served *probe.Certificate) {
+	if served == nil {
+		return
+	}
+	own := n.Address
+	if built := e.Memory.Machines[n.Name].Identity; built != nil {
+		own = built.Address
+	}
+	missing := slices.DeleteFunc([]string{e.Memory.Cluster.Founding.VIP.String(), own.String(), "127.0.0.1"},
+		func(name string) bool { return slices.Contains(served.Hosts, name) })
+	if len(missing) > 0 {
+		e.fail(CertificateNames, n.Name, fmt.Sprintf("the API's certificate on %s does not name %s, so clients that dial that reject it", n.Name, strings.Join(missing, " or ")),
+			"put that back under tls-san in /etc/rancher/k3s/config.yaml on it and restart k3s, or "+replace(n))
+	}
+}
+
+func (e *exam) api() {
+	k, cluster := e.Kubeconfig, e.Cluster
+	if len(cluster.Unread) > 0 {
+		e.unsure(APIAccess, "api", "at the Kubernetes API, "+unread(cluster.Unread), "run this again; if it lasts, read `journalctl -u k3s` on a server")
+	}
+	if e.failed(EtcdQuorum) {
+		return
+	}
+	if cluster.Err != nil {
+		e.fail(APIAccess, "api", "the Kubernetes API does not answer, so Cilium and Flux were not examined: "+excerpt(cluster.Err.Error()),
+			"read `journalctl -u k3s` on a server")
+		return
+	}
+	if k == nil || k.Err == nil || e.failed(EtcdSplit, VIPHolder, CertificateNames) || !k.Client.NotAfter.IsZero() && k.Client.NotAfter.Before(e.Now) {
+		return
+	}
+	next := "check the way to the VIP from this machine: api.host, api.port and any firewall"
+	var untrusted *tls.CertificateVerificationError
+	switch {
+	case k.Server == "" || probe.HasStatus(k.Err, http.StatusUnauthorized):
+		next = e.renewKubeconfig()
+	case errors.As(k.Err, &untrusted):
+		next = "check that no other machine answers there. If none does, " + e.renewKubeconfig()
+	}
+	e.fail(APIAccess, "api", fmt.Sprintf("the API answers on a server, but not to the kubeconfig at %s: %s", k.Server, excerpt(k.Err.Error())), next)
+}

@@ -1,0 +1,133 @@
+package doctor
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"coldstart/internal/doctor/probe"
+)
+
+func TestNodesAndEtcd(t *testing.T) {
+	b := netip.MustParseAddr("192.168.7.11")
+	everyServer := func(f *probe.Facts, change func(*probe.Node)) {
+		for _, s := range f.Settings.Servers {
+			edit(f, s.Name, change)
+		}
+	}
+	lostB := one("error etcd-member b")
+	run(t, healthy, []scenario{
+		{"a healthy cluster has no finding", func(*probe.Facts) {}, nil, nil},
+		{"a stopped server is one finding", func(f *probe.Facts) { powerOff(f, "b") }, lostB,
+			[]string{"VM 211 is stopped", "2 of 3 members are healthy; losing one more", "qm start 211", "servers[1].generation to 2"}},
+		{"a frozen server", func(f *probe.Facts) { silence(f, "b") }, lostB, one("does not answer")},
+		{"a deleted VM", func(f *probe.Facts) { silence(f, "b"); f.Proxmox.Guests[1].ID = 999 }, lostB, one("no longer exists")},
+		{"a dead host", func(f *probe.Facts) { silence(f, "b"); f.Proxmox.Hosts[1].Status = "offline" },
+			[]string{"error proxmox-host pve2", "error etcd-member b"}, one("its host pve2 is offline")},
+		{"a stopped service", func(f *probe.Facts) { silence(f, "b"); f.Nodes["b"] = probe.Node{Service: "failed"} }, lostB, one("k3s service is failed")},
+		{"a server that is cut off, with an old list", func(f *probe.Facts) {
+			was := f.Nodes["b"]
+			silence(f, "b")
+			was.Members, was.Health = append(was.Members, probe.Member{Name: "old-0123abcd"}), map[netip.Addr]probe.Health{b: {}}
+			f.Nodes["b"] = was
+		}, lostB, one("port 2380")},
+		{"a member that was removed", func(f *probe.Facts) {
+			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members[:1], n.Members[2]) })
+		}, lostB, one("no longer a member")},
+		{"a learner", func(f *probe.Facts) { everyServer(f, func(n *probe.Node) { n.Members[1].Learner = true }) }, lostB, one("learner")},
+		{"a member that is no server", func(f *probe.Facts) {
+			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members, probe.Member{Name: "old-0123abcd"}) })
+		}, one("warning etcd-member old"), one("kubectl delete node old")},
+		{"a second cluster is one finding, though it takes the VIP too", func(f *probe.Facts) {
+			silence(f, "b")
+			f.Nodes["b"] = probe.Node{Service: "active", Addresses: []netip.Addr{b, netip.MustParseAddr(vip)},
+				Members: []probe.Member{{Name: "b-ffffffff", Address: b}}, Health: map[netip.Addr]probe.Health{b: {Healthy: true}}}
+		}, one("error etcd-split b"), nil},
+
+		{"a lost quorum explains the VIP and the API", func(f *probe.Facts) { powerOff(f, "a", "b"); loseQuorum(f, "") },
+			[]string{"error etcd-quorum etcd", "error etcd-member a", "error etcd-member b"}, []string{"1 of 3 members answer, and it needs 2", "docs/recovery.md", "on pve2\n"}},
+		{"all servers off", func(f *probe.Facts) { powerOff(f, "a", "b", "c"); loseQuorum(f, "") },
+			[]string{"error etcd-quorum etcd", "error etcd-member a", "error etcd-member b", "error etcd-member c"}, one("on no server")},
+		{"members that run but cannot meet", func(f *probe.Facts) { loseQuorum(f, "RAFT NO LEADER") }, one("error etcd-quorum etcd"), one("although 3 of 3")},
+		{"a full database", func(f *probe.Facts) { loseQuorum(f, "ALARM NOSPACE") }, one("error etcd-quorum etcd"), one("alarm disarm")},
+
+		{"a server that only SSH cannot reach is not lost, though it holds the VIP", func(f *probe.Facts) {
+			f.Nodes["a"] = probe.Node{Err: errors.New("ssh: host key mismatch")}
+		}, one("error ssh-access a"), one("reinstalled")},
+		{"a wrong SSH key is no lost quorum", func(f *probe.Facts) {
+			everyServer(f, func(n *probe.Node) { *n = probe.Node{Err: errors.New("ssh: unable to authenticate")} })
+		}, []string{"error ssh-access a", "error ssh-access b", "error ssh-access c", "unknown etcd-quorum etcd"}, one("sshPrivateKey")},
+		{"a stopped worker", func(f *probe.Facts) { powerOff(f, "w") }, one("error node-down w"), one("workers[0].generation")},
+		{"a kubelet that has gone quiet", func(f *probe.Facts) { f.Cluster.Nodes[3] = object("w", "Unknown", "Kubelet stopped") },
+			one("error node-down w"), one("journalctl -u k3s-agent")},
+
+		{"a killed update", func(f *probe.Facts) { f.Pending = one("cluster/b/k3s") }, one("warning unfinished-update state"), one("cluster/b/k3s")},
+		{"a node that is yet to be built is not down", func(f *probe.Facts) {
+			delete(f.Nodes, "w")
+			delete(f.Memory.Machines, "w")
+			delete(f.Memory.Cluster.Nodes, "w")
+			f.Cluster.Nodes, f.Cluster.Agents = f.Cluster.Nodes[:3], f.Cluster.Agents[:3]
+		}, one("warning unfinished-update state"), one("finished with w")},
+		{"an edit that up would refuse", func(f *probe.Facts) { f.Settings.Workers[0].VMID = 300 }, one("error settings workers[0].vmId"), nil},
+	})
+}
+
+func TestTheWayIn(t *testing.T) {
+	run(t, healthy, []scenario{
+		{"nobody holds the VIP", func(f *probe.Facts) { dropVIP(f, "a") }, one("error vip-holder network.vip"), one("kube-vip")},
+		{"its holder has just died", func(f *probe.Facts) { powerOff(f, "a"); dropVIP(f, "a") },
+			[]string{"error etcd-member a", "error vip-holder network.vip"}, one("lease for 15s")},
+		{"two hold it", func(f *probe.Facts) { edit(f, "c", func(n *probe.Node) { n.Addresses = f.Nodes["a"].Addresses }) },
+			one("error vip-holder network.vip"), one("a, c")},
+		{"a broken forward", func(f *probe.Facts) { f.Kubeconfig.Err = errSilent }, one("error api-access api"), one("api.host")},
+		{"an API that is down although etcd is up", func(f *probe.Facts) { f.Kubeconfig.Err, f.Cluster = errSilent, &probe.Cluster{Err: errSilent} },
+			one("error api-access api"), one("not examined")},
+		{"a list that could not be read", func(f *probe.Facts) { f.Cluster.Tiers, f.Cluster.Unread = nil, []error{errSilent} }, one("unknown api-access api"), nil},
+
+		{"a certificate without the VIP", func(f *probe.Facts) { f.Nodes["c"].Served.Hosts[0] = "kubernetes" }, one("error certificate-names c"), one("does not name " + vip)},
+		{"a kubeconfig with time left", func(f *probe.Facts) { f.Kubeconfig.Client.NotAfter = now.Add(61 * day) }, nil, nil},
+		{"a kubeconfig that expires soon", func(f *probe.Facts) { f.Kubeconfig.Client.NotAfter = now.Add(59 * day) },
+			one("warning certificate-expiry api.kubeconfigGeneration"), []string{"in 59 days", "api.kubeconfigGeneration to 2"}},
+		{"an expired one explains why it is refused", func(f *probe.Facts) {
+			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), probe.StatusError{Code: 401}
+		},
+			one("error certificate-expiry api.kubeconfigGeneration"), one("expired on 2029-12-31")},
+		{"a worker's certificate", func(f *probe.Facts) { f.Nodes["w"].Certificates[1].NotAfter = now.Add(day) },
+			one("warning certificate-expiry w"), []string{"client-kubelet.crt on w", "systemctl restart k3s-agent"}},
+		{"the authority, once, and a restart is not the remedy", func(f *probe.Facts) {
+			for _, n := range f.Nodes {
+				n.Certificates[0].NotAfter = now.Add(day)
+			}
+		}, one("warning certificate-expiry k3s"), one("rotate-ca")},
+		{"a wildcard certificate, only once its renewal is overdue", func(f *probe.Facts) {
+			const certificate = `{"metadata": {"namespace": "gateway", "name": %q}, "status": {"notAfter": "2030-01-20T00:00:00Z", "renewalTime": %q}}`
+			f.Cluster.Certificates = []probe.ManagedCertificate{
+				decode[probe.ManagedCertificate](certificate, "late", "2029-12-20T00:00:00Z"), decode[probe.ManagedCertificate](certificate, "fine", "2030-01-10T00:00:00Z"),
+			}
+		}, one("warning certificate-expiry gateway/late"), nil},
+	})
+}
+
+func TestCilium(t *testing.T) {
+	const server = "192.168.7.10"
+	indirect := decode[probe.PodSpec](`{"nodeName": "b", "containers": [{"name": "cilium-agent", "env": [{"name": "KUBERNETES_SERVICE_HOST", "valueFrom": {}}]}]}`)
+	wrongB := one("error cilium-endpoint b")
+	run(t, healthy, []scenario{
+		{"an old pod under a corrected DaemonSet", func(f *probe.Facts) { f.Cluster.Agents[1] = agent("b", server) }, wrongB,
+			[]string{"if a went down", server, "delete pod", "spec.nodeName=b"}},
+		{"a wrong DaemonSet", func(f *probe.Facts) {
+			f.Cluster.Agents[1], f.Cluster.Cilium[0].Spec.Template.Spec = agent("b", server), agent("", server).Spec
+		}, wrongB, one("gitops/cilium/values.yaml")},
+		{"the process is believed over its pod", func(f *probe.Facts) { edit(f, "b", func(n *probe.Node) { n.CiliumHost = server }) }, wrongB, nil},
+		{"no host at all", func(f *probe.Facts) { f.Cluster.Agents[1].Spec.Containers[0].Env = nil }, wrongB, one("no KUBERNETES_SERVICE_HOST")},
+		{"a value from elsewhere is unknown", func(f *probe.Facts) { f.Cluster.Agents[1].Spec = indirect }, one("unknown cilium-endpoint cilium"), nil},
+		{"unless the process tells", func(f *probe.Facts) {
+			f.Cluster.Agents[1].Spec = indirect
+			edit(f, "b", func(n *probe.Node) { n.CiliumHost = vip })
+		}, nil, nil},
+		{"a crashing agent explains its node", func(f *probe.Facts) {
+			f.Cluster.Nodes[1], f.Cluster.Agents[1].Status = object("b", "False", "cni plugin not initialized"), crashing("", "").Status
+		}, one("error cilium-agent b"), one("CrashLoopBackOff")},
+		{"no agents", func(f *probe.Facts) { f.Cluster.Agents, f.Cluster.Controllers = []probe.Pod{}, []probe.Workload{} }, one("error cilium-agent cilium"), nil},
+	})
+}

@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"coldstart/internal/doctor/probe"
+)
+
+// lastFailure returns Flux's reason and message, if the tier's last attempt failed.
+// A retry replaces both with a progress note for as long as the tier's timeout,
+// so a stuck tier spends most of its time looking busy.
+func (e *exam) lastFailure(k probe.Kustomization) (reason, message string) {
+	if ready := k.Ready(); ready.Status == "False" {
+		return cmp.Or(ready.Reason, "Failed"), ready.Message
+	}
+	if len(k.Status.History) == 0 || !strings.HasSuffix(k.Status.History[0].LastReconciledStatus, "Failed") {
+		return "", ""
+	}
+	reason = k.Status.History[0].LastReconciledStatus
+	latest := probe.Event{Message: "it is trying again after " + reason}
+	for _, event := range e.Cluster.Warnings {
+		if event.InvolvedObject.Name == k.Metadata.Name && !event.LastTimestamp.Before(latest.LastTimestamp) {
+			latest = event
+		}
+	}
+	return reason, latest.Message
+}
+
+// culprit names the pod or release that keeps a tier from being healthy.
+func (e *exam) culprit(k probe.Kustomization) (what, next string) {
+	for _, release := range e.Cluster.Releases {
+		m, ready := release.Metadata, release.Ready()
+		if m.Labels["kustomize.toolkit.fluxcd.io/name"] != k.Metadata.Name || ready.Status == "True" || ready.Reason == "DependencyNotReady" {
+			continue
+		}
+		// Charts name their pods as they like, but nearly all label them with the release.
+		if what, next = e.faultyPod(m.Namespace, func(p probe.Metadata) bool {
+			return p.Labels["app.kubernetes.io/instance"] == m.Name || strings.HasPrefix(p.Name, m.Name+"-")
+		}); what != "" {
+			return fmt.Sprintf("HelmRelease %s/%s, whose %s", m.Namespace, m.Name, what), next
+		}
+		if ready.Status == "False" {
+			return fmt.Sprintf("HelmRelease %s/%s: %s", m.Namespace, m.Name, excerpt(ready.Message)),
+				fmt.Sprintf("see `flux events -n %s --for HelmRelease/%s`; it is retried unaided once the cause is gone", m.Namespace, m.Name)
+		}
+	}
+	for _, entry := range k.Status.Inventory.Entries {
+		id := strings.Split(entry.ID, "_")
+		if len(id) == 4 && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, id[3]) {
+			if what, next = e.faultyPod(id[0], func(p probe.Metadata) bool { return strings.HasPrefix(p.Name, id[1]+"-") }); what != "" {
+				return fmt.Sprintf("%s %s/%s, whose %s", id[3], id[0], id[1], what), next
+			}
+		}
+	}
+	return "", ""
+}
+
+func (e *exam) faultyPod(namespace string, belongs func(probe.Metadata) bool) (what, next string) {
+	for _, pod := range e.Cluster.Pods {
+		if m, fault := pod.Metadata, podFault(pod); fault != "" && m.Namespace == namespace && belongs(m) {
+			next = fmt.Sprintf("see `kubectl -n %s describe pod %s`", namespace, m.Name)
+			if strings.Contains(fault, "CrashLoopBackOff") {
+				next = fmt.Sprintf("read `kubectl -n %s logs --previous --all-containers %s`", namespace, m.Name)
+			}
+			return fmt.Sprintf("pod %s is %s", m.Name, fault), next
+		}
+	}
+	return "", ""
+}
+
+// podFault says what keeps a pod from running, unless it is only starting.
+func podFault(pod probe.Pod) string {
+	describe := func(reason, message string) string {
+		if message == "" {
+			return reason
+		}
+		return reason + " (" + excerpt(message) + ")"
+	}
+	if c := pod.Status.Conditions.Get("PodScheduled"); c.Reason == "Unschedulable" {
+		return describe("unschedulable", c.Message)
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if w := c.State.Waiting; !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
+			return describe("in "+w.Reason, w.Message)
+		}
+	}
+	return ""
+}
+
+func (e *exam) tierAdvice(name, reason, message string) string {
+	switch text := strings.ToLower(message); {
+	case strings.Contains(text, "decrypt"):
+		return "make sure that ageKey is the key that gitops/secrets/" + e.s.Stack + " is encrypted to, and run `pulumi up`"
+	case strings.Contains(text, "variable not set"), strings.Contains(text, "substitute from"):
+		return "run `pulumi up` from the branch's latest commit, which brings the variables that it needs"
+	case strings.Contains(text, "no matches for kind"):
+		return "run `coldstart check --stack " + e.s.Stack + "`, which names the tier that must come first"
+	case reason == "BuildFailed", reason == "ArtifactFailed":
+		return "pull the branch, run `coldstart check --stack " + e.s.Stack + "`, and push the fix"
+	case reason == "HealthCheckFailed":
+		return "run `kubectl describe` on what `flux events --for Kustomization/" + name + "` says it waits for"
+	}
+	return "fix that in git, then run `flux reconcile kustomization " + name + " --with-source`"
+}

@@ -1,0 +1,82 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"coldstart/components/fluxspec"
+	"coldstart/stacks/tiers"
+)
+
+func (e *exam) vars() {
+	if e.Cluster.Vars == nil || e.fluxAbsent() {
+		return
+	}
+	// Pulumi compares with its state, which does not know of an edit made in the cluster.
+	const next = "run `pulumi up`, with --refresh if it was changed in the cluster and not in the stack file"
+	if len(e.Cluster.Vars) == 0 {
+		e.fail(ClusterVars, fluxspec.VarsName, "the ConfigMap cluster-vars is missing, and no tier builds without it", "run `pulumi up --refresh`")
+		return
+	}
+	have, want := e.Cluster.Vars[0].Data, tiers.Vars(e.s)
+	var differences []string
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		if value, set := have[name]; !set {
+			differences = append(differences, name+" is missing")
+		} else if value != want[name] {
+			differences = append(differences, fmt.Sprintf("%s is %q, not %q", name, excerpt(value), excerpt(want[name])))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(have)) {
+		if _, known := want[name]; !known {
+			differences = append(differences, name+" is not the stack's, so a rebuilt cluster would lack it")
+		}
+	}
+	if len(differences) > 0 {
+		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+some(differences), next)
+	}
+}
+
+func (e *exam) fluxAbsent() bool {
+	return e.Cluster.Controllers != nil && len(e.Cluster.Controllers) == 0
+}
+
+func (e *exam) flux() {
+	c := e.Cluster
+	if e.fluxAbsent() {
+		if !e.failed(CiliumAgent) {
+			e.fail(FluxController, fluxspec.Namespace, "Flux is not installed", "run `pulumi up`")
+		}
+		return
+	}
+	// A dead controller leaves every status as it last wrote it.
+	var dead []string
+	for _, d := range c.Controllers {
+		if d.Status.AvailableReplicas == 0 {
+			dead = append(dead, d.Metadata.Name)
+		}
+	}
+	if len(dead) > 0 {
+		next := "see `kubectl -n flux-system describe pods`"
+		if len(e.down) > 0 {
+			next = "pods leave a node five minutes after it goes down; after that, " + next
+		}
+		e.fail(FluxController, fluxspec.Namespace, "Flux has no running "+some(dead)+", so what it reports may be out of date", next)
+	}
+	e.source()
+	e.tiers()
+}
+
+func (e *exam) source() {
+	switch source := e.Cluster.Source; {
+	case source == nil:
+	case len(source) == 0:
+		e.fail(GitSource, "git.url", "Flux has no git source", "run `pulumi up --refresh`")
+	case source[0].Spec.Suspend:
+		e.warn(GitSource, "git.url", "the git source is suspended, so no commit arrives", "run `flux resume source git "+fluxspec.SourceName+"`")
+	case source[0].Ready().Status == "False":
+		e.fail(GitSource, "git.url", "Flux cannot fetch the branch: "+excerpt(source[0].Ready().Message),
+			"check that the git server is up, then git.url, git.branch, git.knownHosts and the credentials")
+	}
+}

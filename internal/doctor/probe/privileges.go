@@ -1,0 +1,70 @@
+package probe
+
+import (
+	"fmt"
+	"slices"
+
+	"coldstart/stacks/settings"
+)
+
+// SDNUse is the privilege to plug a VM into a bridge.
+const SDNUse = "SDN.Use"
+
+// Need is the privileges that the program uses on one ACL path.
+type Need struct {
+	Path       string
+	Privileges []string
+}
+
+// Needs lists what the stack's token must be allowed, each path once.
+func Needs(s *settings.Settings) []Need {
+	var needs []Need
+	add := func(path string, privileges ...string) {
+		i := slices.IndexFunc(needs, func(n Need) bool { return n.Path == path })
+		if i < 0 {
+			i, needs = len(needs), append(needs, Need{Path: path})
+		}
+		needs[i].Privileges = slices.Compact(slices.Sorted(slices.Values(slices.Concat(needs[i].Privileges, privileges))))
+	}
+	add("/", "Sys.Audit", "Sys.Modify") // to download from a URL
+	// Datastore.Allocate deletes the image again.
+	add(StoragePath(s.Image.Datastore), "Datastore.Allocate", "Datastore.AllocateTemplate", "Datastore.Audit")
+	for _, n := range s.Nodes() {
+		for _, datastore := range Datastores(n) {
+			add(StoragePath(datastore), "Datastore.AllocateSpace", "Datastore.Audit")
+		}
+		add(BridgePath(n), SDNUse)
+		add(VMPath(n), "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CDROM", "VM.Config.CPU",
+			"VM.Config.Cloudinit", "VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options")
+	}
+	return needs
+}
+
+// Datastores returns the storages that hold a node's disks.
+func Datastores(n settings.Node) []string {
+	all := []string{n.Datastore}
+	for _, d := range n.Disks {
+		if !slices.Contains(all, d.Datastore) {
+			all = append(all, d.Datastore)
+		}
+	}
+	return all
+}
+
+// StoragePath is a storage's ACL path.
+func StoragePath(datastore string) string { return "/storage/" + datastore }
+
+// VMPath is the ACL path of a node's VM.
+func VMPath(n settings.Node) string { return fmt.Sprint("/vms/", n.VMID) }
+
+// BridgePath is the ACL path of a node's bridge, unless that is an SDN vnet.
+func BridgePath(n settings.Node) string {
+	path := "/sdn/zones/localnetwork/" + n.Bridge
+	if n.VLAN != 0 {
+		return fmt.Sprint(path, "/", n.VLAN)
+	}
+	return path
+}
+
+// NodePath is a Proxmox host's ACL path.
+func NodePath(host string) string { return "/nodes/" + host }

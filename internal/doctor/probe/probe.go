@@ -1,0 +1,122 @@
+// Package probe gathers the facts that the doctor judges. It only reads, every
+// look has a deadline, and a look that fails is itself a fact.
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"coldstart/internal/kit"
+	"coldstart/internal/live"
+	"coldstart/internal/preflight"
+	"coldstart/internal/survey"
+	"coldstart/stacks/settings"
+)
+
+// DefaultTimeout is the deadline of one request or login.
+const DefaultTimeout = 10 * time.Second
+
+// Facts are what one look at a stack found.
+type Facts struct {
+	Settings *settings.Settings
+	Memory   preflight.Memory
+	// Pending names the resources that a running or killed update was working on.
+	Pending []string
+	Now     time.Time
+
+	// Proxmox is nil when the stack has no endpoint or token of its own yet.
+	Proxmox *Proxmox
+	// Answering are the addresses that the next update would claim, and that are taken.
+	Answering    []preflight.Claim
+	AnsweringErr error
+	Places       []Place
+
+	// Nodes holds, by name, those that have booted once.
+	Nodes map[string]Node
+	// Kubeconfig is nil until an update has exported one.
+	Kubeconfig *Kubeconfig
+	// Cluster is nil until a cluster has been founded.
+	Cluster *Cluster
+
+	// Kit says why the recovery kit needs writing and, after a semicolon, how. It is nil for a fresh one.
+	Kit error
+}
+
+// Founded reports whether state remembers a cluster.
+func (f *Facts) Founded() bool { return f.Memory.Cluster.Founding != nil }
+
+// prober takes the looks at one stack.
+type prober struct {
+	stack   *live.Stack
+	timeout time.Duration
+}
+
+// Gather looks at everything that the stack's state says should be there.
+// timeout bounds each request and each login.
+func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Facts {
+	p, s := prober{stack, timeout}, stack.Settings
+	f := &Facts{Settings: s, Memory: stack.Memory, Pending: stack.Pending, Now: time.Now()}
+	// The addresses of a stack file that nobody has filled in belong to strangers.
+	if !f.Founded() && (isPlaceholder(s, "proxmox.endpoint") || !s.ProxmoxToken.IsSet()) {
+		return f
+	}
+	plan := preflight.Plan{Nodes: preflight.Nodes(s)}
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		f.Places = p.places(ctx)
+		f.Proxmox = p.proxmox(ctx, plan.NewIDs(stack.Memory), slices.ContainsFunc(f.Places, Place.private))
+	})
+	wg.Go(func() {
+		ctx, cancel := p.within(ctx, 3)
+		defer cancel()
+		f.Answering, f.AnsweringErr = survey.Answering(ctx, s, plan.Claims(s, stack.Memory))
+	})
+	if f.Founded() {
+		f.Kit = kit.Check(stack.CLI.Dir, stack)
+		wg.Go(func() {
+			f.Nodes = p.nodes(ctx)
+			f.Kubeconfig, f.Cluster = p.cluster(ctx, f.Nodes)
+		})
+	}
+	wg.Wait()
+	return f
+}
+
+func isPlaceholder(s *settings.Settings, key string) bool {
+	return slices.ContainsFunc(s.Placeholders(), func(p settings.Problem) bool { return p.Key == key })
+}
+
+// within gives a look that takes several steps the time for all of them.
+func (p prober) within(ctx context.Context, steps int) (context.Context, context.CancelFunc) {
+	limit := time.Duration(steps) * p.timeout
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %s", limit))
+}
+
+// explain prefers a missed deadline's cause to whatever it broke.
+func explain(ctx context.Context, err error) error {
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// each returns look(item) for every item, in order, taking several looks at once.
+// It stays under the ten logins in progress that a bastion's sshd allows by default.
+func each[In, Out any](items []In, look func(In) Out) []Out {
+	results := make([]Out, len(items))
+	slots := make(chan struct{}, 8)
+	var wg sync.WaitGroup
+	for i, item := range items {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			results[i] = look(item)
+		})
+	}
+	wg.Wait()
+	return results
+}

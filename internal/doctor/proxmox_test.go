@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/netip"
+	"testing"
+
+	"coldstart/internal/doctor/probe"
+	"coldstart/internal/preflight"
+)
+
+func TestBeforeTheFirstUp(t *testing.T) {
+	const bridge = "/sdn/zones/localnetwork/vmbr0"
+	everyHost := func(f *probe.Facts, change func(*probe.Host)) {
+		for i := range f.Proxmox.Hosts {
+			change(&f.Proxmox.Hosts[i])
+		}
+	}
+	run(t, vacant, []scenario{
+		{"a stack that is fit has no finding", func(*probe.Facts) {}, nil, nil},
+		{"a placeholder is reported, and so is what was not looked at", func(f *probe.Facts) {
+			f.Settings.Proxmox.Endpoint, f.Proxmox = "https://pve.example.com:8006", nil
+		}, []string{"error settings proxmox.endpoint", "unknown proxmox-access proxmox.endpoint"}, one("placeholder")},
+		{"a rejected token is named without its secret", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: probe.StatusError{Code: 401}} },
+			one("error proxmox-access proxmoxToken"), one("rejects the token me@pve!lab")},
+		{"an untrusted certificate", func(f *probe.Facts) {
+			f.Proxmox = &probe.Proxmox{Err: &tls.CertificateVerificationError{Err: errors.New("x509")}}
+		},
+			one("error proxmox-access proxmox.insecure"), nil},
+		{"a silent API", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: errSilent} }, one("error proxmox-access proxmox.endpoint"), one("10s")},
+		{"what could not be read is unknown, not missing", func(f *probe.Facts) {
+			f.Proxmox.Granted, f.Proxmox.Unread, f.Proxmox.Hosts[0].Storages, f.Proxmox.Hosts[0].Bridges = nil, []error{errSilent}, nil, nil
+		}, one("unknown proxmox-access proxmox.endpoint"), nil},
+
+		{"missing privileges are one finding with the commands", func(f *probe.Facts) {
+			revoke(f, "/vms/210", "VM.Allocate")
+			revoke(f, "/vms/211", "VM.Allocate")
+			revoke(f, "/", "Sys.Modify")
+		}, one("error proxmox-privileges proxmoxToken"), []string{"Sys.Modify on /; VM.Allocate on /vms/210, /vms/211", "Sys.Audit,Sys.Modify,VM.Allocate", "--users 'me@pve' --tokens 'me@pve!lab'"}},
+		{"Sys.AccessNetwork on every host stands in for Sys.Modify", func(f *probe.Facts) {
+			revoke(f, "/", "Sys.Modify")
+			everyHost(f, func(h *probe.Host) { f.Proxmox.Granted["/nodes/"+h.Name] = one("Sys.AccessNetwork") })
+		}, nil, nil},
+		{"what Proxmox hides for want of a privilege is not called absent", func(f *probe.Facts) {
+			revoke(f, "/storage/local", "Datastore.Audit")
+			revoke(f, bridge, "SDN.Use")
+			everyHost(f, func(h *probe.Host) { h.Storages, h.Bridges = h.Storages[1:], []probe.Bridge{} })
+		}, one("error proxmox-privileges proxmoxToken"), nil},
+		{"a vnet needs no privilege on the local network", func(f *probe.Facts) {
+			revoke(f, bridge, "SDN.Use")
+			everyHost(f, func(h *probe.Host) { h.Bridges[0].Type = "vnet" })
+		}, nil, nil},
+
+		{"an unknown host, once for its two nodes", func(f *probe.Facts) { f.Proxmox.Hosts = f.Proxmox.Hosts[1:] },
+			one("error proxmox-host pve1"), one("one of: pve2, pve3, pve4")},
+		{"an offline host", func(f *probe.Facts) { f.Proxmox.Hosts[1] = probe.Host{Name: "pve2", Status: "offline"} }, one("error proxmox-host pve2"), nil},
+		{"a storage without Import, once for all hosts, keeping its other types", func(f *probe.Facts) {
+			everyHost(f, func(h *probe.Host) { h.Storages[0].Content = "iso,backup" })
+		}, one("error proxmox-storage local"), one("pvesm set local --content 'iso,backup,import'")},
+		{"a data disk's storage is checked too", func(f *probe.Facts) { f.Settings.Servers[1].Disks[0].Datastore = "tank" },
+			one("error proxmox-storage tank"), []string{"pve2 has no storage called tank", "one of: local-lvm"}},
+		{"an inactive storage", func(f *probe.Facts) { f.Proxmox.Hosts[2].Storages[1].Active = false }, one("error proxmox-storage local-lvm"), one("not active on pve3")},
+		{"a missing bridge", func(f *probe.Facts) { f.Proxmox.Hosts[1].Bridges[0].Name = "vmbr1" }, one("error proxmox-bridge vmbr0"), one("one of: vmbr1")},
+
+		{"taken ids, seen or not", func(f *probe.Facts) {
+			f.Proxmox.TakenIDs, f.Proxmox.Guests = []int{211, 213}, []probe.Guest{{ID: 211, Name: "nas", Host: "pve4"}}
+		}, []string{"error vm-id-in-use servers[1].vmId", "error vm-id-in-use workers[0].vmId"}, []string{`"nas" on pve4`, "may not see", "wrong state backend"}},
+		{"a taken address", func(f *probe.Facts) {
+			f.Answering = []preflight.Claim{{Key: "network.vip", Address: netip.MustParseAddr(vip)}}
+		},
+			one("error address-in-use network.vip"), one(vip)},
+		{"addresses that could not be tried", func(f *probe.Facts) { f.AnsweringErr = errSilent }, one("unknown address-in-use network"), nil},
+	})
+}
+
+func TestWhatARecoveryNeeds(t *testing.T) {
+	at := func(host, address string, guests ...probe.Guest) func(*probe.Facts) {
+		return func(f *probe.Facts) {
+			f.Places = []probe.Place{{Key: "git.url", What: "the git repository", Host: host, Addresses: []netip.Addr{netip.MustParseAddr(address)}}}
+			f.Proxmox.Guests = append(f.Proxmox.Guests, guests...)
+		}
+	}
+	guest := func(name, host string, addresses ...netip.Addr) probe.Guest {
+		return probe.Guest{ID: 100, Name: name, Host: host, Status: "running", Addresses: addresses}
+	}
+	shared, static := one("warning shared-fate git.url"), netip.MustParseAddr("192.168.7.50")
+	run(t, healthy, []scenario{
+		{"git behind the cluster's Gateway", at("git.lab", "192.168.7.20"), shared, one("on this cluster")},
+		{"git on a node", at("git.lab", "192.168.7.13"), shared, one("node w")},
+		{"git on a Proxmox host", at("git.lab", "192.168.7.202"), shared, one("host pve2")},
+		{"git in a guest of such a host", at("git.lab", "192.168.7.50", guest("forge", "pve3", static)), shared, one("guest 100 (forge)")},
+		{"git in a guest on DHCP, by its name", at("forge.lab", "192.168.7.50", guest("forge", "pve3")), shared, one("guest 100 (forge)")},
+		{"a namesake on the internet is fine", at("forge.invalid", "203.0.113.1", guest("forge", "pve3")), nil, nil},
+		{"a host that runs no node is fine", at("git.lab", "192.168.7.204"), nil, nil},
+		{"so is a guest there", at("git.lab", "192.168.7.50", guest("forge", "pve4", static)), nil, nil},
+		{"a Service's name needs no lookup", func(f *probe.Facts) {
+			f.Places = []probe.Place{{Key: "platform.backups.endpoint", Host: "s3.store.svc", Err: errSilent}}
+		},
+			one("warning shared-fate platform.backups.endpoint"), nil},
+		{"state in files on the Proxmox host", func(f *probe.Facts) {
+			f.Places = []probe.Place{{Key: "state", What: "Pulumi's state", Addresses: []netip.Addr{netip.MustParseAddr("192.168.7.201")}}}
+		}, one("warning shared-fate state"), []string{"on this machine", "pulumi stack export"}},
+		{"a name that does not resolve", func(f *probe.Facts) { f.Places = []probe.Place{{Key: "git.url", Host: "git.lab", Err: errSilent}} },
+			one("unknown shared-fate git.url"), nil},
+		{"a stale kit", func(f *probe.Facts) { f.Kit = errors.New("it is stale; write it") }, one("warning recovery-kit kit"), one("it is stale\nwrite it\n")},
+	})
+}

@@ -1,0 +1,62 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+
+	"coldstart/internal/preflight"
+	"coldstart/stacks/settings"
+)
+
+// wrongBackend ends the advice on anything that is already there.
+const wrongBackend = "If it is this stack's own, you are using the wrong state backend: check `pulumi whoami -v`"
+
+// stackFile reports what the next update would refuse before it looks at the network.
+func (e *exam) stackFile() {
+	next := "do that, in " + settings.FileName(e.s.Stack) + " where it is a setting; `pulumi up` refuses until then"
+	problems := e.s.Placeholders()
+	_, err := preflight.Judge(e.s, e.Memory)
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		for _, refusal := range joined.Unwrap() {
+			problem := settings.Problem{Key: "stack", Message: refusal.Error()}
+			errors.As(refusal, &problem)
+			problems = append(problems, problem)
+		}
+	}
+	for _, p := range problems {
+		e.fail(Settings, p.Key, p.Error(), next)
+	}
+	if e.Proxmox == nil {
+		e.unsure(ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not looked at", "set proxmox.endpoint and proxmoxToken, then run this again")
+	}
+}
+
+func (e *exam) addresses() {
+	if e.AnsweringErr != nil {
+		e.unsure(AddressInUse, "network", "cannot tell whether the addresses are free: "+e.AnsweringErr.Error(), "fix that, then run this again")
+	}
+	for _, claim := range e.Answering {
+		e.fail(AddressInUse, claim.Key, fmt.Sprintf("%s is already in use", claim.Address),
+			fmt.Sprintf("free it, or pick another for %s. %s", claim.Key, wrongBackend))
+	}
+}
+
+// unfinished reports a stack whose state is behind its settings.
+func (e *exam) unfinished() {
+	var unjoined []string
+	for _, n := range e.s.Nodes() {
+		if history := e.Memory.Cluster; !history.Joined(n.Name, n.Generation) || history.Nodes[n.Name].Unfinished {
+			unjoined = append(unjoined, n.Name)
+		}
+	}
+	switch {
+	case len(e.Pending) > 0:
+		e.warn(UnfinishedUpdate, "state", "an update is running, or was killed, at "+some(e.Pending),
+			"if none is running, resume it as docs/operations.md describes")
+	case len(unjoined) > 0:
+		e.warn(UnfinishedUpdate, "state", "no update has finished with "+some(unjoined), "run `pulumi up`")
+	case e.Kubeconfig == nil:
+		e.warn(UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
+	}
+}

@@ -1,0 +1,156 @@
+package doctor
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/doctor/probe"
+)
+
+type dependency = struct{ Namespace, Name string }
+
+func tier(f *probe.Facts, name string) *probe.Kustomization {
+	return &f.Cluster.Tiers[slices.IndexFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Metadata.Name == name })]
+}
+
+// hold gives a tier a status, and makes all that depend on it wait, as Flux would.
+func hold(f *probe.Facts, name, status, reason, message string) *probe.Kustomization {
+	k := tier(f, name)
+	k.Status.Conditions = probe.Conditions{{Type: "Ready", Status: status, Reason: reason, Message: message, LastTransitionTime: now.Add(-time.Minute)}}
+	for _, other := range f.Cluster.Tiers {
+		if other.Ready().Status == "True" && slices.Contains(other.Spec.DependsOn, dependency{Name: name}) {
+			hold(f, other.Metadata.Name, "False", "DependencyNotReady", "dependency is not ready")
+		}
+	}
+	return k
+}
+
+func crashing(namespace, name string) probe.Pod {
+	return decode[probe.Pod](`{"metadata": {"namespace": %q, "name": %q},
+		"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, namespace, name)
+}
+
+func release(tier, name, ready, message string) probe.Object {
+	o := object(name, ready, message)
+	o.Metadata.Namespace, o.Metadata.Labels = name, map[string]string{"kustomize.toolkit.fluxcd.io/name": tier}
+	return o
+}
+
+func TestFlux(t *testing.T) {
+	platform, wave := one("error stuck-tier platform"), one("error stuck-tier apps-wave-1")
+	busy := func(f *probe.Facts, name string) *probe.Kustomization {
+		return hold(f, name, "Unknown", "Progressing", "Reconciliation in progress")
+	}
+	run(t, healthy, []scenario{
+		{"variables that differ, are missing or are extra", func(f *probe.Facts) {
+			vars := f.Cluster.Vars[0].Data
+			vars["K3S_API_HOST"], vars["MINE"] = "192.168.7.10", ""
+			delete(vars, "DOMAIN")
+		}, one("warning cluster-vars cluster-vars"), []string{`K3S_API_HOST is "192.168.7.10", not "` + vip, "DOMAIN is missing", "MINE is not the stack's"}},
+		{"no variables explain a failed build", func(f *probe.Facts) {
+			f.Cluster.Vars = []probe.ConfigMap{}
+			hold(f, "cilium", "False", "BuildFailed", "substitute from 'ConfigMap/cluster-vars' error")
+		}, one("error cluster-vars cluster-vars"), nil},
+		{"a dead controller, though every tier still says Ready", func(f *probe.Facts) { f.Cluster.Controllers[0].Status.AvailableReplicas = 0 },
+			one("error flux-controller flux-system"), one("kustomize-controller")},
+		{"a failed fetch explains the tiers without a source", func(f *probe.Facts) {
+			f.Cluster.Source[0] = object("flux-system", "False", "knownhosts: key mismatch")
+			hold(f, "cilium", "False", "ArtifactFailed", "Source artifact not found")
+		}, one("error git-source git.url"), one("key mismatch")},
+
+		{"only the first of a chain is named", func(f *probe.Facts) {
+			hold(f, "platform", "False", "ReconciliationFailed", `no matches for kind "CDI"`)
+		},
+			platform, []string{`no matches for kind "CDI"`, "tiers wait behind it", "coldstart check --stack lab"}},
+		{"two unrelated faults are both named", func(f *probe.Facts) {
+			hold(f, "gateway", "False", "BuildFailed", "variable not set")
+			hold(f, "apps-secrets", "False", "BuildFailed", "decryption failed")
+		}, []string{"error stuck-tier apps-secrets", "error stuck-tier gateway"}, []string{"ageKey", "brings the variables"}},
+		{"a tier at its routine check is not stuck", func(f *probe.Facts) { busy(f, "platform") }, nil, nil},
+		{"one that stays busy is", func(f *probe.Facts) {
+			busy(f, "platform").Status.Conditions[0].LastTransitionTime = now.Add(-9 * time.Minute)
+		},
+			one("warning stuck-tier platform"), one("9 minutes")},
+		{"a retry does not hide the last failure", func(f *probe.Facts) {
+			busy(f, "platform").Status.History = []struct{ LastReconciledStatus string }{{"HealthCheckFailed"}, {"ReconciliationSucceeded"}}
+			const event = `{"involvedObject": {"name": %q}, "message": %q, "lastTimestamp": "2029-12-31T23:%d:00Z"}`
+			f.Cluster.Warnings = []probe.Event{
+				decode[probe.Event](event, "platform", "timeout waiting for CDI", 40), decode[probe.Event](event, "platform", "older", 20), decode[probe.Event](event, "gateway", "other", 50),
+			}
+		}, platform, one("timeout waiting for CDI")},
+		{"a failure that was overcome is forgotten", func(f *probe.Facts) {
+			busy(f, "platform").Status.History = []struct{ LastReconciledStatus string }{{"ReconciliationSucceeded"}, {"HealthCheckFailed"}}
+		}, nil, nil},
+		{"the failed release is named", func(f *probe.Facts) {
+			busy(f, "platform")
+			f.Cluster.Releases = []probe.Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
+		}, platform, one("HelmRelease kyverno/kyverno: no such chart")},
+		{"and its pod, while Helm still waits", func(f *probe.Facts) {
+			busy(f, "platform")
+			f.Cluster.Releases, f.Cluster.Pods = []probe.Object{release("platform", "kyverno", "Unknown", "")}, []probe.Pod{crashing("kyverno", "kyverno-x")}
+		}, platform, one("kubectl -n kyverno logs --previous --all-containers kyverno-x")},
+		{"an app's crashing pod, and no one else's", func(f *probe.Facts) {
+			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
+			f.Cluster.Pods = []probe.Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}
+		}, wave, []string{"Deployment wiki/wiki, whose pod wiki-2 is in CrashLoopBackOff", "1 tier waits"}},
+		{"a suspended tier hides no fault behind it", func(f *probe.Facts) {
+			tier(f, "platform").Spec.Suspend = true
+			hold(f, "apps-wave-1", "False", "BuildFailed", "broken")
+		}, []string{"error stuck-tier apps-wave-1", "warning stuck-tier platform"}, one("flux resume kustomization platform")},
+		{"tiers that up never reached wait behind the stuck one", func(f *probe.Facts) {
+			hold(f, "platform", "False", "BuildFailed", "broken")
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Ready().Reason == "DependencyNotReady" })
+		}, platform, nil},
+		{"a deleted tier", func(f *probe.Facts) {
+			hold(f, "platform", "False", "", "")
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Metadata.Name == "platform" })
+		}, one("warning stuck-tier platform"), one("not in the cluster")},
+		{"a dependency that exists nowhere", func(f *probe.Facts) {
+			hold(f, "gateway", "False", "DependencyNotReady", "").Spec.DependsOn = []dependency{{Name: "typo"}}
+		}, one("error stuck-tier typo"), one("gateway depends on it")},
+		{"a cycle is one finding", func(f *probe.Facts) {
+			hold(f, "apps-wave-1", "False", "DependencyNotReady", "").Spec.DependsOn = []dependency{{Name: "apps-wave-2"}}
+		}, wave, one("depends on itself")},
+	})
+}
+
+// In any graph, the findings are exactly the broken tiers with no broken one ahead of them.
+func TestOnlyRootCausesAreReported(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	f := healthy(t)
+	declared := f.Cluster.Tiers
+	for range 200 {
+		f.Cluster.Tiers = slices.Clone(declared)
+		var want, got []string
+		troubled := map[string]bool{}
+		for i := range 10 {
+			name, held := fmt.Sprint("extra-", i), false
+			k := probe.Kustomization{Metadata: probe.Metadata{Name: name}}
+			for j := range i {
+				if need := fmt.Sprint("extra-", j); random.IntN(4) == 0 {
+					k.Spec.DependsOn, held = append(k.Spec.DependsOn, dependency{Name: need}), held || troubled[need]
+				}
+			}
+			ready, broken := probe.Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
+			if broken {
+				ready.Status, ready.Reason = "False", "BuildFailed"
+			} else if held && random.IntN(2) == 0 { // or it has not looked again yet
+				ready.Status, ready.Reason = "False", "DependencyNotReady"
+			}
+			if troubled[name] = broken || held; broken && !held {
+				want = append(want, name)
+			}
+			k.Status.Conditions = probe.Conditions{ready}
+			f.Cluster.Tiers = slices.Insert(f.Cluster.Tiers, random.IntN(len(f.Cluster.Tiers)), k)
+		}
+		for _, finding := range Judge(f).Findings {
+			got = append(got, finding.Object)
+		}
+		require.Equal(t, want, got)
+	}
+}
