@@ -65,6 +65,11 @@ func (c *Cluster) Handler() http.Handler {
 		"GET /cluster/resources":                c.listResources,
 		"GET /nodes/{host}/tasks/{upid}/status": c.taskStatus,
 
+		"GET /nodes":                c.listHosts,
+		"GET /nodes/{host}/storage": listStorages,
+		"GET /nodes/{host}/network": c.listBridges,
+		"GET /access/permissions":   c.permissions,
+
 		"POST /nodes/{host}/storage/{store}/download-url":          c.download,
 		"GET /nodes/{host}/storage/{store}/content/{volume...}":    c.file,
 		"DELETE /nodes/{host}/storage/{store}/content/{volume...}": c.file,
@@ -81,6 +86,7 @@ func (c *Cluster) Handler() http.Handler {
 	} {
 		mux.Handle(strings.Replace(pattern, " ", " /api2/json", 1), c.authorized(serve))
 	}
+	mux.HandleFunc("GET /api2/json/cluster/nextid", c.nextID)
 	return mux
 }
 
