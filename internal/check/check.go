@@ -42,7 +42,7 @@ func loadFlux(root, entry string) (*tree.Tree, Findings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	assumptions := assumeHelmfiles(repo.Unfiltered(), known)
+	assumptions := assumeBootstrap(repo.Unfiltered(), known)
 	return tree.LoadEntry(repo, known, entry), assumptions, nil
 }
 

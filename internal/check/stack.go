@@ -53,12 +53,20 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 	if err != nil {
 		return nil, err
 	}
+	secrets, catalogErr := needs.Stack(projectDir, s)
+	if catalogErr != nil {
+		secrets = needs.Platform(s)
+	}
 	findings := slices.Concat(
-		promiseSecrets(t, projectDir, s),
+		promiseSecrets(t, secrets, s),
 		rules.Stack(t, bootstrapCilium(t, s)),
 		catalogFindings(projectDir, s),
 		collisions(projectDir, s),
 	)
+	// A catalog that cannot be read says so itself, and cannot say which Secrets its apps will have.
+	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return catalogErr != nil && f.Rule == finding.SecretOrder && strings.HasPrefix(f.File, "gitops/apps/")
+	})
 	return override(locate(t.Repo, findings), s).Sorted(), nil
 }
 
@@ -113,12 +121,7 @@ func lacksSecrets(t *tree.Tree, tier *tree.Tier) bool {
 }
 
 // promiseSecrets adds the Secrets that the stack will have, so that it can be checked before they are made.
-func promiseSecrets(t *tree.Tree, projectDir string, s *settings.Settings) (findings Findings) {
-	secrets, err := needs.Stack(projectDir, s)
-	if err != nil {
-		// The catalog is at fault, and says so itself.
-		secrets = needs.Platform(s)
-	}
+func promiseSecrets(t *tree.Tree, secrets []needs.Secret, s *settings.Settings) (findings Findings) {
 	for _, tier := range t.Tiers {
 		dir := path.Clean(tier.Spec.Path)
 		if !strings.HasPrefix(dir, secretsDir) {

@@ -46,7 +46,10 @@ func (p *plan) explain(err error, dir string) *Error {
 
 var (
 	// quoted matches the places where an error repeats its input, which may be a Secret.
-	quoted = regexp.MustCompile("(?s)`.*`|\\[patch: \".*\"\\]|map\\[.*\\]|\\{.*\\}|(literal source|literal sources|value:?|from) [\\[\"].*[\\]\"]|invalid literal source [^,]*")
+	quoted = regexp.MustCompile("(?s)" + strings.Join([]string{
+		"`.*`", `\[patch: ".*"\]`, `map\[.*\]`, `\{.*\}`, `(literal sources?|value:?|from) [\["].*[\]"]`,
+		`invalid literal source [^,]*`, `line \[.*invalid utf8.*`,
+	}, "|"))
 	chain  = regexp.MustCompile(`(?s)^.*(recursed accumulation of path '[^']*': |accumulating resources: |accumulation err=')`)
 )
 
@@ -54,7 +57,12 @@ var (
 func brief(err error) string {
 	const limit = 300
 	text := quoted.ReplaceAllString(chain.ReplaceAllString(err.Error(), ""), "…")
-	text = strings.NewReplacer(mount+"/", "", "MalformedYAMLError: ", "", "error converting YAML to JSON: ", "").Replace(text)
+	// After any fault in a file, kustomize tries it as a folder, and reports that too.
+	text, _, _ = strings.Cut(text, "': must build at directory")
+	text = strings.NewReplacer(
+		mount+"/", "", "././", "", "error unmarshaling JSON: while decoding JSON: json: ", "", "MalformedYAMLError: ", "", "error converting YAML to JSON: ", "",
+		"missing Resource metadata", "this file is not a Kubernetes manifest",
+	).Replace(text)
 	text = redact(strings.Join(strings.Fields(text), " "))
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit], "") + "…"

@@ -15,7 +15,7 @@ import (
 const contextLines = 3
 
 // patch is the difference between two manifests, of which old may be nil. A
-// Secret shows which keys changed, and nothing that derives from their values.
+// Secret shows which keys changed, and no value.
 func patch(old, now *build.Object) string {
 	var before string
 	if old != nil {

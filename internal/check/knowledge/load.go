@@ -67,6 +67,9 @@ func parse(data []byte) (*Base, error) {
 		text = wrongType.ReplaceAllString(text, "this key does not take a $1")
 		return nil, errors.New(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: unmarshal errors:")), " "))
 	}
+	if rest := new(yaml.Node); decoder.Decode(rest) == nil && rest.Content[0].Tag != "!!null" {
+		return nil, errors.New("it holds more than one YAML document; merge them")
+	}
 	for i, c := range b.Charts {
 		if len(c.Names) == 0 {
 			return nil, fmt.Errorf("charts[%d] has no names", i)

@@ -63,12 +63,12 @@ func (p *proof) checkCilium(b Bootstrap) {
 			{"releaseName", cmp.Or(r.spec.ReleaseName, name), b.Name},
 			{"targetNamespace", r.target, b.Namespace},
 			{"storageNamespace", cmp.Or(r.spec.StorageNamespace, r.Namespace), b.Namespace},
-			{"the chart version", strings.TrimPrefix(r.version, "v"), strings.TrimPrefix(b.Version, "v")},
-			{"the value k8sServiceHost", r.values.Text("k8sServiceHost"), b.APIHost},
+			{"chart version", strings.TrimPrefix(r.version, "v"), strings.TrimPrefix(b.Version, "v")},
+			{"k8sServiceHost", r.values.Text("k8sServiceHost"), b.APIHost},
 		} {
 			if c.got != c.want {
 				p.report(finding.CiliumMismatch, finding.Error, r.Placed,
-					"in %s, %s is %q, but the bootstrap release needs %q; make them equal", describe(r.Placed), c.field, c.got, c.want)
+					"%s has %s %q, where the bootstrap release has %q; make them equal", describe(r.Placed), c.field, c.got, c.want)
 			}
 		}
 		if differing := differences(r.values, b.Values, ""); b.Values != nil && len(differing) > 0 {

@@ -1,8 +1,12 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
@@ -14,10 +18,15 @@ import (
 func (p *proof) useProvisions() {
 	var defaultClass []provider
 	anywhere := map[string][]provider{}
+	// diskClass is what a VM's disk gets when it names no class.
+	var diskClass string
 	for _, o := range p.defaultClasses() {
-		defaultClass = append(defaultClass, p.objects[refOf(o.Object)]...)
+		defaultClass, diskClass = append(defaultClass, p.objects[refOf(o.Object)]...), o.Name
 	}
 	p.each(func(o tree.Placed) {
+		if o.Body.Text("metadata", "annotations", "storageclass.kubevirt.io/is-default-virt-class") == "true" {
+			diskClass = o.Name
+		}
 		if o.Type() == "Secret" {
 			anywhere[o.Name] = append(anywhere[o.Name], p.objects[refOf(o.Object)]...)
 		}
@@ -29,6 +38,8 @@ func (p *proof) useProvisions() {
 	p.each(func(o tree.Placed) {
 		if o.Namespace != "" {
 			p.require(finding.NamespaceOrder, p.stage(o), o, tree.Ref{Kind: "Namespace", Name: o.Namespace})
+		} else if surelyNamespaced(o.Object) {
+			p.report(finding.NamespaceOrder, finding.Error, o, "%s has no namespace, and Flux supplies none; set metadata.namespace", describe(o))
 		}
 		// These describe other objects, and use nothing themselves.
 		if isCRD(o.Object) || strings.HasSuffix(o.Group, "kyverno.io") || o.Type() == "ConfigMap" || o.Type() == "Secret" ||
@@ -51,7 +62,7 @@ func (p *proof) useProvisions() {
 		if o.Type() == "PersistentVolumeClaim" && o.Body.Get("spec", "storageClassName") == nil && len(defaultClass) > 0 {
 			p.use(use{rule: finding.StorageClassOrder, at: running, users: []tree.Placed{o}, what: "the default StorageClass", providers: defaultClass})
 		}
-		p.useProfiles(o)
+		p.useProfiles(o, diskClass)
 	})
 	for _, r := range p.releases {
 		if r.target != r.Namespace && !r.spec.Install.CreateNamespace {
@@ -69,6 +80,11 @@ func (p *proof) useProvisions() {
 			p.require(finding.StorageClassOrder, r.ready, r.Placed, tree.Ref{Kind: "StorageClass", Name: name})
 		}
 	}
+}
+
+func surelyNamespaced(o *build.Object) bool {
+	builtIn, _ := openapi.IsNamespaceScoped(kyaml.TypeMeta{APIVersion: o.Body.Text("apiVersion"), Kind: o.Kind})
+	return builtIn || strings.HasSuffix(o.Group, ".toolkit.fluxcd.io")
 }
 
 // require records that user needs an object by the time of an event.
@@ -97,7 +113,7 @@ func (p *proof) require(rule finding.Rule, at order.Event, user tree.Placed, ref
 
 // useProfiles orders a disk after the StorageProfile of its class. CDI fixes a
 // disk's access and volume modes when it is made, from whatever profile it has then.
-func (p *proof) useProfiles(o tree.Placed) {
+func (p *proof) useProfiles(o tree.Placed, defaultClass string) {
 	var disks []build.Fields
 	switch o.Type() {
 	case "cdi.kubevirt.io/DataVolume":
@@ -109,15 +125,7 @@ func (p *proof) useProfiles(o tree.Placed) {
 		if disk.Map("spec", "storage") == nil {
 			continue
 		}
-		class := disk.Text("spec", "storage", "storageClassName")
-		if defaults := p.defaultClasses(); class == "" && len(defaults) > 0 {
-			class = defaults[0].Name
-			p.each(func(c tree.Placed) {
-				if c.Body.Text("metadata", "annotations", "storageclass.kubevirt.io/is-default-virt-class") == "true" {
-					class = c.Name
-				}
-			})
-		}
+		class := cmp.Or(disk.Text("spec", "storage", "storageClassName"), defaultClass)
 		ref := tree.Ref{Kind: "StorageProfile", Name: class}
 		if providers := p.objects[ref]; len(providers) > 0 {
 			p.use(use{rule: finding.StorageProfileOrder, at: p.stage(o), users: []tree.Placed{o}, what: ref.String(), providers: providers})

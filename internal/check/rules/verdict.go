@@ -33,6 +33,14 @@ func (u use) events() []order.Event {
 	return events
 }
 
+// origin says how v provides what is used, without naming one object twice.
+func (u use) origin(v provider) string {
+	if v.String() == u.what || v.by != nil && isCRD(v.by) {
+		return "is"
+	}
+	return "comes from " + v.String()
+}
+
 func (p *proof) use(u use) {
 	if u.need = -1; !u.probable {
 		u.need = p.graph.Need(u.at, u.events())
@@ -119,7 +127,7 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 			}
 			remedy += ", or if it precedes Flux " + declare(key)
 		}
-		p.report(u.rule, severity, user, "%s needs %s, which comes from %s %s; %s", describe(user), u.what, v, problem, remedy)
+		p.report(u.rule, severity, user, "%s needs %s, which %s %s; %s", describe(user), u.what, u.origin(v), problem, remedy)
 	}
 }
 
@@ -195,7 +203,7 @@ func (p *proof) reportRace(u use, v provider) {
 		default:
 			remedy = strings.TrimSuffix(fmt.Sprintf("add dependsOn %q to tier %q, and %s", v.tier.Name(), user.Tier.Name(), p.makeWait(v)), ", and ")
 		}
-		p.report(u.rule, severity, user, "%s %s %s, which comes from %s in tier %q, but does not wait for it; %s",
-			describe(user), verb, u.what, v, v.tier.Name(), remedy)
+		p.report(u.rule, severity, user, "%s %s %s, which %s in tier %q, but does not wait for it; %s",
+			describe(user), verb, u.what, u.origin(v), v.tier.Name(), remedy)
 	}
 }

@@ -19,14 +19,20 @@ import (
 // discover settles every tier. A tier's source and variables may come from a
 // tier that is not built yet, so each waits for them for as long as others advance.
 func (t *Tree) discover() {
-	for t.sweep(false) || t.unstick() || t.sweep(true) {
+	for advanced := true; advanced && len(t.Tiers) <= MaxTiers; {
+		advanced = t.sweep(false) || t.unstick() || t.sweep(true)
+	}
+	if len(t.Tiers) > MaxTiers {
+		root := &Tier{Object: t.Tiers[0].Object, Spec: Spec{SourceRef: t.Tiers[0].Spec.SourceRef}}
+		root.Failure = &build.Error{Reason: fmt.Sprintf("it leads to more than the limit of %d Kustomizations", MaxTiers)}
+		t.Tiers, t.tiers = []*Tier{root}, map[Ref]*Tier{root.Ref(): root}
 	}
 	t.dropNamespaces()
 }
 
 // sweep advances every tier that it can, and reports whether any did.
 func (t *Tree) sweep(force bool) (advanced bool) {
-	for i := 0; i < len(t.Tiers); i++ {
+	for i := 0; i < len(t.Tiers) && len(t.Tiers) <= MaxTiers; i++ {
 		if tier := t.Tiers[i]; !tier.settled && t.advance(tier, force) {
 			advanced = true
 		}

@@ -5,7 +5,6 @@ package tree
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"coldstart/components/fluxspec"
@@ -79,7 +78,7 @@ func (t *Tier) Ref() Ref { return knowledge.RefTo(t.Object.ID) }
 
 // Name is namespace/name, or just the name in Flux's own namespace.
 func (t *Tier) Name() string {
-	if t.Object.Namespace == fluxspec.Namespace {
+	if t.Object.Namespace == fluxspec.Namespace || t.Object.Namespace == "" {
 		return t.Object.Name
 	}
 	return t.Object.Namespace + "/" + t.Object.Name
@@ -182,8 +181,6 @@ func (t *Tree) add(o *build.Object, parent *Tier) *Tier {
 	switch {
 	case err != nil && !o.Body.Contains("${"):
 		tier.Failure = &build.Error{Reason: "the API server refuses its spec: " + TypeError(err)}
-	case len(t.Tiers) >= MaxTiers:
-		tier.Failure = &build.Error{Reason: fmt.Sprintf("there are more than the limit of %d Kustomizations", MaxTiers)}
 	case tier.repeats() > 2:
 		tier.Failure = &build.Error{Reason: "its folder includes itself without end, under a new name each time"}
 	case tier.Spec.Suspend:

@@ -1,0 +1,183 @@
+package check
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/fixture"
+	"coldstart/internal/check/render"
+)
+
+// tier is a Kustomization in flux-system. spec holds further fields, in flow style.
+func tier(name, path, spec string) string {
+	if !strings.Contains(spec, "sourceRef") {
+		spec = "sourceRef: {kind: GitRepository, name: flux-system}, " + spec
+	}
+	return fmt.Sprintf("---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: %s, namespace: flux-system}\nspec: {path: %s, %s}\n", name, path, spec)
+}
+
+func configMap(name, data string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: flux-system}\ndata: {%s}\n", name, data)
+}
+
+func release(chart, spec string) string {
+	return fmt.Sprintf(`---
+apiVersion: source.toolkit.fluxcd.io/v1beta2
+kind: OCIRepository
+metadata: {name: chart-of-%[1]s, namespace: flux-system}
+spec: {url: "oci://registry.example.com/charts/%[1]s"}
+---
+apiVersion: helm.toolkit.fluxcd.io/v2beta2
+kind: HelmRelease
+metadata: {name: release-of-%[1]s, namespace: flux-system}
+spec: {chartRef: {kind: OCIRepository, name: chart-of-%[1]s}, %[2]s}
+`, chart, spec)
+}
+
+const schedule = "---\napiVersion: velero.io/v1\nkind: Schedule\nmetadata: {name: daily, namespace: flux-system}\n"
+
+func rendered(t *testing.T, files fixture.Files) string {
+	t.Helper()
+	tree, err := FluxTree(write(t, files), fixture.Entry)
+	require.NoError(t, err)
+	var b strings.Builder
+	require.NoError(t, render.Write(&b, tree.Tiers))
+	return b.String()
+}
+
+func TestLayoutsOfRealRepositoriesBuildCleanly(t *testing.T) {
+	for name, c := range map[string]struct {
+		files fixture.Files
+		want  string
+	}{
+		"a root that applies itself and waits": {fixture.Files{
+			"cluster/sync.yaml": tier("flux-system", "./cluster", "wait: true, postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}") +
+				configMap("vars", "APP: wiki") + tier("app", `"./${APP}"`, ""),
+			"wiki/a.yaml": configMap("a", ""),
+		}, "# tier app, from wiki/a.yaml"},
+		"a parent's patch gives children in other namespaces their variables": {fixture.Files{
+			"cluster/apps.yaml":             tier("apps", "./apps", `patches: [{target: {kind: Kustomization}, patch: '- {op: add, path: /spec/postBuild, value: {substitute: {HOST: nas}}}'}]`),
+			"apps/media/kustomization.yaml": "namespace: media\nresources: [ks.yaml]\n",
+			"apps/media/ks.yaml":            tier("tv", "./apps/media/tv", "targetNamespace: media, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}"),
+			"apps/media/tv/deep/a.yml":      configMap("a", `host: "${HOST}"`),
+		}, "# tier media/tv, from apps/media/tv/deep/a.yml\napiVersion: v1\ndata:\n  host: nas\nkind: ConfigMap\nmetadata:\n  name: a\n  namespace: media\n"},
+		"components, of which one is missing": {fixture.Files{
+			"cluster/t.yaml":            tier("app", "./app", "components: [../backup, ../gone], ignoreMissingComponents: true, namePrefix: my-"),
+			"app/kustomization.yaml":    "resources: []\n",
+			"backup/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [b.yaml]\n",
+			"backup/b.yaml":             configMap("backup", ""),
+		}, "name: my-backup"},
+		"an older API and deprecated fields": {fixture.Files{
+			"cluster/t.yaml": strings.Replace(tier("app", "./app",
+				`patchesJson6902: [{target: {kind: ConfigMap}, patch: [{op: add, path: /data/c, value: z}]}]`), "io/v1", "io/v1beta1", 1),
+			"app/kustomization.yaml":  "bases: [../base]\ncommonLabels: {old: style}\npatchesStrategicMerge: [p.yaml]\n",
+			"app/p.yaml":              configMap("a", "b: w"),
+			"base/kustomization.yaml": "resources: [a.yaml]\n",
+			"base/a.yaml":             configMap("a", "a: x"),
+		}, "  a: x\n  b: w\n  c: z\nkind: ConfigMap\nmetadata:\n  labels:\n    old: style\n"},
+		"variables from an encrypted Secret stay tokens": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}") +
+				"---\napiVersion: v1\nkind: Secret\nmetadata: {name: vars, namespace: flux-system}\nstringData: {DOMAIN: 'ENC[x]'}\nsops: {mac: 'ENC[y]'}\n",
+			"app/a.yaml": configMap("a", `host: "www.${DOMAIN}", kept: "$${HOME}", other: "${OTHER:=d}"`),
+		}, "  host: www.${DOMAIN}\n  kept: ${HOME}\n  other: d\n"},
+		"an ExternalArtifact": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./overlay", "sourceRef: {kind: ExternalArtifact, name: apps}") + `---
+apiVersion: source.extensions.fluxcd.io/v1beta1
+kind: ArtifactGenerator
+metadata: {name: split, namespace: flux-system}
+spec:
+  sources: [{alias: repo, kind: GitRepository, name: flux-system}]
+  artifacts:
+    - name: apps
+      copy:
+        - {from: "@repo/apps/base", to: "@artifact/", exclude: ["*.draft.yaml"]}
+        - {from: "@repo/apps/staging/**", to: "@artifact/overlay/"}
+`,
+			"apps/staging/kustomization.yaml": "resources: [../base/a.yaml]\n",
+			"apps/base/a.yaml":                configMap("a", ""),
+		}, "# tier app, from apps/base/a.yaml"},
+		"the repository as an OCI artifact": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", "sourceRef: {kind: OCIRepository, name: flux-system}"),
+			"app/a.yaml":     configMap("a", ""),
+		}, "from app/a.yaml"},
+		"a second source for the same repository": {fixture.Files{
+			"cluster/t.yaml": tier("sources", "./sources", "") +
+				"---\napiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: flux-system, namespace: flux-system}\nspec: {url: 'ssh://git@example.com/lab.git'}\n",
+			"sources/s.yaml": tier("app", "./app", "sourceRef: {kind: GitRepository, name: again}") +
+				"---\napiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: again, namespace: flux-system}\nspec: {url: 'https://example.com/lab', ignore: '*.draft.yaml'}\n",
+			"app/a.yaml": configMap("a", ""), "app/b.draft.yaml": "not: a manifest",
+		}, "from app/a.yaml"},
+		"ignored files, BOM and CRLF": {fixture.Files{
+			"cluster/t.yaml": "\ufeff" + strings.ReplaceAll(tier("app", "./app", ""), "\n", "\r\n"),
+			".sourceignore":  "# drafts\r\n/app/drafts/\r\n", "app/drafts/x.yaml": "[", "app/.sops.yaml": "creation_rules: []",
+			"app/a.yaml": configMap("a", ""),
+		}, "from app/a.yaml"},
+		"a patch for an object in a remote base": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", ""),
+			"app/kustomization.yaml": "resources: [a.yaml, 'https://github.com/kubernetes-sigs/gateway-api/config/crd']\n" +
+				"patches: [{patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: theirs}}'}, {path: p.yaml}]\n",
+			"app/a.yaml": configMap("a", ""), "app/p.yaml": configMap("a", "patched: here"),
+		}, "patched: here"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.Empty(t, lines(checkFlux(t, c.files)))
+			require.Contains(t, rendered(t, c.files), c.want)
+		})
+	}
+}
+
+func TestAnArtifactMayHoldOnlyASubfolder(t *testing.T) {
+	findings, err := Flux(write(t, fixture.Files{
+		"kubernetes/cluster/t.yaml": tier("app", "./app", "sourceRef: {kind: OCIRepository, name: flux-system}"),
+		"kubernetes/app/a.yaml":     release("velero", "") + schedule,
+	}), "kubernetes/cluster")
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	require.Equal(t, "kubernetes/app/a.yaml", findings[0].File)
+}
+
+func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
+	deadlock := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": release("velero", "") + schedule}
+	require.Error(t, checkFlux(t, deadlock).Err())
+	for file, content := range map[string]string{
+		"bootstrap/helmfile.yaml":       "releases:\n  - name: backups\n    chart: tanzu/velero\n",
+		"ansible/roles/k3s/install.yml": "- helm:\n    chart_ref: oci://example.com/velero\n",
+		"infra/main.tf":                 "resource \"helm_release\" \"x\" {\n  chart = \"velero\"\n}\n",
+		"hack/up.sh":                    "helm upgrade --install backups \\\n  tanzu/velero\n",
+		"cluster/b/kustomization.yaml":  "resources: ['https://example.com/velero/crds.yaml']\n",
+	} {
+		deadlock[file] = content
+		findings := checkFlux(t, deadlock)
+		require.NotEmpty(t, findings, file)
+		require.Equal(t, findings, findings.Of(finding.Unknown), file)
+		delete(deadlock, file)
+	}
+	deadlock["cluster/b/kustomization.yaml"] = "resources: ['https://example.com/dashboards.yaml']\n"
+	deadlock[".coldstart-check.yaml"] = "remotes: [{url: example.com/dashboards.yaml}]"
+	require.Error(t, checkFlux(t, deadlock).Err())
+}
+
+func TestCiliumPrecedesFluxOnlyWhenFluxCouldNotStartWithoutIt(t *testing.T) {
+	const pool = "---\napiVersion: cilium.io/v2\nkind: CiliumLoadBalancerIPPool\nmetadata: {name: pool}\n"
+	for values, want := range map[string]finding.Severity{"{}": finding.Error, "{kubeProxyReplacement: true}": finding.Unknown} {
+		findings := checkFlux(t, fixture.Files{"cluster/t.yaml": tier("cni", "./cni", ""), "cni/a.yaml": release("cilium", "values: "+values) + pool})
+		require.Len(t, findings, 1)
+		require.Equal(t, want, findings[0].Severity)
+	}
+}
+
+func TestAnUndefinedVariableIsAWarningUnderAFluxThatAllowsIt(t *testing.T) {
+	for version, want := range map[string]finding.Severity{"v2.8.3": finding.Warning, "v2.9.0": finding.Error} {
+		findings := checkFlux(t, fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", "postBuild: {substitute: {A: b}}") +
+				"---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: kustomize-controller, namespace: flux-system, labels: {app.kubernetes.io/version: " + version + "}}\n",
+			"app/a.yaml": configMap("a", `x: "${MISSING}"`),
+		})
+		require.Len(t, findings, 1)
+		require.Equal(t, want, findings[0].Severity)
+	}
+}

@@ -1,0 +1,112 @@
+package check
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/check/finding"
+	"coldstart/internal/check/projecttest"
+)
+
+const prodFile = "Pulumi.prod.yaml"
+
+func checkStack(t *testing.T, p projecttest.Project, stack string) Findings {
+	t.Helper()
+	findings, err := StackFile(string(p), stack)
+	require.NoError(t, err)
+	return findings
+}
+
+func TestTheShippedStacksAreClean(t *testing.T) {
+	for _, stack := range []string{"dev", "prod"} {
+		require.Empty(t, lines(checkStack(t, "../..", stack)))
+	}
+}
+
+func moveProfiles(t *testing.T) projecttest.Project {
+	t.Helper()
+	p := projecttest.Copy(t, "../..")
+	p.Add(t, "gitops/platform-config/storage-profiles.yaml", p.Read(t, "gitops/platform-config-cdi/storage-profiles.yaml"))
+	p.Write(t, "gitops/platform-config-cdi/kustomization.yaml", "resources: []\n")
+	return p
+}
+
+func TestStorageProfilesInPlatformConfigAreSentBackToTheirTier(t *testing.T) {
+	findings := checkStack(t, moveProfiles(t), "prod")
+	require.Len(t, findings, 2)
+	for _, f := range findings {
+		require.Equal(t, finding.Finding{
+			Rule: finding.CRDOrder, Severity: finding.Error, Tier: "platform-config", Object: f.Object,
+			File: "gitops/platform-config/storage-profiles.yaml", Line: f.Line,
+			Message: f.Object + ` in tier "platform-config" needs its CRD, which comes from the running operator of CDI/cdi in the same tier, ` +
+				`so neither is ever applied; move ` + f.Object + ` to tier "platform-config-cdi"`,
+		}, f)
+	}
+}
+
+func TestAnOverrideCoversOnlyWhatItNames(t *testing.T) {
+	p := moveProfiles(t)
+	stackFile := p.Read(t, prodFile)
+	ignore := func(entries string) Findings {
+		p.Write(t, prodFile, stackFile+"  coldstart:check: {ignore: ["+entries+"]}\n")
+		return checkStack(t, p, "prod")
+	}
+	one := ignore("{rule: crd-order, object: StorageProfile/longhorn}")
+	require.Len(t, one.Of(finding.Error), 1)
+	require.Contains(t, lines(one.Of(finding.Warning)), "(overridden by check.ignore)")
+	require.NoError(t, ignore("{rule: crd-order, tier: platform-config}").Err())
+
+	missed := ignore("{rule: crd-order, tier: platform}")
+	require.Len(t, missed.Of(finding.Error), 2)
+	require.Contains(t, lines(missed), "check.ignore[0]: matches no finding")
+	require.ErrorContains(t, ignore("{rule: settings}").Err(), `check.ignore[0].rule: "settings" is not a rule that can be overridden`)
+}
+
+func TestEditsThatBreakAShippedStack(t *testing.T) {
+	replace := func(file, old, replacement string) func(*testing.T, projecttest.Project) {
+		return func(t *testing.T, p projecttest.Project) { p.Replace(t, file, old, replacement) }
+	}
+	for _, c := range []struct {
+		rule finding.Rule
+		edit func(*testing.T, projecttest.Project)
+		want string
+	}{
+		{finding.Settings, replace(prodFile, "vip: 192.168.2.9", "vip: 10.0.0.9"), "network.vip"},
+		{finding.StackCollision, replace(prodFile, "vmId: 210", "vmId: 150"), "servers[0].vmId: 150 is also k3s-dev-1 of stack dev"},
+		{finding.StackCollision, func(t *testing.T, p projecttest.Project) { p.Write(t, "Pulumi.copy.yaml", p.Read(t, prodFile)) },
+			"network.loadBalancerPool: 192.168.2.20-192.168.2.30 collides with network.loadBalancerPool of stack copy"},
+		{finding.AppDefinition, replace("gitops/apps/services/whoami.yaml", "image:", "imgae:"), "gitops/apps/services/whoami.yaml:"},
+		{finding.StaleApps, replace("gitops/apps/services/whoami.yaml", "traefik/whoami", "example/whoami"), "coldstart apps"},
+		{finding.CiliumMismatch, replace("gitops/cilium/values.yaml", "${K3S_API_HOST}", "192.168.2.10"), `has k8sServiceHost "192.168.2.10"`},
+		{finding.UndefinedVariable, replace("gitops/gateway/gateway.yaml", "${GATEWAY_VIP}", "${GATEWAY_IP}"), "uses ${GATEWAY_IP}"},
+		{finding.StorageClassOrder, func(t *testing.T, p projecttest.Project) {
+			p.Add(t, "gitops/gateway/classes.yaml", p.Remove(t, "gitops/storage/classes.yaml"))
+		}, `needs StorageClass/longhorn, which is in tier "gateway", which waits for it`},
+	} {
+		t.Run(string(c.rule), func(t *testing.T) {
+			p := projecttest.Copy(t, "../..")
+			c.edit(t, p)
+			findings := checkStack(t, p, "prod")
+			require.ErrorContains(t, findings.Err(), c.want)
+			for _, f := range findings {
+				require.Equal(t, c.rule, f.Rule, f.String())
+			}
+		})
+	}
+}
+
+func TestANewStackIsCheckedBeforeItHasSecrets(t *testing.T) {
+	p := projecttest.Copy(t, "../..")
+	p.Write(t, "Pulumi.third.yaml", strings.NewReplacer("192.168.2.", "192.168.3.", "vmId: 2", "vmId: 3").Replace(p.Read(t, prodFile)))
+	require.Equal(t, "gitops/secrets/third: warning: tier \"secrets\" has no folder yet; run `coldstart secrets init --stack third` before the first up [secret-order]\n",
+		lines(checkStack(t, p, "third")))
+}
+
+func TestOrdinarySpellingsOfAStackFileGiveTheSameFindings(t *testing.T) {
+	p := moveProfiles(t)
+	want := checkStack(t, p, "prod")
+	p.Write(t, prodFile, "\ufeff"+strings.NewReplacer("\n", " \r\n", "vmId: 210", `vmId: "210"`, "vip: 192.168.2.9", `vip: " 192.168.2.9 "`).Replace(p.Read(t, prodFile)))
+	require.Equal(t, want, checkStack(t, p, "prod"))
+}

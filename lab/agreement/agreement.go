@@ -1,0 +1,112 @@
+// Package agreement runs the checker's fixtures under real Flux, and compares
+// what Flux does with what the checker predicts.
+package agreement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"coldstart/internal/check/fixture"
+)
+
+// Cluster runs Flux, and has none of CDI, KubeVirt, ExternalDNS and Alloy.
+type Cluster struct {
+	// Mirror stands for "https://" in the URLs of charts and manifests.
+	Mirror string
+	// Publish replaces what it published before, and returns the revision once Flux has fetched it.
+	Publish func(context.Context, fixture.Files) (string, error)
+	Kubectl func(ctx context.Context, args ...string) (string, error)
+	Logf    func(format string, args ...any)
+}
+
+const (
+	// hold is how long a tree must stay stuck, once all are, to count as deadlocked. It spans three retries.
+	hold     = 45 * time.Second
+	patience = 6 * time.Minute
+	// ready is what a fixture says of a broken tree that Flux gets past.
+	ready = "Ready"
+)
+
+// tree is one twin of one case.
+type tree struct {
+	name  string
+	files fixture.Files
+	// fluxSays is part of the message with which Flux should be stuck.
+	fluxSays string
+	// converges is the checker's verdict.
+	converges bool
+}
+
+// Run gives Flux every broken tree at once, and then each one's repair as the next commit.
+func Run(ctx context.Context, c Cluster) error {
+	cases, err := fixture.All()
+	if err != nil {
+		return err
+	}
+	var broken, repaired []tree
+	for _, fault := range cases {
+		if name := path.Base(fault.Name); fault.FluxSays != "" {
+			broken = append(broken, tree{name: name, files: fault.Broken, fluxSays: fault.FluxSays})
+			repaired = append(repaired, tree{name: name, files: fault.Repaired, fluxSays: ready})
+		}
+	}
+	if err := c.compare(ctx, "broken", broken, hold); err != nil {
+		return err
+	}
+	return c.compare(ctx, "repaired", repaired, 0)
+}
+
+func (c Cluster) compare(ctx context.Context, twin string, trees []tree, hold time.Duration) error {
+	for i := range trees {
+		if err := trees[i].predict(); err != nil {
+			return err
+		}
+	}
+	revision, err := c.deploy(ctx, trees)
+	if err != nil {
+		return err
+	}
+	// Flux's messages come and go as it retries, so each counts once it has been seen.
+	seen := map[string]bool{}
+	var agreedSince time.Time
+	for deadline := time.Now().Add(patience); ; {
+		state, err := c.observe(ctx, revision)
+		disagreements := []error{err}
+		for _, t := range trees {
+			converged, messages := state.of(rootName(t))
+			seen[t.name] = seen[t.name] || strings.Contains(messages, t.fluxSays)
+			switch {
+			case err != nil:
+			case converged && !t.converges:
+				return fmt.Errorf("%s %s: the checker reports an error, but Flux converged", twin, t.name)
+			case !converged && t.converges:
+				disagreements = append(disagreements, fmt.Errorf("%s %s: the checker reports no error, but Flux says: %s", twin, t.name, messages))
+			case !converged && !seen[t.name]:
+				disagreements = append(disagreements, fmt.Errorf("%s %s: Flux should say %q, but says: %s", twin, t.name, t.fluxSays, messages))
+			}
+		}
+		if err := errors.Join(disagreements...); err != nil {
+			if agreedSince = (time.Time{}); time.Now().After(deadline) {
+				return fmt.Errorf("after %s: %w", patience, err)
+			}
+		} else if agreedSince.IsZero() {
+			agreedSince = time.Now()
+		}
+		if !agreedSince.IsZero() && time.Since(agreedSince) >= hold {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(2 * time.Second):
+		}
+	}
+	stuck := len(slices.DeleteFunc(slices.Clone(trees), func(t tree) bool { return t.converges }))
+	c.Logf("%d %s trees: %d stuck for the predicted reason and %d Ready, as the checker says", len(trees), twin, stuck, len(trees)-stuck)
+	return nil
+}

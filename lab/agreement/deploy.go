@@ -1,0 +1,80 @@
+package agreement
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"coldstart/internal/check"
+	"coldstart/internal/check/fixture"
+)
+
+// predict asks the checker, which sees the tree alone and as it was written.
+func (t *tree) predict() error {
+	dir, err := os.MkdirTemp("", "agreement-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := t.files.Write(dir); err != nil {
+		return err
+	}
+	findings, err := check.Flux(dir, fixture.Entry)
+	t.converges = findings.Err() == nil
+	return err
+}
+
+func rootName(t tree) string { return "tree-" + t.name }
+
+// root applies a tree's entry folder. It shortens the waits of the tiers there,
+// so that those which are stuck retry often and leave Flux's workers to the rest.
+const root = `---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: %[1]s, namespace: flux-system}
+spec:
+  path: ./entries/%[1]s
+  sourceRef: {kind: GitRepository, name: flux-system}
+  interval: 1h
+  retryInterval: 5s
+  prune: true
+  patches:
+    - target: {kind: Kustomization}
+      patch: |
+        - {op: add, path: /spec/retryInterval, value: 5s}
+        - {op: add, path: /spec/timeout, value: 10s}
+`
+
+// deploy publishes the trees side by side in one repository, and starts Flux on each.
+func (c Cluster) deploy(ctx context.Context, trees []tree) (revision string, err error) {
+	repository := fixture.Files{}
+	var roots strings.Builder
+	for _, t := range trees {
+		fmt.Fprintf(&roots, root, rootName(t))
+		for name, content := range t.files {
+			if file, inEntry := strings.CutPrefix(name, fixture.Entry+"/"); inEntry {
+				name = path.Join("entries", rootName(t), file)
+			}
+			if _, taken := repository[name]; taken {
+				return "", fmt.Errorf("the fixture %s shares %s with another; rename its folder", t.name, name)
+			}
+			repository[name] = strings.ReplaceAll(content, "https://", c.Mirror)
+		}
+	}
+	if revision, err = c.Publish(ctx, repository); err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp("", "agreement-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	if err := (fixture.Files{"roots.yaml": roots.String()}).Write(dir); err != nil {
+		return "", err
+	}
+	_, err = c.Kubectl(ctx, "apply", "--server-side", "-f", filepath.Join(dir, "roots.yaml"))
+	return revision, err
+}
