@@ -61,6 +61,7 @@ func TestNodesAndEtcd(t *testing.T) {
 		{"a kubelet that has gone quiet", func(f *probe.Facts) { f.Cluster.Nodes[3] = object("w", "Unknown", "Kubelet stopped") },
 			one("error node-down w"), one("journalctl -u k3s-agent")},
 
+		{"a restore that stopped half-way", func(f *probe.Facts) { f.Memory.Cluster.Restores.Begun = "1" }, one("error unfinished-update state"), one("restore etcd")},
 		{"a killed update", func(f *probe.Facts) { f.Pending = one("cluster/b/k3s") }, one("warning unfinished-update state"), one("cluster/b/k3s")},
 		{"a node that is yet to be built is not down", func(f *probe.Facts) {
 			delete(f.Nodes, "w")

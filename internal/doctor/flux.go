@@ -20,6 +20,9 @@ func (e *exam) vars() {
 		return
 	}
 	have, want := e.Cluster.Vars[0].Data, tiers.Vars(e.s)
+	if e.BackupFolder != "" {
+		want[tiers.BackupPrefix] += "/" + e.BackupFolder
+	}
 	var differences []string
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if value, set := have[name]; !set {

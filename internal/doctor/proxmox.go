@@ -127,7 +127,8 @@ func (e *exam) host(n preflight.Node) *probe.Host {
 		}
 		e.fail(ProxmoxHost, n.Host, fmt.Sprintf("Proxmox has no host called %s", n.Host), "set the host of its nodes to "+oneOf(names))
 	case host.Offline():
-		e.fail(ProxmoxHost, n.Host, fmt.Sprintf("Proxmox host %s is offline", n.Host), "start it, or see docs/recovery.md if it is gone for good")
+		e.fail(ProxmoxHost, n.Host, fmt.Sprintf("Proxmox host %s is offline", n.Host),
+			fmt.Sprintf("start it. If it is gone for good, run `coldstart restore forget-host %s --stack %s`, as docs/recovery.md describes", n.Host, e.s.Stack))
 	default:
 		return host
 	}

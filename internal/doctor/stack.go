@@ -51,6 +51,9 @@ func (e *exam) unfinished() {
 		}
 	}
 	switch {
+	case e.Memory.Cluster.Restores.Unfinished():
+		e.fail(UnfinishedUpdate, "state", "a restore of etcd has begun and not finished, so servers may be stopped or blank",
+			"unless it is still running, run `coldstart restore etcd SNAPSHOT --stack "+e.s.Stack+"` again")
 	case len(e.Pending) > 0:
 		e.warn(UnfinishedUpdate, "state", "an update is running, or was killed, at "+some(e.Pending),
 			"if none is running, resume it as docs/operations.md describes")
@@ -58,5 +61,9 @@ func (e *exam) unfinished() {
 		e.warn(UnfinishedUpdate, "state", "no update has finished with "+some(unjoined), "run `pulumi up`")
 	case e.Kubeconfig == nil:
 		e.warn(UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
+	}
+	if e.s.Recovery.HoldApps {
+		e.warn(UnfinishedUpdate, "recovery.holdApps", "the app tiers are held until their volumes have been restored",
+			"run `coldstart restore volumes --stack "+e.s.Stack+"`. Do not resume them by hand: they would start on empty volumes")
 	}
 }

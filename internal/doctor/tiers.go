@@ -124,6 +124,8 @@ func (e *exam) judgeTier(k probe.Kustomization) *tierState {
 		return &tierState{blocks: true, fault: tierFinding(severity, name, what, next)}
 	}
 	switch {
+	case k.Spec.Suspend && e.s.Recovery.HoldApps: // on purpose, and reported once
+		return &tierState{waiting: true}
 	case k.Spec.Suspend:
 		t := stuck(finding.Warning, "is suspended, so it takes no commit", "run `flux resume kustomization "+name+"`")
 		t.blocks = ready.Status != "True"

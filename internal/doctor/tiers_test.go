@@ -52,6 +52,13 @@ func TestFlux(t *testing.T) {
 			vars["K3S_API_HOST"], vars["MINE"] = "192.168.7.10", ""
 			delete(vars, "DOMAIN")
 		}, one("warning cluster-vars cluster-vars"), []string{`K3S_API_HOST is "192.168.7.10", not "` + vip, "DOMAIN is missing", "MINE is not the stack's"}},
+		{"the backup folder that the program adds is no difference", func(f *probe.Facts) {
+			f.BackupFolder = "20300101-000000"
+			f.Cluster.Vars[0].Data["BACKUP_PREFIX"] = "velero/lab/20300101-000000"
+		}, nil, nil},
+		{"tiers that a restore holds are not to be resumed", func(f *probe.Facts) {
+			f.Settings.Recovery.HoldApps, hold(f, "apps-wave-0", "", "", "").Spec.Suspend = true, true
+		}, one("warning unfinished-update recovery.holdApps"), one("restore volumes")},
 		{"no variables explain a failed build", func(f *probe.Facts) {
 			f.Cluster.Vars = []probe.ConfigMap{}
 			hold(f, "cilium", "False", "BuildFailed", "substitute from 'ConfigMap/cluster-vars' error")

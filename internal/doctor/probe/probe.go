@@ -10,11 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"coldstart/components/state"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/preflight"
 	"coldstart/internal/survey"
 	"coldstart/stacks/settings"
+	"coldstart/stacks/tiers"
 )
 
 // DefaultTimeout is the deadline of one request or login.
@@ -26,7 +28,9 @@ type Facts struct {
 	Memory   preflight.Memory
 	// Pending names the resources that a running or killed update was working on.
 	Pending []string
-	Now     time.Time
+	// BackupFolder is this cluster's own folder under the stack's backups, once it has one.
+	BackupFolder string
+	Now          time.Time
 
 	// Proxmox is nil when the stack has no endpoint or token of its own yet.
 	Proxmox *Proxmox
@@ -60,6 +64,10 @@ type prober struct {
 func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Facts {
 	p, s := prober{stack, timeout}, stack.Settings
 	f := &Facts{Settings: s, Memory: stack.Memory, Pending: stack.Pending, Now: time.Now()}
+	// A record that cannot be read shows up as a difference in cluster-vars.
+	if folder, _ := state.Recall[string](stack.Snapshot, live.Cluster+tiers.BackupRecord); folder != nil {
+		f.BackupFolder = *folder
+	}
 	// The addresses of a stack file that nobody has filled in belong to strangers.
 	if !f.Founded() && (isPlaceholder(s, "proxmox.endpoint") || !s.ProxmoxToken.IsSet()) {
 		return f

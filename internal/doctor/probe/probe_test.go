@@ -233,7 +233,10 @@ func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 	stack.Settings.Servers[1].SSH = b.Forward
 	stack.Snapshot["cluster/a/first-boot"], stack.Snapshot["cluster/b/first-boot"] = state.Resource{Stdout: b.HostKey}, state.Resource{Stdout: b.HostKey}
 
+	stack.Snapshot["cluster/backups"] = state.Resource{Input: `{"format": 1, "record": "20300101"}`}
+
 	facts := Gather(t.Context(), stack, patient)
+	assert.Equal(t, "20300101", facts.BackupFolder)
 	assert.ErrorContains(t, facts.Nodes["a"].Err, "cannot log in to a")
 	assert.ErrorContains(t, facts.Kit, "no recovery kit")
 	assert.NotContains(t, facts.Nodes, "c", "it has never booted")
