@@ -141,6 +141,8 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 		"a dropped disk":        {first, w1(same + "disks: []"), "from disk data to none"},
 		"a disk put in front":   {first, w1(same + "disks: [{name: new, size: 500}, {name: data, size: 100}]"), "from disk data to disk new"},
 		"another login":         {first, small.with("ssh", "{user: other}"), "ssh.user"},
+		"another gateway":       {first, small.with("network", strings.Replace(small["network"], "10.9.0.1,", "10.9.0.2,", 1)), "network.gateway"},
+		"another prefix length": {first, small.with("network", strings.Replace(small["network"], "0/16", "0/17", 1)), "/17 is not the /16"},
 		"another role":          {single, small.with("servers", list(server(1), worker(1), worker(2)), "workers", "[]"), "from a worker to a server"},
 		"another name":          {first, small.with("workers", list(entry("renamed", 11), worker(2))), "adding w1 to remove"},
 		"a dropped node":        {first, small.with("workers", list(worker(2))), "w1 is no longer among"},

@@ -9,6 +9,8 @@ import (
 	"coldstart/components/k3s"
 )
 
+const rebuild = "To change it, build the cluster again and bring its data back: follow \"Move the VIP or change the ranges\" in docs/operations.md"
+
 // quorum counts only servers that have joined. Removals need no majority of
 // their own: they happen one at a time, each shrinking etcd, after any joins.
 func (j *judge) quorum() {
@@ -41,7 +43,6 @@ func (j *judge) quorum() {
 }
 
 func (j *judge) addressing(was k3s.Founding) {
-	const rebuild = "To change it, build the cluster again and bring its data back: follow \"Move the VIP or change the ranges\" in docs/operations.md"
 	n := j.s.Network
 	if n.VIP != was.VIP {
 		j.refuse("network.vip", "%s is not the %s that every certificate, worker and Cilium agent of this cluster uses; set it back. %s", n.VIP, was.VIP, rebuild)

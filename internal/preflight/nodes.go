@@ -55,9 +55,6 @@ func destructiveChanges(key string, was, now vm.Identity) []change {
 	compare(key+".bridge", was.Bridge, now.Bridge)
 	compare(key+".vlan", was.VLAN, now.VLAN)
 	compare(key+".datastore", was.Root.Datastore, now.Root.Datastore)
-	compare("ssh.user", was.User, now.User)
-	compare("network.gateway", was.Gateway, now.Gateway)
-	compare("network.cidr", fmt.Sprint("/", was.PrefixBits), fmt.Sprint("/", now.PrefixBits))
 	shrink := func(key string, from, to vm.Disk) {
 		if to.GiB < from.GiB {
 			compare(key, fmt.Sprint(from.GiB, "GB"), fmt.Sprint(to.GiB, "GB"))
@@ -77,6 +74,28 @@ func destructiveChanges(key string, was, now vm.Identity) []change {
 		}
 	}
 	return changes
+}
+
+// firstBoot refuses to change what cloud-init gave every node. Replacing them one
+// at a time would not do, since those still waiting could not be reached.
+func (j *judge) firstBoot() {
+	const remedy = "%v is not the %v that the nodes were given at their first boot; set it back. " + rebuild
+	for _, n := range j.plan.Nodes {
+		was, now := j.memory.Machines[n.Name].Identity, n.Identity
+		if was == nil || was.Generation != now.Generation {
+			continue
+		}
+		if was.User != now.User {
+			j.refuse("ssh.user", remedy, now.User, was.User)
+		}
+		if was.Gateway != now.Gateway {
+			j.refuse("network.gateway", remedy, now.Gateway, was.Gateway)
+		}
+		if was.PrefixBits != now.PrefixBits {
+			j.refuse("network.cidr", remedy, fmt.Sprint("/", now.PrefixBits), fmt.Sprint("/", was.PrefixBits))
+		}
+		return // they all have the same
+	}
 }
 
 func (j *judge) unlisted(name string) {

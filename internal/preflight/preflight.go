@@ -103,6 +103,7 @@ func Judge(s *settings.Settings, memory Memory) (Plan, error) {
 		}
 	}
 	j.handovers()
+	j.firstBoot()
 	if memory.Cluster.Founding != nil {
 		j.quorum()
 		j.addressing(*memory.Cluster.Founding)
