@@ -20,8 +20,8 @@ var (
 // A snapshot is a bbolt file, which has this number after its first page's header.
 const boltMagic, boltMagicOffset = 0xED0CDAED, 16
 
-// BootstrapKey is the key in etcd under which k3s keeps the cluster's CAs, encrypted with the token.
-func BootstrapKey(token string) string {
+// bootstrapKey is the key in etcd under which k3s keeps the cluster's CAs, encrypted with the token.
+func bootstrapKey(token string) string {
 	sum := sha256.Sum256([]byte(token))
 	return "/bootstrap/" + hex.EncodeToString(sum[:6])
 }
@@ -43,7 +43,7 @@ func Verify(snapshot io.ReaderAt, size int64, token string) (string, error) {
 	}
 
 	// etcd appends the SHA-256 of the database.
-	hash, search, recorded := sha256.New(), &finder{want: []byte(BootstrapKey(token))}, make([]byte, sha256.Size)
+	hash, search, recorded := sha256.New(), &finder{want: []byte(bootstrapKey(token))}, make([]byte, sha256.Size)
 	if _, err := io.Copy(io.MultiWriter(hash, search), io.NewSectionReader(snapshot, 0, size-sha256.Size)); err != nil {
 		return "", err
 	}

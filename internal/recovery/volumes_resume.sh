@@ -3,7 +3,8 @@
 set -euo pipefail
 : "${CLAIMS:?}"
 
-for namespace in $(cut -d/ -f1 <<<"$CLAIMS" | sort -u); do
+namespaces=$(cut -d/ -f1 <<<"$CLAIMS" | sort -u)
+for namespace in $namespaces; do
   stopped=$(kc -n "$namespace" get deployments,statefulsets -o json | jq -r '.items[]
     | "\(.kind)/\(.metadata.name) \(.metadata.annotations["coldstart.dev/replicas"] // empty | tonumber)"')
   while read -r object replicas; do

@@ -6,4 +6,5 @@ set -euo pipefail
 
 printf '%s\n' "$OLD" "$NEW" >>"$RECORD"
 keys=$(getent passwd "$OWNER" | cut -d: -f6)/.ssh/authorized_keys
-grep -qxF "$NEW" "$keys" || printf '\n%s\n' "$NEW" >>"$keys"
+[[ -z $(tail -c 1 "$keys") ]] || echo >>"$keys"
+grep -qxF "$NEW" "$keys" || printf '%s\n' "$NEW" >>"$keys"

@@ -41,10 +41,14 @@ func schemaless(kind Kind) ([]byte, error) {
 
 	type object = map[string]any
 	var versions []object
+	subresources := object{"status": object{}}
+	if group == "velero.io" { // which writes status with the rest of the object
+		subresources = object{}
+	}
 	for i, version := range kind.Versions {
 		versions = append(versions, object{
 			"name": version, "served": true, "storage": i == 0,
-			"subresources": object{"status": object{}},
+			"subresources": subresources,
 			"schema":       object{"openAPIV3Schema": root},
 		})
 	}

@@ -1,0 +1,137 @@
+package recovery
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"coldstart/components/k3s"
+	"coldstart/components/vm"
+	"coldstart/internal/live"
+	"coldstart/internal/live/livetest"
+	"coldstart/internal/preflight"
+	"coldstart/stacks/settings"
+)
+
+const stackFile = `config:
+  coldstart:proxmox: {endpoint: "https://pve.test:8006"}
+  coldstart:network: {cidr: 192.0.2.0/24, gateway: 192.0.2.1, vip: 192.0.2.9, loadBalancerPool: 192.0.2.20-192.0.2.30}
+  coldstart:nodeDefaults: {protect: true}
+  coldstart:servers:
+    - {name: s1, address: 192.0.2.11, vmId: 111}
+    - {name: s2, address: 192.0.2.12, vmId: 112, generation: 4}
+    - {name: s3, address: 192.0.2.13, vmId: 113}
+  coldstart:workers: [{name: w1, address: 192.0.2.14, vmId: 114}]
+  coldstart:git: {url: "ssh://git@git.test/lab.git"}
+  coldstart:platform: {domain: lab.test}
+`
+
+// deployed is a protected stack as state remembers it, less the VMs that are gone.
+func deployed(t *testing.T, gone ...string) (*settings.Settings, preflight.Memory) {
+	t.Helper()
+	s, problems := settings.Parse("test", []byte(stackFile))
+	require.NoError(t, problems.Err())
+	memory := preflight.Memory{Machines: map[string]vm.Past{}, Cluster: k3s.History{
+		Founding: &k3s.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
+		Nodes:    map[string]k3s.NodeHistory{},
+	}}
+	for _, n := range preflight.Nodes(s) {
+		memory.Machines[n.Name] = vm.Past{Identity: &n.Identity, Exists: true, Protected: true}
+		memory.Cluster.Nodes[n.Name] = k3s.NodeHistory{Generation: n.Generation, Version: s.Versions.K3s}
+	}
+	for _, name := range gone {
+		memory.Machines[name] = vm.Past{Identity: memory.Machines[name].Identity}
+	}
+	return s, memory
+}
+
+var errSilence = errors.New("no route to host")
+
+func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
+	s, memory := deployed(t, "s2", "w1")
+	generations, err := judgeRestore(s, memory, k3s.Restore{ID: "r"}, map[string]error{"s3": errSilence})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int{"servers[1].generation": 5, "servers[2].generation": 2, "workers[0].generation": 2}, generations)
+	assert.Equal(t, 4, s.Servers[1].Generation, "the plan edits a copy")
+	assert.True(t, memory.Machines["s3"].Exists, "the plan edits a copy")
+
+	s.Servers[1].Generation = 5 // by an attempt that failed
+	generations, err = judgeRestore(s, memory, k3s.Restore{ID: "r"}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int{"workers[0].generation": 2}, generations)
+}
+
+func TestARestoreKeepsTheOtherRefusals(t *testing.T) {
+	s, memory := deployed(t, "s1", "s2")
+	s.Network.VIP, s.Servers[2].Generation = s.Network.VIP.Prev(), 2
+	_, err := judgeRestore(s, memory, k3s.Restore{ID: "r"}, nil)
+	assert.ErrorContains(t, err, "network.vip")
+	assert.ErrorContains(t, err, "s3 is protected")
+}
+
+func TestNoMachineIsLeftWithTheOldEtcd(t *testing.T) {
+	s, memory := deployed(t, "s1")
+	require.NoError(t, requireGone(s, memory, map[string]error{"s1": errSilence}))
+	assert.ErrorContains(t, requireGone(s, memory, map[string]error{"s3": errSilence}), "s3 does not answer, but Proxmox still has its VM")
+
+	s.Servers[2].Generation = 2
+	require.NoError(t, requireGone(s, memory, map[string]error{"s3": errSilence}), "the update deletes it")
+	s.Workers = nil
+	assert.ErrorContains(t, requireGone(s, memory, nil), "w1 is no longer listed")
+}
+
+func TestABadFileIsRefusedBeforeAskingOrRunningPulumi(t *testing.T) {
+	ran := filepath.Join(t.TempDir(), "ran")
+	livetest.Command(t, "pulumi", "touch "+ran)
+	s, memory := deployed(t)
+	session := &Session{Stack: &live.Stack{Settings: s, State: live.State{Memory: memory}}, Out: io.Discard, Confirm: func(string) error {
+		t.Error("it asked")
+		return errSilence
+	}}
+	whole := realSnapshot(t)
+	for want, content := range map[error][]byte{ErrDamaged: whole[:len(whole)-512], ErrOtherToken: whole} {
+		file := filepath.Join(t.TempDir(), "snapshot")
+		require.NoError(t, os.WriteFile(file, content, 0o600))
+		assert.ErrorIs(t, session.RestoreEtcd(t.Context(), file), want)
+	}
+	assert.ErrorContains(t, session.RestoreEtcd(t.Context(), "/no/such/file"), "is not a file")
+	assert.NoFileExists(t, ran)
+}
+
+func TestSnapshotsAreMergedAndOrderedByTheTimeInTheirNames(t *testing.T) {
+	var all catalogue
+	copied := time.Unix(1_900_000_000, 0)
+	all.add(InS3, "etcd-snapshot-s1-1800000002", 9, copied)
+	all.add(InS3, "on-demand-s2-1800000001", 9, copied.Add(time.Hour))
+	all.add("s1", "etcd-snapshot-s1-1800000002", 9, copied)
+	all.add("s1", "renamed", 9, copied)
+	assert.Equal(t, catalogue{
+		{"on-demand-s2-1800000001", time.Unix(1_800_000_001, 0).UTC(), 9, []string{InS3}},
+		{"etcd-snapshot-s1-1800000002", time.Unix(1_800_000_002, 0).UTC(), 9, []string{InS3, "s1"}},
+		{"renamed", copied.UTC(), 9, []string{"s1"}},
+	}, all)
+}
+
+func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
+	const vmURN = "urn:pulumi:test::coldstart::proxmoxve:index/vmLegacy:VmLegacy::"
+	var d deployment
+	require.NoError(t, json.Unmarshal([]byte(`{"resources": [
+		{"urn": "`+vmURN+`a", "type": "proxmoxve:index/vmLegacy:VmLegacy", "protect": true, "inputs": {"nodeName": "pve1"}},
+		{"urn": "`+vmURN+`b", "type": "proxmoxve:index/vmLegacy:VmLegacy", "inputs": {"nodeName": "pve2"}},
+		{"urn": "token", "type": "pulumi:index:Stash", "inputs": {"nodeName": "pve1"},
+		 "dependencies": ["`+vmURN+`a", "`+vmURN+`b"], "propertyDependencies": {"input": ["`+vmURN+`a"]}}]}`), &d.DeploymentV3))
+
+	assert.Equal(t, []string{"a"}, d.forget("pve1"))
+	require.Len(t, d.Resources, 2)
+	token := d.Resources[1]
+	require.Len(t, token.Dependencies, 1)
+	assert.Equal(t, "b", token.Dependencies[0].Name())
+	assert.Empty(t, token.PropertyDependencies["input"])
+}
