@@ -49,6 +49,7 @@ type (
 			TargetPath string `json:"targetPath"`
 			Optional   bool   `json:"optional"`
 		} `json:"valuesFrom"`
+		PostRenderers []helm.PostRenderer `json:"postRenderers"`
 	}
 	helmReleaseStatus struct {
 		fluxStatus
@@ -183,7 +184,7 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 		report("ValuesFailed", err)
 		return
 	}
-	text, _ := json.Marshal([]any{releaseOf(hr), chart.Spec.Chart, chart.Status.Artifact.Revision, values}) // all of it came from JSON
+	text, _ := json.Marshal([]any{releaseOf(hr), chart.Spec.Chart, chart.Status.Artifact.Revision, values, hr.Spec.PostRenderers}) // all of it came from JSON
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(text))
 	// Like the real controller, it does not look at the pods of a release that once became ready.
 	if hr.Status.Digest == digest && hr.Status.is("Ready") {
@@ -284,5 +285,5 @@ func install(p *kube.Pass, hr *helmRelease, url string, values helm.Values) (hel
 			return helm.Installed{}, err
 		}
 	}
-	return release.Install(p, client, chart, values)
+	return release.Install(p, client, chart, values, hr.Spec.PostRenderers...)
 }

@@ -52,8 +52,11 @@ type record struct {
 }
 
 // Install installs the chart, or upgrades the release if it has a history.
-func (r Release) Install(ctx context.Context, c *kube.Client, chart *Chart, values Values) (Installed, error) {
+func (r Release) Install(ctx context.Context, c *kube.Client, chart *Chart, values Values, after ...PostRenderer) (Installed, error) {
 	rendered, err := chart.Render(r.Name, r.Namespace, values)
+	for i := 0; i < len(after) && err == nil; i++ {
+		rendered, err = after[i].run(rendered)
+	}
 	if err != nil {
 		return Installed{}, err
 	}
