@@ -57,7 +57,7 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 }
 
 func runCheck(stack, entry string) (check.Findings, error) {
-	// kustomize makes much short-lived garbage: a little memory buys a third of the time.
+	// kustomize makes much short-lived garbage: collecting less often trades memory for time.
 	debug.SetGCPercent(400)
 	if entry == "" {
 		if err := requireStack(stack); err != nil {

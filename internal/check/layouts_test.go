@@ -142,12 +142,16 @@ func TestAnArtifactMayHoldOnlyASubfolder(t *testing.T) {
 
 func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 	deadlock := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": release("velero", "") + schedule}
+	deadlock[".coldstart-check.yaml"] = "remotes: [{url: example.com/known, kinds: [velero.io]}]"
+	deadlock["hack/namespace.sh"] = "kubectl create namespace velero\n"
 	require.Error(t, checkFlux(t, deadlock).Err())
 	for file, content := range map[string]string{
 		"bootstrap/helmfile.yaml":       "releases:\n  - name: backups\n    chart: tanzu/velero\n",
 		"ansible/roles/k3s/install.yml": "- helm:\n    chart_ref: oci://example.com/velero\n",
 		"infra/main.tf":                 "resource \"helm_release\" \"x\" {\n  chart = \"velero\"\n}\n",
 		"hack/up.sh":                    "helm upgrade --install backups \\\n  tanzu/velero\n",
+		"talos/controlplane.yaml":       "extraManifests:\n  # backups\n  - https://example.com/known/v1.yaml\n",
+		"Makefile":                      "up:\n\tkubectl apply -f https://example.com/known/v1.yaml\n",
 		"cluster/b/kustomization.yaml":  "resources: ['https://example.com/velero/crds.yaml']\n",
 	} {
 		deadlock[file] = content

@@ -25,7 +25,7 @@ type Cluster struct {
 }
 
 const (
-	// hold is how long a tree must stay stuck, once all are, to count as deadlocked. It spans three retries.
+	// hold is how long a tree must stay stuck, once all are, to count as deadlocked. It outlasts a health check and its retry.
 	hold     = 45 * time.Second
 	patience = 6 * time.Minute
 	// ready is what a fixture says of a broken tree that Flux gets past.

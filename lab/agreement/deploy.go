@@ -29,8 +29,8 @@ func (t *tree) predict() error {
 
 func rootName(t tree) string { return "tree-" + t.name }
 
-// root applies a tree's entry folder. It shortens the waits of the tiers there,
-// so that those which are stuck retry often and leave Flux's workers to the rest.
+// root applies a tree's entry folder. It gives the tiers there Flux's shortest
+// timeout, so that those which are stuck retry often and leave its workers to the rest.
 const root = `---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
@@ -45,7 +45,7 @@ spec:
     - target: {kind: Kustomization}
       patch: |
         - {op: add, path: /spec/retryInterval, value: 5s}
-        - {op: add, path: /spec/timeout, value: 10s}
+        - {op: add, path: /spec/timeout, value: 30s}
 `
 
 // deploy publishes the trees side by side in one repository, and starts Flux on each.

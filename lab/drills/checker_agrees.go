@@ -21,6 +21,17 @@ func init() {
 		Last:  true,
 		Run:   checkerAgrees,
 	})
+	register(Drill{
+		Name:  "checker-stops-preview",
+		Claim: "pulumi preview refuses StorageProfiles in platform-config, and names the tier that they belong in",
+		Setup: &Setup{},
+		Run: func(ctx context.Context, l *harness.Lab) error {
+			if err := moveStorageProfiles(filepath.Join(l.Dir, "gitops")); err != nil {
+				return err
+			}
+			return harness.Refused(l.Preview(ctx))("crd-order", `move StorageProfile/longhorn to tier "platform-config-cdi"`)
+		},
+	})
 }
 
 func checkerAgrees(ctx context.Context, l *harness.Lab) error {

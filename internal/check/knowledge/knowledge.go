@@ -123,6 +123,18 @@ func (b *Base) Chart(name, url string) *Chart {
 	return nil
 }
 
+// KindsOfChart lists every kind that a chart of this name can bring, under any values.
+func (b *Base) KindsOfChart(name string) (kinds Kinds) {
+	for _, chart := range b.Charts {
+		if slices.Contains(chart.Names, name) {
+			for _, effect := range chart.Provides {
+				kinds = append(kinds, effect.Kinds...)
+			}
+		}
+	}
+	return kinds
+}
+
 // Remote returns the first entry for a URL, or nil.
 func (b *Base) Remote(url string) *Remote {
 	for i, r := range b.Remotes {

@@ -38,7 +38,7 @@ func (p *proof) surveyAbsences() {
 		a.existingObjects[ref] = true
 	}
 	for _, name := range before.Charts {
-		a.existingKinds = append(a.existingKinds, p.kindsOfChart(name)...)
+		a.existingKinds = append(a.existingKinds, p.Known.KindsOfChart(name)...)
 	}
 	for _, tier := range p.Tiers {
 		for _, o := range tier.Intended {
@@ -66,23 +66,12 @@ func (p *proof) surveyAbsences() {
 		if r.known == nil {
 			a.unknownCharts = true
 		} else if key := r.precedesFlux(); key != "" && !before.Complete && !slices.Contains(before.Charts, r.chart) {
-			a.existingKinds = append(a.existingKinds, p.kindsOfChart(r.chart)...)
+			a.existingKinds = append(a.existingKinds, p.Known.KindsOfChart(r.chart)...)
 			p.report(finding.CRDOrder, finding.Unknown, r.Placed, "the CRDs of %s were assumed to precede Flux, which cannot start without a chart that has %s on; to confirm that, %s",
 				r.chart, key, declare("before.charts"))
 		}
 	}
 	p.absent = a
-}
-
-func (p *proof) kindsOfChart(name string) (kinds knowledge.Kinds) {
-	for _, chart := range p.Known.Charts {
-		if slices.Contains(chart.Names, name) {
-			for _, effect := range chart.Provides {
-				kinds = append(kinds, effect.Kinds...)
-			}
-		}
-	}
-	return kinds
 }
 
 func (p *proof) intend(a *absences, o *build.Object) {
@@ -91,7 +80,7 @@ func (p *proof) intend(a *absences, o *build.Object) {
 		a.intendedKinds = append(a.intendedKinds, definedKind(o))
 	}
 	if o.Type() == tree.HelmReleaseType {
-		a.intendedKinds = append(a.intendedKinds, p.kindsOfChart(cmp.Or(o.Body.Text("spec", "chart", "spec", "chart"), o.Name))...)
+		a.intendedKinds = append(a.intendedKinds, p.Known.KindsOfChart(cmp.Or(o.Body.Text("spec", "chart", "spec", "chart"), o.Name))...)
 	}
 	for _, operator := range p.Known.Operators {
 		if operator.Kind == o.Type() {
