@@ -128,8 +128,12 @@ func withoutGit(l *harness.Lab, step func() error) func() error {
 // bootsOf changes when any of the nodes is replaced or restarted, or its k3s is.
 func bootsOf(l *harness.Lab) (string, error) {
 	var all string
-	for _, name := range nodeNames(l) {
-		text, err := l.Exec(name, "sh", "-c", "cat /etc/machine-id; systemctl show -p MainPID --value k3s; systemctl show -p MainPID --value k3s-agent")
+	for i, name := range nodeNames(l) {
+		service := "k3s"
+		if i >= len(l.Settings.Servers) {
+			service = "k3s-agent"
+		}
+		text, err := l.Exec(name, "sh", "-c", "cat /etc/machine-id && systemctl show -p MainPID --value "+service)
 		if err != nil {
 			return "", err
 		}
