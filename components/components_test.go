@@ -178,7 +178,7 @@ func TestK3sConfigKeysAreK3sFlags(t *testing.T) {
 func TestKubeVip(t *testing.T) {
 	got := run(t, func(ctx *pulumi.Context) {
 		must(kubevip.NewKubeVip(ctx, "c", kubevip.Args{
-			Servers: []*node.Node{newNode(ctx, 1), newNode(ctx, 2)}, VIP: vip, Version: "v1.2.3", Interface: "a\"}\n$(b)", RetryPeriod: time.Second,
+			Servers: []*node.Node{newNode(ctx, 1), newNode(ctx, 2)}, VIP: vip, Version: "v1.2.3", Interface: "a\"}\n$(b)", RetryPeriod: 3 * time.Second,
 		}))
 	})
 	manifest := got.Get("c/n1/kube-vip").Var("MANIFEST")
@@ -206,7 +206,7 @@ func TestKubeVip(t *testing.T) {
 	assert.True(t, pod.HostNetwork)
 	assert.Subset(t, env, map[string]string{
 		"address": "10.0.0.9", "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6443", "svc_enable": "false",
-		"vip_leaseduration": "15", "vip_renewdeadline": "10", "vip_retryperiod": "1", "vip_interface": "a\"}\n$(b)",
+		"vip_leaseduration": "15", "vip_renewdeadline": "10", "vip_retryperiod": "3", "vip_interface": "a\"}\n$(b)",
 	})
 }
 

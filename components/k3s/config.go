@@ -46,6 +46,7 @@ type config struct {
 	Disable              []string `yaml:"disable,omitempty"`
 	SecretsEncryption    bool     `yaml:"secrets-encryption,omitempty"`
 	EtcdExposeMetrics    bool     `yaml:"etcd-expose-metrics,omitempty"` // also serves each member's /health
+	EtcdArgs             []string `yaml:"etcd-arg,omitempty"`
 	SnapshotSchedule     string   `yaml:"etcd-snapshot-schedule-cron,omitempty"`
 	SnapshotRetention    int      `yaml:"etcd-snapshot-retention,omitempty"`
 	S3                   bool     `yaml:"etcd-s3,omitempty"`
@@ -86,6 +87,9 @@ func (k *K3s) sharedServerConfig() pulumi.Output {
 		FlannelBackend: "none", DisableKubeProxy: true, DisableNetworkPolicy: true,
 		Disable:           []string{"local-storage", "servicelb", "traefik"},
 		SecretsEncryption: true, EtcdExposeMetrics: true,
+		// The VIP's lease stands still while etcd elects a leader, which at k3s's own 5 s
+		// can push a failover past the lease plus 10 s. This is still twice etcd's default.
+		EtcdArgs:         []string{"election-timeout=2000", "heartbeat-interval=200"},
 		SnapshotSchedule: a.Snapshots.Schedule, SnapshotRetention: a.Snapshots.Retention,
 	}
 	if minor, _ := Minor(a.Release.Version); minor >= firstMinorWithGatewayAPI {

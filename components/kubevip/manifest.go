@@ -28,7 +28,7 @@ func (a Args) manifest() (string, error) {
 		Interface: cmp.Or(a.Interface, detect),
 		Lease:     seconds(a.LeaseDuration, 15*time.Second),
 		Renew:     seconds(a.RenewDeadline, 10*time.Second),
-		Retry:     seconds(a.RetryPeriod, 2*time.Second),
+		Retry:     seconds(a.RetryPeriod, time.Second),
 	})
 	return b.String(), err
 }

@@ -149,7 +149,7 @@ type KubeVip struct {
 	Interface     string        `key:"interface" doc:"Defaults to the interface that holds each server's address."`
 	LeaseDuration time.Duration `key:"leaseDuration" default:"15s" doc:"How long a dead holder keeps the VIP."`
 	RenewDeadline time.Duration `key:"renewDeadline" default:"10s" doc:"How long the holder retries a renewal before giving the VIP up."`
-	RetryPeriod   time.Duration `key:"retryPeriod" default:"2s" doc:"Time between attempts."`
+	RetryPeriod   time.Duration `key:"retryPeriod" default:"1s" doc:"Time between attempts."`
 }
 
 // Etcd is the snapshot schedule.
