@@ -56,7 +56,10 @@ func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 	if _, problems := settings.LoadFile(o.Project, o.Stack); problems.Err() != nil && len(o.Set) == 0 {
 		return nil, problems.Err()
 	}
-	if err := cmp.Or(sandbox.Check(), box.System(ctx)); err != nil {
+	if err := sandbox.Check(); err != nil {
+		return nil, err
+	}
+	if err := box.System(ctx); err != nil {
 		return nil, err
 	}
 	programs, err := box.Gather(ctx, toolbox.Required()...)
@@ -140,5 +143,6 @@ func ParseOptions(args []string) (o Options, rest []string, err error) {
 	if len(args) == 0 {
 		return o, nil, fmt.Errorf("no options were given")
 	}
-	return o, args[1:], json.Unmarshal([]byte(args[0]), &o)
+	err = json.Unmarshal([]byte(args[0]), &o)
+	return o, args[1:], err
 }

@@ -7,6 +7,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 
@@ -42,6 +43,9 @@ var roles = map[string]func(args []string) error{
 }
 
 func main() {
+	// Importing Pulumi's SDK sends the standard logger nowhere.
+	log.SetOutput(os.Stderr)
+	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	run := roles[filepath.Base(os.Args[0])]
 	if run == nil {
 		run = commandLine

@@ -52,7 +52,8 @@ func dialEtcd(host string) (etcd, error) {
 }
 
 func (e etcd) change(ctx context.Context, verb string, m Member) (result Membership, err error) {
-	return result, e.Post(ctx, "/v3/cluster/member/"+verb, m, &result)
+	err = e.Post(ctx, "/v3/cluster/member/"+verb, m, &result)
+	return result, err
 }
 
 func (e etcd) members(ctx context.Context) ([]Member, error) {

@@ -72,7 +72,6 @@ func Main(args []string) error {
 		return errors.New("usage: k3s server | agent | kubectl | etcd-snapshot | --version")
 	}
 	version, command, rest := args[0], args[1], args[2:]
-	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	var run func(context.Context, *node) error
@@ -125,7 +124,7 @@ func spawn(name string, args []string, exited func(error)) (*child, error) {
 	defer output.Close()
 	c := &child{cmd: exec.Command(program(name), args...), done: make(chan struct{})}
 	// Memory is cheaper than processor time on the machines that run the lab.
-	c.cmd.Env = []string{"GOGC=300", "ETCD_UNSUPPORTED_ARCH=arm64"}
+	c.cmd.Env = []string{"GOGC=200", "ETCD_UNSUPPORTED_ARCH=arm64"}
 	c.cmd.Stdout, c.cmd.Stderr = output, output
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := c.cmd.Start(); err != nil {

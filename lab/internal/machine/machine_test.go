@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	var status proc.ExitError
 	if err := role(os.Args[1:]); err != nil && !errors.As(err, &status) {
 		fmt.Fprintln(os.Stderr, err)
-		status = 99
+		status = 1
 	}
 	os.Exit(int(status))
 }
@@ -50,17 +50,16 @@ func inSandbox(t *testing.T) bool {
 			t.Skipf("needs %s, which `lab tools` gets", program)
 		}
 	}
+	if err := sandbox.Check(); err != nil {
+		t.Skipf("no sandbox here: %v", err)
+	}
 	self, err := os.Executable()
 	require.NoError(t, err)
 	kept := t.TempDir()
-	err = sandbox.Run(t.Context(), sandbox.Spec{
+	require.NoError(t, sandbox.Run(t.Context(), sandbox.Spec{
 		Writable: []string{kept}, Programs: map[string]string{"lab": self},
 		Args: []string{"test", "-test.run=^" + t.Name() + "$"}, Env: []string{"PATH=" + systemd.Path, "KEPT=" + kept},
-	})
-	if status := proc.ExitError(0); err != nil && (!errors.As(err, &status) || status == 99) {
-		t.Skipf("no sandbox here: %v", err)
-	}
-	require.NoError(t, err)
+	}))
 	require.FileExists(t, filepath.Join(kept, "ran"))
 	return false
 }
@@ -76,7 +75,9 @@ func TestTheSandboxIsSealed(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, `^Iface.*\nuplink\t000012C6.*\n$`, string(routes), "the only route is the link to the lab's router")
 	for _, path := range []string{"/etc", "/usr", "/var", "/proc/sys/kernel/panic"} {
-		require.ErrorIs(t, syscall.Access(path, 2), syscall.EROFS, path)
+		var mount syscall.Statfs_t
+		require.NoError(t, syscall.Statfs(path, &mount))
+		require.NotZero(t, mount.Flags&syscall.MS_RDONLY, "%s is writable", path)
 	}
 }
 

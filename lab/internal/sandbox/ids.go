@@ -21,12 +21,6 @@ type idMap struct {
 	firstUID, firstGID int
 }
 
-// Check reports whether this account can have a sandbox.
-func Check() error {
-	_, err := newIDMap()
-	return err
-}
-
 func newIDMap() (idMap, error) {
 	if os.Getuid() == 0 {
 		return idMap{}, nil

@@ -94,6 +94,9 @@ func Run(ctx context.Context, spec Spec) error {
 	return err
 }
 
+// Check makes an empty sandbox, to learn early whether this account can have one.
+func Check() error { return Run(context.Background(), Spec{}) }
+
 func unavailable(cause error) error {
 	return fmt.Errorf(`the lab needs user namespaces, which this machine refuses (%w)
   On Ubuntu: run as root, or sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -128,6 +131,9 @@ func Init(args []string) error {
 	}()
 	if err := seal(spec); err != nil {
 		return unavailable(err)
+	}
+	if len(spec.Args) == 0 {
+		return nil
 	}
 	// The terminal sends Ctrl-C to the work as well, which decides what it means.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
