@@ -87,7 +87,7 @@ func (r *recorder) reconcile(p *kube.Pass) {
 		first(r.created, k.Name)
 		ready := meta.FindStatusCondition(k.Status.Conditions, "Ready")
 		// Waiting for a dependency or for the first clone is not an attempt.
-		if ready == nil || ready.Reason == "DependencyNotReady" || strings.HasPrefix(ready.Message, "Source artifact not found") {
+		if ready == nil || ready.Reason == "DependencyNotReady" || strings.HasPrefix(ready.Message, "Source is not ready") {
 			continue
 		}
 		first(r.started, k.Name)
