@@ -44,15 +44,14 @@ func measurePreviews(ctx context.Context, o harness.Options) error {
 		return err
 	}
 	dir, env := filepath.Join(o.Out, referenceDir), []string{"GOCACHE=" + filepath.Join(o.Out, referenceCache)}
-	const kept = "kept"
 	for _, args := range [][]string{{"stack", "init", "reference"}, {"up", "--yes", "--skip-preview"}} {
 		if _, err := proc.Output(pulumi(ctx, dir, env, args...)); err != nil {
 			return err
 		}
 	}
 	// The same project and stack, but for Pulumi.yaml.
-	keptDir := filepath.Join(os.TempDir(), kept)
-	project := "name: reference\nruntime: {name: go, options: {buildTarget: program}}\n"
+	keptDir := filepath.Join(os.TempDir(), "kept")
+	project := "name: reference\nruntime: {name: go, options: {buildTarget: bin/program}}\n"
 	if err := cmp.Or(os.CopyFS(keptDir, os.DirFS(dir)), os.WriteFile(filepath.Join(keptDir, "Pulumi.yaml"), []byte(project), 0o644), l.Converge(ctx)); err != nil {
 		return err
 	}
