@@ -96,13 +96,27 @@ type envelope[T any] struct {
 	Record T   `json:"record"`
 }
 
-// Remember keeps value in state for later updates to Recall. It is stored as plain text.
-func Remember[T any](ctx *pulumi.Context, name string, value T, opts ...pulumi.ResourceOption) (*pulumi.Stash, error) {
-	data, err := json.Marshal(envelope[T]{format, value})
+// stash is pulumi.Stash for text. The SDK's own type has untyped outputs, which
+// add seconds to the compile of every package that mentions it.
+type stash struct {
+	pulumi.CustomResourceState
+
+	// Output is the first input that it ever had.
+	Output pulumi.StringOutput `pulumi:"output"`
+}
+
+func newStash(ctx *pulumi.Context, name string, input pulumi.StringInput, opts []pulumi.ResourceOption) (*stash, error) {
+	s := &stash{}
+	return s, ctx.RegisterResource(RecordType, name, pulumi.Map{"input": input}, s, opts...)
+}
+
+// Remember keeps value in state, as plain JSON, for later updates to Recall.
+func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+	data, err := json.Marshal(envelope[any]{format, value})
 	if err != nil {
 		return nil, err
 	}
-	return pulumi.NewStash(ctx, name, &pulumi.StashArgs{Input: pulumi.String(data)}, opts...)
+	return newStash(ctx, name, pulumi.String(data), opts)
 }
 
 // Recall returns what Remember kept, or nil.
@@ -119,17 +133,7 @@ func Recall[T any](s Snapshot, name string) (*T, error) {
 }
 
 // Once keeps the first value that it is ever given, and returns that one from then on.
-func Once(ctx *pulumi.Context, name string, value pulumi.StringInput, opts ...pulumi.ResourceOption) (pulumi.StringOutput, *pulumi.Stash, error) {
-	stash, err := pulumi.NewStash(ctx, name, &pulumi.StashArgs{Input: value},
-		append(slices.Clone(opts), pulumi.IgnoreChanges([]string{"input"}))...)
-	if err != nil {
-		return pulumi.StringOutput{}, nil, err
-	}
-	return stash.Output.ApplyT(func(kept any) (string, error) {
-		text, ok := kept.(string)
-		if !ok {
-			return "", fmt.Errorf("%s in state holds no text", name)
-		}
-		return text, nil
-	}).(pulumi.StringOutput), stash, nil
+func Once(ctx *pulumi.Context, name string, value pulumi.StringInput, opts ...pulumi.ResourceOption) (pulumi.StringOutput, pulumi.Resource, error) {
+	kept, err := newStash(ctx, name, value, append(slices.Clone(opts), pulumi.IgnoreChanges([]string{"input"})))
+	return kept.Output, kept, err
 }
