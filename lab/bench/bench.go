@@ -38,6 +38,7 @@ type Results struct {
 	Preview   *Previews         `json:"preview,omitempty"`
 	Scale     []Size            `json:"scale,omitempty"`
 	Rehearsal *rehearsal.Report `json:"rehearsal,omitempty"`
+	Startups  []Startup         `json:"startups,omitempty"`
 }
 
 // Select returns the named parts, or all for no names.
@@ -129,5 +130,5 @@ func rehearse(ctx context.Context, host *harness.Host, o harness.Options) error 
 	if err := cmp.Or(host.Launch(ctx, o, rehearsal.Role), readJSON(filepath.Join(o.Out, "report.json"), &report)); err != nil {
 		return err
 	}
-	return record(dir, func(r *Results) { r.Rehearsal = &report })
+	return record(dir, func(r *Results) { r.Rehearsal, r.Startups = &report, readStartups(filepath.Join(o.Out, "logs")) })
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,14 +27,22 @@ func TestATargetHoldsOnlyIfEveryFigureDoes(t *testing.T) {
 	reference := Cost{Seconds: 10, CPUSeconds: 10}
 	r := Results{
 		Compile: &Pair{Cost{Seconds: 5, CPUSeconds: 5}, reference},
-		Preview: &Previews{Pair: Pair{Cost{Seconds: 4, CPUSeconds: 6}, reference}},
+		Preview: &Previews{Linking: Pair{Cost{Seconds: 4, CPUSeconds: 6}, reference}},
 		Scale:   []Size{{Workers: 3, Chain: 70}, {Workers: 50, Cost: Cost{1, 1, 100}}, {Workers: 500, Chain: 70, Cost: Cost{9, 9, 1100}}},
 	}
 	var out strings.Builder
 	r.print(&out)
-	for _, want := range []string{"✓ cold compile", "✗ warm preview", "✓ longest chain", "✗ preview's growth"} {
+	for _, want := range []string{"✓ cold compile", "✗ warm preview, linking", "✓ longest chain", "✗ preview's growth"} {
 		assert.Contains(t, out.String(), want)
 	}
+}
+
+func TestAStartupIsTimedAcrossMidnightAndOnlyIfItEnded(t *testing.T) {
+	const log = "no time\nI1225 23:59:59.500000 starting\n{\"ts\":\"2026-12-26T00:00:01.250Z\",\"msg\":\"ready\"}\n00:00:09 ready\n"
+	took, _ := until(log, "ready")
+	assert.Equal(t, 1750*time.Millisecond, took)
+	_, found := until(log, "never")
+	assert.False(t, found)
 }
 
 func TestAPartThatIsNotRunKeepsItsFigures(t *testing.T) {

@@ -21,11 +21,16 @@ import (
 // rounds are timed after one that warms the caches.
 const rounds = 3
 
+// linked makes the language host use go run, which keeps the linked program.
+const linked = "PULUMI_GO_USE_RUN=true"
+
 // Previews are the medians of warm previews that find no change.
 type Previews struct {
-	Pair
-	// ReferenceKept is the reference with its binary kept between runs, as the program's is.
-	ReferenceKept Cost `json:"referenceKept"`
+	// Linking links the program for each preview, as Pulumi does by default.
+	Linking Pair `json:"linking"`
+	// Linked finds it linked already, as Pulumi does with a buildTarget. The lab's
+	// language host never receives that option, so go run's cache stands in for it.
+	Linked Pair `json:"linked"`
 }
 
 // pulumi runs the CLI as a user's shell would, without the settings that make the lab faster.
@@ -49,10 +54,7 @@ func measurePreviews(ctx context.Context, o harness.Options) error {
 			return err
 		}
 	}
-	// The same project and stack, but for Pulumi.yaml.
-	keptDir := filepath.Join(os.TempDir(), "kept")
-	project := "name: reference\nruntime: {name: go, options: {buildTarget: bin/program}}\n"
-	if err := cmp.Or(os.CopyFS(keptDir, os.DirFS(dir)), os.WriteFile(filepath.Join(keptDir, "Pulumi.yaml"), []byte(project), 0o644), l.Converge(ctx)); err != nil {
+	if err := l.Converge(ctx); err != nil {
 		return err
 	}
 
@@ -60,7 +62,12 @@ func measurePreviews(ctx context.Context, o harness.Options) error {
 		name, dir, stack string
 		env              []string
 		costs            []Cost
-	}{{name: "program", dir: l.Dir, stack: l.Stack}, {name: "reference", dir: dir, stack: "reference", env: env}, {name: "reference, kept", dir: keptDir, stack: "reference", env: env}}
+	}{
+		{name: "program, linking", dir: l.Dir, stack: l.Stack},
+		{name: "reference, linking", dir: dir, stack: "reference", env: env},
+		{name: "program, linked", dir: l.Dir, stack: l.Stack, env: []string{linked}},
+		{name: "reference, linked", dir: dir, stack: "reference", env: append([]string{linked}, env...)},
+	}
 	// In turn, so that whatever else the machine does falls on all alike.
 	for round := range 1 + rounds {
 		for i := range subjects {
@@ -76,7 +83,7 @@ func measurePreviews(ctx context.Context, o harness.Options) error {
 		}
 	}
 	return record(o.Out, func(r *Results) {
-		r.Preview = &Previews{Pair{median(subjects[0].costs), median(subjects[1].costs)}, median(subjects[2].costs)}
+		r.Preview = &Previews{Pair{median(subjects[0].costs), median(subjects[1].costs)}, Pair{median(subjects[2].costs), median(subjects[3].costs)}}
 	})
 }
 
@@ -113,7 +120,8 @@ func measureScale(ctx context.Context, o harness.Options) error {
 	if err != nil {
 		return err
 	}
-	if _, err := proc.Output(pulumi(ctx, l.Dir, nil, "preview")); err != nil { // to compile and link
+	env := []string{linked} // or the link, which is the same at any size, would flatter the growth
+	if _, err := proc.Output(pulumi(ctx, l.Dir, env, "preview")); err != nil {
 		return err
 	}
 	var sizes []Size
@@ -121,7 +129,7 @@ func measureScale(ctx context.Context, o harness.Options) error {
 		if err := l.EditStack(workers(count)); err != nil {
 			return err
 		}
-		cost, printed, err := measure(pulumi(ctx, l.Dir, nil, "preview", "--json"))
+		cost, printed, err := measure(pulumi(ctx, l.Dir, env, "preview", "--json"))
 		var p plan
 		if err := cmp.Or(err, json.Unmarshal([]byte(printed), &p)); err != nil {
 			return err

@@ -36,8 +36,8 @@ func (r *Results) print(out io.Writer) {
 		pair("cold compile", *r.Compile)
 	}
 	if r.Preview != nil {
-		pair("warm preview", r.Preview.Pair)
-		note("reference, with its binary kept: %s", r.Preview.ReferenceKept)
+		pair("warm preview, linking", r.Preview.Linking)
+		pair("warm preview, already linked", r.Preview.Linked)
 	}
 	if len(r.Scale) == len(workerCounts) {
 		few, some, many := r.Scale[0], r.Scale[1], r.Scale[2]
@@ -58,6 +58,11 @@ func (r *Results) print(out io.Writer) {
 		}
 		row(idlest.Name != "" && idlest.IdleSeconds <= maxIdleSeconds, "idle between tiers", "%.1f s at most, before %s (target %d s)", idlest.IdleSeconds, idlest.Name, maxIdleSeconds)
 		row(report.Seconds <= maxRehearsalSeconds, "rehearsal", "%.0f s (target %d s)", report.Seconds, maxRehearsalSeconds)
+		var sum float64
+		for _, startup := range r.Startups {
+			sum += startup.Seconds
+		}
+		note("the start-up times of %d real processes add up to %.0f s", len(r.Startups), sum)
 	}
 	_ = table.Flush()
 }
