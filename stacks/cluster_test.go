@@ -60,6 +60,7 @@ func TestEveryClientDialsTheVIP(t *testing.T) {
 				assert.Equal(t, want.protected, vm.Input("protection"))
 				assert.Equal(t, "host", vm.Input("cpu.type"))
 			}
+			assert.Equal(t, want.protected, got.Get(at("server-token")).Protect)
 			second := got.Get(at(s.Servers[1].Name + "/baseline"))
 			assert.Equal(t, want.ssh, second.Input("connection.host"))
 			assert.Equal(t, want.port, second.Input("connection.port"))

@@ -74,6 +74,7 @@ func (d *deployment) installServers() (err error) {
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
 		Registries: s.Mirrors.Registries, Snapshots: snapshots,
 		Timeouts: d.timeouts(), SkipDrain: !s.Rollout.Drain, History: d.memory.Cluster, Workers: d.workerNodes(),
+		Protect: slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.Protect }),
 	}, after(d.departed)) // etcd admits nobody while a dead member is still listed
 	return err
 }

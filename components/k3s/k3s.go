@@ -89,6 +89,8 @@ type Args struct {
 	Timeouts   Timeouts
 	// SkipDrain restarts nodes under their pods.
 	SkipDrain bool
+	// Protect keeps the tokens from being deleted, as by destroy --exclude-protected.
+	Protect bool
 	// History is what Recall returned. Without it, the cluster is taken to be new.
 	History History
 	// Workers are needed only by a restore, which stops them too.
@@ -193,9 +195,13 @@ func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Chil
 	if k.ID, k.Lifetime, err = state.Once(ctx, name+"/id", pulumi.String(strings.ToLower(rand.Text())), children.With()...); err != nil {
 		return err
 	}
+	guards := []pulumi.ResourceOption{pulumi.AdditionalSecretOutputs([]string{"input", "output"})}
+	if k.args.Protect { // an explicit false would override the component's own option
+		guards = append(guards, pulumi.Protect(true))
+	}
 	token := func(kind string) (pulumi.StringOutput, error) {
 		kept, _, err := state.Once(ctx, name+"/"+kind+"-token", pulumi.ToSecret(pulumi.String(rand.Text()+rand.Text())).(pulumi.StringOutput),
-			children.With(pulumi.AdditionalSecretOutputs([]string{"input", "output"}))...)
+			children.With(guards...)...)
 		if err != nil {
 			return kept, err
 		}
