@@ -65,11 +65,7 @@ var finishedPattern = regexp.MustCompile(`^\s*[-+~]+\s+(?:command:|proxmoxve:|ku
 
 // Watch is Pulumi, and calls onLine with each line as it is printed.
 func (l *Lab) Watch(ctx context.Context, onLine func(string), args ...string) (string, error) {
-	l.mu.Lock()
-	l.runs++
-	path := filepath.Join(l.Logs(), fmt.Sprintf("pulumi-%02d-%s.log", l.runs, args[0]))
-	l.mu.Unlock()
-	file, err := os.Create(path)
+	file, err := l.nextLog(args[0])
 	if err != nil {
 		return "", err
 	}
@@ -93,9 +89,17 @@ func (l *Lab) Watch(ctx context.Context, onLine func(string), args ...string) (s
 		}
 	}
 	if err := scanner.Err(); err != nil {
-		return all.String(), fmt.Errorf("pulumi %s: %w; its log is %s\n%s", args[0], err, path, diagnostics(all.String()))
+		return all.String(), fmt.Errorf("pulumi %s: %w; its log is %s\n%s", args[0], err, file.Name(), diagnostics(all.String()))
 	}
 	return all.String(), nil
+}
+
+// nextLog opens the log of a command, numbered in the order they ran.
+func (l *Lab) nextLog(command string) (*os.File, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.runs++
+	return proc.OpenLog(filepath.Join(l.Logs(), fmt.Sprintf("pulumi-%02d-%s.log", l.runs, command)))
 }
 
 func (l *Lab) pulumi(ctx context.Context, args ...string) *exec.Cmd {

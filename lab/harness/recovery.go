@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -100,11 +99,7 @@ func (l *Lab) s3Keys(ctx context.Context) (s3Secret, error) {
 // Coldstart runs the companion command in the project's copy, with a numbered log
 // of its own. It returns standard output; an error ends with the last of both streams.
 func (l *Lab) Coldstart(ctx context.Context, args ...string) (string, error) {
-	l.mu.Lock()
-	l.runs++
-	path := filepath.Join(l.Logs(), fmt.Sprintf("pulumi-%02d-coldstart-%s.log", l.runs, args[0]))
-	l.mu.Unlock()
-	file, err := proc.OpenLog(path)
+	file, err := l.nextLog("coldstart-" + args[0])
 	if err != nil {
 		return "", err
 	}
@@ -114,8 +109,8 @@ func (l *Lab) Coldstart(ctx context.Context, args ...string) (string, error) {
 	cmd.Dir, cmd.Env, cmd.WaitDelay = l.Dir, append(os.Environ(), "GOGC=400"), time.Second
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(file, &stdout), file
 	if err = cmd.Run(); err != nil {
-		text, _ := os.ReadFile(path)
-		err = fmt.Errorf("coldstart %s: %w; its log is %s\n%s", strings.Join(args, " "), err, path, diagnostics(string(text)))
+		text, _ := os.ReadFile(file.Name())
+		err = fmt.Errorf("coldstart %s: %w; its log is %s\n%s", strings.Join(args, " "), err, file.Name(), diagnostics(string(text)))
 	}
 	return stdout.String(), cmp.Or(err, l.EditStack()) // the command may have edited the stack's file
 }
