@@ -45,7 +45,8 @@ func restoreVolumes(ctx context.Context, l *harness.Lab) error {
 	var archive bytes.Buffer
 	restoreAll := coldstart(ctx, l, "restore", "volumes", "--yes")
 	mark := func(content string) func() error {
-		return kubectlStep(ctx, l, "annotate", "--overwrite", "-A", "--all", "pvc", contentMark+"="+content)
+		// Flux undoes what kubectl's own field manager writes.
+		return kubectlStep(ctx, l, "annotate", "--field-manager=drill", "--overwrite", "-A", "--all", "pvc", contentMark+"="+content)
 	}
 	if err := steps(
 		coldstart(ctx, l, "secrets", "set", "backup-access-key", "--generate"),
