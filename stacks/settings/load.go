@@ -74,7 +74,7 @@ func Parse(stack string, data []byte) (*Settings, Problems) {
 		Config yaml.Node `yaml:"config"`
 	}
 	if err := yaml.Unmarshal(data, &file); err != nil {
-		return nil, Problems{{Key: FileName(stack), Message: "is not a valid stack file: " + err.Error()}}
+		return nil, Problems{{Key: FileName(stack), Message: "is not a valid stack file: " + err.Error() + "; indent with spaces, and put a plain space after each colon"}}
 	}
 	if file.Config.Kind != yaml.MappingNode {
 		return nil, Problems{{Key: FileName(stack), Message: "has no `config:` mapping; put the " + Project + ": keys under one"}}

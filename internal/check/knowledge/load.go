@@ -63,6 +63,9 @@ func parse(data []byte) (*Base, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&b); err != nil && !errors.Is(err, io.EOF) {
+		if strings.HasPrefix(err.Error(), "yaml: line") {
+			return nil, fmt.Errorf("%w; indent with spaces, and put a plain space after each colon", err)
+		}
 		text := unknownField.ReplaceAllString(err.Error(), `unknown key "$1"`)
 		text = wrongType.ReplaceAllString(text, "this key does not take a $1")
 		return nil, errors.New(strings.Join(strings.Fields(strings.TrimPrefix(text, "yaml: unmarshal errors:")), " "))
