@@ -154,12 +154,13 @@ func (s store) sync(p *kube.Pass) error {
 		if s.read(ctx, e.Name, "velero-backup.json", &b) != nil {
 			continue
 		}
-		if b.Status.Expiration.Before(new(metav1.Now())) && s.Spec.AccessMode != "ReadOnly" {
-			p.OK(errors.Join(s.Delete(ctx, s.key(e.Name, "velero-backup.json")), s.Delete(ctx, s.key(e.Name, VeleroClaimsFile))))
-			continue
-		}
 		b.ObjectMeta, b.Spec.Location = metav1.ObjectMeta{Name: e.Name, Namespace: s.Namespace}, s.Name
 		_ = backups.CreateAs(p, "", &b) // which logs and retries a failure
+		// The API goes first, since this loop outlives a destroyed cluster by some seconds.
+		if b.Status.Expiration.Before(new(metav1.Now())) && s.Spec.AccessMode != "ReadOnly" &&
+			p.OK(backups.Patch(p, p.Client, s.Namespace, e.Name, map[string]veleroStatus{"status": {Phase: "Deleting"}})) {
+			p.OK(errors.Join(s.Delete(ctx, s.key(e.Name, "velero-backup.json")), s.Delete(ctx, s.key(e.Name, VeleroClaimsFile))))
+		}
 	}
 	return err
 }

@@ -86,7 +86,7 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	if err != nil {
 		return nil, fmt.Errorf("vendoring and making the platform's secrets: %w", err)
 	}
-	secrets := map[string]string{"proxmoxToken": token, "sshPrivateKey": l.sshKey, "gitPrivateKey": string(l.Git.DeployKey), "ageKey": prepared.AgeKey}
+	secrets := map[string]string{"proxmoxToken": token, "sshPrivateKey": l.sshKey, "gitPrivateKey": l.Git.DeployKey, "ageKey": prepared.AgeKey}
 	if l.Settings.Etcd.S3.Bucket != "" {
 		secrets["etcdS3AccessKey"], secrets["etcdS3SecretKey"] = "marker-"+rand.Text(), "marker-"+rand.Text()
 	}

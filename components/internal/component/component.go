@@ -18,7 +18,7 @@ import (
 // some, and then starts before them.
 type Parts struct{ children []pulumi.Resource }
 
-func (p *Parts) parts() *Parts { return p }
+func (p *Parts) parts() *Parts { return p } //nolint:unused // it is how other packages' types satisfy Component
 
 // Component is a component resource that embeds Parts.
 type Component interface {

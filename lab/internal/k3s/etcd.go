@@ -164,14 +164,20 @@ func (s *server) startEtcd(initial []string, exited func(error)) (*child, error)
 			exited(cmp.Or(os.WriteFile(tombstone, nil, 0o600), errors.New("this node has been removed from the cluster")))
 			return
 		}
-		exited(fmt.Errorf("etcd exited (%v): %s", err, proc.Tail(string(output), 3)))
+		exited(exitError("etcd", err, output))
 	})
+}
+
+func exitError(program string, err error, output []byte) error {
+	return fmt.Errorf("%s exited (%w): %s", program, cmp.Or(err, errors.New("status 0")), proc.Tail(string(output), 3))
 }
 
 // bury sets a removed member's data aside, so that the server starts as a blank one.
 func bury() error {
-	if _, err := os.Stat(tombstone); err != nil {
+	if _, err := os.Stat(tombstone); errors.Is(err, os.ErrNotExist) {
 		return nil
+	} else if err != nil {
+		return err
 	}
 	log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
 	return os.Rename(etcdDir, fmt.Sprintf("%s-old-%d", etcdDir, time.Now().Unix()))

@@ -74,7 +74,7 @@ func (n *node) startKubelet(ctx context.Context, host, token string) (*kubelet, 
 	// A server's kubelet uses its own API server. An agent balances over all.
 	k, hosts := &kubelet{node: n, ca: answer.CA}, []string{host}
 	if host != "127.0.0.1" {
-		hosts = append(answer.Servers, host)
+		hosts = append(slices.Clone(answer.Servers), host)
 	}
 	for _, host := range hosts {
 		api := kube.New("https://"+host+":6443", config, "")

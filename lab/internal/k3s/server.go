@@ -206,7 +206,7 @@ func (s *server) startAPIServer(exited func(error)) (*child, error) {
 	}
 	return spawn("kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), func(err error) {
 		output, _ := os.ReadFile(logPath("kube-apiserver"))
-		exited(fmt.Errorf("apiserver exited (%v): %s", err, proc.Tail(string(output), 3)))
+		exited(exitError("apiserver", err, output))
 	})
 }
 

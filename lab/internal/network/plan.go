@@ -116,7 +116,7 @@ chain local { type nat hook output priority -100;
 
 // SpareAddress returns the highest address of the subnet that the stack leaves free.
 func SpareAddress(s *settings.Settings) (netip.Prefix, error) {
-	taken := append(NewPlan(s).Aliases, s.Network.Gateway, s.Network.VIP)
+	taken := append([]netip.Addr{s.Network.Gateway, s.Network.VIP}, NewPlan(s).Aliases...)
 	for _, node := range s.Nodes() {
 		taken = append(taken, node.Address)
 	}
