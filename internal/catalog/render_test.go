@@ -78,7 +78,7 @@ func TestAVPNAppIsGrantedNoWayOutOfItsOwn(t *testing.T) {
 	p.define("client", image+"egress: vpn\noptional: true")
 	p.prod.Platform.VPN.Node, p.prod.Platform.VPN.Address = "one", netip.MustParseAddr("192.168.2.40")
 	p.render()
-	assert.Empty(t, p.build(p.dev))
+	assert.Equal(t, []string{"apps-namespaces/Namespace/client"}, slices.Sorted(maps.Keys(p.build(p.dev))))
 	got := p.build(p.prod)
 	assert.Equal(t, "vpn", got.at("apps-wave-0/Deployment/client/client", "spec", "template", "metadata", "labels", "coldstart.dev/egress-class"))
 	assert.Equal(t, "wait-for-vpn", got.at("apps-wave-0/Deployment/client/client", "spec", "template", "spec", "initContainers", 0, "name"))
@@ -87,13 +87,13 @@ func TestAVPNAppIsGrantedNoWayOutOfItsOwn(t *testing.T) {
   toPorts: [{ports: [{port: "53", protocol: UDP}, {port: "53", protocol: TCP}]}]`, got.at("apps-wave-0/CiliumNetworkPolicy/client/client", "spec", "egress"))
 }
 
-func TestAnOptionalAppIsLeftOutWholeWithThoseThatNeedIt(t *testing.T) {
+func TestAnOptionalAppIsLeftOutWithThoseThatNeedIt(t *testing.T) {
 	p := newProject(t)
 	p.define("wiki", web+"auth: {mode: forward-auth}\noptional: true\nupdate: minor\nmanifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}]")
 	p.define("search", image+"dependsOn: [wiki]\noptional: true\nsecrets: {KEY: generate}")
 	p.dev.Platform.Login.Enabled = false
 	p.render()
-	assert.Empty(t, p.build(p.dev))
+	assert.Equal(t, []string{"apps-namespaces/Namespace/search", "apps-namespaces/Namespace/wiki"}, slices.Sorted(maps.Keys(p.build(p.dev))))
 	assert.Contains(t, p.build(p.prod), "apps-wave-1/Deployment/search/search")
 	secrets, err := Secrets(p.dir, p.dev)
 	require.NoError(t, err)

@@ -130,6 +130,6 @@ func backupLabels(backup bool) labels {
 
 func (a *app) namespace() object {
 	return object{APIVersion: "v1", Kind: "Namespace", Metadata: metadata{
-		Name: a.Name, Labels: a.needLabels().with(labels{appNamespaceLabel: "true"}),
+		Name: a.Name, Labels: labels{appNamespaceLabel: "true"},
 	}}.kept()
 }

@@ -97,6 +97,20 @@ func TestEditsThatBreakAShippedStack(t *testing.T) {
 	}
 }
 
+func TestAnOptionCanBeSwitchedOffWhileItsAppsHaveSecrets(t *testing.T) {
+	p := projecttest.Copy(t, "../..")
+	p.Write(t, "gitops/secrets/prod/apps/kustomization.yaml", "resources: [login.sops.yaml]\n")
+	p.Write(t, "gitops/secrets/prod/apps/login.sops.yaml", `apiVersion: v1
+kind: Secret
+metadata: {name: whoami-login, namespace: whoami}
+stringData: {key: "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]"}
+sops: {mac: "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]"}
+`)
+	p.Write(t, prodFile, strings.Replace(p.Read(t, prodFile), "public: {enabled: true}", "login: {enabled: false}", 1))
+	require.Contains(t, p.Read(t, prodFile), "login: {enabled: false}")
+	require.Empty(t, lines(checkStack(t, p, "prod")))
+}
+
 func TestANewStackIsCheckedBeforeItHasSecrets(t *testing.T) {
 	p := projecttest.Copy(t, "../..")
 	p.Write(t, "Pulumi.third.yaml", strings.NewReplacer("192.168.2.", "192.168.3.", "vmId: 2", "vmId: 3").Replace(p.Read(t, prodFile)))

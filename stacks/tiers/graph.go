@@ -70,7 +70,8 @@ func Graph(s *settings.Settings) []*Tier {
 		imageAutomation = &Tier{Name: "image-automation", Path: "gitops/image-automation", DependsOn: after(platformConfig)}
 
 		// Namespaces and Secrets run nothing, so they need not wait for the policies.
-		appsNamespaces = &Tier{Name: "apps-namespaces", Path: "gitops/apps/namespaces", Components: without, DependsOn: after(foundation), Wait: true, Keep: true}
+		// An app that is left out keeps its namespace, where its secrets may still go.
+		appsNamespaces = &Tier{Name: "apps-namespaces", Path: "gitops/apps/namespaces", DependsOn: after(foundation), Wait: true, Keep: true}
 		appsSecrets    = &Tier{Name: "apps-secrets", Path: "gitops/secrets/" + s.Stack + "/apps", DependsOn: after(appsNamespaces), Wait: true}
 		appsLogin      = &Tier{Name: "apps-login", Path: "gitops/apps/login", Components: without, DependsOn: after(keycloak, appsSecrets), Wait: true}
 		// It does not wait, because image imports are slow. A disk made before its

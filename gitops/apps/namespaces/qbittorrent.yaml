@@ -5,7 +5,5 @@ metadata:
   name: qbittorrent
   labels:
     ${LABEL_PREFIX}/app-namespace: "true"
-    coldstart/needs-login: "true"
-    coldstart/needs-vpn: "true"
   annotations:
     kustomize.toolkit.fluxcd.io/prune: disabled

@@ -5,6 +5,5 @@ metadata:
   name: whoami
   labels:
     ${LABEL_PREFIX}/app-namespace: "true"
-    coldstart/needs-login: "true"
   annotations:
     kustomize.toolkit.fluxcd.io/prune: disabled
