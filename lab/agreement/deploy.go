@@ -75,6 +75,10 @@ func (c Cluster) deploy(ctx context.Context, trees []tree) (revision string, err
 	if err := (fixture.Files{"roots.yaml": roots.String()}).Write(dir); err != nil {
 		return "", err
 	}
-	_, err = c.Kubectl(ctx, "apply", "--server-side", "-f", filepath.Join(dir, "roots.yaml"))
+	if _, err := c.Kubectl(ctx, "apply", "--server-side", "-f", filepath.Join(dir, "roots.yaml")); err != nil {
+		return "", err
+	}
+	// While any two Kustomizations form a cycle, a new commit wakes none before its interval.
+	_, err = c.Kubectl(ctx, "annotate", "kustomizations", "--all", "--all-namespaces", "--overwrite", "reconcile.fluxcd.io/requestedAt="+revision)
 	return revision, err
 }
