@@ -42,6 +42,10 @@ func TestAddingNodesRestartsNoOther(t *testing.T) {
 	}
 	assert.Contains(t, changed(withWorker, "w3/"), "k3s")
 	inOrder(t, withServers, "s4/ready", "s5/k3s")
+	for _, added := range []string{"s4", "s5"} {
+		inOrder(t, withServers, added+"/download", "snapshot")
+		inOrder(t, withServers, added+"/kube-vip", "vip-answers")
+	}
 	joiner := withServers.Get(at("s4/k3s"))
 	assert.Equal(t, "false", joiner.Var("MAY_FOUND"), "first in the list, but the cluster exists")
 	assert.True(t, strings.HasPrefix(joiner.Var("PEERS"), "https://10.9.0.11:6443"))

@@ -58,6 +58,9 @@ func TestRestoringAfterLosingTwoProtectedServers(t *testing.T) {
 		assert.Subset(t, restoreSteps(got), tidied.Changed())
 		assert.Empty(t, up(t, tidied, renewed).Changed())
 	})
+	t.Run("a later upgrade still takes its snapshot first", func(t *testing.T) {
+		inOrder(t, up(t, got, renewed.with("versions", "{k3s: v1.36.5+k3s1}")), "snapshot", "s1/drain")
+	})
 	t.Run("an unfinished restore blocks every update but another restore", func(t *testing.T) {
 		stuck := got.FailedAt(at("restore-reset"), lost)
 		_, err := attempt(mocks.Options{After: stuck}, renewed.settings(t))
