@@ -42,9 +42,9 @@ func TestAddingNodesRestartsNoOther(t *testing.T) {
 	}
 	assert.Contains(t, changed(withWorker, "w3/"), "k3s")
 	inOrder(t, withServers, "s4/ready", "s5/k3s")
-	for _, added := range []string{"s4", "s5"} {
-		inOrder(t, withServers, added+"/download", "snapshot")
-		inOrder(t, withServers, added+"/kube-vip", "vip-answers")
+	for _, s := range []string{"s1", "s2", "s3", "s4", "s5"} {
+		inOrder(t, withServers, s+"/download", "snapshot")
+		inOrder(t, withServers, s+"/kube-vip", "vip-answers")
 	}
 	joiner := withServers.Get(at("s4/k3s"))
 	assert.Equal(t, "false", joiner.Var("MAY_FOUND"), "first in the list, but the cluster exists")
