@@ -4,11 +4,12 @@ set -euo pipefail
 : "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${HOST:?}" "${VM_ID:?}" "${TIMEOUT:?}"
 
 # api METHOD PATH [CURL ARGUMENT...]. The token goes in on standard input, to stay out of the process list.
+# Over HTTP/2, as behind a proxy, some curls take an answer that overtakes the request's body for an error.
 api() {
   {
     printf 'header = "Authorization: PVEAPIToken=%s"\n' "$TOKEN"
     [[ $INSECURE == false ]] || echo insecure
-  } | curl -fsS --max-time 30 --config - -X "$1" "${@:3}" "$ENDPOINT/api2/json/nodes/$HOST/$2"
+  } | curl -fsS --http1.1 --max-time 30 --config - -X "$1" "${@:3}" "$ENDPOINT/api2/json/nodes/$HOST/$2"
 }
 
 is() { [[ $(api GET "qemu/$VM_ID/status/current") =~ \"status\"\ *:\ *\"$1\" ]]; }
@@ -21,7 +22,7 @@ task_ended() {
 power() {
   local answer outcome=
   answer=$(api POST "qemu/$VM_ID/status/$1" "${@:3}") ||
-    fail "Proxmox refused to $1 VM $VM_ID; the token needs VM.PowerMgmt"
+    fail "cannot $1 VM $VM_ID; if Proxmox answered 403, the token needs VM.PowerMgmt"
   [[ $answer =~ (UPID:[^\"]+) ]] || fail "Proxmox started no task to $1 VM $VM_ID: $answer"
   within $((TIMEOUT + 30)) task_ended "${BASH_REMATCH[1]}" || fail "Proxmox's task to $1 VM $VM_ID did not end in ${TIMEOUT}s"
   within 10 is "$2" || fail "VM $VM_ID is not $2. Proxmox says: $outcome"
