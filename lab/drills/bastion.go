@@ -17,14 +17,19 @@ import (
 	"coldstart/lab/internal/k3s"
 )
 
-const bastionWorker = "k3s-dev-w1"
+const (
+	bastionWorker = "k3s-dev-w1"
+	// anyHostKey makes the stack valid. The lab replaces it with its own bastion's.
+	anyHostKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+)
 
 func init() {
 	register(Drill{
 		Name:  "bastion",
 		Claim: "through a bastion: a failing command leaks no token, a worker joins, and a changed host key is refused",
 		Setup: &Setup{Converged: true, Set: with(lean,
-			"ssh.bastion={host: bastion.lab.test, port: 2200, user: jump}", "servers[0].ssh=", "servers[1].ssh=", "servers[2].ssh=")},
+			"ssh.bastion={host: bastion.lab.test, port: 2200, user: jump}", "ssh.bastion.hostKey="+anyHostKey,
+			"servers[0].ssh=", "servers[1].ssh=", "servers[2].ssh=")},
 		Run: func(ctx context.Context, l *harness.Lab) error {
 			for _, part := range []func(context.Context, *harness.Lab) error{nodesAreUnroutable, failureLeaksNothing, workerJoins, changedHostKeyIsRefused} {
 				if err := part(ctx, l); err != nil {
