@@ -53,7 +53,7 @@ func nodesAreUnroutable(_ context.Context, l *harness.Lab) error {
 // failureLeaksNothing adds a worker whose k3s fails after printing its config,
 // token included, to the journal that the failing step then quotes.
 func failureLeaksNothing(ctx context.Context, l *harness.Lab) error {
-	const fault = `[ "$1" != agent ] || [ -e /run/mended ] || { grep token: /etc/rancher/k3s/config.yaml; exit 1; }`
+	const fault = `[ "$1" != agent ] || [ -e /etc/mended ] || { grep token: /etc/rancher/k3s/config.yaml; exit 1; }`
 	version := l.Settings.Versions.K3s
 	l.ServeK3s(version, bytes.Replace(k3s.Binary(version), []byte("\n"), []byte("\n"+fault+"\n"), 1))
 	err := l.EditStack("workers=[{name: "+bastionWorker+", address: 192.168.1.70, vmId: 170}]", "timeouts.join=10s")
@@ -64,7 +64,7 @@ func failureLeaksNothing(ctx context.Context, l *harness.Lab) error {
 		return err
 	}
 	// The journal's copy is this drill's doing. Any other is a leak.
-	_, err = l.Exec(bastionWorker, "sh", "-c", "touch /run/mended && sleep 1 && : >/var/log/journal/k3s-agent.service.log")
+	_, err = l.Exec(bastionWorker, "sh", "-c", "touch /etc/mended && sleep 1 && : >/var/log/journal/k3s-agent.service.log")
 	return cmp.Or(err, leaks(l))
 }
 
