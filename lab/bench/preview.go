@@ -24,6 +24,10 @@ const rounds = 3
 // linked makes the language host use go run, which keeps the linked program.
 const linked = "PULUMI_GO_USE_RUN=true"
 
+// noCheckpoints stops the engine from serialising the whole state after each step,
+// which is quadratic, and which a preview throws away. It is not safe for an update.
+const noCheckpoints = "PULUMI_SKIP_CHECKPOINTS=true"
+
 // Previews are the medians of warm previews that find no change.
 type Previews struct {
 	// Linking links the program for each preview, as Pulumi does by default.
@@ -120,7 +124,8 @@ func measureScale(ctx context.Context, o harness.Options) error {
 	if err != nil {
 		return err
 	}
-	env := []string{linked} // or the link, which is the same at any size, would flatter the growth
+	// The link, which is the same at any size, would flatter the growth.
+	env := []string{linked, noCheckpoints}
 	if _, err := proc.Output(pulumi(ctx, l.Dir, env, "preview")); err != nil {
 		return err
 	}
