@@ -29,6 +29,8 @@ type planStep struct {
 
 func pulumi(ctx context.Context, into any, args ...string) error {
 	cmd := exec.CommandContext(ctx, "pulumi", append(args, "--json", "--non-interactive", "--color=never")...)
+	// A preview discards its checkpoints, yet spends most of a large stack's time on them. Never run an update so.
+	cmd.Env = append(cmd.Environ(), "PULUMI_SKIP_CHECKPOINTS=true")
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
