@@ -1,0 +1,121 @@
+package pve
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+)
+
+// OldestVersion is the first Proxmox VE that downloads a qcow2 image for import.
+const OldestVersion = "8.4"
+
+// VersionError says that Proxmox is older than OldestVersion.
+type VersionError struct{ Endpoint, Version string }
+
+func (e VersionError) Error() string {
+	return fmt.Sprintf("%s runs Proxmox VE %s, which cannot import a cloud image; upgrade every host to %s or later", e.Endpoint, e.Version, OldestVersion)
+}
+
+// RequireVersion returns a VersionError if the endpoint's host is too old.
+func (c Client) RequireVersion(ctx context.Context) error {
+	answer, err := get[struct{ Version string }](ctx, c, "/version")
+	if err != nil {
+		return err
+	}
+	found, oldest := release(answer.Version), release(OldestVersion)
+	switch {
+	case found == nil:
+		return fmt.Errorf("GET /version: %q is not a version of Proxmox VE", answer.Version)
+	case slices.Compare(found, oldest) < 0:
+		return VersionError{c.Endpoint, answer.Version}
+	}
+	return nil
+}
+
+// release returns the major and minor numbers of a version such as 8.4.1 or 7.4-3, or nil.
+func release(version string) []int {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+		return nil
+	}
+	return []int{major, minor}
+}
+
+// Guest is a VM or a container. The two share one range of ids.
+type Guest struct {
+	ID int `json:"vmid"`
+	// Name is empty for a guest on a host that is down.
+	Name string `json:"name"`
+	Host string `json:"node"`
+	// Type is qemu or lxc.
+	Type string `json:"type"`
+	// Status is running, stopped or, on a host that is down, unknown.
+	Status string `json:"status"`
+}
+
+// Guests lists the guests that the token may see, those on a host that is down included.
+func (c Client) Guests(ctx context.Context) ([]Guest, error) {
+	return get[[]Guest](ctx, c, "/cluster/resources?type=vm")
+}
+
+// IDFree reports whether no guest has the id. It also knows the guests that the token may not see.
+func (c Client) IDFree(ctx context.Context, id int) (bool, error) {
+	_, err := get[json.Number](ctx, c, fmt.Sprint("/cluster/nextid?vmid=", id))
+	if HasStatus(err, http.StatusBadRequest) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Privileges returns what the token may do on an ACL path, sorted. Proxmox
+// works out inheritance, pools and privilege separation.
+func (c Client) Privileges(ctx context.Context, path string) ([]string, error) {
+	// The flag says whether a privilege propagates. One that does not still holds on the path itself.
+	byPath, err := get[map[string]map[string]Flag](ctx, c, "/access/permissions?path="+url.QueryEscape(path))
+	return slices.Sorted(maps.Keys(byPath[path])), err
+}
+
+// Host is a Proxmox node.
+type Host struct {
+	Name   string `json:"node"`
+	Status string `json:"status"`
+}
+
+// Offline is true only when Proxmox says so: it also has the status "unknown".
+func (h Host) Offline() bool { return h.Status == "offline" }
+
+// Hosts lists the cluster's hosts.
+func (c Client) Hosts(ctx context.Context) ([]Host, error) { return get[[]Host](ctx, c, "/nodes") }
+
+// Storage is a datastore, as one host sees it.
+type Storage struct {
+	Name string `json:"storage"`
+	// Content is a list with commas, such as "iso,import".
+	Content string `json:"content"`
+	Active  Flag   `json:"active"`
+}
+
+// Storages lists the datastores of a host that the token may see.
+func (c Client) Storages(ctx context.Context, host string) ([]Storage, error) {
+	return get[[]Storage](ctx, c, hostPath(host)+"/storage")
+}
+
+// Bridge is something that a VM can be plugged into.
+type Bridge struct {
+	Name string `json:"iface"`
+	// Type is bridge, OVSBridge or vnet.
+	Type string `json:"type"`
+	// Address is the host's own address on it, if it has one.
+	Address string `json:"address"`
+}
+
+// Bridges lists the bridges of a host that the token may use.
+func (c Client) Bridges(ctx context.Context, host string) ([]Bridge, error) {
+	return get[[]Bridge](ctx, c, hostPath(host)+"/network?type=any_bridge")
+}
+
+func hostPath(host string) string { return "/nodes/" + url.PathEscape(host) }
