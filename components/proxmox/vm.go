@@ -25,6 +25,8 @@ type VMArgs struct {
 	CPU               CPU             `pulumi:"cpu"`
 	Memory            Memory          `pulumi:"memory"`
 	OperatingSystem   OperatingSystem `pulumi:"operatingSystem"`
+	CDROM             CDROM           `pulumi:"cdrom"`
+	BootOrders        []string        `pulumi:"bootOrders"`
 	Disks             []Disk          `pulumi:"disks"`
 	NetworkDevices    []NetworkDevice `pulumi:"networkDevices"`
 	SerialDevices     []SerialDevice  `pulumi:"serialDevices"`
@@ -59,6 +61,12 @@ type Memory struct {
 // OperatingSystem tunes the virtual hardware for a kind of guest.
 type OperatingSystem struct {
 	Type string `pulumi:"type"`
+}
+
+// CDROM is a CD drive. FileID "none" leaves it empty; without a FileID it is the host's physical drive.
+type CDROM struct {
+	FileID    string `pulumi:"fileId"`
+	Interface string `pulumi:"interface"`
 }
 
 // Disk is a virtual disk. Size is in GiB.

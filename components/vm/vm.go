@@ -88,7 +88,7 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 
 	// First-boot settings would reboot the VM or reset its host keys. The
 	// provider reports the rest as changed on every preview.
-	ignored := []string{"initialization", "disks[0].importFrom", "cdrom"}
+	ignored := []string{"initialization", "disks[0].importFrom", "cdrom", "bootOrders"}
 	for i := range len(args.Disks) + 1 {
 		ignored = append(ignored, fmt.Sprintf("disks[%d].speed", i), fmt.Sprintf("disks[%d].fileFormat", i))
 	}
@@ -141,6 +141,9 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		OperatingSystem:   proxmox.OperatingSystem{Type: "l26"},
 		Disks:             disks,
 		NetworkDevices:    []proxmox.NetworkDevice{{Bridge: a.Bridge, Model: "virtio", VLANID: a.VLAN}},
+		BootOrders:        []string{"scsi0"},
+		// The plugin's default is the host's physical drive, which needs Sys.Console and prevents migration.
+		CDROM: proxmox.CDROM{FileID: "none", Interface: "ide3"},
 		// Without a serial port, Debian and Ubuntu images panic when their disk has been grown.
 		SerialDevices: []proxmox.SerialDevice{{Device: "socket"}},
 		Initialization: proxmox.Initialization{
