@@ -1,59 +1,85 @@
 # shellcheck shell=bash
-# What the steps that run on a server know about etcd, nodes and Longhorn.
+# What the steps that run on a server know about etcd, nodes, Longhorn and the VIP.
+# Bash turns errexit off inside conditions, so these functions check every query themselves.
 set -euo pipefail
 : "${JOIN_TIMEOUT:?}" "${DRAIN_TIMEOUT:?}" "${VOLUMES_TIMEOUT:?}"
 
-# Marks a cordon as ours, so that one set by hand is left alone.
+# These annotations mark a cordon or an eviction as ours, so that one set by hand is left alone.
 cordon_mark=coldstart.dev/cordoned
+eviction_mark=coldstart.dev/allowed-scheduling
+
+# How long a query is retried. The API pauses while etcd changes its leader.
+query_timeout=$((JOIN_TIMEOUT < 30 ? JOIN_TIMEOUT : 30))
 
 api_ready() { kc get --raw /readyz >/dev/null 2>&1; }
 
 # node_json NAME prints nothing if there is no such node.
 node_json() { kc get node "$1" --ignore-not-found -o json; }
 
-is_ready() { jq -e 'any(.status.conditions[]?; .type == "Ready" and .status == "True")' >/dev/null; }
+is_ready() { jq -en 'any(inputs.status.conditions[]?; .type == "Ready" and .status == "True")' >/dev/null; }
 
-node_ready() { node_json "$1" 2>/dev/null | grep . | is_ready; }
+node_ready() { node_json "$1" 2>/dev/null | is_ready; }
 
-# etcd_members prints "NODE ADDRESS voter|learner" a line. Port 2379 speaks only
-# gRPC, so this asks etcd's loopback HTTP listener, or else k3s itself.
+# etcd_members prints "NODE ADDRESS voter|learner MEMBER-NAME" a line. Port 2379 speaks only
+# gRPC, so this asks etcd's loopback HTTP listener, or else k3s itself. A member
+# that was added and has never started has no name, and is listed as $unnamed.
+unnamed='(unnamed)'
 etcd_members() {
   local tls=/var/lib/rancher/k3s/server/tls/etcd list
   list=$(curl -fsS --max-time 5 --cacert "$tls/server-ca.crt" --cert "$tls/client.crt" --key "$tls/client.key" \
-    -d '{}' https://127.0.0.1:2382/v3/cluster/member/list 2>/dev/null) ||
+    -d '{"linearizable":true}' https://127.0.0.1:2382/v3/cluster/member/list 2>/dev/null) ||
     list=$(curl -fsS --max-time 5 --cacert "$tls/../server-ca.crt" https://127.0.0.1:6443/db/info) || return 1
-  jq -er '.members[] | [
-    (.name // "unnamed" | sub("-[0-9a-f]{8}$"; "")),
+  jq -enr --arg unnamed "$unnamed" 'inputs.members[] | (.name // $unnamed) as $name | [
+    ($name | sub("-[0-9a-f]{8}$"; "")),
     (.peerURLs[0] | capture("//(?<host>[^:]+)").host),
-    (if .isLearner then "learner" else "voter" end)] | join(" ")' <<<"$list"
+    (if .isLearner then "learner" else "voter" end),
+    $name] | join(" ")' <<<"$list"
 }
 
-member_healthy() { curl -fsS --max-time 5 "http://$1:2381/health" 2>/dev/null | grep -q '"health": *"true"'; }
+# look_up NODE succeeds only if both etcd and the API answer. It sets `members` to all of etcd's,
+# `node` to the Node, and `member_*` to its line of `members`. What does not exist is left empty.
+members='' node='' member_address='' member_kind='' member_name=''
+look_up() {
+  members=$(etcd_members) && node=$(node_json "$1") || return 1
+  # shellcheck disable=SC2034 # read by the scripts
+  read -r _ member_address member_kind member_name <<<"$(awk -v node="$1" '$1 "" == node' <<<"$members")"
+}
+
+member_healthy() { [[ $(curl -fsS --max-time 5 "http://$1:2381/health" 2>/dev/null) =~ \"health\":\ *\"true\" ]]; }
+
+# member_running ADDRESS asks twice, so that one lost answer does not pass for a stopped server.
+member_running() { member_healthy "$1" || { sleep 1 && member_healthy "$1"; }; }
 
 # others_healthy NODE...: every etcd member but these is a healthy voter. Sets `down` to those that are not.
+down=
 others_healthy() {
-  local members name address kind
+  local list name address kind
   down=
-  members=$(etcd_members) || down="etcd on this server"
-  while read -r name address kind; do
+  list=$(etcd_members) || down="etcd on $(uname -n)"
+  while read -r name address kind _; do
     [[ -z $name || " $* " == *" $name "* ]] && continue
+    [[ $name != "$unnamed" ]] || name="the server that is joining at $address"
     if [[ $kind != voter ]] || ! member_healthy "$address"; then down+="${down:+, }$name"; fi
-  done <<<"$members"
+  done <<<"$list"
   [[ -z $down ]]
-}
-
-has_longhorn() {
-  local found
-  found=$(kc get crd volumes.longhorn.io --ignore-not-found -o name) || fail "the API stopped answering"
-  [[ -n $found ]]
 }
 
 longhorn() { kc -n longhorn-system "$@"; }
 
+find_longhorn() { longhorn_crd=$(kc get crd volumes.longhorn.io --ignore-not-found -o name); }
+
+# has_longhorn ends the script if it cannot tell.
+has_longhorn() {
+  local longhorn_crd
+  within "$query_timeout" find_longhorn ||
+    fail "the API stopped answering on $(uname -n)${NODE:+ during the work on $NODE}. Run pulumi up again when it is back"
+  [[ -n $longhorn_crd ]]
+}
+
 # No attached volume is short of a replica that it has room to rebuild. Sets `healing` to those that are.
 volumes_settled() {
-  healing=$(longhorn get volumes.longhorn.io -o json | jq -r '[.items[]
-    | select(.status.robustness == "degraded" and all(.status.conditions[]?; .type != "Scheduled" or .status == "True"))
+  healing=$(longhorn get volumes.longhorn.io -o json | jq -enr '[inputs.items
+    | .[] | select(.status.robustness == "degraded" and all(.status.conditions[]?; .type != "Scheduled" or .status == "True"))
     | .metadata.name] | join(", ")') && [[ -z $healing ]]
 }
 
@@ -61,25 +87,102 @@ wait_for_volumes() {
   local healing=
   has_longhorn || return 0
   within "$VOLUMES_TIMEOUT" volumes_settled ||
-    fail "after ${VOLUMES_TIMEOUT}s these Longhorn volumes are still rebuilding: $healing. Run pulumi up again when they are healthy, or raise timeouts.volumes"
+    fail "the update stopped${NODE:+ at $NODE}, because after ${VOLUMES_TIMEOUT}s these Longhorn volumes are still rebuilding: ${healing:-(Longhorn does not answer)}. Run pulumi up again when they are healthy, or raise timeouts.volumes"
 }
 
-uncordon() {
-  if node_json "$1" | jq -e --arg mark "$cordon_mark" '.metadata.annotations[$mark]' | grep -q true; then
-    kc uncordon "$1" >/dev/null
-    kc annotate node "$1" "$cordon_mark-" >/dev/null
-  fi
+# patch_storage NODE FILTER patches Longhorn's Node with what the jq filter makes of it, if anything.
+patch_storage() {
+  local patch
+  patch=$(longhorn get nodes.longhorn.io "$1" --ignore-not-found -o json | jq -c --arg mark "$eviction_mark" "$2") || return 1
+  [[ -z $patch ]] || longhorn patch nodes.longhorn.io "$1" --type merge -p "$patch" >/dev/null
 }
+
+# shellcheck disable=SC2016 # jq's variables
+start_eviction() {
+  patch_storage "$1" 'select(.spec.evictionRequested | not)
+    | {metadata: {annotations: {($mark): (.metadata.annotations[$mark] // (.spec.allowScheduling == true | tostring))}},
+       spec: {evictionRequested: true, allowScheduling: false}}'
+}
+
+# shellcheck disable=SC2016 # jq's variables
+undo_eviction() {
+  patch_storage "$1" '.metadata.annotations[$mark] | values
+    | {metadata: {annotations: {($mark): null}}, spec: {evictionRequested: false, allowScheduling: (. == "true")}}'
+}
+
+# patch_node NODE FILTER patches the Node with what the jq filter makes of it, if anything.
+patch_node() {
+  local patch
+  patch=$(node_json "$1" | jq -c --arg mark "$cordon_mark" "$2") || return 1
+  [[ -z $patch ]] || kc patch node "$1" --type merge -p "$patch" >/dev/null
+}
+
+# shellcheck disable=SC2016 # jq's variables
+cordon() { patch_node "$1" 'select(.spec.unschedulable | not) | {metadata: {annotations: {($mark): "true"}}, spec: {unschedulable: true}}'; }
+
+# shellcheck disable=SC2016 # jq's variables
+uncordon() { patch_node "$1" 'select(.metadata.annotations[$mark]) | {metadata: {annotations: {($mark): null}}, spec: {unschedulable: null}}'; }
+
+# k3s acts on this annotation whenever it can, so it must not outlive the removal that set it.
+removal_request=etcd.k3s.cattle.io/remove
+withdraw_removal() { patch_node "$1" "select(.metadata.annotations[\"$removal_request\"]) | {metadata: {annotations: {\"$removal_request\": null}}}"; }
 
 # drain NODE. A drain that misses its deadline is undone.
 drain() {
   local log
-  if node_json "$1" | jq -e '.spec.unschedulable | not' >/dev/null; then
-    kc annotate node "$1" --overwrite "$cordon_mark=true" >/dev/null
-  fi
   say "draining $1"
+  within "$query_timeout" cordon "$1" || fail "cannot cordon $1, so it was left running. Run pulumi up again when the API answers on $(uname -n)"
   log=$(k3s kubectl drain "$1" --ignore-daemonsets --delete-emptydir-data --timeout="${DRAIN_TIMEOUT}s" 2>&1) && return 0
-  uncordon "$1"
+  within "$query_timeout" uncordon "$1" || say "$1 is still cordoned; run kubectl uncordon $1"
   fail "$1 did not drain within ${DRAIN_TIMEOUT}s, and was left running. Free what blocks it, raise timeouts.drain, or set rollout.drain to false:
 $(grep -iE 'error|cannot|unable' <<<"$log" | sort -u | head -n 10)"
+}
+
+vip() { k3s kubectl --request-timeout=5s -n kube-system "$@" 2>/dev/null; }
+
+vip_lease() { vip get lease plndr-cp-lock -o json | jq -r '.spec | "\(.holderIdentity) \(.renewTime)"'; }
+
+# give_lease FROM TO prints the time of its last renewal. It fails if FROM no longer holds it.
+give_lease() {
+  vip patch lease plndr-cp-lock --type json -o json -p "$(jq -cn --arg from "$1" --arg to "$2" \
+    '[{op: "test", value: $from}, {op: "replace", value: $to}] | map(.path = "/spec/holderIdentity")')" | jq -r .spec.renewTime
+}
+
+# lease_renewed HOLDER SINCE
+lease_renewed() {
+  local lease
+  lease=$(vip_lease) && [[ $lease == "$1 "* && $lease != "$1 $2" ]]
+}
+
+# vip_successor NODE... prints a healthy server, other than these, on which kube-vip is ready.
+vip_successor() {
+  local ready name address
+  ready=$(vip get pods -l app.kubernetes.io/name=kube-vip -o json | jq -r '[.items[]
+    | select(.metadata.deletionTimestamp == null and any(.status.conditions[]?; .type == "Ready" and .status == "True"))
+    | .spec.nodeName] | join(" ")') || return 1
+  while read -r name address _; do
+    if [[ " $ready " == *" $name "* && " $* " != *" $name "* ]] && member_healthy "$address"; then
+      echo "$name"
+      return 0
+    fi
+  done <<<"$members"
+  return 1
+}
+
+# hand_over_vip NODE [OTHER...] moves the VIP off NODE, to a server that is none of these. Call look_up first.
+# It always succeeds: without it, the VIP still moves when the lease expires.
+#
+# A kube-vip that finds its own name in the Lease takes the VIP at its next try. The old holder
+# keeps the address until its renew deadline, so its pod is deleted, once the new one answers.
+hand_over_vip() {
+  local successor renewed
+  [[ $(vip_lease) == "$1 "* ]] && successor=$(vip_successor "$@") && renewed=$(give_lease "$1" "$successor") || return 0
+  say "moving the VIP from $1 to $successor"
+  sleep 1 # A holder that is stopped before it has seen the change would clear the Lease.
+  if within 4 lease_renewed "$successor" "$renewed"; then
+    k3s kubectl -n kube-system delete pods -l app.kubernetes.io/name=kube-vip --field-selector "spec.nodeName=$1" --timeout=15s >/dev/null 2>&1 || true
+  else
+    give_lease "$successor" "$1" >/dev/null || true
+    say "$successor did not take the VIP, so the API will pause when $1 stops"
+  fi
 }

@@ -12,11 +12,11 @@ mkdir -p "$stage"
 if [[ -z $SHA256 ]]; then
   fetch "$URL/sha256sum-$arch.txt" "$stage/sums" "$DOWNLOAD_TIMEOUT"
   SHA256=$(awk -v asset="$asset" '$2 == asset { print $1 }' "$stage/sums")
-  [[ -n $SHA256 ]] || fail "$URL/sha256sum-$arch.txt has no line for $asset"
+  [[ -n $SHA256 ]] || fail "$URL/sha256sum-$arch.txt has no line for $asset, which $(uname -n) needs. Check versions.k3s and the mirrors setting"
 fi
 fetch "$URL/$asset" "$stage/k3s" "$DOWNLOAD_TIMEOUT" "$SHA256"
 chmod 755 "$stage/k3s"
 
-reported=$(timeout 30 "$stage/k3s" --version 2>&1) || fail "the binary from $URL does not run here; nothing was installed. It says: $reported"
-[[ $reported == *"$VERSION"* ]] || fail "the binary from $URL is not $VERSION; nothing was installed. It says: $reported"
+reported=$(timeout 30 "$stage/k3s" --version 2>&1) || fail "the binary from $URL does not run on $(uname -n); nothing was installed. Check versions.k3s and the mirrors setting. It says: $reported"
+[[ $reported == *"$VERSION"* ]] || fail "the binary from $URL is not $VERSION; nothing was installed on $(uname -n). Check the mirrors setting. It says: $reported"
 mv "$stage/k3s" "$stage/k3s-$VERSION"

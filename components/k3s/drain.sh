@@ -1,29 +1,41 @@
 # shellcheck shell=bash
-# Begins a node's turn: makes sure that the cluster can spare it, then drains it.
-# Prints a word that is new on every run, which the rest of the turn follows.
+# shellcheck disable=SC2154 # cluster.sh sets the lower-case variables
+# Begins a node's rollout: makes sure that the cluster can spare it, drains it, and moves the VIP off it.
+# Prints a word that is new on every run, which the rest of the rollout follows.
 set -euo pipefail
 : "${NODE:?}" "${ON_NODE:?}" "${SKIP_DRAIN:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
 
-spare() {
-  local node member down=
-  [[ -f /etc/rancher/k3s/k3s.yaml ]] || return 0 # there is no cluster yet
-  if ! api_ready; then
-    ! $ON_NODE || return 0 # the only server is down, and this turn may repair it
-    within "$JOIN_TIMEOUT" api_ready || fail "the API does not answer on $(uname -n), so $NODE was not touched"
-  fi
-  node=$(node_json "$NODE")
-  [[ -n $node ]] || return 0
+list_nodes() { nodes=$(kc get nodes -o name); }
 
-  member=$(etcd_members | awk -v node="$NODE" '$1 == node { print $2 }')
-  if [[ -n $member ]]; then
-    member_healthy "$member" || return 0 # it is down already
-    within "$JOIN_TIMEOUT" others_healthy "$NODE" ||
-      fail "$NODE was not touched, because stopping it could lose quorum while these servers are down: $down. Bring them back, or replace or remove them"
-  fi
-  is_ready <<<"$node" || return 0
-  wait_for_volumes
-  if ! $SKIP_DRAIN && (($(kc get nodes -o name | wc -l) > 1)); then drain "$NODE"; fi
+require_quorum() {
+  [[ -z $member_name ]] || within "$JOIN_TIMEOUT" others_healthy "$NODE" ||
+    fail "$NODE was not restarted, because stopping it could lose quorum while these servers are down: $down. Bring them back, or replace or remove them"
 }
 
-$RESTORING || spare # a restore has stopped every node already
+prepare_to_stop() {
+  local nodes silent
+  silent="$NODE was not touched, because etcd or the API does not answer on $(uname -n). Read journalctl -u k3s there, then run pulumi up again"
+  [[ -f /etc/rancher/k3s/k3s.yaml ]] || return 0 # There is no cluster yet.
+  if ! api_ready; then
+    ! $ON_NODE || return 0 # The only server is down, and this rollout may repair it.
+    within "$JOIN_TIMEOUT" api_ready || fail "$silent"
+  fi
+  within "$query_timeout" look_up "$NODE" || fail "$silent"
+  [[ -z $member_name ]] || member_running "$member_address" || return 0 # It is down already.
+
+  require_quorum
+  if is_ready <<<"$node"; then
+    wait_for_volumes
+    within "$query_timeout" list_nodes || fail "$silent"
+    if ! $SKIP_DRAIN && [[ $nodes == *$'\n'* ]]; then drain "$NODE"; fi
+    # Another server may have stopped during those waits.
+    if ! (require_quorum); then
+      uncordon "$NODE"
+      exit 1
+    fi
+  fi
+  [[ -z $member_name ]] || hand_over_vip "$NODE"
+}
+
+$RESTORING || prepare_to_stop # A restore has stopped every node already.
 openssl rand -hex 6

@@ -8,6 +8,7 @@ own=/var/lib/coldstart
 etc=/etc/rancher/k3s
 service=k3s
 [[ $ROLE == server ]] || service=k3s-agent
+see_unit="See systemctl status $service there, then run pulumi up again"
 
 answers() { curl -sk --max-time 3 -o /dev/null "$1/ping"; }
 
@@ -64,13 +65,12 @@ if ! cmp -s "$own/downloads/k3s-$VERSION" /usr/local/bin/k3s; then
 fi
 
 if $changed; then
-  systemctl daemon-reload
-  systemctl enable --quiet "$service"
-  timeout 120 systemctl stop "$service" || fail "$service did not stop on $NODE within 120s"
+  { systemctl daemon-reload && systemctl enable --quiet "$service"; } || fail "systemd on $NODE does not accept $service. $see_unit"
+  timeout 120 systemctl stop "$service" || fail "$service did not stop on $NODE within 120s. $see_unit"
 fi
 rm "$own/restart"
 # Without --no-block this would wait for ever on a server that cannot start.
-systemctl start --no-block "$service"
+systemctl start --no-block "$service" || fail "systemd on $NODE does not start $service. $see_unit"
 within "$JOIN_TIMEOUT" serving || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and no further node was touched. Its journal ends:
 $(journal)"
 touch "$own/joined"

@@ -1,14 +1,14 @@
 # shellcheck shell=bash
-# Ends a node's turn: waits until it is back, gives it its labels, taints and disks, and uncordons it.
+# shellcheck disable=SC2154 # cluster.sh sets the lower-case variables
+# Ends a node's rollout: waits until it is back, gives it its labels, taints and disks, and uncordons it.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${GENERATION:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
+# REINSTATE: its removal was begun and then undone. NEWCOMER: it held no replicas, so none can be rebuilding because of it.
+: "${REINSTATE:=false}" "${NEWCOMER:=false}"
 
 registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
 
-voting() {
-  local address
-  address=$(etcd_members | awk -v node="$NODE" '$1 == node && $3 == "voter" { print $2 }') && [[ -n $address ]] && member_healthy "$address"
-}
+voting() { look_up "$NODE" && [[ $member_kind == voter ]] && member_healthy "$member_address"; }
 
 # k3s applies labels and taints only when a node first registers. An annotation
 # lists those set here, so that one dropped from the stack is removed and no other is.
@@ -44,19 +44,26 @@ add_disks() {
   [[ -z $patch ]] || refusal=$(longhorn patch nodes.longhorn.io "$NODE" --type merge -p "$patch" 2>&1)
 }
 
-node='' refusal=''
-within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION after ${JOIN_TIMEOUT}s; read the k3s journal there"
-[[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s; read journalctl -u k3s there"
-within 30 describe_node || fail "cannot label $NODE: $refusal"
-uncordon "$NODE"
+find_cni() { cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o name); }
 
-! $RESTORING || exit 0 # Cilium and Longhorn may need the nodes that are yet to join
+refusal='' cni=''
+silent="the API stopped answering on $(uname -n) during the work on $NODE. Run pulumi up again when it is back"
+! $REINSTATE || within "$query_timeout" withdraw_removal "$NODE" || fail "$silent"
+within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION after ${JOIN_TIMEOUT}s. Start it if it is off, or read the k3s journal there, then run pulumi up again"
+[[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s. Read journalctl -u k3s there, then run pulumi up again"
+within "$query_timeout" describe_node || fail "cannot give $NODE its labels and taints. Check them in the stack file: $refusal"
+within "$query_timeout" uncordon "$NODE" || fail "$silent"
+if $REINSTATE && has_longhorn; then
+  within "$JOIN_TIMEOUT" undo_eviction "$NODE" || fail "Longhorn is still evicting $NODE. Check the pods in longhorn-system, then run pulumi up again"
+fi
+
+! $RESTORING || exit 0 # Cilium and Longhorn may need the nodes that are yet to join.
 
 # Nodes are not Ready until the CNI runs, which on a cold build comes later.
-cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o name)
+within "$query_timeout" find_cni || fail "$silent"
 [[ -n $cni ]] || exit 0
-within "$JOIN_TIMEOUT" node_ready "$NODE" || fail "$NODE is not Ready after ${JOIN_TIMEOUT}s, and no further node was touched; see kubectl describe node $NODE"
+within "$JOIN_TIMEOUT" node_ready "$NODE" || fail "$NODE is not Ready after ${JOIN_TIMEOUT}s, and no further node was touched. See kubectl describe node $NODE, then run pulumi up again"
 if has_longhorn; then
-  within "$JOIN_TIMEOUT" add_disks || fail "cannot give Longhorn the disks of $NODE: $refusal"
-  wait_for_volumes
+  within "$JOIN_TIMEOUT" add_disks || fail "cannot give Longhorn the disks of $NODE. Check the pods in longhorn-system, then run pulumi up again: $refusal"
+  $NEWCOMER || wait_for_volumes
 fi
