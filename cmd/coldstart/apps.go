@@ -32,8 +32,8 @@ Any mistake is reported with its file and line, and then nothing is written.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := renderApps(cmd.OutOrStdout(), checkOnly)
-			if problems, ok := errors.AsType[catalog.Problems](err); ok {
-				cmd.PrintErrln(problems)
+			if p, ok := errors.AsType[catalog.Problem](err); ok && p.File != "" {
+				cmd.PrintErrln(err)
 				return errSilent
 			}
 			return err
@@ -53,7 +53,7 @@ func renderApps(out io.Writer, checkOnly bool) error {
 		return err
 	}
 	if stale := plan.Stale(); checkOnly && stale != nil {
-		return stale
+		return stale.Err()
 	}
 	if err := plan.Apply(); err != nil {
 		return err

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -36,7 +35,7 @@ type Placement struct {
 }
 
 // Prepare renders the catalog and checks it against the stacks, without writing.
-// Mistakes in the definitions come back as Problems.
+// The error for mistakes in the definitions joins a Problem for each.
 func Prepare(projectDir string, all ...*settings.Settings) (*Plan, error) {
 	t, err := readTree(projectDir)
 	if err != nil {
@@ -47,9 +46,15 @@ func Prepare(projectDir string, all ...*settings.Settings) (*Plan, error) {
 
 func prepare(t *tree, all []*settings.Settings) (*Plan, error) {
 	var problems Problems
-	apps := load(t.definitions, &problems)
-	if problems != nil {
-		return nil, problems.sorted()
+	plan, err := t.plan(all, &problems)
+	return plan, cmp.Or(problems.Sorted().Err(), err)
+}
+
+// plan returns nil when it finds a mistake.
+func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error) {
+	apps := load(t.definitions, problems)
+	if problems.Err() != nil {
+		return nil, nil
 	}
 	stacks, waves := make([]stack, len(all)), t.rendered.waves()
 	for i, s := range all {
@@ -64,9 +69,9 @@ func prepare(t *tree, all []*settings.Settings) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Changes: t.compare(want, &problems), tree: t, want: want}
-	if problems != nil {
-		return nil, problems.sorted()
+	plan := &Plan{Changes: t.compare(want, problems), tree: t, want: want}
+	if problems.Err() != nil {
+		return nil, nil
 	}
 	for _, a := range apps {
 		summary := App{Name: a.Name, Tier: "apps-" + a.folder()}
@@ -118,27 +123,24 @@ func (p *Plan) Stale() Problems {
 	if len(changed) > 1 {
 		what = fmt.Sprintf("this rendered file and %d more are", len(changed)-1)
 	}
-	return Problems{{File: changed[0], Stale: true, Message: what + " out of date; run `coldstart apps` and commit the result"}}
+	return Problems{{File: changed[0], Message: what + " out of date; run `coldstart apps` and commit the result"}}
 }
 
 // Check returns what is wrong with the catalog for one stack: mistakes in the
 // definitions, or else rendered files that no longer match them.
-func Check(projectDir string, s *settings.Settings) []Problem {
+func Check(projectDir string, s *settings.Settings) (mistakes, stale Problems) {
 	t, err := readTree(projectDir)
-	if err == nil && !t.inUse() {
-		return nil
-	}
 	var plan *Plan
-	if err == nil {
-		plan, err = prepare(t, []*settings.Settings{s})
-	}
-	if problems, ok := errors.AsType[Problems](err); ok {
-		return problems
+	if err == nil && t.inUse() {
+		plan, err = t.plan([]*settings.Settings{s}, &mistakes)
 	}
 	if err != nil {
-		return []Problem{{File: Root, Message: err.Error()}}
+		return Problems{{File: Root, Message: err.Error()}}, nil
 	}
-	return plan.Stale()
+	if plan != nil {
+		stale = plan.Stale()
+	}
+	return mistakes.Sorted(), stale
 }
 
 // Secrets lists the Secrets of the apps that run in a stack.
@@ -150,7 +152,7 @@ func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
 	var problems Problems
 	apps := load(t.definitions, &problems)
 	if problems != nil {
-		return nil, problems.sorted()
+		return nil, problems.Sorted().Err()
 	}
 	var secrets []Secret
 	for _, a := range apps {

@@ -71,7 +71,7 @@ func TestATagThatAutomationCommittedSurvives(t *testing.T) {
 	p.define("b", image)
 	p.render()
 	p.automate("wave-0/a/kustomization.yaml", "1.4.0")
-	assert.Empty(t, Check(p.dir, p.dev), "the commit does not make the files stale")
+	assert.Empty(t, check(p.dir, p.dev), "the commit does not make the files stale")
 
 	p.define("a", image+"update: minor\ndependsOn: [b]")
 	p.render()
@@ -128,7 +128,7 @@ func TestAnAssignedAddressIsFreeAndStaysWithItsApp(t *testing.T) {
 	assert.Equal(t, "192.168.1.21", addresses()["m"])
 	p.define("a", game)
 	assert.Equal(t, map[string]string{"a": "192.168.1.23", "m": "192.168.1.21", "pinned": "192.168.1.22"}, addresses())
-	assert.Empty(t, Check(p.dir, p.prod))
+	assert.Empty(t, check(p.dir, p.prod))
 
 	p.define("b", game+"address: pool+1")
 	_, err := p.tryRender()
@@ -156,14 +156,13 @@ func TestCheckFindsStaleFiles(t *testing.T) {
 			p := newProject(t)
 			p.define("a", image+"update: patch")
 			p.render()
-			require.Empty(t, Check(p.dir, p.dev))
+			require.Empty(t, check(p.dir, p.dev))
 			edit(p)
-			problems := Check(p.dir, p.dev)
+			_, problems := Check(p.dir, p.dev)
 			require.Len(t, problems, 1)
-			assert.True(t, problems[0].Stale)
 			assert.Contains(t, problems[0].Message, "run `coldstart apps`")
 			p.render()
-			assert.Empty(t, Check(p.dir, p.dev))
+			assert.Empty(t, check(p.dir, p.dev))
 		})
 	}
 }
@@ -176,13 +175,13 @@ func TestCheckAcceptsCRLFAndAnotherStacksExtraWaves(t *testing.T) {
 	for name, data := range p.snapshot() {
 		p.write(name, strings.ReplaceAll(string(data), "\n", "\r\n"))
 	}
-	assert.Empty(t, Check(p.dir, p.dev))
+	assert.Empty(t, check(p.dir, p.dev))
 }
 
 func TestAFileThatTheCatalogDidNotWriteIsNeverRemoved(t *testing.T) {
 	p := newProject(t)
 	p.write("wave-0/mine.yaml", "kind: ConfigMap\n")
-	assert.Empty(t, Check(p.dir, p.dev), "a project may do without the catalog")
+	assert.Empty(t, check(p.dir, p.dev), "a project may do without the catalog")
 	_, err := p.tryRender()
 	assert.ErrorContains(t, err, "gitops/apps/wave-0/mine.yaml: this folder is rendered")
 	assert.FileExists(t, p.file("wave-0/mine.yaml"))

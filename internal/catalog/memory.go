@@ -5,6 +5,8 @@ import (
 	"path"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/strictyaml"
 )
 
 // The rendered files are all that one rendering leaves for the next. These
@@ -38,7 +40,7 @@ func (a *app) recallMemos(file string, old files) {
 	var k kustomization
 	if err := yaml.Unmarshal(old[file], &k); err != nil {
 		// Most likely a merge conflict over the tag. Guessing could take the app back a version.
-		*a.problems = append(*a.problems, Problem{File: path.Join(Root, file), Message: "not valid YAML; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
+		*a.Problems = append(*a.Problems, Problem{File: path.Join(Root, file), Message: "not valid YAML; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
 		return
 	}
 	if address := k.Metadata.Annotations[addressMemo]; a.direct != nil && a.Address == "" {
@@ -55,7 +57,7 @@ func (a *app) recallMemos(file string, old files) {
 	case a.updates():
 		a.tag = running
 	case running != written:
-		a.errorf("image", "automation has moved this app to %s, so pinning it here would take it back; set image to %s:%[1]s first", running, name)
+		a.Errorf("image", "automation has moved this app to %s, so pinning it here would take it back; set image to %s:%[1]s first", running, name)
 	}
 }
 
@@ -87,10 +89,10 @@ func (a *app) checkClaims(rendered []byte) {
 				continue
 			}
 			if was := claim.Spec.Resources.Requests.Storage; smaller(v.Size, was) {
-				a.errorf(item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
+				a.Errorf(strictyaml.Item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
 			}
 			if was := claim.Spec.StorageClassName; was != storageClasses[v.Class] {
-				a.errorf(item("storage", i)+".class", "a volume cannot leave its class, %s; %s", was, remedy)
+				a.Errorf(strictyaml.Item("storage", i)+".class", "a volume cannot leave its class, %s; %s", was, remedy)
 			}
 		}
 	}

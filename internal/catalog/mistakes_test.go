@@ -35,7 +35,7 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 		{"a slot past the pool", game + "address: pool+6", "", "a.yaml:7: address: pool+6 is outside stack dev's pool"},
 		{"an unknown key", image + "storge: []", "", "a.yaml:5: storge: unknown key; did you mean storage?"},
 		{"an unknown nested key", image + "ports:\n  - port: 80\n    protokol: tcp", "", "a.yaml:7: ports[0].protokol: unknown key; did you mean protocol?"},
-		{"a repeated key", image + image, "", "a.yaml:5: image: also given on line 4"},
+		{"a repeated key", image + image, "", "a.yaml:5: image: is given twice, here and on line 4"},
 		{"broken YAML", image + "env:\n\tA: b", "", "a.yaml:6: not valid YAML"},
 		{"no workload", "egress: internet", "", "a.yaml:1: image: missing; give one of image, chart and vm"},
 		{"two workloads", image + "vm: {image: 'https://x/y', disk: 1Gi}", "", "a.yaml:5: vm: the app already has image"},
@@ -77,7 +77,7 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 				p.define("b", c.b)
 			}
 			_, err := p.tryRender()
-			require.ErrorAs(t, err, &Problems{})
+			require.ErrorAs(t, err, &Problem{})
 			assert.Contains(t, err.Error(), "gitops/apps/services/"+c.want)
 			assert.Equal(t, before, p.snapshot())
 		})
@@ -118,8 +118,8 @@ func TestAnAppThatNeedsAPartWhichIsOffIsAnError(t *testing.T) {
 	p.define("b", "vm: {image: 'https://x/y', disk: 1Gi}")
 	p.render()
 	p.prod.Platform.Login.Enabled, p.prod.Platform.VMs.Enabled = false, false
-	assert.Empty(t, Check(p.dir, p.dev))
-	problems := Problems(Check(p.dir, p.prod))
+	assert.Empty(t, check(p.dir, p.dev))
+	problems := check(p.dir, p.prod).Err()
 	assert.ErrorContains(t, problems, "a.yaml:7: auth.mode: stack prod has login off")
 	assert.ErrorContains(t, problems, "b.yaml:4: vm: stack prod has VMs off")
 }
@@ -129,7 +129,7 @@ func TestThePublicGatewaysAddressIsTakenOnceItIsOn(t *testing.T) {
 	p.define("a", game+"address: pool+5")
 	p.render()
 	p.dev.Platform.Public.Enabled, p.dev.Platform.Public.Address = true, netip.MustParseAddr("192.168.1.25")
-	assert.ErrorContains(t, Problems(Check(p.dir, p.dev)), "already taken by platform.public.address")
+	assert.ErrorContains(t, check(p.dir, p.dev).Err(), "already taken by platform.public.address")
 }
 
 func TestOrdinarySpellingsRenderTheSame(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"coldstart/internal/strictyaml"
 )
 
 // link resolves dependencies, and sets each app's wave and needs. apps are sorted by name.
@@ -13,14 +15,14 @@ func link(apps []*app) {
 		if first := byName[a.Name]; first == nil {
 			byName[a.Name] = a
 		} else if a.Name != "" {
-			a.errorf("name", "%s is also defined at %s; rename one", a.Name, first.at("name"))
+			a.Errorf("name", "%s is also defined at %s; rename one", a.Name, first.at("name"))
 		}
 	}
 	for _, a := range apps {
 		for i, name := range a.DependsOn {
 			switch d := byName[name]; {
 			case d == nil:
-				a.errorf(item("dependsOn", i), "no app is called %q; %s", name, suggestApp(name, byName))
+				a.Errorf(strictyaml.Item("dependsOn", i), "no app is called %q; %s", name, suggestApp(name, byName))
 			case slices.Index(a.DependsOn, name) == i:
 				a.dependencies, d.dependants = append(a.dependencies, d), append(d.dependants, a)
 			}
@@ -34,7 +36,7 @@ func link(apps []*app) {
 }
 
 func suggestApp(name string, byName map[string]*app) string {
-	if best := nearest(name, slices.Sorted(maps.Keys(byName))); best != "" {
+	if best := strictyaml.Nearest(name, slices.Sorted(maps.Keys(byName))); best != "" {
 		return "did you mean " + best + "?"
 	}
 	return "define it, or remove it here"
@@ -55,7 +57,7 @@ func (w *walker) visit(a *app) {
 	needs := map[string]bool{}
 	for _, d := range a.dependencies {
 		if start, cycle := w.onPath[d]; cycle {
-			a.errorf(item("dependsOn", slices.Index(a.DependsOn, d.Name)), "%s -> %s is a cycle; remove one of these dependencies",
+			a.Errorf(strictyaml.Item("dependsOn", slices.Index(a.DependsOn, d.Name)), "%s -> %s is a cycle; remove one of these dependencies",
 				strings.Join(w.path[start:], " -> "), d.Name)
 			continue
 		}

@@ -65,7 +65,7 @@ func TestAnyEdgeBackIsACycle(t *testing.T) {
 		edges[to] = []string{from}
 		var problems Problems
 		load(graphFiles(names, edges), &problems)
-		require.ErrorContains(t, problems, "is a cycle", edges)
+		require.ErrorContains(t, problems.Err(), "is a cycle", edges)
 	}
 }
 
@@ -98,7 +98,7 @@ func TestNoDamageToADefinitionCausesAPanic(t *testing.T) {
 			at := random.IntN(len(text) - 8)
 			damaged := text[:at] + pieces[random.IntN(len(pieces))] + text[at+random.IntN(8):]
 			if _, err := prepare(&tree{definitions: files{name: []byte(damaged)}}, stacks); err != nil {
-				require.ErrorAs(t, err, &Problems{}, damaged)
+				require.ErrorAs(t, err, &Problem{}, damaged)
 				refused++
 			}
 		}

@@ -2,23 +2,35 @@ package catalog
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"reflect"
-	"regexp"
-	"strconv"
 
-	"go.yaml.in/yaml/v3"
+	"coldstart/internal/strictyaml"
 )
+
+// Problem is a mistake in a definition, or a rendered file that is out of date.
+type Problem = strictyaml.Problem
+
+// Problems lists them.
+type Problems = strictyaml.Problems
+
+// source is where a definition was read, so that a later check can point at the line.
+type source struct {
+	strictyaml.Report
+	// uses are the values that hold variables, which only a stack can judge.
+	uses []use
+}
+
+type use struct {
+	key, value, format string
+}
+
+func (s *source) at(key string) string { return fmt.Sprintf("%s:%d", s.File, s.Line(key)) }
 
 // Limits on one file. The second stops a few aliases from expanding without end.
 const (
 	maxFileBytes = 256 << 10
 	maxNodes     = 50_000
 )
-
-var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
 // parse reads every definition in a file. One with mistakes is returned too,
 // so that the apps which depend on it are not blamed as well.
@@ -35,83 +47,19 @@ func parse(file string, data []byte, problems *Problems) []*app {
 		fail(0, "the file is empty; restore it, or delete it to remove its app")
 		return nil
 	}
+	documents, problem := strictyaml.Documents(data, maxNodes)
+	if problem != nil {
+		fail(problem.Line, problem.Message)
+	}
 	var apps []*app
-	budget := maxNodes
-	documents := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var document yaml.Node
-		err := documents.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			return apps
-		}
-		if err != nil {
-			line, message := 1, err.Error()
-			if m := yamlError.FindStringSubmatch(message); m != nil {
-				n, _ := strconv.Atoi(m[1])
-				line, message = max(n, 1), m[2]
-			}
-			fail(line, "not valid YAML: "+message+" (indent with spaces, and quote a ${VARIABLE} inside [ ] or { })")
-			return apps
-		}
-		root := expand(document.Content[0], &budget)
-		if budget < 0 {
-			fail(document.Line, fmt.Sprintf("more than %d values once aliases are expanded; write fewer", maxNodes))
-			return apps
-		}
-		if isNull(root) {
-			continue
-		}
-		a := &app{source: source{file: file, lines: map[string]int{"": root.Line}, problems: problems}}
+	for _, root := range documents {
+		a := &app{source: source{Report: strictyaml.NewReport(file, problems)}}
 		before := len(*problems)
-		a.decode(reflect.ValueOf(&a.Definition).Elem(), root, "", "")
+		strictyaml.Decoder{Report: a.Report, Custom: a.custom}.Decode(root, &a.Definition)
 		if len(*problems) == before {
 			a.validate()
 		}
 		apps = append(apps, a)
 	}
+	return apps
 }
-
-// expand copies n with aliases and merge keys replaced by what they stand for.
-func expand(n *yaml.Node, budget *int) *yaml.Node {
-	if *budget--; *budget < 0 {
-		return &yaml.Node{}
-	}
-	if n.Kind == yaml.AliasNode {
-		return expand(n.Alias, budget)
-	}
-	out := *n
-	out.Anchor, out.Content = "", make([]*yaml.Node, len(n.Content))
-	for i, child := range n.Content {
-		out.Content[i] = expand(child, budget)
-	}
-	if out.Kind == yaml.MappingNode {
-		out.Content = merge(out.Content)
-	}
-	return &out
-}
-
-func merge(pairs []*yaml.Node) []*yaml.Node {
-	var own, merged []*yaml.Node
-	taken := map[string]bool{}
-	for i := 0; i < len(pairs); i += 2 {
-		key, value := pairs[i], pairs[i+1]
-		switch {
-		case key.Tag == "!!merge" && value.Kind == yaml.MappingNode:
-			merged = append(merged, value)
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		default:
-			own, taken[key.Value] = append(own, key, value), true
-		}
-	}
-	for _, m := range merged {
-		for i := 0; m.Kind == yaml.MappingNode && i < len(m.Content); i += 2 {
-			if key := m.Content[i]; !taken[key.Value] {
-				own, taken[key.Value] = append(own, key, m.Content[i+1]), true
-			}
-		}
-	}
-	return own
-}
-
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }

@@ -80,6 +80,12 @@ func (p *project) render() *Plan {
 	return plan
 }
 
+// check returns the mistakes and the stale files together.
+func check(dir string, s *settings.Settings) Problems {
+	mistakes, stale := Check(dir, s)
+	return append(mistakes, stale...)
+}
+
 func (p *project) snapshot() files {
 	t, err := readTree(p.dir)
 	require.NoError(p, err)

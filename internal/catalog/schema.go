@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+
+	"coldstart/internal/strictyaml"
 )
 
 // schema is the part of JSON Schema draft 7 that describes a Definition.
@@ -52,7 +54,7 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 	case t.Kind() == reflect.Bool:
 		return &schema{Type: []string{"boolean"}}
 	case t.Kind() == reflect.Int:
-		low, high := bounds(tag)
+		low, high, _ := strictyaml.Bounds(tag)
 		return &schema{Type: []string{"integer"}, Minimum: &low, Maximum: &high}
 	case tag.Get("enum") != "":
 		return &schema{Type: []string{"string"}, Enum: strings.Split(tag.Get("enum"), ",")}

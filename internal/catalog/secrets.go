@@ -63,9 +63,9 @@ func (a *app) validateSharedSecrets(byName map[string]*app) {
 			continue
 		}
 		if !slices.Contains(a.DependsOn, o.owner) {
-			a.errorf(key, "an app shares secrets only with those that depend on it; add %s to dependsOn", o.owner)
+			a.Errorf(key, "an app shares secrets only with those that depend on it; add %s to dependsOn", o.owner)
 		} else if owner := byName[o.owner]; owner != nil && owner.Secrets[o.key] != originGenerate && owner.Secrets[o.key] != originAsk {
-			a.errorf(key, "%s has no secret %s of its own; add it at %s as generate or ask", o.owner, o.key, owner.at("secrets"))
+			a.Errorf(key, "%s has no secret %s of its own; add it at %s as generate or ask", o.owner, o.key, owner.at("secrets"))
 		}
 	}
 }

@@ -34,10 +34,10 @@ func shippedStacks(t *testing.T) []*settings.Settings {
 
 func TestTheCommittedManifestsAreCurrentAndBuildWithAnyOptionsOff(t *testing.T) {
 	for _, s := range shippedStacks(t) {
-		assert.Empty(t, Check(repository, s))
+		assert.Empty(t, check(repository, s))
 		everything := build(t, repository, s)
 		s.Platform.Login.Enabled, s.Platform.VMs.Enabled, s.Platform.VPN = false, false, settings.VPN{}
-		assert.Empty(t, Check(repository, s))
+		assert.Empty(t, check(repository, s))
 		for id, o := range build(t, repository, s) {
 			assert.Equal(t, everything[id], o)
 			assert.NotContains(t, toJSON(t, o), authForward, id)

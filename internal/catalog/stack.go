@@ -37,7 +37,7 @@ func (s stack) check(apps []*app) {
 		}
 		// The apps beyond the first that is too deep would only repeat it.
 		if a.wave == s.Apps.Waves {
-			a.errorf("dependsOn", "%s needs %d waves, and stack %s has %d; shorten it, or raise apps.waves there and run pulumi up",
+			a.Errorf("dependsOn", "%s needs %d waves, and stack %s has %d; shorten it, or raise apps.waves there and run pulumi up",
 				a.chain(), a.wave+1, s.Stack, s.Apps.Waves)
 		}
 		if a.Address != "" || a.assigned != "" {
@@ -57,40 +57,40 @@ func (s stack) checkParts(a *app) {
 			i := slices.IndexFunc(a.dependencies, func(d *app) bool { return d.needs[p.name] })
 			key, who = "dependsOn", ", so "+a.dependencies[i].Name+" does not run there"
 		}
-		a.errorf(key, "stack %s %s%s; set %s there, or add optional: true to leave this app out of such stacks", s.Stack, p.lack, who, p.provider)
+		a.Errorf(key, "stack %s %s%s; set %s there, or add optional: true to leave this app out of such stacks", s.Stack, p.lack, who, p.provider)
 	}
 }
 
 func (s stack) checkVariables(a *app) bool {
-	before := len(*a.problems)
+	before := len(*a.Problems)
 	for _, u := range a.uses {
 		names := variablesIn(u.value)
 		if i := slices.IndexFunc(names, func(name string) bool { _, ok := s.vars[name]; return !ok }); i >= 0 {
-			a.errorf(u.key, "stack %s has no variable %s; set apps.vars.%[2]s there, or write $${%[2]s} to keep the text", s.Stack, names[i])
+			a.Errorf(u.key, "stack %s has no variable %s; set apps.vars.%[2]s there, or write $${%[2]s} to keep the text", s.Stack, names[i])
 			continue
 		}
 		value := resolve(u.value, s.vars)
 		switch f, ok := formats[u.format]; {
 		case !ok:
 		case !f.pattern.MatchString(value):
-			a.errorf(u.key, "in stack %s this is %q, which is not %s", s.Stack, value, f.want)
+			a.Errorf(u.key, "in stack %s this is %q, which is not %s", s.Stack, value, f.want)
 		case u.format == "size" && value != quantity(value):
-			a.errorf(u.key, "in stack %s this is %q; a variable reaches Kubernetes as it is, so write %s", s.Stack, value, quantity(value))
+			a.Errorf(u.key, "in stack %s this is %q; a variable reaches Kubernetes as it is, so write %s", s.Stack, value, quantity(value))
 		}
 	}
-	return len(*a.problems) == before
+	return len(*a.Problems) == before
 }
 
 func (s stack) checkHost(a *app, taken map[string]*app) {
 	host, key := resolve(a.Host, s.vars), "host"
-	if !a.has(key) {
+	if !a.Has(key) {
 		key = "name"
 	}
 	switch other := taken[host]; {
 	case slices.Contains(platformHosts, host):
-		a.errorf(key, "the host name %s belongs to the platform; set another with host", host)
+		a.Errorf(key, "the host name %s belongs to the platform; set another with host", host)
 	case other != nil:
-		a.errorf(key, "the host name %s is also used by %s (%s); set another with host", host, other.Name, other.at("host"))
+		a.Errorf(key, "the host name %s is also used by %s (%s); set another with host", host, other.Name, other.at("host"))
 	default:
 		taken[host] = a
 	}
@@ -132,10 +132,10 @@ func (s stack) checkAddresses(apps []*app) {
 		address, pool := s.address(a), s.Network.LoadBalancerPool
 		switch written := cmp.Or(a.Address, a.assigned); {
 		case !address.IsValid():
-			a.errorf("address", "%s is outside stack %s's pool, %s-%s; pool+0 to pool+%d are in it, and mean the same place in every stack's pool",
+			a.Errorf("address", "%s is outside stack %s's pool, %s-%s; pool+0 to pool+%d are in it, and mean the same place in every stack's pool",
 				written, s.Stack, pool.First, pool.Last, s.slots()-1)
 		case taken[address] != "":
-			a.errorf("address", "in stack %s, %s is already taken by %s; choose another, or remove address to get a free one", s.Stack, address, taken[address])
+			a.Errorf("address", "in stack %s, %s is already taken by %s; choose another, or remove address to get a free one", s.Stack, address, taken[address])
 		default:
 			taken[address] = a.Name + " (" + a.at("address") + ")"
 		}
@@ -180,7 +180,7 @@ func assignAddresses(apps []*app, stacks []stack) {
 			slot++
 		}
 		if slot == settings.PoolSlots {
-			a.errorf("ports", "no address is free in every stack; widen network.loadBalancerPool and run pulumi up, or set address")
+			a.Errorf("ports", "no address is free in every stack; widen network.loadBalancerPool and run pulumi up, or set address")
 			continue
 		}
 		a.assigned = "pool+" + strconv.Itoa(slot)

@@ -29,11 +29,11 @@ func (a *app) validateUpdate() {
 	_, a.tag = splitImage(a.Image)
 	switch version := versionTag.FindStringSubmatch(a.tag); {
 	case variablesIn(a.Image) != nil || strings.Contains(a.Image, "@"):
-		a.errorf("update", "an image with a variable or a digest cannot be updated; name a plain tag, or use pinned")
+		a.Errorf("update", "an image with a variable or a digest cannot be updated; name a plain tag, or use pinned")
 	case version == nil:
-		a.errorf("update", "the tag %s is not a version such as 1.2.3 or 17.6-alpine, so newer ones cannot be told; use pinned", a.tag)
+		a.Errorf("update", "the tag %s is not a version such as 1.2.3 or 17.6-alpine, so newer ones cannot be told; use pinned", a.tag)
 	case version[4] == "" && a.Update == updatePatch:
-		a.errorf("update", "the tag %s has no patch number; use minor", a.tag)
+		a.Errorf("update", "the tag %s has no patch number; use minor", a.tag)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/strictyaml"
 )
 
 // maxCloudInit is KubeVirt's limit on inline user data.
@@ -16,7 +18,7 @@ const maxCloudInit = 2048
 // defaults that depend on other fields.
 func (a *app) validate() {
 	if reservedName(a.Name) {
-		a.errorf("name", "the namespace %s belongs to the platform; choose another name", a.Name)
+		a.Errorf("name", "the namespace %s belongs to the platform; choose another name", a.Name)
 	}
 	a.Host = cmp.Or(a.Host, a.Name)
 	a.validateWorkload()
@@ -33,21 +35,21 @@ func (a *app) validate() {
 func (a *app) validateWorkload() {
 	var given []string
 	for _, key := range []string{"image", "chart", "vm"} {
-		if a.has(key) {
+		if a.Has(key) {
 			given = append(given, key)
 		}
 	}
 	switch len(given) {
 	case 0:
-		a.errorf("image", "missing; give one of image, chart and vm")
+		a.Errorf("image", "missing; give one of image, chart and vm")
 		return
 	case 2, 3:
-		a.errorf(given[1], "the app already has %s; give only one of image, chart and vm", given[0])
+		a.Errorf(given[1], "the app already has %s; give only one of image, chart and vm", given[0])
 		return
 	}
 	if given[0] == "image" {
 		if strings.HasSuffix(a.Image, ":latest") {
-			a.errorf("image", "latest differs from node to node and day to day; name a version, and set update to follow new ones")
+			a.Errorf("image", "latest differs from node to node and day to day; name a version, and set update to follow new ones")
 		}
 		return
 	}
@@ -56,26 +58,26 @@ func (a *app) validateWorkload() {
 		remedy = "use the keys under vm, or a patch"
 	}
 	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update"} {
-		if a.has(key) {
-			a.errorf(key, "applies only to an image; %s", remedy)
+		if a.Has(key) {
+			a.Errorf(key, "applies only to an image; %s", remedy)
 		}
 	}
 	if a.VM != nil && len(a.VM.CloudInit) > maxCloudInit {
-		a.errorf("vm.cloudInit", "%d bytes is more than KubeVirt's limit of %d; have it fetch the rest", len(a.VM.CloudInit), maxCloudInit)
+		a.Errorf("vm.cloudInit", "%d bytes is more than KubeVirt's limit of %d; have it fetch the rest", len(a.VM.CloudInit), maxCloudInit)
 	}
 }
 
 func (a *app) validatePorts() {
 	numbers, names := map[string]bool{}, map[string]bool{}
 	for i := range a.Ports {
-		p, key := &a.Ports[i], item("ports", i)
+		p, key := &a.Ports[i], strictyaml.Item("ports", i)
 		p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", p.Protocol, p.Port))
 		number := fmt.Sprintf("%d/%s", p.Port, p.transport())
 		switch {
 		case numbers[number]:
-			a.errorf(key, "%s is listed twice; keep one", number)
+			a.Errorf(key, "%s is listed twice; keep one", number)
 		case names[p.Name] || len(p.Name) > 15:
-			a.errorf(key+".name", "%q must be unique and at most 15 characters long", p.Name)
+			a.Errorf(key+".name", "%q must be unique and at most 15 characters long", p.Name)
 		}
 		numbers[number], names[p.Name] = true, true
 		switch {
@@ -83,37 +85,37 @@ func (a *app) validatePorts() {
 		case p.Protocol != protocolHTTP:
 			a.direct = append(a.direct, *p)
 			if a.Auth.Mode == authForward {
-				a.errorf(key, "forward-auth guards only HTTP, so this port would be open to all; add internal: true, or use auth.mode native")
+				a.Errorf(key, "forward-auth guards only HTTP, so this port would be open to all; add internal: true, or use auth.mode native")
 			}
 		case a.web != nil:
-			a.errorf(key, "an app has one host name, which port %d serves; add internal: true, or use protocol tcp", a.web.Port)
+			a.Errorf(key, "an app has one host name, which port %d serves; add internal: true, or use protocol tcp", a.web.Port)
 		default:
 			a.web = p
 		}
 	}
 	if a.Exposure != exposureInternal && a.web == nil && a.direct == nil {
-		a.errorf("exposure", "there is no port to expose; add one under ports, or use internal")
+		a.Errorf("exposure", "there is no port to expose; add one under ports, or use internal")
 	}
-	if a.has("host") && a.web == nil {
-		a.errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
+	if a.Has("host") && a.web == nil {
+		a.Errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
 	}
-	if a.has("address") && a.direct == nil {
-		a.errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
+	if a.Has("address") && a.direct == nil {
+		a.Errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
 	}
 }
 
 func (a *app) validateAuth() {
 	switch {
 	case a.Exposure == exposurePublic && a.Auth.Mode == authNone:
-		a.errorf("exposure", "a public app needs a login; set auth.mode to forward-auth, oidc or native, or exposure to lan")
+		a.Errorf("exposure", "a public app needs a login; set auth.mode to forward-auth, oidc or native, or exposure to lan")
 	case a.usesKeycloak() && a.web == nil:
-		a.errorf("auth.mode", "%s needs an HTTP port that browsers reach; add one and set exposure to lan or public", a.Auth.Mode)
+		a.Errorf("auth.mode", "%s needs an HTTP port that browsers reach; add one and set exposure to lan or public", a.Auth.Mode)
 	}
-	if a.has("auth.redirects") && a.Auth.Mode != authOIDC {
-		a.errorf("auth.redirects", "applies only to auth.mode oidc; remove it")
+	if a.Has("auth.redirects") && a.Auth.Mode != authOIDC {
+		a.Errorf("auth.redirects", "applies only to auth.mode oidc; remove it")
 	}
-	if a.has("auth.groups") && a.Auth.Mode != authForward {
-		a.errorf("auth.groups", "only forward-auth can enforce this; use that mode, or restrict users in the app")
+	if a.Has("auth.groups") && a.Auth.Mode != authForward {
+		a.Errorf("auth.groups", "only forward-auth can enforce this; use that mode, or restrict users in the app")
 	}
 }
 
@@ -133,10 +135,10 @@ func (a *app) validateProbes() {
 		switch {
 		case p == nil:
 		case len(p.Command) > 0 && (p.Path != "" || p.Port != 0):
-			a.errorf(key, "give either command, or path and port")
+			a.Errorf(key, "give either command, or path and port")
 		case len(p.Command) == 0:
 			if p.Port = cmp.Or(p.Port, first); p.Port == 0 {
-				a.errorf(key, "the app has no HTTP or TCP port to probe; give port or command")
+				a.Errorf(key, "the app has no HTTP or TCP port to probe; give port or command")
 			}
 		}
 	}
@@ -145,47 +147,47 @@ func (a *app) validateProbes() {
 func (a *app) validateStorage() {
 	names, paths := map[string]bool{}, map[string]bool{}
 	for i, v := range a.Storage {
-		key := item("storage", i)
+		key := strictyaml.Item("storage", i)
 		if names[v.Name] {
-			a.errorf(key+".name", "another volume is called %s; give each its own name", v.Name)
+			a.Errorf(key+".name", "another volume is called %s; give each its own name", v.Name)
 		}
 		if paths[path.Clean(v.Path)] {
-			a.errorf(key+".path", "another volume is mounted at %s; give each its own path", v.Path)
+			a.Errorf(key+".path", "another volume is mounted at %s; give each its own path", v.Path)
 		}
 		names[v.Name], paths[path.Clean(v.Path)] = true, true
 	}
 	if a.Replicas > 1 && len(a.Storage) > 0 {
-		a.errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
+		a.Errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
 	}
 	if limit := a.Resources.MemoryLimit; smaller(limit, a.Resources.Memory) {
-		a.errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
+		a.Errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
 	}
 }
 
 func (a *app) validateEnvironment() {
 	for name := range a.Secrets {
 		if _, ok := a.Env[name]; ok {
-			a.errorf("secrets."+name, "also set under env, on line %d; keep one", a.line("env."+name))
+			a.Errorf("secrets."+name, "also set under env, on line %d; keep one", a.Line("env."+name))
 		}
 		if a.Image == "" && parseOrigin(a.Secrets[name]).kind == originExisting {
-			a.errorf("secrets."+name, "only an image reads an existing Secret this way; refer to that Secret directly")
+			a.Errorf("secrets."+name, "only an image reads an existing Secret this way; refer to that Secret directly")
 		}
 	}
 }
 
 func (a *app) validateObjects(list string, objects []yaml.Node) {
 	for i := range objects {
-		n, key := &objects[i], item(list, i)
+		n, key := &objects[i], strictyaml.Item(list, i)
 		kind, namespace := textAt(n, "kind"), textAt(n, "metadata", "namespace")
 		switch {
 		case textAt(n, "apiVersion") == "" || kind == "" || textAt(n, "metadata", "name") == "":
-			a.errorf(key, "needs apiVersion, kind and metadata.name")
+			a.Errorf(key, "needs apiVersion, kind and metadata.name")
 		case kind == "Secret":
-			a.errorf(key, "a Secret here would be committed as plain text; list its values under secrets")
+			a.Errorf(key, "a Secret here would be committed as plain text; list its values under secrets")
 		case kind == "Namespace":
-			a.errorf(key, "the catalog makes the app's namespace; remove this")
+			a.Errorf(key, "the catalog makes the app's namespace; remove this")
 		case namespace != "" && namespace != a.Name:
-			a.errorf(key, "an app's objects live in its own namespace, %s; remove metadata.namespace", a.Name)
+			a.Errorf(key, "an app's objects live in its own namespace, %s; remove metadata.namespace", a.Name)
 		}
 	}
 }

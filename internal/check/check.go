@@ -7,7 +7,6 @@ package check
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 
@@ -58,7 +57,7 @@ func open(root string) (*source.Source, *knowledge.Base, error) {
 	}
 	known, err := knowledge.Load(own)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", knowledge.FileName, err)
+		return nil, nil, err
 	}
 	return repo, known, nil
 }

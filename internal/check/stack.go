@@ -157,12 +157,11 @@ func bootstrapCilium(t *tree.Tree, s *settings.Settings) rules.Bootstrap {
 }
 
 func catalogFindings(projectDir string, s *settings.Settings) (findings Findings) {
-	for _, p := range catalog.Check(projectDir, s) {
-		rule := finding.AppDefinition
-		if p.Stale {
-			rule = finding.StaleApps
+	mistakes, stale := catalog.Check(projectDir, s)
+	for rule, problems := range map[finding.Rule]catalog.Problems{finding.AppDefinition: mistakes, finding.StaleApps: stale} {
+		for _, p := range problems {
+			findings = append(findings, finding.Finding{Rule: rule, Severity: finding.Error, File: p.File, Line: p.Line, Message: p.Text()})
 		}
-		findings = append(findings, finding.Finding{Rule: rule, Severity: finding.Error, File: p.File, Line: p.Line, Message: p.Message})
 	}
 	return findings
 }

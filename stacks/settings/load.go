@@ -8,16 +8,20 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/strictyaml"
 )
 
 // MaxFileSize is the largest stack file that is read.
 const MaxFileSize = 1 << 20
+
+// maxValues bounds the work that YAML aliases can multiply.
+const maxValues = 200_000
 
 var stackName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`)
 
@@ -70,11 +74,18 @@ func Parse(stack string, data []byte) (*Settings, Problems) {
 	if len(data) > MaxFileSize {
 		return nil, Problems{{Key: FileName(stack), Message: fmt.Sprintf("is larger than the limit of %d bytes", MaxFileSize)}}
 	}
+	documents, problem := strictyaml.Documents(data, maxValues)
+	if problem != nil {
+		problem.Key = FileName(stack)
+		return nil, Problems{*problem}
+	}
 	var file struct {
 		Config yaml.Node `yaml:"config"`
 	}
-	if err := yaml.Unmarshal(data, &file); err != nil {
-		return nil, Problems{{Key: FileName(stack), Message: "is not a valid stack file: " + err.Error() + "; indent with spaces, and put a plain space after each colon"}}
+	if len(documents) > 0 {
+		if err := documents[0].Decode(&file); err != nil {
+			return nil, Problems{{Key: FileName(stack), Message: "is not a valid stack file: " + err.Error()}}
+		}
 	}
 	if file.Config.Kind != yaml.MappingNode {
 		return nil, Problems{{Key: FileName(stack), Message: "has no `config:` mapping; put the " + Project + ": keys under one"}}
@@ -97,12 +108,9 @@ func FromConfig(stack string, config map[string]string, secretKeys []string) (*S
 		if !ours {
 			continue
 		}
-		value := &yaml.Node{Kind: yaml.ScalarNode, Value: config[key]}
-		var doc yaml.Node
-		if slices.Contains(secretKeys, key) {
-			value.Tag = decryptedTag
-		} else if strings.IndexAny(config[key], "[{") == 0 && yaml.Unmarshal([]byte(config[key]), &doc) == nil {
-			value = doc.Content[0]
+		value := &yaml.Node{Kind: yaml.ScalarNode, Tag: decryptedTag, Value: config[key]}
+		if !slices.Contains(secretKeys, key) {
+			value = strictyaml.Inline(config[key])
 		}
 		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value)
 	}
@@ -123,20 +131,16 @@ func ownKey(key string) (name string, ours bool) {
 }
 
 func load(stack string, root *yaml.Node) (*Settings, Problems) {
-	s := &Settings{Stack: stack}
-	d := decoder{report: newReport(), s: s}
+	s, r := &Settings{Stack: stack}, newReport()
 	if !stackName.MatchString(stack) {
-		d.problems = append(d.problems, badStackName(stack))
+		*r.Problems = append(*r.Problems, badStackName(stack))
 	}
-	setDefaults(reflect.ValueOf(s).Elem())
-	d.section("", root, reflect.ValueOf(s).Elem())
-	if d.values < maxValues {
-		(&validator{report: d.report, s: s}).all()
+	strictyaml.Decoder{Report: r.Report, Unknown: "is not a setting", Custom: decoder{r.Report, s}.custom}.Decode(root, s)
+	(&validator{report: r, s: s}).all()
+	if r.Problems.Err() != nil {
+		return nil, *r.Problems
 	}
-	if d.problems.Err() != nil {
-		return nil, d.problems
-	}
-	return s, d.problems
+	return s, *r.Problems
 }
 
 func badStackName(stack string) Problem {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"golang.org/x/crypto/ssh"
+
+	"coldstart/internal/strictyaml"
 )
 
 var (
@@ -60,17 +62,17 @@ func (s *Settings) Placeholders() Problems {
 	if s.Git.UsesSSH() && s.Git.KnownHosts == "" {
 		r.errorf("git.knownHosts", "is not set; set it to what `ssh-keyscan` prints for the git server")
 	}
-	return r.problems
+	return *r.Problems
 }
 
 func findPlaceholders(r *report, path string, v reflect.Value) {
 	switch {
-	case isSection(v.Type()):
+	case strictyaml.IsSection(v.Type()):
 		if enabled := v.FieldByName("Enabled"); enabled.IsValid() && !enabled.Bool() {
 			return
 		}
-		for _, f := range fields(v.Type()) {
-			findPlaceholders(r, join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
+		for _, f := range strictyaml.Fields(v.Type()) {
+			findPlaceholders(r, strictyaml.Join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
 		}
 	case v.Kind() == reflect.Slice:
 		for i := range v.Len() {

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"coldstart/internal/strictyaml"
 )
 
 const (
@@ -106,18 +108,19 @@ func (v *validator) node(key string, n *Node, taken claims) {
 
 // machine checks what m does not inherit, so that a mistake in the defaults is reported once.
 func (v *validator) machine(key string, m Machine, inherited *Machine) {
-	own := validator{report: &report{lines: v.lines, unreadable: v.unreadable}, s: v.s}
+	own := validator{report: &report{v.Report}, s: v.s}
+	own.Problems = new(Problems)
 	own.machineRules(key, m)
-	for _, p := range own.problems {
+	for _, p := range *own.Problems {
 		if inherited == nil || !inherits(m, *inherited, strings.TrimPrefix(p.Key, key+".")) {
-			v.problems = append(v.problems, p)
+			*v.Problems = append(*v.Problems, p)
 		}
 	}
 }
 
 func inherits(m, defaults Machine, key string) bool {
 	name, _, _ := strings.Cut(strings.ReplaceAll(key, "[", "."), ".")
-	return slices.ContainsFunc(fields(reflect.TypeFor[Machine]()), func(f reflect.StructField) bool {
+	return slices.ContainsFunc(strictyaml.Fields(reflect.TypeFor[Machine]()), func(f reflect.StructField) bool {
 		return f.Tag.Get("key") == name &&
 			reflect.DeepEqual(reflect.ValueOf(m).FieldByIndex(f.Index).Interface(), reflect.ValueOf(defaults).FieldByIndex(f.Index).Interface())
 	})
@@ -187,7 +190,7 @@ func (v *validator) quorum() {
 		for host, n := range perHost { // at most one host has a majority
 			if n > count/2 {
 				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; spread them with each node's host key",
-					n, count, printable(host))
+					n, count, strictyaml.Join("", host))
 			}
 		}
 	}

@@ -13,66 +13,66 @@ import (
 
 // Base is one knowledge file, or several merged.
 type Base struct {
-	Before    Before     `yaml:"before"`
-	Charts    []Chart    `yaml:"charts"`
-	Remotes   []Remote   `yaml:"remotes"`
-	Operators []Operator `yaml:"operators"`
+	Before    Before     `key:"before"`
+	Charts    []Chart    `key:"charts"`
+	Remotes   []Remote   `key:"remotes"`
+	Operators []Operator `key:"operators"`
 	// ClusterScoped lists custom kinds that have no namespace, although kustomize gives them one.
-	ClusterScoped Kinds `yaml:"clusterScoped"`
+	ClusterScoped Kinds `key:"clusterScoped"`
 }
 
 // Before is what exists before Flux starts.
 type Before struct {
 	// Complete says that nothing else does, which turns unknowns into errors.
-	Complete bool     `yaml:"complete"`
-	Kinds    Kinds    `yaml:"kinds"`
-	Charts   []string `yaml:"charts"`
-	Objects  []Ref    `yaml:"objects"`
+	Complete bool     `key:"complete"`
+	Kinds    Kinds    `key:"kinds"`
+	Charts   []string `key:"charts"`
+	Objects  []Ref    `key:"objects"`
 	// Variables are the contents of ConfigMaps and Secrets.
-	Variables map[Ref]map[string]string `yaml:"variables"`
+	Variables map[Ref]map[string]string `key:"variables"`
 	// Sources are the Flux sources that hold this repository.
-	Sources []Ref `yaml:"sources"`
+	Sources []Ref `key:"sources"`
 }
 
 // Chart says what installing a Helm chart does.
 type Chart struct {
-	Names []string `yaml:"names"`
+	Names []string `key:"names" required:"true"`
 	// From is part of the repository's URL, for charts with a common name.
-	From string `yaml:"from"`
+	From string `key:"from"`
 	// CRDsFolder marks a chart whose CRDs install.crds: Skip leaves out.
-	CRDsFolder bool `yaml:"crdsFolder"`
+	CRDsFolder bool `key:"crdsFolder"`
 	// PrecedesFluxWhen lists values that, when true, mean that Flux could not have started without the chart.
-	PrecedesFluxWhen []string `yaml:"precedesFluxWhen"`
-	Provides         []Effect `yaml:"provides"`
-	Needs            []Effect `yaml:"needs"`
+	PrecedesFluxWhen []string `key:"precedesFluxWhen"`
+	Provides         []Effect `key:"provides"`
+	Needs            []Effect `key:"needs"`
 }
 
 // Effect is something that a chart brings or needs, under some of its values.
 type Effect struct {
-	Kinds   Kinds `yaml:"kinds"`
-	Objects []Ref `yaml:"objects"`
+	Kinds   Kinds `key:"kinds"`
+	Objects []Ref `key:"objects"`
 	// When lists values of which one must be true, and UnlessFalse values of which none may be false.
-	When        []string `yaml:"when"`
-	UnlessFalse []string `yaml:"unlessFalse"`
+	When        []string `key:"when"`
+	UnlessFalse []string `key:"unlessFalse"`
 }
 
 // Remote says what a remote base or another repository holds.
 type Remote struct {
 	// URL has no scheme or query. A * stands for one path segment, and anything may follow.
-	URL     string `yaml:"url"`
-	Kinds   Kinds  `yaml:"kinds"`
-	Objects []Ref  `yaml:"objects"`
+	URL     string `key:"url" required:"true"`
+	Kinds   Kinds  `key:"kinds"`
+	Objects []Ref  `key:"objects"`
 }
 
 // Operator says what a controller creates once an object of some kind exists.
 type Operator struct {
-	Kind  string `yaml:"kind"`
-	Kinds Kinds  `yaml:"kinds"`
+	Kind  string `key:"kind" required:"true"`
+	Kinds Kinds  `key:"kinds"`
 	// Healthy is the CEL expression that Flux needs in order to wait for those kinds.
 	// It is empty when the object has a Ready condition of its own.
-	Healthy string `yaml:"healthy"`
+	Healthy string `key:"healthy"`
 	// Secrets are names in the object's namespace, in which {a.b} is a field of the object.
-	Secrets []string `yaml:"secrets"`
+	Secrets []string `key:"secrets"`
 }
 
 // Kinds lists whole API groups ("cert-manager.io", "*.kubevirt.io") and single kinds ("kubevirt.io/KubeVirt").

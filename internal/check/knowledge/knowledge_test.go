@@ -14,13 +14,13 @@ import (
 
 func TestMistakesInAUsersFileAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"befor: {}":                           `line 1: unknown key "befor"`,
-		"before: {kinds: [Certificate]}":      `line 1: "Certificate" must be an API group or group/Kind`,
-		"before:\n  objects: [sops-age]":      `line 2: "sops-age" must be Kind/name`,
-		"before: {charts: {a: b}}":            "line 1: this key does not take a map",
-		"charts: [{provides: []}]":            "charts[0] has no names",
-		"operators: [{kind: Kettle}]":         "operators[0].kind must be group/Kind",
-		"remotes: [{kinds: [example.com]}]":   "remotes[0] has no url",
+		"befor: {}":                           `.coldstart-check.yaml:1: befor: unknown key; did you mean before?`,
+		"before: {kinds: [Certificate]}":      `:1: before.kinds[0]: "Certificate" must be an API group or group/Kind`,
+		"before:\n  objects: [sops-age]":      `:2: before.objects[0]: "sops-age" must be Kind/name`,
+		"before: {charts: {a: b}}":            ":1: before.charts: must be a list",
+		"charts: [{provides: []}]":            "charts[0].names: is missing",
+		"operators: [{kind: Kettle}]":         "operators[0].kind: must be group/Kind",
+		"remotes: [{kinds: [example.com]}]":   "remotes[0].url: is missing",
 		"before: {}\n---\nbefore: {kinds: a}": "more than one YAML document",
 	} {
 		_, err := Load([]byte(text))
