@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -124,8 +123,6 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 	protected := up(t, nil, small.with("nodeDefaults", "{protect: true}"))
 	replaced := up(t, first, small.with("workers", list(worker(1, "generation: 2"), worker(2))))
 	single := up(t, nil, small.with("servers", list(server(1))))
-	retired := up(t, nil, small)
-	retired.Get(at("retire-after-joins")).Outputs["stdout"] = resource.NewProperty("w1 1")
 	w1 := func(fields string) config { return small.with("workers", list("{name: w1, "+fields+"}", worker(2))) }
 	same := "address: 10.9.0.21, vmId: 111, "
 
@@ -153,7 +150,6 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 		"a reused address":      {first, small.with("workers", list(entry("next", 11), worker(2)), "remove", "[w1]"), "10.9.0.21 still belongs to the VM of w1"},
 		"a lower generation":    {replaced, small, "set it back to 2"},
 		"a vanished VM":         {first.Without(at("w1/vm")), small, "no longer exists in Proxmox"},
-		"a retired node":        {retired, small, "already been taken out"},
 		"replacing protected":   {protected, w1(same + "generation: 2"), "w1 is protected"},
 		"removing protected":    {protected, small.with("workers", list(worker(2)), "remove", "[w1]"), "w1 is protected"},
 		"replacing two servers": {first, small.with("servers", list(server(1, "generation: 2"), server(2, "generation: 2"), server(3))), "no majority"},

@@ -51,7 +51,7 @@ func (d *deployment) retireBeforeJoins() (err error) {
 		return refused(settings.Problem{Key: "servers", Message: "are all being replaced; keep at least one as it is"})
 	}
 	d.departed, err = k3s.NewRetirement(d.ctx, d.name, k3s.RetirementArgs{
-		Phase: k3s.BeforeJoins, Anchor: d.memory.Cluster.Anchor(servers), Requests: requests,
+		Phase: k3s.BeforeJoins, Anchor: k3s.History(d.memory.Cluster).Anchor(servers), Requests: requests,
 		Replaced: d.departing(d.plan.Replaced), Removed: d.departing(d.plan.Removed), SkipDrain: !d.s.Rollout.Drain, Timeouts: d.timeouts(),
 	})
 	return err
@@ -73,7 +73,7 @@ func (d *deployment) installServers() (err error) {
 		Servers: d.membersOf(s.Servers), VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR,
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
 		Registries: s.Mirrors.Registries, Snapshots: snapshots,
-		Timeouts: d.timeouts(), SkipDrain: !s.Rollout.Drain, History: d.memory.Cluster, Workers: d.workerNodes(),
+		Timeouts: d.timeouts(), SkipDrain: !s.Rollout.Drain, History: k3s.History(d.memory.Cluster), Workers: d.workerNodes(),
 		Protect: slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.Protect }),
 	}, after(d.departed)) // etcd admits nobody while a dead member is still listed
 	return err

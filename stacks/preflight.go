@@ -14,9 +14,9 @@ import (
 	"coldstart/components/proxmox"
 	"coldstart/components/state"
 	"coldstart/internal/check"
+	"coldstart/internal/livecheck"
 	"coldstart/internal/preflight"
 	"coldstart/internal/secrets/needs"
-	"coldstart/internal/survey"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -85,7 +85,7 @@ func (d *deployment) judgeEdit() (err error) {
 
 // runPreflight looks at what is running, then registers the mark that every machine depends on.
 func (d *deployment) runPreflight() error {
-	checkout, err := survey.Checkout(d.projectDir)
+	checkout, err := livecheck.Checkout(d.projectDir)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (d *deployment) runPreflight() error {
 }
 
 func (d *deployment) requireVacancy() error {
-	answering, err := survey.Answering(d.ctx.Context(), d.s, d.plan.Claims(d.s, d.memory))
+	answering, err := livecheck.Answering(d.ctx.Context(), d.s, d.plan.Claims(d.s, d.memory))
 	if err != nil {
 		return err
 	}
@@ -132,11 +132,11 @@ func (d *deployment) requireVacancy() error {
 }
 
 // requirePushed refuses to declare tiers and variables for manifests that Flux would not see.
-func (d *deployment) requirePushed(checkout survey.Tree) error {
+func (d *deployment) requirePushed(checkout livecheck.Tree) error {
 	if d.s.Git.AllowDrift || d.recovering { // the git server may be part of the disaster
 		return nil
 	}
-	branch, err := survey.Branch(d.ctx.Context(), d.s)
+	branch, err := livecheck.Branch(d.ctx.Context(), d.s)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (d *deployment) requirePushed(checkout survey.Tree) error {
 
 func (d *deployment) findImageChecksum() (err error) {
 	if d.s.Image.Checksum == "" && slices.ContainsFunc(d.plan.Nodes, func(n preflight.Node) bool { return !d.past.Has(d.imageName(n.Host)) }) {
-		d.imageChecksum, err = survey.ImageChecksum(d.ctx.Context(), d.s)
+		d.imageChecksum, err = livecheck.ImageChecksum(d.ctx.Context(), d.s)
 	}
 	return err
 }

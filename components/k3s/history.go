@@ -3,79 +3,47 @@ package k3s
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 
 	"coldstart/components/node"
 	"coldstart/components/state"
+	"coldstart/internal/record"
 )
 
-const foundingSuffix = "/founding"
+type (
+	// History is what state remembers of a cluster.
+	History record.History
+	// Founding is the record that a cluster exists, and what was fixed when it was made.
+	Founding = record.Founding
+	// NodeHistory is how far a node has come.
+	NodeHistory = record.NodeHistory
+	// Departure is one machine that leaves the cluster.
+	Departure = record.Departure
+	// Restore asks an update to put etcd back to a snapshot.
+	Restore = record.Restore
+	// Restores holds the IDs of the last restores that began and that finished.
+	Restores = record.Restores
+)
 
-// Founding is the record that a cluster exists, and what was fixed when it was made.
-type Founding struct {
-	Founder     string       `json:"founder"`
-	Generation  int          `json:"generation"`
-	VIP         netip.Addr   `json:"vip"`
-	PodCIDR     netip.Prefix `json:"podCidr"`
-	ServiceCIDR netip.Prefix `json:"serviceCidr"`
-}
-
-// NodeHistory is how far a node has come.
-type NodeHistory struct {
-	// Generation and Version are those of the last turn that the node finished; zero if none.
-	Generation int
-	Version    string
-	// Attempted is the version of the last turn that it began.
-	Attempted string
-	// Unfinished is true if that turn failed or was interrupted.
-	Unfinished bool
-	// Retired is the generation that was taken out of the cluster, if any.
-	Retired int
-}
-
-// History is what state remembers of a cluster.
-type History struct {
-	// Founding is nil until the first server has run.
-	Founding *Founding
-	Nodes    map[string]NodeHistory
-	Restores Restores
-	// Restore is set by Restoring alone.
-	Restore *Restore
-}
+// RestoreVariable is the environment variable in which `coldstart restore etcd` hands the program a Restore.
+const RestoreVariable = record.RestoreVariable
 
 // Recall reads the history of the cluster that was registered as name.
 func Recall(past state.Snapshot, name string) (History, error) {
-	founding, err := state.Recall[Founding](past, name+foundingSuffix)
-	restores, errRestores := recallRestores(past, name)
-	h := History{Founding: founding, Nodes: map[string]NodeHistory{}, Restores: restores}
-	for _, n := range past.Between(name+"/", "/drain") {
-		drain, ready := past[name+"/"+n+"/drain"], past[name+"/"+n+"/ready"]
-		generation, _ := strconv.Atoi(ready.When("generation")) // zero without a finished turn
-		h.Nodes[n] = NodeHistory{
-			Generation: generation, Version: ready.When("version"),
-			Attempted: drain.When("version"), Unfinished: drain.Stdout != ready.When("run"),
-		}
-	}
-	for _, phase := range []Phase{BeforeJoins, AfterJoins} {
-		for line := range strings.Lines(past[name+"/"+string(phase)].Stdout) {
-			var d Departure
-			if _, err := fmt.Sscan(line, &d.Name, &d.Generation); err == nil {
-				n := h.Nodes[d.Name]
-				n.Retired = max(n.Retired, d.Generation)
-				h.Nodes[d.Name] = n
-			}
-		}
-	}
-	return h, cmp.Or(err, errRestores)
+	h, err := record.Recall(past, name)
+	return History(h), err
 }
 
 // Joined reports whether this generation of a node has been part of the cluster.
 func (h History) Joined(name string, generation int) bool {
-	return generation > 0 && h.Nodes[name].Generation == generation
+	return record.History(h).Joined(name, generation)
 }
+
+// Restoring is the history of the update that carries out r.
+func (h History) Restoring(r Restore) History { return History(record.History(h).Restoring(r)) }
+
+// SnapshotName starts the name of the snapshots taken before a change to version.
+func SnapshotName(version string) string { return record.SnapshotName(version) }
 
 // standing ranks a node by how urgently it needs its turn.
 type standing int

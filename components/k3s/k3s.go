@@ -20,6 +20,7 @@ import (
 	"coldstart/components/node"
 	"coldstart/components/state"
 	"coldstart/components/step"
+	"coldstart/internal/record"
 )
 
 //go:embed snapshot.sh
@@ -223,12 +224,6 @@ func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceO
 	}, append(opts, component.DependsOn(k.Anchor))...)
 }
 
-// SnapshotName starts the name of the snapshots taken before a change to version.
-func SnapshotName(version string) string {
-	release, _, _ := strings.Cut(version, "+")
-	return "before-" + release
-}
-
 func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
 	founding := k.args.History.Founding
 	if founding == nil {
@@ -237,7 +232,7 @@ func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opt
 			VIP: k.args.VIP, PodCIDR: k.args.PodCIDR, ServiceCIDR: k.args.ServiceCIDR,
 		}
 	}
-	return state.Remember(ctx, name+foundingSuffix, *founding, opts...)
+	return state.Remember(ctx, name+record.FoundingSuffix, *founding, opts...)
 }
 
 // serverTurn plans the turn of order[i].

@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
 
@@ -11,6 +10,7 @@ import (
 	"coldstart/components/node"
 	"coldstart/components/state"
 	"coldstart/components/step"
+	"coldstart/internal/record"
 )
 
 var (
@@ -28,55 +28,14 @@ var (
 	staleDisksScript string
 )
 
-// RestoreVariable is the environment variable in which `coldstart restore etcd`
-// hands the program a Restore, as JSON. It is not a setting, because a setting
-// would ask again of any state that had not seen it, such as one from an old kit.
-const RestoreVariable = "COLDSTART_RESTORE"
-
 const (
-	restoreBegunSuffix, restoreDoneSuffix = "/restore", "/restored"
-
 	inbox        = "/var/lib/coldstart-inbox"
 	snapshotCopy = "/var/lib/coldstart/restore.db"
 )
 
-// Restore asks an update to put etcd back to a snapshot. The steps that do so are
-// registered in that update alone, so that nothing can ever run them again.
-type Restore struct {
-	// ID is new for every attempt.
-	ID string `json:"id"`
-	// File is the snapshot, on the operator's machine.
-	File   string `json:"file"`
-	SHA256 string `json:"sha256"`
-}
-
-// Restores holds the ID of the last restore that stopped the cluster, and of the
-// last that brought it back. Both are empty in a cluster that has had none.
-type Restores struct{ Begun, Done string }
-
-// Unfinished is true while nodes may be stopped and without data.
-func (r Restores) Unfinished() bool { return r.Begun != r.Done }
-
-func recallRestores(past state.Snapshot, name string) (Restores, error) {
-	begun, errBegun := state.Recall[string](past, name+restoreBegunSuffix)
-	done, errDone := state.Recall[string](past, name+restoreDoneSuffix)
-	return Restores{Begun: *cmp.Or(begun, new(string)), Done: *cmp.Or(done, new(string))}, cmp.Or(errBegun, errDone)
-}
-
-// Restoring is the history of the update that carries out r. The cluster exists,
-// so nobody may found one; but it has no members, and so no quorum or version to keep.
-func (h History) Restoring(r Restore) History {
-	nodes := map[string]NodeHistory{}
-	for name, n := range h.Nodes {
-		nodes[name] = NodeHistory{Retired: n.Retired}
-	}
-	h.Nodes, h.Restores.Begun, h.Restore = nodes, r.ID, &r
-	return h
-}
-
 // again makes a step run once more after each restore. It adds nothing in a
 // cluster that has had none.
-func (r Restores) again(when step.Values) step.Values {
+func again(r Restores, when step.Values) step.Values {
 	if r.Begun != "" {
 		when["restore"] = pulumi.String(r.Begun)
 	}
@@ -84,7 +43,7 @@ func (r Restores) again(when step.Values) step.Values {
 }
 
 // Reapplied extends the When of a step that writes to the cluster, whose work a restore may undo.
-func (a *Access) Reapplied(when step.Values) step.Values { return a.restores.again(when) }
+func (a *Access) Reapplied(when step.Values) step.Values { return again(a.restores, when) }
 
 // reset stops every node and loads the snapshot on the first, which then takes
 // its turn as a server with data. The others, left with none, join it.
@@ -94,11 +53,11 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 		if h.Restores.Begun == "" {
 			return after, nil
 		}
-		return state.Remember(ctx, name+restoreBegunSuffix, h.Restores.Begun, children.After(after)...)
+		return state.Remember(ctx, name+record.RestoreBegunSuffix, h.Restores.Begun, children.After(after)...)
 	}
 	first, all := order[0].Node, append(nodes(order), k.args.Workers...)
 	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) (pulumi.Resource, error) {
-		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), When: h.Restores.again(step.Values{})},
+		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), When: again(h.Restores, step.Values{})},
 			children.After(after...)...)
 	}
 
@@ -111,7 +70,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 	if err != nil {
 		return nil, err
 	}
-	copied, err := step.Copy(ctx, name+"/restore-copy", first.SSH, h.Restore.File, inbox+"/snapshot", h.Restores.again(step.Values{}), children.After(opened)...)
+	copied, err := step.Copy(ctx, name+"/restore-copy", first.SSH, h.Restore.File, inbox+"/snapshot", again(h.Restores, step.Values{}), children.After(opened)...)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +80,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 	if err != nil {
 		return nil, err
 	}
-	begun, err := state.Remember(ctx, name+restoreBegunSuffix, h.Restores.Begun, children.After(received)...)
+	begun, err := state.Remember(ctx, name+record.RestoreBegunSuffix, h.Restores.Begun, children.After(received)...)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +105,7 @@ func (k *K3s) forgetStaleNodes(ctx *pulumi.Context, name string, t turn, opts []
 	forgotten, err := step.Run(ctx, name+"/restore-nodes", t.Node.SSH, step.Step{
 		Script: staleNodesScript,
 		Vars:   k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "GENERATIONS": step.Lines(generations)}),
-		When:   k.args.History.Restores.again(step.Values{}),
+		When:   again(k.args.History.Restores, step.Values{}),
 	}, opts...)
 	if err != nil {
 		return nil, err
@@ -166,12 +125,12 @@ func (k *K3s) FinishRestore(ctx *pulumi.Context, name string, after pulumi.Resou
 		after, err = step.Run(ctx, name+"/restore-disks", k.Anchor.SSH, step.Step{
 			Script: clusterFunctions + staleDisksScript,
 			Vars:   k.args.Timeouts.vars(step.Values{"STALE": k.staleNodes}),
-			When:   h.Restores.again(step.Values{}),
+			When:   again(h.Restores, step.Values{}),
 		}, component.DependsOn(after))
 		if err != nil {
 			return err
 		}
 	}
-	_, err = state.Remember(ctx, name+restoreDoneSuffix, h.Restores.Begun, component.DependsOn(after))
+	_, err = state.Remember(ctx, name+record.RestoreDoneSuffix, h.Restores.Begun, component.DependsOn(after))
 	return err
 }

@@ -80,7 +80,7 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain), "RESTORING": restoring,
 		}),
-		When: k.args.History.Restores.again(step.Values{
+		When: again(k.args.History.Restores, step.Values{
 			"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
 		}),
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)

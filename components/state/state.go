@@ -4,6 +4,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,41 +12,22 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/internal/record"
 )
 
 // ReadFunction is the engine's own function that returns a stack's resources.
 const ReadFunction = "pulumi:pulumi:readStackResourceOutputs"
 
 // RecordType is the type of the resources that hold records. It needs no plugin.
-const RecordType = "pulumi:index:Stash"
+const RecordType = record.StashType
 
-// format is the version of the records' JSON. A field may be added without raising it.
-const format = 1
-
-// Resource is the part of a resource's outputs that the program looks back at.
-type Resource struct {
-	Type string `json:"-"`
-	// Input is a record's content.
-	Input string `json:"input"`
-	// Stdout and Triggers are a step's.
-	Stdout   string   `json:"stdout"`
-	Triggers []string `json:"triggers"`
-	// Protection is a VM's.
-	Protection bool `json:"protection"`
-}
-
-// When returns the value that a step last ran with.
-func (r Resource) When(name string) string {
-	for _, trigger := range r.Triggers {
-		if value, ok := strings.CutPrefix(trigger, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
-// Snapshot is the resources of a stack, components aside, by name. The zero value is an empty stack.
-type Snapshot map[string]Resource
+type (
+	// Resource is the part of a resource's outputs that the program reads back.
+	Resource = record.Resource
+	// Snapshot is the resources of a stack, components aside, by name. The zero value is an empty stack.
+	Snapshot = record.Snapshot
+)
 
 // Read returns the resources whose names start with prefix, as the last update left them.
 func Read(ctx *pulumi.Context, prefix string) (Snapshot, error) {
@@ -58,42 +40,16 @@ func Read(ctx *pulumi.Context, prefix string) (Snapshot, error) {
 	}
 	snapshot := Snapshot{}
 	for key, value := range result.Outputs {
-		urn := resource.URN(key)
-		if !urn.IsValid() || !strings.HasPrefix(urn.Name(), prefix) || strings.HasPrefix(string(urn.Type()), "coldstart:") {
+		if urn := resource.URN(key); !urn.IsValid() || !strings.HasPrefix(urn.Name(), prefix) {
 			continue
 		}
-		var entry struct{ Outputs Resource }
-		if data, err := json.Marshal(value); err != nil || json.Unmarshal(data, &entry) != nil {
-			return nil, fmt.Errorf("the state of %s is not in a form that this release knows", urn.Name())
+		entry, _ := value.(map[string]any)
+		outputs, err := json.Marshal(entry["outputs"])
+		if err = cmp.Or(err, snapshot.Add(key, outputs)); err != nil {
+			return nil, err
 		}
-		entry.Outputs.Type = string(urn.Type())
-		snapshot[urn.Name()] = entry.Outputs
 	}
 	return snapshot, nil
-}
-
-// Has reports whether the stack held the resource.
-func (s Snapshot) Has(name string) bool {
-	_, ok := s[name]
-	return ok
-}
-
-// Between returns, sorted, the X of every resource named prefix + X + suffix.
-func (s Snapshot) Between(prefix, suffix string) []string {
-	var found []string
-	for name := range s {
-		rest, hasPrefix := strings.CutPrefix(name, prefix)
-		if middle, hasSuffix := strings.CutSuffix(rest, suffix); hasPrefix && hasSuffix && !strings.Contains(middle, "/") {
-			found = append(found, middle)
-		}
-	}
-	slices.Sort(found)
-	return found
-}
-
-type envelope[T any] struct {
-	Format int `json:"format"`
-	Record T   `json:"record"`
 }
 
 // stash is pulumi.Stash for text. The SDK's own type has untyped outputs, which
@@ -112,7 +68,7 @@ func newStash(ctx *pulumi.Context, name string, input pulumi.StringInput, opts [
 
 // Remember keeps value in state, as plain JSON, for later updates to Recall.
 func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
-	data, err := json.Marshal(envelope[any]{format, value})
+	data, err := record.Encode(value)
 	if err != nil {
 		return nil, err
 	}
@@ -120,17 +76,7 @@ func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.Resour
 }
 
 // Recall returns what Remember kept, or nil.
-func Recall[T any](s Snapshot, name string) (*T, error) {
-	r, ok := s[name]
-	if !ok {
-		return nil, nil
-	}
-	var e envelope[T]
-	if err := json.Unmarshal([]byte(r.Input), &e); err != nil || e.Format != format {
-		return nil, fmt.Errorf("the record %s in state was not written by this release or an earlier one; update the project", name)
-	}
-	return &e.Record, nil
-}
+func Recall[T any](s Snapshot, name string) (*T, error) { return record.Get[T](s, name) }
 
 // Once keeps the first value that it is ever given, and returns that one from then on.
 func Once(ctx *pulumi.Context, name string, value pulumi.StringInput, opts ...pulumi.ResourceOption) (pulumi.StringOutput, pulumi.Resource, error) {

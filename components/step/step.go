@@ -7,10 +7,8 @@
 package step
 
 import (
-	_ "embed"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,10 +17,9 @@ import (
 	"github.com/pulumi/pulumi-command/sdk/go/command/local"
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-)
 
-//go:embed prelude.sh
-var prelude string
+	"coldstart/internal/shell"
+)
 
 // Values are named strings, which may come from other resources.
 type Values map[string]pulumi.StringInput
@@ -34,9 +31,13 @@ type Step struct {
 	// Vars become shell variables. They travel on standard input with the
 	// script, because Pulumi repeats the command line when a step fails.
 	Vars Values
-	// When holds what the step's result depends on. It is stored as plain text.
+	// Triggers hold what the step's result depends on. They are stored as plain text.
 	// Adding or renaming a key runs the step again in every existing stack.
+	Triggers Values
+	// When is another name for Triggers.
 	When Values
+	// Revision is raised with an edit to Script that existing stacks need: the step then runs once more.
+	Revision int
 	// Secret keeps the step's output out of the log, and encrypted in state.
 	Secret bool
 	// Query marks a step that changes nothing, so that a failed run leaves the last answer in place.
@@ -111,19 +112,23 @@ func (s Step) options(given []pulumi.ResourceOption) []pulumi.ResourceOption {
 
 // triggers are name=value, so that a preview shows why a step will run.
 func (s Step) triggers() pulumi.Array {
+	all := Values{}
+	maps.Copy(all, s.When)
+	maps.Copy(all, s.Triggers)
+	if s.Revision > 0 {
+		all["revision"] = Number(s.Revision)
+	}
 	var triggers pulumi.Array
-	for _, name := range slices.Sorted(maps.Keys(s.When)) {
-		triggers = append(triggers, pulumi.Sprintf("%s=%s", name, s.When[name]))
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		triggers = append(triggers, pulumi.Sprintf("%s=%s", name, all[name]))
 	}
 	return triggers
 }
 
-var variableName = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
-
 func (s Step) stdin() (pulumi.StringOutput, error) {
 	vars := pulumi.StringMap{}
 	for name, value := range s.Vars {
-		if !variableName.MatchString(name) || value == nil {
+		if !shell.VariableName.MatchString(name) || value == nil {
 			return pulumi.StringOutput{}, fmt.Errorf("variable %q must have a value and an upper-case name", name)
 		}
 		vars[name] = value
@@ -135,21 +140,11 @@ func (s Step) stdin() (pulumi.StringOutput, error) {
 
 // Program is the text that bash reads: the variables, the prelude and the script.
 func Program(script string, vars map[string]string) (string, error) {
-	var b strings.Builder
-	// Bash reads a whole group before running it, so no command can swallow the rest of the script.
-	b.WriteString("{\n")
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		if !variableName.MatchString(name) || strings.ContainsRune(vars[name], 0) {
-			return "", fmt.Errorf("variable %q must have an upper-case name and hold no NUL byte", name)
-		}
-		fmt.Fprintf(&b, "%s=%s\n", name, Quote(vars[name]))
-	}
-	b.WriteString(prelude + script + "\n} </dev/null\n")
-	return b.String(), nil
+	return shell.Program(script, vars)
 }
 
 // Quote makes text one shell word with no expansion in it.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+func Quote(text string) string { return shell.Quote(text) }
 
 // Lines is a list as scripts take it: one item a line.
 func Lines(items []string) pulumi.String { return pulumi.String(strings.Join(items, "\n")) }

@@ -15,46 +15,32 @@ import (
 	"coldstart/components/proxmox"
 	"coldstart/components/state"
 	"coldstart/components/step"
+	"coldstart/internal/record"
 )
 
 //go:embed restart.sh
 var restartScript string
 
-// Identity is what a VM cannot change and keep its disks and its place on the
-// network. It is kept in state, so that a later edit can be judged against it.
-type Identity struct {
-	Name string `json:"name"`
-	Role string `json:"role"`
-	// Generation replaces the VM with a blank one when it changes.
-	Generation int        `json:"generation"`
-	ID         int        `json:"vmId"`
-	Host       string     `json:"host"`
-	Address    netip.Addr `json:"address"`
-	PrefixBits int        `json:"prefixBits"`
-	Gateway    netip.Addr `json:"gateway"`
-	Bridge     string     `json:"bridge"`
-	VLAN       int        `json:"vlan"`
-	User       string     `json:"user"`
-	Root       Disk       `json:"root"`
-	Disks      []Disk     `json:"disks"`
-}
-
-// Disk is a virtual disk. A data disk's name is also its serial number.
-type Disk struct {
-	Name      string `json:"name,omitempty"`
-	GiB       int    `json:"gib"`
-	Datastore string `json:"datastore"`
-}
+type (
+	// Identity is what a VM cannot change and keep its disks and its place on the network.
+	Identity = record.Identity
+	// Disk is a virtual disk. A data disk's name is also its serial number.
+	Disk = record.Disk
+	// Past is what state remembers of a VM.
+	Past = record.Machine
+)
 
 // Args describe a VirtualMachine.
 type Args struct {
 	Identity
-	Proxmox   *proxmox.Provider
-	Image     *Image
-	Cores     int
-	MemoryMiB int
-	CPUType   string
-	DNS       []netip.Addr
+	// CurrentHost is where state has the VM, which may have been migrated. It is empty for a new or replaced one.
+	CurrentHost string
+	Proxmox     *proxmox.Provider
+	Image       *Image
+	Cores       int
+	MemoryMiB   int
+	CPUType     string
+	DNS         []netip.Addr
 	// PublicKeys may log in as User.
 	PublicKeys []string
 	Tags       []string
@@ -159,7 +145,7 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 
 // Shape names the settings that take effect only at a restart.
 func (v *VirtualMachine) Shape() string {
-	return fmt.Sprintf("%d cores, %d MiB, %s", v.args.Cores, v.args.MemoryMiB, v.args.CPUType)
+	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.String()
 }
 
 // Restart registers the step that restarts the VM through Proxmox, when its
@@ -176,25 +162,7 @@ func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, opts ...pulum
 	}, append(slices.Clone(opts), component.DependsOn(v))...)
 }
 
-// Past is what state remembers of a VM.
-type Past struct {
-	// Identity is nil if an update stopped between creating the VM and recording it.
-	Identity *Identity
-	// Exists is false once a refresh has found the VM gone.
-	Exists    bool
-	Protected bool
-}
-
 // Recall returns the VMs that were registered as prefix + a name, by that name.
 func Recall(past state.Snapshot, prefix string) (map[string]Past, error) {
-	machines := map[string]Past{}
-	for _, name := range slices.Concat(past.Between(prefix, "/vm"), past.Between(prefix, "/identity")) {
-		identity, err := state.Recall[Identity](past, prefix+name+"/identity")
-		if err != nil {
-			return nil, err
-		}
-		vm, exists := past[prefix+name+"/vm"]
-		machines[name] = Past{Identity: identity, Exists: exists, Protected: vm.Protection}
-	}
-	return machines, nil
+	return record.Machines(past, prefix)
 }

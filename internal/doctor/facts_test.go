@@ -11,11 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/k3s"
-	"coldstart/components/vm"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -67,9 +66,9 @@ func vacant(t *testing.T) *probe.Facts {
 func healthy(t *testing.T) *probe.Facts {
 	f := vacant(t)
 	s := f.Settings
-	f.Memory = preflight.Memory{Machines: map[string]vm.Past{}, Cluster: k3s.History{
-		Founding: &k3s.Founding{Founder: "a", Generation: 1, VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
-		Nodes:    map[string]k3s.NodeHistory{},
+	f.Memory = preflight.Memory{Machines: map[string]record.Machine{}, Cluster: record.History{
+		Founding: &record.Founding{Founder: "a", Generation: 1, VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
+		Nodes:    map[string]record.NodeHistory{},
 	}}
 	f.Nodes = map[string]probe.Node{}
 	f.Kubeconfig = &probe.Kubeconfig{Server: "https://" + vip + ":6443", Client: probe.Certificate{Name: "the kubeconfig's client certificate", NotAfter: now.Add(300 * day)}}
@@ -81,8 +80,8 @@ func healthy(t *testing.T) *probe.Facts {
 	}
 	f.Cluster, c.Cilium[0].Spec.Template.Spec = c, agent("", vip).Spec
 	for _, n := range preflight.Nodes(s) {
-		f.Memory.Machines[n.Name] = vm.Past{Identity: &n.Identity, Exists: true}
-		f.Memory.Cluster.Nodes[n.Name] = k3s.NodeHistory{Generation: 1, Version: s.Versions.K3s, Attempted: s.Versions.K3s}
+		f.Memory.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true}
+		f.Memory.Cluster.Nodes[n.Name] = record.NodeHistory{Generation: 1, Version: s.Versions.K3s, Attempted: s.Versions.K3s}
 		f.Proxmox.Guests = append(f.Proxmox.Guests, probe.Guest{ID: n.VMID, Name: n.Name, Host: n.Host, Status: "running"})
 		c.Nodes, c.Agents = append(c.Nodes, object(n.Name, "True", "")), append(c.Agents, agent(n.Name, vip))
 		seen := probe.Node{Service: "active", Addresses: []netip.Addr{n.Address}, Certificates: []probe.Certificate{

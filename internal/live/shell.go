@@ -1,51 +1,18 @@
 package live
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"strconv"
-	"strings"
 
-	"golang.org/x/crypto/ssh"
-
-	"coldstart/components/step"
-	"coldstart/internal/survey"
+	"coldstart/internal/remote"
 	"coldstart/stacks/settings"
 )
 
-// Shell is a login to one node. Several commands may run on it at once.
-type Shell struct {
-	node            string
-	client, bastion *ssh.Client
-}
+// Shell is a login to one node.
+type Shell = remote.Shell
 
-// Dial logs in to a node the way the program does: through its forward and the
-// bastion, and only if it shows the host key that state recorded.
+// Dial logs in to a node, which must show the host key that state recorded.
 func (s *Stack) Dial(ctx context.Context, n settings.Node) (*Shell, error) {
-	hostKey := s.HostKey(n.Name)
-	if hostKey == "" {
-		return nil, fmt.Errorf("%s: state has no host key for it, so it has not finished its first boot; run `pulumi up`", n.Name)
-	}
-	shell := &Shell{node: n.Name}
-	dial := (&net.Dialer{}).DialContext
-	var err error
-	if s.Settings.SSH.Bastion.Host != "" {
-		if shell.bastion, err = survey.DialBastion(ctx, s.Settings); err != nil {
-			return nil, err
-		}
-		dial = shell.bastion.DialContext
-	}
-	host, port := n.SSH.Address(n.Address, settings.SSHPort)
-	address := net.JoinHostPort(host, strconv.Itoa(port))
-	if shell.client, err = survey.DialSSH(ctx, dial, address, s.Settings.SSH.User, s.Settings.SSHPrivateKey.Reveal(), hostKey); err != nil {
-		shell.Close()
-		return nil, fmt.Errorf("cannot log in to %s at %s: %w", n.Name, address, err)
-	}
-	return shell, nil
+	return remote.Dial(ctx, s.Settings, n, s.HostKey(n.Name))
 }
 
 // Run logs in to a node for one script; see Shell.Run.
@@ -56,50 +23,4 @@ func (s *Stack) Run(ctx context.Context, n settings.Node, script string, vars ma
 	}
 	defer shell.Close()
 	return shell.Run(ctx, script, vars)
-}
-
-// Run runs a script as root, like a step: after the prelude, with vars as shell
-// variables that travel on standard input. It returns standard output.
-func (s *Shell) Run(ctx context.Context, script string, vars map[string]string) ([]byte, error) {
-	program, err := step.Program(script, vars)
-	if err != nil {
-		return nil, err
-	}
-	var stdout bytes.Buffer
-	err = s.Exec(ctx, "sudo -n bash -s", strings.NewReader(program), &stdout)
-	return stdout.Bytes(), err
-}
-
-// Exec runs a command line as the login user, for streaming a file in or out.
-// The error holds standard error. When ctx ends, so does the whole login, since
-// nothing less frees a command on a host that has gone silent.
-func (s *Shell) Exec(ctx context.Context, command string, stdin io.Reader, stdout io.Writer) error {
-	defer context.AfterFunc(ctx, s.Close)()
-	var stderr bytes.Buffer
-	session, err := s.client.NewSession()
-	if err == nil {
-		defer session.Close()
-		session.Stdin, session.Stdout, session.Stderr = stdin, stdout, &stderr
-		err = session.Run(command)
-	}
-	said := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "error: ")
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case said != "":
-		err = errors.New(said)
-	}
-	return fmt.Errorf("%s: %w", s.node, err)
-}
-
-// Close logs out.
-func (s *Shell) Close() {
-	// The bastion goes first: closing a tunnel writes to it, which a silent one could block.
-	for _, client := range []*ssh.Client{s.bastion, s.client} {
-		if client != nil {
-			_ = client.Close() // it may be closed already
-		}
-	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/blang/semver"
 
-	"coldstart/components/k3s"
+	"coldstart/internal/record"
 )
 
 const rebuild = "To change it, build the cluster again and bring its data back: follow \"Move the VIP or change the ranges\" in docs/operations.md"
@@ -42,7 +42,7 @@ func (j *judge) quorum() {
 	}
 }
 
-func (j *judge) addressing(was k3s.Founding) {
+func (j *judge) addressing(was record.Founding) {
 	n := j.s.Network
 	if n.VIP != was.VIP {
 		j.refuse("network.vip", "%s is not the %s that every certificate, worker and Cilium agent of this cluster uses; set it back. %s", n.VIP, was.VIP, rebuild)
@@ -89,9 +89,9 @@ func (j *judge) version() {
 	case want.Minor < newest.Minor:
 		j.refuse(key, "%s is a minor version below the %s that has already been started on a server, whose data an older k3s cannot read. "+
 			"Finish the upgrade, or restore the oldest snapshot whose name starts with %s: see docs/recovery.md",
-			want.text, newest.text, k3s.SnapshotName(newest.text))
+			want.text, newest.text, record.SnapshotName(newest.text))
 	case want.LT(oldest.Version):
 		j.refuse(key, "%s is a downgrade from the %s that every node runs; set it back. To go back on purpose, restore the snapshot whose name starts with %s: see docs/recovery.md",
-			want.text, oldest.text, k3s.SnapshotName(oldest.text))
+			want.text, oldest.text, record.SnapshotName(oldest.text))
 	}
 }

@@ -5,8 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"coldstart/components/k3s"
-	"coldstart/components/vm"
+	"coldstart/internal/record"
 )
 
 func (j *judge) node(n Node) {
@@ -22,7 +21,7 @@ func (j *judge) node(n Node) {
 			n.Generation, was.Generation, n.Name, was.Generation)
 	case n.Generation > was.Generation:
 		j.unprotected(n.Key+".generation", n.Name, past)
-		j.plan.Replaced = append(j.plan.Replaced, k3s.Departure{Name: n.Name, Generation: was.Generation})
+		j.plan.Replaced = append(j.plan.Replaced, record.Departure{Name: n.Name, Generation: was.Generation})
 	case !past.Exists:
 		j.refuse(n.Key, "the VM of %s no longer exists in Proxmox. To build a blank one in its place, %s; to do without it, move its name to remove",
 			n.Name, replace)
@@ -41,7 +40,7 @@ type change struct{ key, from, to string }
 
 // destructiveChanges are those that the provider would carry out by destroying
 // the VM or a disk, or that would cut a running node off.
-func destructiveChanges(key string, was, now vm.Identity) []change {
+func destructiveChanges(key string, was, now record.Identity) []change {
 	var changes []change
 	compare := func(key string, from, to any) {
 		if from != to {
@@ -55,7 +54,7 @@ func destructiveChanges(key string, was, now vm.Identity) []change {
 	compare(key+".bridge", was.Bridge, now.Bridge)
 	compare(key+".vlan", was.VLAN, now.VLAN)
 	compare(key+".datastore", was.Root.Datastore, now.Root.Datastore)
-	shrink := func(key string, from, to vm.Disk) {
+	shrink := func(key string, from, to record.Disk) {
 		if to.GiB < from.GiB {
 			compare(key, fmt.Sprint(from.GiB, "GB"), fmt.Sprint(to.GiB, "GB"))
 		}
@@ -106,14 +105,14 @@ func (j *judge) unlisted(name string) {
 		return
 	}
 	j.unprotected("remove", name, past)
-	d := k3s.Departure{Name: name, Generation: 1}
+	d := record.Departure{Name: name, Generation: 1}
 	if past.Identity != nil {
 		d.Generation = past.Identity.Generation
 	}
 	j.plan.Removed = append(j.plan.Removed, d)
 }
 
-func (j *judge) unprotected(key, name string, past vm.Past) {
+func (j *judge) unprotected(key, name string, past record.Machine) {
 	if past.Exists && past.Protected {
 		j.refuse(key, "%s is protected. Undo this edit, give that node `protect: false` and run pulumi up; then make the edit again", name)
 	}

@@ -9,9 +9,7 @@ import (
 	"maps"
 	"slices"
 
-	"coldstart/components/k3s"
-	"coldstart/components/state"
-	"coldstart/components/vm"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -23,14 +21,14 @@ const (
 
 // Memory is what state holds about one cluster.
 type Memory struct {
-	Machines map[string]vm.Past
-	Cluster  k3s.History
+	Machines map[string]record.Machine
+	Cluster  record.History
 }
 
 // Recall reads the memory of the cluster that was registered as name.
-func Recall(past state.Snapshot, name string) (Memory, error) {
-	machines, errMachines := vm.Recall(past, name+"/")
-	cluster, errCluster := k3s.Recall(past, name)
+func Recall(past record.Snapshot, name string) (Memory, error) {
+	machines, errMachines := record.Machines(past, name+"/")
+	cluster, errCluster := record.Recall(past, name)
 	return Memory{Machines: machines, Cluster: cluster}, errors.Join(errMachines, errCluster)
 }
 
@@ -39,7 +37,7 @@ type Node struct {
 	settings.Node
 	// Key is where it is in the stack file, such as servers[1].
 	Key      string
-	Identity vm.Identity
+	Identity record.Identity
 }
 
 // Nodes returns the servers, then the workers, as listed.
@@ -50,13 +48,13 @@ func Nodes(s *settings.Settings) []Node {
 		if i >= len(s.Servers) {
 			role, key = Worker, fmt.Sprintf("workers[%d]", i-len(s.Servers))
 		}
-		identity := vm.Identity{
+		identity := record.Identity{
 			Name: n.Name, Role: role, Generation: n.Generation, ID: n.VMID, Host: n.Host,
 			Address: n.Address, PrefixBits: s.Network.CIDR.Bits(), Gateway: s.Network.Gateway, Bridge: n.Bridge, VLAN: n.VLAN,
-			User: s.SSH.User, Root: vm.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore},
+			User: s.SSH.User, Root: record.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore},
 		}
 		for _, d := range n.Disks {
-			identity.Disks = append(identity.Disks, vm.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})
+			identity.Disks = append(identity.Disks, record.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})
 		}
 		nodes = append(nodes, Node{Node: n, Key: key, Identity: identity})
 	}
@@ -67,14 +65,14 @@ func Nodes(s *settings.Settings) []Node {
 type Plan struct {
 	Nodes []Node
 	// Replaced and Removed name the generations that leave.
-	Replaced, Removed []k3s.Departure
+	Replaced, Removed []record.Departure
 }
 
 // Replaces reports whether the node's VM gives way to a blank one.
 func (p Plan) Replaces(name string) bool { return departs(p.Replaced, name) }
 
-func departs(departures []k3s.Departure, name string) bool {
-	return slices.ContainsFunc(departures, func(d k3s.Departure) bool { return d.Name == name })
+func departs(departures []record.Departure, name string) bool {
+	return slices.ContainsFunc(departures, func(d record.Departure) bool { return d.Name == name })
 }
 
 // judge collects every refusal, so that all are reported together.

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/components/k3s"
 	"coldstart/components/proxmox"
 	"coldstart/internal/live"
 	"coldstart/internal/preflight"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -33,7 +33,7 @@ func (s *Session) RestoreEtcd(ctx context.Context, source string) error {
 	if err != nil {
 		return unchanged(err)
 	}
-	request := k3s.Restore{ID: time.Now().UTC().Format("20060102-150405"), File: snapshot.File, SHA256: snapshot.SHA256}
+	request := record.Restore{ID: time.Now().UTC().Format("20060102-150405"), File: snapshot.File, SHA256: snapshot.SHA256}
 
 	// The plan supposes that the silent nodes are gone. Proxmox is asked once it is agreed.
 	silent := s.silentNodes(ctx)
@@ -111,7 +111,7 @@ func (s *Session) silentNodes(ctx context.Context) map[string]error {
 
 // judgeRestore returns the generations to raise, by key, or what the program
 // would refuse. It takes the VMs of the nodes in gone to be lost.
-func judgeRestore(s *settings.Settings, memory preflight.Memory, request k3s.Restore, gone map[string]error) (map[string]int, error) {
+func judgeRestore(s *settings.Settings, memory preflight.Memory, request record.Restore, gone map[string]error) (map[string]int, error) {
 	memory.Machines, memory.Cluster = maps.Clone(memory.Machines), memory.Cluster.Restoring(request)
 	edited, generations := *s, map[string]int{}
 	edited.Servers, edited.Workers = slices.Clone(s.Servers), slices.Clone(s.Workers)
@@ -163,13 +163,13 @@ func describeRestore(stack string, snapshot Copy, silent map[string]error) strin
 	return plan
 }
 
-func (s *Session) carryOut(ctx context.Context, request k3s.Restore) error {
+func (s *Session) carryOut(ctx context.Context, request record.Restore) error {
 	text, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
 	pulumi := s.updater()
-	pulumi.Env = []string{k3s.RestoreVariable + "=" + string(text)}
+	pulumi.Env = []string{record.RestoreVariable + "=" + string(text)}
 	s.sayf("Restoring etcd, and joining the nodes to it.")
 	if err := pulumi.Up(ctx); err != nil {
 		return err

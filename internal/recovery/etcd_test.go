@@ -12,11 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/k3s"
-	"coldstart/components/vm"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -38,16 +37,16 @@ func deployed(t *testing.T, gone ...string) (*settings.Settings, preflight.Memor
 	t.Helper()
 	s, problems := settings.Parse("test", []byte(stackFile))
 	require.NoError(t, problems.Err())
-	memory := preflight.Memory{Machines: map[string]vm.Past{}, Cluster: k3s.History{
-		Founding: &k3s.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
-		Nodes:    map[string]k3s.NodeHistory{},
+	memory := preflight.Memory{Machines: map[string]record.Machine{}, Cluster: record.History{
+		Founding: &record.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
+		Nodes:    map[string]record.NodeHistory{},
 	}}
 	for _, n := range preflight.Nodes(s) {
-		memory.Machines[n.Name] = vm.Past{Identity: &n.Identity, Exists: true, Protected: true}
-		memory.Cluster.Nodes[n.Name] = k3s.NodeHistory{Generation: n.Generation, Version: s.Versions.K3s}
+		memory.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true, Protected: true}
+		memory.Cluster.Nodes[n.Name] = record.NodeHistory{Generation: n.Generation, Version: s.Versions.K3s}
 	}
 	for _, name := range gone {
-		memory.Machines[name] = vm.Past{Identity: memory.Machines[name].Identity}
+		memory.Machines[name] = record.Machine{Identity: memory.Machines[name].Identity}
 	}
 	return s, memory
 }
@@ -56,14 +55,14 @@ var errSilence = errors.New("no route to host")
 
 func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
 	s, memory := deployed(t, "s2", "w1")
-	generations, err := judgeRestore(s, memory, k3s.Restore{ID: "r"}, map[string]error{"s3": errSilence})
+	generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, map[string]error{"s3": errSilence})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"servers[1].generation": 5, "servers[2].generation": 2, "workers[0].generation": 2}, generations)
 	assert.Equal(t, 4, s.Servers[1].Generation, "the plan edits a copy")
 	assert.True(t, memory.Machines["s3"].Exists, "the plan edits a copy")
 
 	s.Servers[1].Generation = 5 // by an attempt that failed
-	generations, err = judgeRestore(s, memory, k3s.Restore{ID: "r"}, nil)
+	generations, err = judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"workers[0].generation": 2}, generations)
 }
@@ -71,7 +70,7 @@ func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
 func TestARestoreKeepsTheOtherRefusals(t *testing.T) {
 	s, memory := deployed(t, "s1", "s2")
 	s.Network.VIP, s.Servers[2].Generation = s.Network.VIP.Prev(), 2
-	_, err := judgeRestore(s, memory, k3s.Restore{ID: "r"}, nil)
+	_, err := judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
 	assert.ErrorContains(t, err, "network.vip")
 	assert.ErrorContains(t, err, "s3 is protected")
 }

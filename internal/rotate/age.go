@@ -13,9 +13,9 @@ import (
 
 	"filippo.io/age"
 
+	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
-	"coldstart/internal/survey"
 	"coldstart/stacks/settings"
 )
 
@@ -93,8 +93,8 @@ func (r Rotation) requireRekeyed(ctx context.Context, recipients []string) error
 	if len(files) > 0 {
 		return fmt.Errorf("only it opens %s. Run `coldstart rotate age` again, and encrypt files of your own to %s with sops", strings.Join(files, ", "), recipients[0])
 	}
-	checkout, errCheckout := survey.Checkout(r.CLI.Dir)
-	branch, errBranch := survey.Branch(ctx, r.Settings)
+	checkout, errCheckout := livecheck.Checkout(r.CLI.Dir)
+	branch, errBranch := livecheck.Branch(ctx, r.Settings)
 	if err := errors.Join(errCheckout, errBranch); err != nil {
 		return err
 	}

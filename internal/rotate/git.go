@@ -10,7 +10,7 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/components/step"
 	"coldstart/internal/live"
-	"coldstart/internal/survey"
+	"coldstart/internal/livecheck"
 	"coldstart/stacks/settings"
 )
 
@@ -31,7 +31,7 @@ func (r Rotation) Git(ctx context.Context, key string) error {
 	}
 	next := *r.Settings
 	next.GitPrivateKey = settings.NewSecret(key)
-	if _, err := survey.Branch(ctx, &next); err != nil {
+	if _, err := livecheck.Branch(ctx, &next); err != nil {
 		// The wrapping is advice about an update, and would mislead here.
 		return fmt.Errorf("the new key cannot read %s (%w), so nothing was changed. Add it there as a deploy key, beside the old one:\n%s", next.Git.URL, errors.Unwrap(err), public)
 	}

@@ -13,8 +13,8 @@ import (
 	"coldstart/components/state"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
+	"coldstart/internal/livecheck"
 	"coldstart/internal/preflight"
-	"coldstart/internal/survey"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -81,7 +81,7 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	wg.Go(func() {
 		ctx, cancel := p.within(ctx, 3)
 		defer cancel()
-		f.Answering, f.AnsweringErr = survey.Answering(ctx, s, plan.Claims(s, stack.Memory))
+		f.Answering, f.AnsweringErr = livecheck.Answering(ctx, s, plan.Claims(s, stack.Memory))
 	})
 	if f.Founded() {
 		f.Kit = kit.Check(stack.CLI.Dir, stack)

@@ -1,4 +1,4 @@
-package survey_test
+package livecheck_test
 
 import (
 	"fmt"
@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/internal/livecheck"
 	"coldstart/internal/preflight"
-	"coldstart/internal/survey"
 	"coldstart/stacks/settings"
 )
 
@@ -59,7 +59,7 @@ func TestAnswering(t *testing.T) {
 		claim("API forward to nothing", settings.APIPort, "127.0.0.1", mute),
 	}
 	answering := func(subnet netip.Prefix) (keys []string) {
-		found, err := survey.Answering(t.Context(), &settings.Settings{Network: settings.Network{CIDR: subnet}}, claims)
+		found, err := livecheck.Answering(t.Context(), &settings.Settings{Network: settings.Network{CIDR: subnet}}, claims)
 		require.NoError(t, err)
 		for _, c := range found {
 			keys = append(keys, c.Key)
@@ -81,12 +81,12 @@ func TestImageChecksum(t *testing.T) {
 	}))
 	defer mirror.Close()
 	s := &settings.Settings{Image: settings.Image{URL: "https://images.test/v1/disk.img"}, Mirrors: settings.Mirrors{Image: settings.Mirror(mirror.URL)}}
-	got, err := survey.ImageChecksum(t.Context(), s)
+	got, err := livecheck.ImageChecksum(t.Context(), s)
 	require.NoError(t, err)
 	assert.Equal(t, strings.ToLower(sum), got)
 
 	s.Image.URL = "https://images.test/v1/other.img"
-	_, err = survey.ImageChecksum(t.Context(), s)
+	_, err = livecheck.ImageChecksum(t.Context(), s)
 	assert.ErrorContains(t, err, "image.checksum: is not set")
 }
 
@@ -109,25 +109,25 @@ func TestTheCheckoutIsComparedWithTheBranch(t *testing.T) {
 	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}})
 	defer server.Close()
 	s := &settings.Settings{Git: settings.Git{URL: server.URL + "/repo", Branch: "live", Directory: "home"}}
-	branch, err := survey.Branch(t.Context(), s)
+	branch, err := livecheck.Branch(t.Context(), s)
 	require.NoError(t, err)
 
 	write("gitops/a/same.yaml", "a\r\n")
 	write("gitops/a/.DS_Store", "")
 	write("README.md", "outside")
-	checkout, err := survey.Checkout(project)
+	checkout, err := livecheck.Checkout(project)
 	require.NoError(t, err)
 	assert.Equal(t, branch.Digest(), checkout.Digest())
 
 	write("gitops/edited.yaml", "b\n")
 	write("gitops/new.yaml", "a\n")
 	require.NoError(t, os.Remove(filepath.Join(project, "gitops/deleted.yaml")))
-	checkout, err = survey.Checkout(project)
+	checkout, err = livecheck.Checkout(project)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"deleted.yaml", "edited.yaml", "new.yaml"}, checkout.Differences(branch))
 	assert.NotEqual(t, branch.Digest(), checkout.Digest())
 
 	s.Git.Branch = "unpushed"
-	_, err = survey.Branch(t.Context(), s)
+	_, err = livecheck.Branch(t.Context(), s)
 	assert.ErrorContains(t, err, "Push the branch")
 }

@@ -1,4 +1,4 @@
-package survey
+package livecheck
 
 import (
 	"bytes"
@@ -27,6 +27,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"coldstart/internal/remote"
 	"coldstart/stacks/settings"
 )
 
@@ -141,7 +142,7 @@ func newDeployKey(s *settings.Settings) (deployKey, error) {
 	if err != nil {
 		return deployKey{}, errors.New("gitPrivateKey cannot be read")
 	}
-	remote, err := url.Parse(s.Git.URL)
+	server, err := url.Parse(s.Git.URL)
 	if err != nil {
 		return deployKey{}, err
 	}
@@ -166,7 +167,7 @@ func newDeployKey(s *settings.Settings) (deployKey, error) {
 		}
 	}
 	return deployKey{&ssh.ClientConfig{
-		User: remote.User.Username(), Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
-		HostKeyCallback: verify, HostKeyAlgorithms: algorithms(keys...),
+		User: server.User.Username(), Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
+		HostKeyCallback: verify, HostKeyAlgorithms: remote.Algorithms(keys...),
 	}}, nil
 }

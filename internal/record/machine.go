@@ -1,0 +1,95 @@
+package record
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Identity is what a VM cannot change and keep its disks and its place on the
+// network. It is kept in state, so that a later edit can be judged against it.
+type Identity struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	// Generation replaces the VM with a blank one when it changes.
+	Generation int `json:"generation"`
+	// Incarnation tells this VM from an earlier one of the same name and generation.
+	// It is empty in a VM that is older than the field.
+	Incarnation string     `json:"incarnation,omitempty"`
+	ID          int        `json:"vmId"`
+	Host        string     `json:"host"`
+	Address     netip.Addr `json:"address"`
+	PrefixBits  int        `json:"prefixBits"`
+	Gateway     netip.Addr `json:"gateway"`
+	Bridge      string     `json:"bridge"`
+	VLAN        int        `json:"vlan"`
+	User        string     `json:"user"`
+	Root        Disk       `json:"root"`
+	Disks       []Disk     `json:"disks"`
+}
+
+// Disk is a virtual disk. A data disk's name is also its serial number.
+type Disk struct {
+	Name      string `json:"name,omitempty"`
+	GiB       int    `json:"gib"`
+	Datastore string `json:"datastore"`
+}
+
+// Hardware is a VM as the plugin last wrote or read it.
+type Hardware struct {
+	CPU struct {
+		Type  string `json:"type"`
+		Cores int    `json:"cores"`
+	} `json:"cpu"`
+	Memory struct {
+		MiB int `json:"dedicated"`
+	} `json:"memory"`
+	Drives []Drive `json:"disks"`
+}
+
+// Drive is a disk that is attached to a VM.
+type Drive struct {
+	Interface string `json:"interface"`
+	GiB       int    `json:"size"`
+	Datastore string `json:"datastoreId"`
+}
+
+// Shape is the settings of a VM that take effect only at a restart.
+type Shape struct {
+	Cores, MemoryMiB int
+	CPUType          string
+}
+
+const shapeFormat = "%d cores, %d MiB, %s"
+
+// String is a trigger of released steps, so changing it would restart every node.
+func (s Shape) String() string { return fmt.Sprintf(shapeFormat, s.Cores, s.MemoryMiB, s.CPUType) }
+
+// Machine is what state remembers of a VM.
+type Machine struct {
+	// Identity is nil if an update stopped between creating the VM and recording it.
+	Identity *Identity
+	// Exists is false once a refresh has found the VM gone.
+	Exists    bool
+	Protected bool
+	// Host is where the VM was when it was made or last refreshed.
+	Host     string
+	Hardware *Hardware
+}
+
+// Machines returns the VMs that were registered as prefix + a name, by that name.
+func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
+	machines := map[string]Machine{}
+	for _, name := range slices.Concat(past.nodesWith(VMType, prefix, "/vm"), past.nodesWith(StashType, prefix, "/identity")) {
+		identity, err := Get[Identity](past, prefix+name+"/identity")
+		if err != nil {
+			return nil, err
+		}
+		m := Machine{Identity: identity}
+		if vm := past[prefix+name+"/vm"]; vm.Type == VMType {
+			m.Exists, m.Protected, m.Host, m.Hardware = true, vm.Protection, vm.Host, &vm.Hardware
+		}
+		machines[name] = m
+	}
+	return machines, nil
+}
