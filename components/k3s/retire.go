@@ -28,12 +28,6 @@ const (
 	AfterJoins Phase = "retire-after-joins"
 )
 
-// Departure is one generation of a node that leaves the cluster.
-type Departure struct {
-	Name       string
-	Generation int
-}
-
 // RetirementArgs say who leaves.
 type RetirementArgs struct {
 	Phase Phase
