@@ -132,7 +132,7 @@ func TestNode(t *testing.T) {
 	assert.Nil(t, got.Get("c/n1/first-boot").Input("connection.hostKey"))
 	assert.Greater(t, got.Get("c/n1/first-boot").Input("connection.dialErrorLimit"), 100.0, "a first boot outlasts the plugin's default")
 	assert.Equal(t, "ssh-ed25519 key-of-c/n1/first-boot", got.Get("c/n1/baseline").Input("connection.hostKey"))
-	assert.Equal(t, "scsi1 data /var/mnt/data", got.Get("c/n1/baseline").Var("DISKS"))
+	assert.Equal(t, "scsi1 data /var/mnt/data 10", got.Get("c/n1/baseline").Var("DISKS"))
 }
 
 func TestK3sJoinsOneAtATimeAndToTheFounder(t *testing.T) {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Installs and configures what Longhorn, Cilium and KubeVirt need from a node.
+# Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It follows disks.sh.
 set -euo pipefail
-: "${DNS:?}" "${RESOLV_CONF:?}" "${DISKS?}" "${TIMEOUT:?}"
+: "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${TIMEOUT:?}"
 
 packages=(ca-certificates cloud-guest-utils cryptsetup curl dmsetup e2fsprogs iptables jq nfs-common open-iscsi openssl)
 
@@ -18,7 +18,7 @@ install_packages() {
   local package missing=() apt_log=
   for package in "${packages[@]}"; do installed "$package" || missing+=("$package"); done
   ((${#missing[@]} == 0)) || within "$TIMEOUT" apt_install "${missing[@]}" ||
-    fail "cannot install ${missing[*]} within ${TIMEOUT}s; check network.dns and network.gateway. apt says: $(tail -n 5 <<<"$apt_log")"
+    fail "cannot install ${missing[*]} on $NAME within ${TIMEOUT}s; check network.dns and network.gateway. apt says: $(tail -n 5 <<<"$apt_log")"
 }
 
 configure_dns() {
@@ -34,7 +34,7 @@ configure_kernel() {
   local module modules=(br_netfilter dm_crypt iscsi_tcp overlay tun vhost_net)
   put 644 /etc/modules-load.d/coldstart.conf "$(printf '%s\n' "${modules[@]}")"
   for module in "${modules[@]}"; do
-    modprobe "$module" || fail "the kernel has no $module module; set image.url to a generic cloud image, not a minimal one"
+    modprobe "$module" || fail "the kernel of $NAME has no $module module; set image.url to a generic cloud image, not a minimal one"
   done
   put 644 /etc/sysctl.d/90-coldstart.conf 'net.ipv4.ip_forward = 1
 fs.inotify.max_user_instances = 8192
@@ -51,39 +51,7 @@ configure_iscsi() {
   if $changed && systemctl is-active --quiet multipathd; then timeout 60 systemctl restart multipathd; fi
   systemctl enable --quiet iscsid
   systemctl start --no-block iscsid
-  within 60 systemctl is-active --quiet iscsid || fail "iscsid, which Longhorn needs, did not start in 60s"
-}
-
-grow_root() {
-  local device
-  device=$(findmnt -n -o SOURCE /)
-  # growpart fails when there is nothing to grow.
-  if [[ $device =~ ^(/dev/[a-z]+)([0-9]+)$ ]] && growpart "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}" >/dev/null 2>&1; then
-    resize2fs "$device" >&2
-  fi
-}
-
-find_disk() {
-  for device in "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_"{"drive-$1","$2"}; do
-    [[ ! -e $device ]] || return 0
-  done
-  return 1
-}
-
-# mount_disk INTERFACE NAME PATH. Only a disk with no signature of any kind is formatted.
-mount_disk() {
-  local device status=0
-  within 30 find_disk "$1" "$2" || fail "disk $2 ($1) did not appear in 30s"
-  blkid -p "$device" >/dev/null || status=$?
-  case $status in
-    0) [[ $(blkid -p -o value -s LABEL "$device") == "$2" ]] || fail "disk $2 ($1) holds someone else's data, and was left alone" ;;
-    2) mkfs.ext4 -q -m 0 -L "$2" "$device" ;;
-    *) fail "cannot tell whether disk $2 ($1) is blank, so it was left alone" ;;
-  esac
-  mkdir -p "$3"
-  grep -qs " $3 " /etc/fstab || echo "LABEL=$2 $3 ext4 defaults,nofail,discard 0 2" >>/etc/fstab
-  mountpoint -q "$3" || mount "$3"
-  resize2fs "$device" >/dev/null 2>&1 || fail "cannot grow the file system of disk $2"
+  within 60 systemctl is-active --quiet iscsid || fail "iscsid, which Longhorn needs, did not start on $NAME in 60s"
 }
 
 # Proxmox reruns first-boot modules after some edits, which would discard the host key that is being verified.
@@ -92,7 +60,7 @@ configure_dns
 install_packages
 configure_kernel
 configure_iscsi
-grow_root
-while read -r interface name path; do
-  [[ -z $interface ]] || mount_disk "$interface" "$name" "$path" </dev/null
+((ROOT_GIB == 0)) || grow_root "$ROOT_GIB"
+while read -r interface name path gib; do
+  [[ -z $interface ]] || mount_disk "$interface" "$name" "$path" "$gib" </dev/null
 done <<<"$DISKS"

@@ -19,6 +19,8 @@ import (
 var (
 	//go:embed firstboot.sh
 	firstBootScript string
+	//go:embed disks.sh
+	diskFunctions string
 	//go:embed baseline.sh
 	baselineScript string
 )
@@ -30,7 +32,8 @@ const ResolvConf = "/etc/rancher/k3s/resolv.conf"
 // Disk is a data disk. The Nth is the VM's scsiN, with its name as serial number.
 type Disk struct {
 	Name string
-	GiB  int
+	// GiB is its least size. The node is not ready while the real disk is smaller.
+	GiB int
 	// Tags say which Longhorn storage classes may use it.
 	Tags []string
 }
@@ -46,8 +49,9 @@ type Args struct {
 	// Generation changes when the machine is replaced, and with it the host key.
 	Generation int
 	// SSH reaches the machine. Without a HostKey, the first one seen is trusted from then on.
-	SSH     step.Host
-	DNS     []netip.Addr
+	SSH step.Host
+	DNS []netip.Addr
+	// RootGiB is the least size of the system disk, whose file system is grown to fill it. Zero leaves that disk alone.
 	RootGiB int
 	Disks   []Disk
 	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
@@ -100,13 +104,14 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		dns = append(dns, addr.String())
 	}
 	for i, d := range args.Disks {
-		disks = append(disks, fmt.Sprintf("scsi%d %s %s", i+1, d.Name, d.Path()))
+		disks = append(disks, fmt.Sprintf("scsi%d %s %s %d", i+1, d.Name, d.Path(), d.GiB))
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
 	_, err = step.Run(ctx, name+"/baseline", n.SSH, step.Step{
-		Script: baselineScript,
+		Script: diskFunctions + baselineScript,
 		Vars: step.Values{
-			"DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(timeout),
+			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
+			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(timeout),
 		},
 		When: step.Values{"generation": generation, "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))},
 	}, children.After(firstBoot)...)
