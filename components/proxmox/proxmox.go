@@ -89,7 +89,8 @@ type Guest struct {
 	NodeName string `pulumi:"nodeName"`
 }
 
-// Guests lists every VM and container that the token can see.
+// Guests lists the VMs and containers that the token can see. It leaves out those
+// on a host that is down, so it cannot tell whether an id is free.
 func (p *Provider) Guests(ctx *pulumi.Context) ([]Guest, error) {
 	var all []Guest
 	for _, function := range []string{ListVMsFunction, ListContainersFunction} {

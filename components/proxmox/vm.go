@@ -103,6 +103,7 @@ type Initialization struct {
 // DNS is the guest's resolvers.
 type DNS struct {
 	Servers []string `pulumi:"servers"`
+	Domain  string   `pulumi:"domain"`
 }
 
 // IPConfig is one card's addressing.

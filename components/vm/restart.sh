@@ -1,7 +1,10 @@
 # shellcheck shell=bash
-# Runs on the operator's machine, which may have bash 3 and no jq.
+# Restarts a VM if its new size is pending. Runs on the operator's machine, which may have bash 3 and no jq.
 set -euo pipefail
-: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${HOST:?}" "${VM_ID:?}" "${TIMEOUT:?}"
+: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${VM_ID:?}" "${CORES:?}" "${MEMORY:?}" "${CPU_TYPE?}" "${TIMEOUT:?}"
+
+# Proxmox forces a shutdown after TIMEOUT, and its HA manager acts only every few seconds.
+deadline=$((TIMEOUT + 60))
 
 # api METHOD PATH [CURL ARGUMENT...]. The token goes in on standard input, to stay out of the process list.
 # Over HTTP/2, as behind a proxy, some curls take an answer that overtakes the request's body for an error.
@@ -9,28 +12,70 @@ api() {
   {
     printf 'header = "Authorization: PVEAPIToken=%s"\n' "$TOKEN"
     [[ $INSECURE == false ]] || echo insecure
-  } | curl -fsS --http1.1 --max-time 30 --config - -X "$1" "${@:3}" "$ENDPOINT/api2/json/nodes/$HOST/$2"
+  } | curl -fsS --http1.1 --max-time 30 --config - -X "$1" "${@:3}" "$ENDPOINT/api2/json/$2"
 }
 
-is() { [[ $(api GET "qemu/$VM_ID/status/current") =~ \"status\"\ *:\ *\"$1\" ]]; }
-
-task_ended() {
-  outcome=$(api GET "tasks/$1/status") && [[ $outcome == *'"exitstatus"'* ]]
+# field JSON NAME: prints the first value of that name, which must be a number or a plain string.
+field() {
+  local pattern="\"$2\" *: *(\"([^\"]*)\"|([0-9]+))"
+  [[ ! $1 =~ $pattern ]] || printf '%s' "${BASH_REMATCH[2]}${BASH_REMATCH[3]}"
 }
+
+# entry JSON NAME VALUE: prints the object, in a list of flat ones, whose field NAME is VALUE.
+entry() { tr -d '\n' <<<"$1" | tr '}' '\n' | grep -E "\"$2\" *: *\"?$3\"? *(,|\$)" || true; }
+
+# locate sets host and vm. A VM can be migrated at any time, and HA may start it elsewhere.
+locate() {
+  local guests
+  guests=$(api GET 'cluster/resources?type=vm') || return 1
+  host=$(field "$(entry "$guests" vmid "$VM_ID")" node)
+  [[ -n $host ]] || fail "Proxmox has no VM $VM_ID; run \`pulumi refresh\`"
+  vm=nodes/$host/qemu/$VM_ID
+}
+
+is() { locate && [[ $(field "$(api GET "$vm/status/current")" status) == "$1" ]]; }
+
+task_ended() { outcome=$(field "$(api GET "nodes/$host/tasks/$1/status")" exitstatus) && [[ -n $outcome ]]; }
 
 # power ACTION STATE [CURL ARGUMENT...]
 power() {
   local answer outcome=
-  answer=$(api POST "qemu/$VM_ID/status/$1" "${@:3}") ||
+  answer=$(api POST "$vm/status/$1" "${@:3}") ||
     fail "cannot $1 VM $VM_ID; if Proxmox answered 403, the token needs VM.PowerMgmt"
   [[ $answer =~ (UPID:[^\"]+) ]] || fail "Proxmox started no task to $1 VM $VM_ID: $answer"
-  within $((TIMEOUT + 30)) task_ended "${BASH_REMATCH[1]}" || fail "Proxmox's task to $1 VM $VM_ID did not end in ${TIMEOUT}s"
-  within 10 is "$2" || fail "VM $VM_ID is not $2. Proxmox says: $outcome"
+  within "$deadline" task_ended "${BASH_REMATCH[1]}" || fail "Proxmox's task to $1 VM $VM_ID did not end in ${deadline}s"
+  [[ $outcome == OK || $outcome == WARNINGS* ]] || is "$2" || fail "cannot $1 VM $VM_ID. Proxmox says: $outcome"
+  # Under HA, the task only queues a request.
+  within "$deadline" is "$2" || fail "VM $VM_ID is not $2 after ${deadline}s; if it is under HA, see \`ha-manager status\` on $host"
 }
 
-config=$(api GET "qemu/$VM_ID/pending") || fail "cannot read VM $VM_ID from $ENDPOINT; check proxmox.endpoint and proxmox.insecure"
-if [[ $config =~ \"(pending|delete)\"\ *: ]]; then
-  say "restarting VM $VM_ID to apply its new size"
+# expect KEY WANTED: fails unless the VM has that value or will get it, and notes whether it needs a restart.
+# After a failed update, Pulumi's state can hold a size that Proxmox never got.
+expect() {
+  local option value pending
+  option=$(entry "$config" key "$1")
+  pending=$(field "$option" pending)
+  value=${pending:-$(field "$option" value)}
+  # Memory and the CPU's type are lists of options, such as cputype=host,flags=+aes.
+  [[ ,$value, == *[,=]"$2",* ]] ||
+    fail "VM $VM_ID has $1 ${value:-unset} in Proxmox, not $2; run \`pulumi refresh\`, then \`pulumi up\`"
+  [[ -z $pending ]] || outdated=true
+}
+
+read_size() {
+  outdated=false
+  locate || fail "cannot list the VMs at $ENDPOINT; check proxmox.endpoint and proxmox.insecure"
+  config=$(api GET "$vm/pending") || fail "cannot read VM $VM_ID; check that its host $host is up"
+  expect cores "$CORES"
+  expect memory "$MEMORY"
+  [[ -z $CPU_TYPE ]] || expect cpu "$CPU_TYPE"
+}
+
+read_size
+if $outdated; then
+  say "restarting VM $VM_ID on $host to apply its new size"
   is stopped || power shutdown stopped --data "forceStop=1&timeout=$TIMEOUT"
 fi
 is running || power start running --data ''
+read_size
+! $outdated || fail "VM $VM_ID has restarted, and Proxmox still holds its new size as pending; see its start task on $host"

@@ -2,9 +2,8 @@
 package vm
 
 import (
-	_ "embed"
+	"cmp"
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -14,18 +13,20 @@ import (
 	"coldstart/components/internal/component"
 	"coldstart/components/proxmox"
 	"coldstart/components/state"
-	"coldstart/components/step"
 	"coldstart/internal/record"
 )
 
-//go:embed restart.sh
-var restartScript string
+// searchDomain is the one reserved for home networks. Without one, a VM takes its
+// host's, and cloud-init repeats the first boot under a host that has another.
+const searchDomain = "home.arpa"
 
 type (
 	// Identity is what a VM cannot change and keep its disks and its place on the network.
 	Identity = record.Identity
 	// Disk is a virtual disk. A data disk's name is also its serial number.
 	Disk = record.Disk
+	// Hardware is a VM as the plugin last wrote or read it.
+	Hardware = record.Hardware
 	// Past is what state remembers of a VM.
 	Past = record.Machine
 )
@@ -35,12 +36,14 @@ type Args struct {
 	Identity
 	// CurrentHost is where state has the VM, which may have been migrated. It is empty for a new or replaced one.
 	CurrentHost string
-	Proxmox     *proxmox.Provider
-	Image       *Image
-	Cores       int
-	MemoryMiB   int
-	CPUType     string
-	DNS         []netip.Addr
+	// Current is that VM's hardware in state. Disks that it has keep their storage and options, and never shrink.
+	Current   *Hardware
+	Proxmox   *proxmox.Provider
+	Image     *Image
+	Cores     int
+	MemoryMiB int
+	CPUType   string
+	DNS       []netip.Addr
 	// PublicKeys may log in as User.
 	PublicKeys []string
 	Tags       []string
@@ -72,17 +75,11 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 		return nil, err
 	}
 
-	// First-boot settings would reboot the VM or reset its host keys. The
-	// provider reports the rest as changed on every preview.
-	ignored := []string{"initialization", "disks[0].importFrom", "cdrom", "bootOrders"}
-	for i := range len(args.Disks) + 1 {
-		ignored = append(ignored, fmt.Sprintf("disks[%d].speed", i), fmt.Sprintf("disks[%d].fileFormat", i))
-	}
 	vm, err := proxmox.NewVM(ctx, name+"/vm", args.proxmoxArgs(), children.With(
 		pulumi.Provider(args.Proxmox),
 		component.DependsOn(args.Image),
 		pulumi.Protect(args.Protect),
-		pulumi.IgnoreChanges(ignored),
+		pulumi.IgnoreChanges(args.ignoredChanges()),
 		pulumi.ReplacementTrigger(pulumi.Int(args.Generation)),
 		pulumi.DeleteBeforeReplace(true), // the new VM needs the old one's id and address
 	)...)
@@ -98,8 +95,8 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 
 func (a Args) proxmoxArgs() proxmox.VMArgs {
 	var disks []proxmox.Disk
-	for i, d := range slices.Concat([]Disk{a.Root}, a.Disks) {
-		disk := proxmox.Disk{Interface: fmt.Sprint("scsi", i), DatastoreID: d.Datastore, Size: d.GiB, Discard: "on", IOThread: true}
+	for i, d := range a.allDisks() {
+		disk := proxmox.Disk{Interface: slot(i), DatastoreID: d.Datastore, Size: d.GiB, Discard: "on", IOThread: true}
 		if i == 0 {
 			disk.ImportFrom = &a.Image.volume
 		} else {
@@ -112,8 +109,8 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		dns = append(dns, addr.String())
 	}
 	return proxmox.VMArgs{
-		NodeName: a.Host, VMID: a.ID, Name: a.Name,
-		Description: "Managed by Pulumi. Change it in the stack file, not here.",
+		NodeName: cmp.Or(a.CurrentHost, a.Host), VMID: a.ID, Name: a.Name,
+		Description: "Managed by Pulumi. Change its cores, memory and disks in the stack file, not here.",
 		Tags:        slices.Compact(slices.Sorted(slices.Values(a.Tags))), // as Proxmox keeps them
 		Protection:  a.Protect,
 		OnBoot:      true,
@@ -134,7 +131,7 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		SerialDevices: []proxmox.SerialDevice{{Device: "socket"}},
 		Initialization: proxmox.Initialization{
 			DatastoreID: a.Root.Datastore,
-			DNS:         proxmox.DNS{Servers: dns},
+			DNS:         proxmox.DNS{Domain: searchDomain, Servers: dns},
 			IPConfigs: []proxmox.IPConfig{{IPv4: proxmox.IPv4{
 				Address: netip.PrefixFrom(a.Address, a.PrefixBits).String(), Gateway: a.Gateway.String(),
 			}}},
@@ -146,20 +143,6 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 // Shape names the settings that take effect only at a restart.
 func (v *VirtualMachine) Shape() string {
 	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.String()
-}
-
-// Restart registers the step that restarts the VM through Proxmox, when its
-// shape has changed and Proxmox holds that change as pending. The caller orders it.
-func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
-	api := v.args.Proxmox.Args
-	return step.RunLocal(ctx, name, step.Step{
-		Script: restartScript,
-		Vars: step.Values{
-			"ENDPOINT": pulumi.String(api.Endpoint), "TOKEN": api.APIToken, "INSECURE": step.Flag(api.Insecure),
-			"HOST": pulumi.String(v.args.Host), "VM_ID": step.Number(v.args.ID), "TIMEOUT": step.Seconds(v.args.RestartTimeout),
-		},
-		When: step.Values{"shape": pulumi.String(v.Shape())},
-	}, append(slices.Clone(opts), component.DependsOn(v))...)
 }
 
 // Recall returns the VMs that were registered as prefix + a name, by that name.

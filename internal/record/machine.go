@@ -44,8 +44,18 @@ type Hardware struct {
 	Memory struct {
 		MiB int `json:"dedicated"`
 	} `json:"memory"`
+	// Drives are the stack's own disks, in order. One that a refresh did not find is empty.
 	Drives []Drive `json:"disks"`
+	CD     *CD     `json:"cdrom"`
 }
+
+// CD is a VM's CD drive.
+type CD struct {
+	FileID string `json:"fileId"`
+}
+
+// HasPhysicalCD reports whether the VM has the plugin's default drive, which is its host's.
+func (h Hardware) HasPhysicalCD() bool { return h.CD != nil && h.CD.FileID == "" }
 
 // Drive is a disk that is attached to a VM.
 type Drive struct {

@@ -95,7 +95,7 @@ func resize(ctx context.Context, l *harness.Lab) error {
 		kubectl("run", "stubborn", "-n", "default", "--image=stubborn:1", "--overrides", fmt.Sprintf(stubborn, first.Name)),
 		func() error {
 			return l.EditStack(fmt.Sprint("nodeDefaults.memory=", memory), "timeouts.drain=30s",
-				"nodeDefaults.disks=[{name: data, size: 120GB}, {name: more, size: 10GB}]")
+				"nodeDefaults.disks=[{name: data, size: 100GB}, {name: more, size: 10GB}]")
 		},
 		func() error { return harness.Refused(l.Up(ctx))(first.Name+" did not drain", "default/stubborn") },
 		func() error { return nodesAsListed(ctx, l) },

@@ -1,0 +1,135 @@
+package vm
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"coldstart/components/step"
+)
+
+// guest is VM 210 behind the few calls that restart.sh makes.
+type guest struct {
+	host, status string
+	// memory is in effect, and pending takes its place at a start.
+	memory, pending string
+	// haDelay is how many times the status is read before a power task takes effect.
+	haDelay int
+	// haHost is where HA starts the VM.
+	haHost   string
+	exit     string
+	stuck    bool
+	actions  []string
+	awaited  string
+	readings int
+}
+
+func (g *guest) answer(method, path string) (data string) {
+	vm := "/nodes/" + g.host + "/qemu/210/"
+	switch action, isPower := strings.CutPrefix(path, vm+"status/"); {
+	case path == "/cluster/resources":
+		return fmt.Sprintf(`[{"node":"wrong","vmid":2100,"id":"qemu/2100"},{"vmid":21,"node":"wrong"},{"node":%q,"vmid":210}]`, g.host)
+	case path == vm+"pending":
+		memory := fmt.Sprintf(`{"key":"memory","value":%q}`, g.memory)
+		if g.pending != "" {
+			memory = fmt.Sprintf(`{"pending":%q,"value":%q,"key":"memory"}`, g.pending, g.memory)
+		}
+		return `[{"key":"description","value":"{\"key\":\"cores\",\"pending\":1}"},{"key":"cores","value":4},` + memory +
+			`,{"key":"cpu","value":"cputype=host,flags=+aes"},{"key":"cpuunits","value":50},{"key":"tablet","pending":0}]`
+	case path == vm+"status/current":
+		if g.readings++; g.awaited != "" && g.readings > g.haDelay {
+			g.become(g.awaited)
+		}
+		return fmt.Sprintf(`{"qmpstatus":"prelaunch","ha":{"managed":1},"status":%q}`, g.status)
+	case isPower && method == http.MethodPost:
+		if g.actions = append(g.actions, action); g.exit == "OK" {
+			g.awaited, g.readings = map[string]string{"shutdown": "stopped", "start": "running"}[action], 0
+		}
+		return `"UPID:` + g.host + `:1:qm` + action + `:210:me@pve!lab:"`
+	case strings.Contains(path, "/tasks/"):
+		return fmt.Sprintf(`{"status":"stopped","exitstatus":%q}`, g.exit)
+	}
+	return ""
+}
+
+func (g *guest) become(status string) {
+	g.status, g.awaited = status, ""
+	if status != "running" {
+		return
+	}
+	if g.haHost != "" {
+		g.host = g.haHost
+	}
+	if g.pending != "" && !g.stuck {
+		g.memory, g.pending = g.pending, ""
+	}
+}
+
+// restart runs the script for 4 cores and 8192 MiB, on a clock that each pause moves on by 5 seconds.
+func (g *guest) restart(t *testing.T) (string, error) {
+	var mu sync.Mutex
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		assert.Equal(t, "PVEAPIToken=me@pve!lab=hunter2", r.Header.Get("Authorization"))
+		if data := g.answer(r.Method, strings.TrimPrefix(r.URL.Path, "/api2/json")); data != "" {
+			_, _ = fmt.Fprintf(w, `{"data":%s}`, data)
+			return
+		}
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	defer server.Close()
+	program, err := step.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+restartScript, map[string]string{
+		"ENDPOINT": server.URL, "TOKEN": "me@pve!lab=hunter2", "INSECURE": "false", "VM_ID": "210",
+		"CORES": "4", "MEMORY": "8192", "CPU_TYPE": "host", "TIMEOUT": "30",
+	})
+	require.NoError(t, err)
+	bash := exec.CommandContext(t.Context(), "bash", "-s")
+	bash.Stdin = strings.NewReader(program)
+	output, err := bash.CombinedOutput()
+	assert.NotContains(t, string(output), "hunter2")
+	return string(output), err
+}
+
+func TestRestart(t *testing.T) {
+	both := []string{"shutdown", "start"}
+	for _, c := range []struct {
+		claim   string
+		change  func(*guest)
+		actions []string
+		fails   string
+	}{
+		{"a pending size restarts the VM, on whichever host it is", func(*guest) {}, both, ""},
+		{"a VM that has its size is left alone, whatever else is pending", func(g *guest) { g.memory, g.pending = "current=8192", "" }, nil, ""},
+		{"a VM that an earlier attempt left off is started", func(g *guest) { g.status = "stopped" }, []string{"start"}, ""},
+		{"HA is waited for, and followed to another host", func(g *guest) { g.haDelay, g.haHost = 5, "pve3" }, both, ""},
+		{"HA is not waited for without end", func(g *guest) { g.haDelay = 1000 }, both[:1], "ha-manager status"},
+		{"a size that Proxmox never got fails before the VM is stopped", func(g *guest) { g.pending = "" }, nil, "has memory 4096 in Proxmox, not 8192; run `pulumi refresh`"},
+		{"a longer number is another size", func(g *guest) { g.pending = "81920" }, nil, "not 8192"},
+		{"a failed task is quoted", func(g *guest) { g.exit = "VM is locked (backup)" }, both[:1], "Proxmox says: VM is locked (backup)"},
+		{"a size that stays pending fails", func(g *guest) { g.stuck = true }, both, "still holds its new size as pending"},
+		{"a VM that is gone is named", func(g *guest) { g.host = "" }, nil, "Proxmox has no VM 210"},
+	} {
+		t.Run(c.claim, func(t *testing.T) {
+			g := &guest{host: "pve2", status: "running", memory: "4096", pending: "8192", exit: "OK"}
+			c.change(g)
+			output, err := g.restart(t)
+			assert.Equal(t, c.actions, g.actions)
+			if c.fails != "" {
+				require.Error(t, err)
+				assert.Contains(t, output, c.fails)
+				return
+			}
+			require.NoError(t, err, output)
+			assert.Equal(t, "running", g.status)
+			assert.Empty(t, g.pending)
+		})
+	}
+}
