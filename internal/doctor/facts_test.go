@@ -14,6 +14,7 @@ import (
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
+	"coldstart/internal/pve"
 	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
@@ -51,9 +52,9 @@ func vacant(t *testing.T) *probe.Facts {
 	p := &probe.Proxmox{Granted: map[string][]string{}, Guests: []probe.Guest{}}
 	for i := 1; i <= 4; i++ {
 		p.Hosts = append(p.Hosts, probe.Host{
-			Name: fmt.Sprint("pve", i), Status: "online",
-			Storages: []probe.Storage{{Name: "local", Content: "iso,import", Active: true}, {Name: "local-lvm", Content: "images,rootdir", Active: true}},
-			Bridges:  []probe.Bridge{{Name: "vmbr0", Type: "bridge", Address: fmt.Sprint("192.168.7.20", i)}},
+			Host:     pve.Host{Name: fmt.Sprint("pve", i), Status: "online"},
+			Storages: []pve.Storage{{Name: "local", Content: "iso,import", Active: true}, {Name: "local-lvm", Content: "images,rootdir", Active: true}},
+			Bridges:  []pve.Bridge{{Name: "vmbr0", Type: "bridge", Address: fmt.Sprint("192.168.7.20", i)}},
 		})
 	}
 	for _, need := range probe.Needs(s) {
@@ -82,7 +83,7 @@ func healthy(t *testing.T) *probe.Facts {
 	for _, n := range preflight.Nodes(s) {
 		f.Memory.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true}
 		f.Memory.Cluster.Nodes[n.Name] = record.NodeHistory{Generation: 1, Version: s.Versions.K3s, Attempted: s.Versions.K3s}
-		f.Proxmox.Guests = append(f.Proxmox.Guests, probe.Guest{ID: n.VMID, Name: n.Name, Host: n.Host, Status: "running"})
+		f.Proxmox.Guests = append(f.Proxmox.Guests, probe.Guest{Guest: pve.Guest{ID: n.VMID, Name: n.Name, Host: n.Host, Status: "running"}})
 		c.Nodes, c.Agents = append(c.Nodes, object(n.Name, "True", "")), append(c.Agents, agent(n.Name, vip))
 		seen := probe.Node{Service: "active", Addresses: []netip.Addr{n.Address}, Certificates: []probe.Certificate{
 			{Name: "agent/server-ca.crt", NotAfter: now.Add(3000 * day), Authority: true}, {Name: "agent/client-kubelet.crt", NotAfter: now.Add(200 * day)},

@@ -12,6 +12,7 @@ import (
 	"coldstart/components/step"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/preflight"
+	"coldstart/internal/pve"
 )
 
 func (e *exam) proxmox() {
@@ -26,9 +27,19 @@ func (e *exam) proxmox() {
 	if len(p.Unread) > 0 {
 		e.unsure(ProxmoxAccess, "proxmox.endpoint", "at Proxmox, "+unread(p.Unread), "check the hosts in Proxmox's web interface, then run this again")
 	}
+	if old := p.TooOld; old != nil {
+		e.fail(ProxmoxVersion, "proxmox.endpoint", fmt.Sprintf("%s runs Proxmox VE %s, which cannot import a cloud image", old.Endpoint, old.Version),
+			"upgrade every host to "+pve.OldestVersion+" or later")
+	}
 	e.privileges()
 	for _, n := range preflight.Nodes(e.s) {
 		e.vmID(n)
+		if vm := e.builtVM(n); vm != nil {
+			e.vmConfig(n, vm)
+			if e.vmHost(n, vm) { // the host that it has left no longer matters to it
+				continue
+			}
+		}
 		if host := e.host(n); host != nil {
 			e.storage(host, "image.datastore", e.s.Image.Datastore, "import")
 			for _, datastore := range probe.Datastores(n.Node) {
@@ -49,7 +60,7 @@ func (e *exam) proxmoxRefusal(err error) {
 	endpoint := e.s.Proxmox.Endpoint
 	var untrusted *tls.CertificateVerificationError
 	switch {
-	case probe.HasStatus(err, http.StatusUnauthorized):
+	case pve.HasStatus(err, http.StatusUnauthorized):
 		e.fail(ProxmoxAccess, "proxmoxToken", fmt.Sprintf("%s rejects the token %s", endpoint, e.tokenID()),
 			"check that it exists and has not expired, then set it again with `pulumi config set --secret proxmoxToken`")
 	case errors.As(err, &untrusted):
@@ -70,7 +81,7 @@ func (e *exam) excused(path string) bool {
 			return false
 		case path == probe.BridgePath(n) && host != nil:
 			// A vnet's path is under its own zone, and only a token with access there is shown it.
-			return slices.ContainsFunc(host.Bridges, func(b probe.Bridge) bool { return b.Name == n.Bridge && b.Type == "vnet" })
+			return slices.ContainsFunc(host.Bridges, func(b pve.Bridge) bool { return b.Name == n.Bridge && b.Type == "vnet" })
 		}
 	}
 	return path == "/" // Sys.AccessNetwork on every host allows downloads too
@@ -146,7 +157,7 @@ func (e *exam) storage(host *probe.Host, key, name, content string) {
 	if host.Storages == nil {
 		return
 	}
-	var found *probe.Storage
+	var found *pve.Storage
 	var fit []string
 	for _, s := range host.Storages {
 		if s.Name == name {

@@ -6,8 +6,12 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
+
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/preflight"
+	"coldstart/internal/pve"
 )
 
 func TestBeforeTheFirstUp(t *testing.T) {
@@ -22,13 +26,15 @@ func TestBeforeTheFirstUp(t *testing.T) {
 		{"a placeholder is reported, and so is what was not looked at", func(f *probe.Facts) {
 			f.Settings.Proxmox.Endpoint, f.Proxmox = "https://pve.example.com:8006", nil
 		}, []string{"error settings proxmox.endpoint", "unknown proxmox-access proxmox.endpoint"}, one("placeholder")},
-		{"a rejected token is named without its secret", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: probe.StatusError{Code: 401}} },
+		{"a rejected token is named without its secret", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: pve.StatusError{Code: 401}} },
 			one("error proxmox-access proxmoxToken"), one("rejects the token me@pve!lab")},
 		{"an untrusted certificate", func(f *probe.Facts) {
 			f.Proxmox = &probe.Proxmox{Err: &tls.CertificateVerificationError{Err: errors.New("x509")}}
 		},
 			one("error proxmox-access proxmox.insecure"), nil},
 		{"a silent API", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: errSilent} }, one("error proxmox-access proxmox.endpoint"), one("10s")},
+		{"a Proxmox that is too old", func(f *probe.Facts) { f.Proxmox.TooOld = &pve.VersionError{Version: "8.3.5"} },
+			one("error proxmox-version proxmox.endpoint"), []string{"Proxmox VE 8.3.5", "8.4 or later"}},
 		{"what could not be read is unknown, not missing", func(f *probe.Facts) {
 			f.Proxmox.Granted, f.Proxmox.Unread, f.Proxmox.Hosts[0].Storages, f.Proxmox.Hosts[0].Bridges = nil, []error{errSilent}, nil, nil
 		}, one("unknown proxmox-access proxmox.endpoint"), nil},
@@ -45,7 +51,7 @@ func TestBeforeTheFirstUp(t *testing.T) {
 		{"what Proxmox hides for want of a privilege is not called absent", func(f *probe.Facts) {
 			revoke(f, "/storage/local", "Datastore.Audit")
 			revoke(f, bridge, "SDN.Use")
-			everyHost(f, func(h *probe.Host) { h.Storages, h.Bridges = h.Storages[1:], []probe.Bridge{} })
+			everyHost(f, func(h *probe.Host) { h.Storages, h.Bridges = h.Storages[1:], []pve.Bridge{} })
 		}, one("error proxmox-privileges proxmoxToken"), nil},
 		{"a vnet needs no privilege on the local network", func(f *probe.Facts) {
 			revoke(f, bridge, "SDN.Use")
@@ -54,7 +60,7 @@ func TestBeforeTheFirstUp(t *testing.T) {
 
 		{"an unknown host, once for its two nodes", func(f *probe.Facts) { f.Proxmox.Hosts = f.Proxmox.Hosts[1:] },
 			one("error proxmox-host pve1"), one("one of: pve2, pve3, pve4")},
-		{"an offline host", func(f *probe.Facts) { f.Proxmox.Hosts[1] = probe.Host{Name: "pve2", Status: "offline"} }, one("error proxmox-host pve2"), nil},
+		{"an offline host", func(f *probe.Facts) { f.Proxmox.Hosts[1] = probe.Host{Host: pve.Host{Name: "pve2", Status: "offline"}} }, one("error proxmox-host pve2"), nil},
 		{"a storage without Import, once for all hosts, keeping its other types", func(f *probe.Facts) {
 			everyHost(f, func(h *probe.Host) { h.Storages[0].Content = "iso,backup" })
 		}, one("error proxmox-storage local"), one("pvesm set local --content 'iso,backup,import'")},
@@ -64,13 +70,48 @@ func TestBeforeTheFirstUp(t *testing.T) {
 		{"a missing bridge", func(f *probe.Facts) { f.Proxmox.Hosts[1].Bridges[0].Name = "vmbr1" }, one("error proxmox-bridge vmbr0"), one("one of: vmbr1")},
 
 		{"taken ids, seen or not", func(f *probe.Facts) {
-			f.Proxmox.TakenIDs, f.Proxmox.Guests = []int{211, 213}, []probe.Guest{{ID: 211, Name: "nas", Host: "pve4"}}
+			f.Proxmox.TakenIDs, f.Proxmox.Guests = []int{211, 213}, []probe.Guest{{Guest: pve.Guest{ID: 211, Name: "nas", Host: "pve4"}}}
 		}, []string{"error vm-id-in-use servers[1].vmId", "error vm-id-in-use workers[0].vmId"}, []string{`"nas" on pve4`, "may not see", "wrong state backend"}},
 		{"a taken address", func(f *probe.Facts) {
 			f.Answering = []preflight.Claim{{Key: "network.vip", Address: netip.MustParseAddr(vip)}}
 		},
 			one("error address-in-use network.vip"), one(vip)},
 		{"addresses that could not be tried", func(f *probe.Facts) { f.AnsweringErr = errSilent }, one("unknown address-in-use network"), nil},
+	})
+}
+
+func TestWhatOwnersDoInProxmox(t *testing.T) {
+	// The worker w is the only node that can move without a finding on the servers' hosts.
+	move := func(refreshed bool, host string) func(*probe.Facts) {
+		return func(f *probe.Facts) {
+			f.Proxmox.Guest(213).Host, f.Settings.Workers[0].Host = "pve4", host
+			if past := f.Memory.Machines["w"]; refreshed {
+				past.Host, past.Identity.Host = "pve4", host
+				f.Memory.Machines["w"] = past
+			}
+		}
+	}
+	configure := func(config pve.Config) func(*probe.Facts) {
+		return func(f *probe.Facts) { f.Proxmox.Guest(210).Config, f.Proxmox.Guest(213).Config = config, nil }
+	}
+	run(t, healthy, []scenario{
+		{"a migrated VM", move(false, "pve1"), one("warning vm-moved w"), []string{"is on pve4", "pulumi refresh", "set workers[0].host to pve4"}},
+		{"a migrated VM that state knows of", move(true, "pve1"), one("warning vm-moved w"), one("a replacement would be made on pve1")},
+		{"a migrated VM that the stack file knows of", move(true, "pve4"), nil, nil},
+		{"VMs that HA took from a dead host are not to be forgotten", func(f *probe.Facts) {
+			f.Proxmox.Host("pve3").Status, f.Proxmox.Guest(212).Host = "offline", "pve4"
+		}, one("warning vm-moved c"), nil},
+		{"the stack's own disks and key", func(f *probe.Facts) {
+			signer, err := ssh.ParsePrivateKey([]byte(f.Settings.SSHPrivateKey.Reveal()))
+			require.NoError(t, err)
+			configure(pve.Config{
+				"scsi0": "lvm:a", "scsi1": "lvm:b,serial=" + f.Settings.Servers[0].Disks[0].Name, "ide3": "none,media=cdrom",
+				"sshkeys": pve.EncodeSSHKeys([]string{"ssh-ed25519 FRIEND", string(ssh.MarshalAuthorizedKey(signer.PublicKey()))}),
+			})(f)
+		}, nil, nil},
+		{"a disk added by hand", configure(pve.Config{"scsi5": "lvm:c"}), one("warning vm-foreign-disk a"), one("in scsi5")},
+		{"the host's CD drive", configure(pve.Config{"ide3": "cdrom,media=cdrom"}), one("warning vm-physical-cd a"), one("qm set 210 --ide3 none,media=cdrom")},
+		{"a revoked key that cloud-init would bring back", configure(pve.Config{"sshkeys": "ssh-ed25519%20OLD"}), one("warning cloud-init-key sshPrivateKey"), one("rotate ssh")},
 	})
 }
 
@@ -82,7 +123,11 @@ func TestWhatARecoveryNeeds(t *testing.T) {
 		}
 	}
 	guest := func(name, host string, addresses ...netip.Addr) probe.Guest {
-		return probe.Guest{ID: 100, Name: name, Host: host, Status: "running", Addresses: addresses}
+		g := probe.Guest{Guest: pve.Guest{ID: 100, Name: name, Host: host, Status: "running"}, Config: pve.Config{}}
+		for _, address := range addresses {
+			g.Config["net0"] = "ip=" + address.String() + "/24"
+		}
+		return g
 	}
 	shared, static := one("warning shared-fate git.url"), netip.MustParseAddr("192.168.7.50")
 	run(t, healthy, []scenario{

@@ -66,8 +66,9 @@ func (e *exam) home(place probe.Place) string {
 	label, _, _ := strings.Cut(place.Host, ".")
 	onLAN := slices.ContainsFunc(place.Addresses, netip.Addr.IsPrivate)
 	for _, g := range e.Proxmox.Guests {
-		namesake := onLAN && label != "" && len(g.Addresses) == 0 && strings.EqualFold(g.Name, label)
-		if used(g.Host) && g.Status == "running" && (namesake || slices.ContainsFunc(g.Addresses, at)) {
+		static := g.Config.Addresses()
+		namesake := onLAN && label != "" && len(static) == 0 && strings.EqualFold(g.Name, label)
+		if used(g.Host) && g.Status == "running" && (namesake || slices.ContainsFunc(static, at)) {
 			return fmt.Sprintf("in guest %d (%s) of the cluster's Proxmox host %s", g.ID, g.Name, g.Host)
 		}
 	}

@@ -27,6 +27,7 @@ import (
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
+	"coldstart/internal/pve"
 	"coldstart/stacks/settings"
 )
 
@@ -76,6 +77,7 @@ func serve(t *testing.T, handle http.HandlerFunc) string {
 
 func proxmoxAPI(w http.ResponseWriter, r *http.Request) {
 	data, known := map[string]string{
+		"/version":                              `{"version": "8.3.5"}`,
 		"/nodes":                                `[{"node": "pve", "status": "online"}, {"node": "off", "status": "offline"}]`,
 		"/cluster/resources?type=vm":            `[{"vmid": 100, "name": "forge", "node": "pve", "type": "lxc", "status": "running"}]`,
 		"/cluster/nextid?vmid=210":              `"210"`,
@@ -104,28 +106,19 @@ func TestProxmoxIsRead(t *testing.T) {
 	p := prober{stack, patient}.proxmox(t.Context(), preflight.Nodes(stack.Settings), true)
 	require.NoError(t, p.Err)
 	assert.Empty(t, p.Unread, "a host that is off is not asked")
-	assert.Equal(t, []Storage{{"local", "iso,import", true}, {"nfs", "", false}}, p.Host("pve").Storages)
-	assert.Equal(t, []Bridge{{"vmbr0", "bridge", "192.0.2.2"}}, p.Host("pve").Bridges)
+	assert.Equal(t, []pve.Storage{{Name: "local", Content: "iso,import", Active: true}, {Name: "nfs"}}, p.Host("pve").Storages)
+	assert.Equal(t, []pve.Bridge{{Name: "vmbr0", Type: "bridge", Address: "192.0.2.2"}}, p.Host("pve").Bridges)
 	assert.Equal(t, []int{211}, p.TakenIDs)
-	assert.Equal(t, []netip.Addr{netip.MustParseAddr("192.0.2.50")}, p.Guest(100).Addresses)
+	assert.Equal(t, []netip.Addr{netip.MustParseAddr("192.0.2.50")}, p.Guest(100).Config.Addresses())
+	assert.Equal(t, "8.3.5", p.TooOld.Version)
 	assert.False(t, p.Lacks("/vms/210", "VM.Allocate"), "a privilege that does not propagate still holds")
 	assert.True(t, p.Lacks("/vms/210", "VM.PowerMgmt"))
 	assert.True(t, p.Lacks("/", "Sys.Audit"))
 }
 
-func TestProxmoxFailuresAreFacts(t *testing.T) {
-	look := func(timeout time.Duration, insecure bool, handle http.HandlerFunc) error {
-		stack, _ := newStack(t, serve(t, handle))
-		stack.Settings.Proxmox.Insecure = insecure
-		return prober{stack, timeout}.proxmox(t.Context(), nil, false).Err
-	}
-	var untrusted *tls.CertificateVerificationError
-	assert.ErrorAs(t, look(patient, false, proxmoxAPI), &untrusted)
-	assert.ErrorContains(t, look(brief, true, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), "no answer within")
-	assert.ErrorContains(t, look(patient, true, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }), "not that of a Proxmox API")
-
-	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the token followed a redirect") })
-	assert.True(t, HasStatus(look(patient, true, http.RedirectHandler(elsewhere, http.StatusFound).ServeHTTP), http.StatusFound))
+func TestASilentProxmoxIsAFact(t *testing.T) {
+	stack, _ := newStack(t, serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	assert.ErrorContains(t, prober{stack, brief}.proxmox(t.Context(), nil, false).Err, "no answer within")
 }
 
 func TestAStackThatNobodyHasFilledInIsNotProbed(t *testing.T) {
