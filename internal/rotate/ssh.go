@@ -25,6 +25,9 @@ var (
 	revokeScript string
 )
 
+// keyRecord lists, on each node, every key that the stack has used.
+const keyRecord = "/var/lib/coldstart/ssh-keys"
+
 // Rotation is an open stack, and where to report progress.
 type Rotation struct {
 	*live.Stack
@@ -86,7 +89,7 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 	}
 	next.SSHPrivateKey = settings.NewSecret(key)
 	renewed := &live.Stack{CLI: r.CLI, Settings: &next, State: r.State}
-	vars := map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": "/var/lib/coldstart/ssh-keys"}
+	vars := map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": keyRecord}
 
 	if err := onEveryNode(ctx, r.Stack, "true", nil); err != nil {
 		return fmt.Errorf("a node that misses the new key would be locked out, so nothing was changed:\n%w", err)
@@ -109,6 +112,9 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 	}
 	if err := onEveryNode(ctx, renewed, revokeScript, vars); err != nil {
 		return fmt.Errorf("the new key is the stack's, but the old one is not yet revoked; run this command again:\n%w", err)
+	}
+	if err := updateCloudInit(ctx, renewed, newPublic); err != nil {
+		return fmt.Errorf("the old key is revoked, but Proxmox could give it back to a node through cloud-init; run this command again:\n%w", err)
 	}
 	r.done("The old key is revoked. The new one is " + newPublic)
 	return nil
