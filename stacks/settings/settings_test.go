@@ -157,6 +157,17 @@ func TestFragileLayoutsDrawAWarning(t *testing.T) {
 	}
 }
 
+func TestAChecksumOfAnImageThatMovesDrawsAWarning(t *testing.T) {
+	for url, warnings := range map[string]int{
+		"https://images.test/trixie/latest/a.qcow2": 1, "https://images.test/noble/current/a.img": 1, "https://images.test/noble/release/a.img": 1,
+		"https://images.test/trixie/20300101-1/a.qcow2": 0, "https://images.test/releases/noble/release-20300101/a.img": 0,
+	} {
+		_, problems := settings.Parse("test", []byte(cleanStack+"  coldstart:image: {url: '"+url+"', checksum: "+strings.Repeat("a", 64)+"}\n"))
+		require.NoError(t, problems.Err())
+		assert.Len(t, problems.Warnings(), warnings, url)
+	}
+}
+
 func TestTextThatMeansSomethingToAShellOrYAMLIsRefused(t *testing.T) {
 	for _, hostile := range []string{`a'b`, `a\"b`, "a$(b)", "a`b`", `a\nb`, "a b", "a;b"} {
 		for _, c := range [][2]string{

@@ -28,7 +28,9 @@ var (
 	gitPathPattern  = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*$`)
 	registryPattern = regexp.MustCompile(`^(\*|[a-z0-9][a-z0-9.-]*(:\d{1,5})?)$`)
 	sha256Pattern   = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	imageSumPattern = regexp.MustCompile(`^([0-9a-f]{64}|[0-9a-f]{128})$`)
+	// Debian and Ubuntu keep their newest image in a folder of one of these names.
+	movingImagePattern = regexp.MustCompile(`/(latest|current|release)/[^/]+$`)
+	imageSumPattern    = regexp.MustCompile(`^([0-9a-f]{64}|[0-9a-f]{128})$`)
 )
 
 func (v *validator) access() {
@@ -139,6 +141,10 @@ func (v *validator) downloads() {
 	}
 	v.match("image.datastore", s.Image.Datastore, identifierPattern, "a Proxmox storage's name")
 	v.checksum("image.checksum", &s.Image.Checksum, imageSumPattern, "a SHA-256 or SHA-512 in hexadecimal")
+	if s.Image.Checksum != "" && movingImagePattern.MatchString(s.Image.URL) {
+		v.warnf("image.checksum", "will stop matching when the image at %s is next updated, and a later download then fails; "+
+			"set image.url to a dated image, or leave the checksum unset", quote(s.Image.URL))
+	}
 	v.checksum("checksums.k3s", &s.Checksums.K3s, sha256Pattern, "a SHA-256 in hexadecimal")
 	v.checksum("checksums.gatewayApi", &s.Checksums.GatewayAPI, sha256Pattern, "a SHA-256 in hexadecimal")
 	v.checksum("checksums.flux", &s.Checksums.Flux, sha256Pattern, "a SHA-256 in hexadecimal")
