@@ -1,5 +1,7 @@
 name: coldstart
 description: A Flux-managed, highly available k3s cluster on Proxmox that converges from cold
+# An older CLI builds a replaced VM from the image that its predecessor had, which may be gone.
+requiredPulumiVersion: ">=3.249.0"
 runtime:
   name: go
   options:
