@@ -8,12 +8,12 @@ import (
 )
 
 func main() {
-	pulumi.Run(func(ctx *pulumi.Context) error {
+	stacks.Run(func(ctx *pulumi.Context) error {
 		s, err := stacks.Load(ctx)
 		if err != nil {
 			return err
 		}
-		cluster, err := stacks.Deploy(ctx, stacks.ClusterName, s, ".")
+		cluster, err := stacks.Program{Name: stacks.ClusterName, Settings: s, Dir: ".", Live: stacks.Network}.Deploy(ctx)
 		if err != nil {
 			return err
 		}

@@ -228,8 +228,7 @@ func TestCilium(t *testing.T) {
 	got, err := installCilium("10.0.0.9")
 	require.NoError(t, err)
 	assert.True(t, got.DependsOn("c/gateway-api", "c/vip-answers") && got.DependsOn("c/cilium", "c/gateway-api") && got.DependsOn("c/verify", "c/cilium"))
-	assert.True(t, got.Get("c/cilium").RetainOnDelete)
-	assert.Subset(t, got.Get("c/cilium").IgnoreChanges, []string{"version", "values"})
+	assert.Empty(t, got.Get("c/cilium").Input("triggers"), "something could make Pulumi install Cilium again")
 
 	_, err = installCilium("10.0.0.11")
 	assert.ErrorContains(t, err, "set k8sServiceHost to the VIP")

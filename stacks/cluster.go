@@ -8,114 +8,62 @@ import (
 	"coldstart/components/flux"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
-	"coldstart/components/proxmox"
-	"coldstart/components/state"
-	"coldstart/components/tier"
-	"coldstart/components/vm"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	"coldstart/components/step"
 )
 
-// ClusterName starts the name of every resource of the program. It is not the
-// stack's name, so that renaming a stack renames no VM.
-const ClusterName = "cluster"
+// Deploy builds one cluster. Each call says what it waits for and why; a
+// component also waits for the nodes and the cluster that it is given.
+func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
+	defer catch(&err)
+	u := must(p.prepare(ctx)) // makes every refusal, before any resource exists
+	ctx, name := step.WithState(ctx, u.past), p.Name
 
-// Cluster is everything that Deploy made.
-type Cluster struct {
-	Servers *k3s.K3s
-	Workers *k3s.Workers
-	KubeVip *kubevip.KubeVip
-	Access  *k3s.Access
-	Cilium  *cilium.Cilium
-	Flux    *flux.Flux
-	// Tiers come after those they depend on.
-	Tiers []*tier.Tier
+	pve := must(u.newProxmox(ctx))
+	kept := must(u.newMachines(ctx, pve, u.kept(), nil))
+	left := must(k3s.NewRetirement(ctx, name, u.retirement(k3s.BeforeJoins, kept)))
+	nodes := must(u.newMachines(ctx, pve, u.rebuilt(), kept,
+		dependsOn(left))) // a VM is deleted only once the cluster confirms that its node has left
+	servers := must(k3s.NewK3s(ctx, name, u.servers(nodes),
+		dependsOn(left))) // etcd admits nobody while a dead member is still listed
+	vip := must(kubevip.NewKubeVip(ctx, name, u.kubeVip(servers, nodes),
+		dependsOn(servers))) // k3s is what applies the manifest
+	workers := must(k3s.NewWorkers(ctx, name, u.workers(servers, vip, nodes))) // they download early, and join through the VIP
+	removed := must(k3s.NewRetirement(ctx, name, u.retirement(k3s.AfterJoins, nodes),
+		dependsOn(vip, workers))) // a new node may be where the replicas go
+	access := must(k3s.NewAccess(ctx, name, u.access(servers, vip)))
+	cni := must(cilium.NewCilium(ctx, name, u.cilium(access, vip),
+		dependsOn(vip))) // the agents dial the VIP, so kube-vip must announce it first
+	verified := must(cilium.NewVerify(ctx, name, u.verify(cni, vip, servers, workers),
+		dependsOn(workers, removed))) // every node must be there, and a server that left may have held the VIP
+	must(servers.ScaleDNS(ctx, name, nodes.members(u.s.Nodes()), verified))
+	must(servers, servers.FinishRestore(ctx, name, verified))
+	gitops := must(flux.NewFlux(ctx, name, u.flux(access, must(u.clusterVars(ctx))),
+		dependsOn(verified))) // the controllers need a working CNI
+	tiers := must(u.newTiers(ctx, gitops))
 
-	nodes []preflight.Node
+	return &Cluster{servers, workers, vip, access, cni, gitops, tiers, u.plan.Nodes}, nil
 }
 
-// deployment carries what each stage hands to the later ones.
-type deployment struct {
-	Cluster
-	ctx        *pulumi.Context
-	name       string
-	s          *settings.Settings
-	projectDir string
-
-	past          state.Snapshot
-	memory        preflight.Memory
-	plan          preflight.Plan
-	content       string
-	ciliumValues  []byte
-	imageChecksum string
-	// recovering is true in the updates that `coldstart restore etcd` runs.
-	recovering bool
-
-	proxmox   *proxmox.Provider
-	preflight pulumi.Resource
-	images    map[string]*vm.Image
-	lanes     map[string][]pulumi.Resource
-	members   map[string]k3s.Member
-	departed  pulumi.Resource
-	removed   pulumi.Resource
-	verified  pulumi.Resource
+func dependsOn(resources ...pulumi.Resource) pulumi.ResourceOption {
+	return pulumi.DependsOn(resources)
 }
 
-// Deploy builds one cluster. projectDir holds its gitops/ folder.
-//
-// It refuses bad manifests and unsafe edits before it registers any machine.
-// Only a real update looks at the network: a preview or a mock test never does.
-func Deploy(ctx *pulumi.Context, name string, s *settings.Settings, projectDir string) (*Cluster, error) {
-	d := &deployment{
-		ctx: ctx, name: name, s: s, projectDir: projectDir,
-		images: map[string]*vm.Image{}, lanes: map[string][]pulumi.Resource{}, members: map[string]k3s.Member{},
+// stop carries an error from must to catch, which keeps Deploy to its calls. It never leaves this file.
+type stop struct{ error }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(stop{err})
 	}
-	for _, stage := range []func() error{
-		d.checkManifests,
-		d.judgeEdit,
-		d.runPreflight,
-		d.downloadImages,
-		d.buildMachines,
-		d.retireBeforeJoins,
-		d.rebuildReplacedMachines,
-		d.installServers,
-		d.floatVIP,
-		d.joinWorkers,
-		d.retireAfterJoins,
-		d.issueCredentials,
-		d.installCilium,
-		d.verify,
-		d.finishRestore,
-		d.bootstrapFlux,
-		d.declareTiers,
-	} {
-		if err := stage(); err != nil {
-			return nil, err
-		}
-	}
-	d.nodes = d.plan.Nodes
-	return &d.Cluster, nil
+	return value
 }
 
-// Outputs are the stack's outputs: kubeconfig (a secret), endpoint, nodes and tiers.
-func (c *Cluster) Outputs() pulumi.Map {
-	nodes := pulumi.Map{}
-	for _, n := range c.nodes {
-		nodes[n.Name] = pulumi.Map{
-			"role": pulumi.String(n.Identity.Role), "address": pulumi.String(n.Address.String()),
-			"host": pulumi.String(n.Host), "vmId": pulumi.Int(n.VMID),
-		}
+func catch(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case stop:
+		*err = r.error
+	default:
+		panic(r)
 	}
-	var tiers pulumi.StringArray
-	for _, t := range c.Tiers {
-		tiers = append(tiers, pulumi.String(t.Name))
-	}
-	return pulumi.Map{"kubeconfig": c.Access.Kubeconfig, "endpoint": pulumi.String(c.KubeVip.Endpoint.URL()), "nodes": nodes, "tiers": tiers}
-}
-
-func after(resources ...pulumi.Resource) pulumi.ResourceOption { return pulumi.DependsOn(resources) }
-
-// secret is empty while it is not set, which lets a fresh clone preview. A real update has refused by then.
-func (d *deployment) secret(s settings.Secret) pulumi.StringOutput {
-	return pulumi.ToSecret(pulumi.String(s.Reveal())).(pulumi.StringOutput)
 }

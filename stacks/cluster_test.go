@@ -17,6 +17,15 @@ import (
 	"coldstart/stacks/settings"
 )
 
+func ciliumDials(t *testing.T, got *mocks.Record) string {
+	t.Helper()
+	var values struct {
+		Host string `yaml:"k8sServiceHost"`
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(got.Get(at("cilium")).Var("VALUES")), &values))
+	return values.Host
+}
+
 func TestEveryClientDialsTheVIP(t *testing.T) {
 	for stack, want := range map[string]struct {
 		vip, kubeconfig, ssh string
@@ -41,7 +50,7 @@ func TestEveryClientDialsTheVIP(t *testing.T) {
 			assert.True(t, kubeconfig.Secret)
 			assert.Contains(t, kubeconfig.Value, want.kubeconfig)
 			assert.Contains(t, kubeconfig.Value, "current-context: "+stack+"\n")
-			assert.Equal(t, want.vip, got.Get(at("cilium")).Input("values.k8sServiceHost"))
+			assert.Equal(t, want.vip, ciliumDials(t, got))
 			assert.Equal(t, want.vip, got.Get(at("flux-vars")).Input("data.K3S_API_HOST"))
 			assert.Equal(t, want.vip, got.Get(at("verify")).Var("VIP"))
 
@@ -77,7 +86,7 @@ func TestEveryStackOfThisProjectPreviewsWithoutSecrets(t *testing.T) {
 		require.NoError(t, problems.Err())
 		got, err := attempt(mocks.Options{Stack: stack, Preview: true}, s)
 		require.NoError(t, err, stack)
-		assert.Equal(t, s.Network.VIP.String(), got.Get(at("cilium")).Input("values.k8sServiceHost"), stack)
+		assert.Equal(t, s.Network.VIP.String(), ciliumDials(t, got), stack)
 	}
 }
 
@@ -123,7 +132,8 @@ func TestEveryDownloadUsesItsMirror(t *testing.T) {
 	got := up(t, nil, small.with("mirrors",
 		"{image: http://i.test, k3s: http://k.test/, manifests: http://m.test, charts: http://c.test, registries: {docker.io: [http://r.test]}}"))
 	assert.Equal(t, "http://k.test/github.com/k3s-io/k3s/releases/download/v1.36.4%2Bk3s1", got.Get(at("w1/download")).Var("URL"))
-	assert.Equal(t, "http://c.test/helm.cilium.io", got.Get(at("cilium")).Input("repositoryOpts.repo"))
+	assert.Equal(t, "http://c.test/helm.cilium.io", got.Get(at("cilium")).Var("REPOSITORY"))
+	assert.Contains(t, got.Get(at("cilium")).Var("HELM_URL"), "http://m.test/get.helm.sh/")
 	assert.Contains(t, got.Get(at("gateway-api")).Var("URL"), "http://m.test/github.com/kubernetes-sigs/gateway-api/")
 	assert.Contains(t, got.Get(at("flux-controllers")).Var("URL"), "http://m.test/github.com/fluxcd/flux2/")
 	assert.Contains(t, got.Get(at("w1/k3s")).Var("REGISTRIES"), "http://r.test")

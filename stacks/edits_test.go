@@ -94,10 +94,11 @@ func TestAReplacedFounderLeavesFirstAndOnlyJoins(t *testing.T) {
 	edited := small.with("servers", list(server(1, "generation: 2"), server(2), server(3)))
 	got := up(t, up(t, nil, small), edited)
 
-	retire := got.Get(at("retire-before-joins"))
-	assert.Equal(t, "s1 1", retire.Var("REPLACED"))
+	retire := got.Get(at("s1/retire-before-joins"))
+	assert.Equal(t, "s1", retire.Var("NODE"))
+	assert.Equal(t, "false", retire.Var("ONLY_DEAD"))
 	assert.Equal(t, "10.9.0.12", retire.Input("connection.host"))
-	inOrder(t, got, "s2/baseline", "retire-before-joins", "s1/vm", "s1/first-boot", "s1/k3s")
+	inOrder(t, got, "s2/baseline", "s1/departure", "s1/retire-before-joins", "s1/departed", "s1/vm", "s1/first-boot", "s1/k3s")
 	assert.Subset(t, changed(got, "s1/"), []string{"vm", "first-boot", "baseline", "download", "k3s", "ready", "kube-vip"})
 	assert.Equal(t, "false", got.Get(at("s1/k3s")).Var("MAY_FOUND"))
 	for _, untouched := range []string{"s2/", "s3/", "credentials", "kubernetes", "cilium", "flux-", "tiers/", "founding"} {
@@ -109,12 +110,14 @@ func TestAReplacedFounderLeavesFirstAndOnlyJoins(t *testing.T) {
 func TestRemovedNodesLeaveFromASurvivor(t *testing.T) {
 	edited := small.with("servers", list(server(2), server(3), server(4)), "workers", list(worker(2), worker(3)), "remove", "[s1, w1]")
 	got := up(t, up(t, nil, small), edited)
-	inOrder(t, got, "retire-before-joins", "s4/k3s", "w3/ready", "retire-after-joins", "verify")
-	for _, phase := range []string{"retire-before-joins", "retire-after-joins"} {
-		assert.True(t, got.Get(at(phase)).Changed)
-		assert.Equal(t, "s1 1\nw1 1", got.Get(at(phase)).Var("REMOVED"))
+	inOrder(t, got, "s1/retire-before-joins", "w1/retire-before-joins", "s4/k3s", "w3/ready",
+		"s1/retire-after-joins", "s1/departed", "w1/retire-after-joins", "w1/departed", "verify")
+	for phase, onlyDead := range map[string]string{"s1/retire-before-joins": "true", "w1/retire-after-joins": "false"} {
+		assert.Equal(t, onlyDead, got.Get(at(phase)).Var("ONLY_DEAD"))
+		assert.Equal(t, "s1\nw1", got.Get(at(phase)).Var("LEAVING"))
 		assert.Equal(t, "10.9.0.12", got.Get(at(phase)).Input("connection.host"))
 	}
+	assert.NotContains(t, up(t, got, edited).Get(at("s1/retire-after-joins")).Input("stdin"), "out of the cluster", "a finished departure could run again")
 	assert.Empty(t, up(t, got, edited).Changed())
 }
 
@@ -123,6 +126,7 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 	protected := up(t, nil, small.with("nodeDefaults", "{protect: true}"))
 	replaced := up(t, first, small.with("workers", list(worker(1, "generation: 2"), worker(2))))
 	single := up(t, nil, small.with("servers", list(server(1))))
+	retired := up(t, first, small.with("workers", list(worker(2)), "remove", "[w1]")).FailedAt(at("verify"), first)
 	w1 := func(fields string) config { return small.with("workers", list("{name: w1, "+fields+"}", worker(2))) }
 	same := "address: 10.9.0.21, vmId: 111, "
 
@@ -150,6 +154,8 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 		"a reused address":      {first, small.with("workers", list(entry("next", 11), worker(2)), "remove", "[w1]"), "10.9.0.21 still belongs to the VM of w1"},
 		"a lower generation":    {replaced, small, "set it back to 2"},
 		"a vanished VM":         {first.Without(at("w1/vm")), small, "no longer exists in Proxmox"},
+		"a retired node":        {retired, small, "already been taken out"},
+		"memory and a disk":     {first, w1(same + "rootDisk: 80, memory: 32GB"), "two updates"},
 		"replacing protected":   {protected, w1(same + "generation: 2"), "w1 is protected"},
 		"removing protected":    {protected, small.with("workers", list(worker(2)), "remove", "[w1]"), "w1 is protected"},
 		"replacing two servers": {first, small.with("servers", list(server(1, "generation: 2"), server(2, "generation: 2"), server(3))), "no majority"},
@@ -171,7 +177,7 @@ func TestUnsafeEditsAreRefusedBeforeAnyResource(t *testing.T) {
 
 	t.Run("a raised generation allows any change to that node", func(t *testing.T) {
 		got := up(t, first, w1("address: 10.9.0.99, vmId: 999, host: other, disks: [], generation: 2"))
-		inOrder(t, got, "retire-before-joins", "w1/vm")
+		inOrder(t, got, "w1/retire-before-joins", "w1/vm")
 	})
 	t.Run("disks can grow and be added", func(t *testing.T) {
 		got := up(t, first, w1(same+"rootDisk: 80, disks: [{name: data, size: 200}, {name: more, size: 1TB}]"))

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,8 @@ import (
 
 	"coldstart/components/k3s"
 	"coldstart/components/node"
+	"coldstart/components/proxmox"
+	"coldstart/components/state"
 	"coldstart/components/step"
 	"coldstart/components/vm"
 	"coldstart/internal/preflight"
@@ -21,92 +24,121 @@ import (
 )
 
 // imageID differs for another image, so that the old file stays until no new VM needs it.
-func (d *deployment) imageID() string {
-	sum := sha256.Sum256([]byte(d.s.Image.URL + " " + d.s.Image.Checksum + " " + d.s.Image.Datastore))
+func (u update) imageID() string {
+	sum := sha256.Sum256([]byte(u.s.Image.URL + " " + u.s.Image.Checksum + " " + u.s.Image.Datastore))
 	return fmt.Sprintf("%x", sum[:4])
 }
 
-func (d *deployment) imageName(host string) string {
-	return d.name + "/image-" + host + "-" + d.imageID()
+func (u update) imageName(host string) string {
+	return u.name + "/image-" + host + "-" + u.imageID()
 }
 
-func (d *deployment) downloadImages() error {
-	for _, n := range d.plan.Nodes {
-		if d.images[n.Host] != nil {
-			continue
-		}
-		image, err := vm.NewImage(d.ctx, d.imageName(n.Host), vm.ImageArgs{
-			Proxmox: d.proxmox, Host: n.Host, Datastore: d.s.Image.Datastore,
-			// Stacks and hosts may share one storage.
-			FileName: fmt.Sprintf("%s-%s-%s-%s.qcow2", settings.Project, d.s.Stack, n.Host, d.imageID()),
-			URL:      d.s.Mirrors.Image.URL(d.s.Image.URL), Checksum: cmp.Or(d.s.Image.Checksum, d.imageChecksum),
-			Timeout: d.s.Timeouts.Boot,
-		}, after(d.preflight))
-		if err != nil {
-			return err
-		}
-		d.images[n.Host] = image
+// hypervisor is Proxmox, with the cloud image on each host that the stack names.
+type hypervisor struct {
+	provider *proxmox.Provider
+	images   map[string]*vm.Image
+}
+
+// newProxmox also registers the mark that the preflight has passed, which every machine follows.
+func (u update) newProxmox(ctx *pulumi.Context) (h hypervisor, err error) {
+	token := u.s.ProxmoxToken
+	if !token.IsSet() { // the plugin wants one of the right form, even for a preview
+		token = settings.NewSecret("unset@pve!unset=00000000-0000-0000-0000-000000000000")
 	}
-	return nil
+	h.provider, err = proxmox.NewProvider(ctx, u.name+"/proxmox", proxmox.ProviderArgs{
+		Endpoint: u.s.Proxmox.Endpoint, APIToken: secret(token), Insecure: u.s.Proxmox.Insecure,
+	})
+	mark := &pulumi.ResourceState{}
+	if err = cmp.Or(err, ctx.RegisterComponentResource("coldstart:index:Preflight", u.name, mark)); err != nil {
+		return h, err
+	}
+	passed, err := state.Remember(ctx, u.name+"/preflight", "passed", pulumi.Parent(mark))
+	h.images = map[string]*vm.Image{}
+	for _, n := range u.plan.Nodes {
+		if err == nil && h.images[n.Host] == nil {
+			h.images[n.Host], err = vm.NewImage(ctx, u.imageName(n.Host), vm.ImageArgs{
+				Proxmox: h.provider, Host: n.Host, Datastore: u.s.Image.Datastore,
+				// Stacks and hosts may share one storage.
+				FileName: fmt.Sprintf("%s-%s-%s-%s.qcow2", settings.Project, u.s.Stack, n.Host, u.imageID()),
+				URL:      u.s.Mirrors.Image.URL(u.s.Image.URL), Checksum: cmp.Or(u.s.Image.Checksum, u.imageChecksum),
+				Timeout: u.s.Timeouts.Boot,
+			}, dependsOn(passed))
+		}
+	}
+	return h, cmp.Or(err, ctx.RegisterResourceOutputs(mark, pulumi.Map{}))
 }
 
-// buildMachines builds or keeps every VM but those being replaced.
-func (d *deployment) buildMachines() error {
-	return d.machines(func(n preflight.Node) bool { return !d.leavesFirst(n) })
+// machines are the nodes that have been registered, by name.
+type machines map[string]k3s.Member
+
+func (all machines) members(of []settings.Node) (members []k3s.Member) {
+	for _, n := range of {
+		if m, registered := all[n.Name]; registered {
+			members = append(members, m)
+		}
+	}
+	return members
 }
 
-// rebuildReplacedMachines deletes a VM only once its node has left the cluster.
-func (d *deployment) rebuildReplacedMachines() error { return d.machines(d.leavesFirst, d.departed) }
-
-func (d *deployment) leavesFirst(n preflight.Node) bool {
-	return d.plan.Replaces(n.Name) && d.memory.Cluster.Founding != nil && !d.restoring()
+func (all machines) nodes(of []settings.Node) (nodes []*node.Node) {
+	for _, m := range all.members(of) {
+		nodes = append(nodes, m.Node)
+	}
+	return nodes
 }
 
-func (d *deployment) machines(want func(preflight.Node) bool, first ...pulumi.Resource) error {
-	keys, err := d.publicKeys()
+// leavesFirst is true of a node that must leave the cluster before it gets its blank VM.
+func (u update) leavesFirst(n preflight.Node) bool { return u.hasMembers() && u.plan.Replaces(n.Name) }
+
+func (u update) kept() []preflight.Node {
+	return slices.DeleteFunc(slices.Clone(u.plan.Nodes), u.leavesFirst)
+}
+
+func (u update) rebuilt() []preflight.Node {
+	return slices.DeleteFunc(slices.Clone(u.plan.Nodes), func(n preflight.Node) bool { return !u.leavesFirst(n) })
+}
+
+// newMachines registers a VM and its baseline for each node, and returns them together with earlier.
+func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight.Node, earlier machines, opts ...pulumi.ResourceOption) (machines, error) {
+	keys, err := u.publicKeys()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	hasBulk := slices.ContainsFunc(d.plan.Nodes, func(n preflight.Node) bool {
+	hasBulk := slices.ContainsFunc(u.plan.Nodes, func(n preflight.Node) bool {
 		return slices.ContainsFunc(n.Disks, func(disk settings.Disk) bool { return disk.Class == settings.DiskBulk })
 	})
-	for _, n := range d.plan.Nodes {
-		if !want(n) {
-			continue
+	all, queues := machines{}, map[string][]pulumi.Resource{}
+	maps.Copy(all, earlier)
+	for _, n := range nodes {
+		name, options := u.name+"/"+n.Name, slices.Clone(opts)
+		args := vm.Args{
+			Identity: n.Identity, Proxmox: h.provider, Image: h.images[n.Host],
+			Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType, DNS: u.s.Network.DNS, PublicKeys: keys,
+			Tags: []string{settings.Project, u.s.Stack, n.Identity.Role}, Protect: n.Protect, RestartTimeout: u.s.Timeouts.Join,
 		}
-		name := d.name + "/" + n.Name
-		machine, err := d.createVM(name, n, keys, first)
+		// Too many imports onto one datastore time out on Proxmox's lock, and hosts may share a datastore.
+		if ahead := len(queues[n.Datastore]) - u.s.Rollout.ParallelVMs; n.Current == nil && ahead >= 0 {
+			options = append(options, dependsOn(queues[n.Datastore][ahead]))
+		} else if n.Current != nil {
+			args.CurrentHost, args.Current = n.Current.Host, n.Current.Hardware
+		}
+		machine, err := vm.NewVirtualMachine(ctx, name, args, options...)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		prepared, err := node.NewNode(d.ctx, name, node.Args{
-			Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: d.ssh(n.Node), DNS: d.s.Network.DNS,
-			RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, hasBulk), BootTimeout: d.s.Timeouts.Boot,
-		}, after(machine))
+		if n.Current == nil {
+			queues[n.Datastore] = append(queues[n.Datastore], machine)
+		}
+		prepared, err := node.NewNode(ctx, name, node.Args{
+			Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
+			RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, hasBulk), BootTimeout: u.s.Timeouts.Boot,
+		}, dependsOn(machine))
 		if err != nil {
-			return err
+			return nil, err
 		}
-		d.members[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.Labels, Taints: n.Taints}
+		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.Labels, Taints: n.Taints}
 	}
-	return nil
-}
-
-func (d *deployment) createVM(name string, n preflight.Node, keys []string, first []pulumi.Resource) (*vm.VirtualMachine, error) {
-	// Too many imports onto one datastore time out on Proxmox's lock.
-	lane := n.Host + "/" + n.Datastore
-	creating := !d.memory.Machines[n.Name].Exists || d.plan.Replaces(n.Name)
-	if ahead := len(d.lanes[lane]) - d.s.Rollout.ParallelVMs; creating && ahead >= 0 {
-		first = append(slices.Clone(first), d.lanes[lane][ahead])
-	}
-	machine, err := vm.NewVirtualMachine(d.ctx, name, vm.Args{
-		Identity: n.Identity, Proxmox: d.proxmox, Image: d.images[n.Host],
-		Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType, DNS: d.s.Network.DNS, PublicKeys: keys,
-		Tags: []string{settings.Project, d.s.Stack, n.Identity.Role}, Protect: n.Protect, RestartTimeout: d.s.Timeouts.Join,
-	}, after(first...))
-	if creating {
-		d.lanes[lane] = append(d.lanes[lane], machine)
-	}
-	return machine, err
+	return all, nil
 }
 
 func dataDisks(disks []settings.Disk, stackHasBulk bool) []node.Disk {
@@ -121,24 +153,24 @@ func dataDisks(disks []settings.Disk, stackHasBulk bool) []node.Disk {
 	return all
 }
 
-func (d *deployment) publicKeys() ([]string, error) {
-	if d.s.SSHPrivateKey.Reveal() == "" {
+func (u update) publicKeys() ([]string, error) {
+	if u.s.SSHPrivateKey.Reveal() == "" {
 		return []string{}, nil
 	}
-	signer, err := ssh.ParsePrivateKey([]byte(d.s.SSHPrivateKey.Reveal()))
+	signer, err := ssh.ParsePrivateKey([]byte(u.s.SSHPrivateKey.Reveal()))
 	if err != nil {
 		return nil, errors.New("sshPrivateKey: cannot be read")
 	}
 	return []string{strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))}, nil
 }
 
-func (d *deployment) ssh(n settings.Node) step.Host {
-	host := step.Host{User: d.s.SSH.User, PrivateKey: d.secret(d.s.SSHPrivateKey), Patience: 30 * time.Second}
+func (u update) ssh(n settings.Node) step.Host {
+	host := step.Host{User: u.s.SSH.User, PrivateKey: secret(u.s.SSHPrivateKey), Patience: 30 * time.Second}
 	host.Address, host.Port = n.SSH.Address(n.Address, settings.SSHPort)
-	if b := d.s.SSH.Bastion; b.Host != "" {
+	if b := u.s.SSH.Bastion; b.Host != "" {
 		host.Via = &step.Host{Address: b.Host, Port: b.Port, User: b.User, PrivateKey: host.PrivateKey, HostKey: pulumi.String(b.HostKey)}
-		if d.s.BastionPrivateKey.IsSet() {
-			host.Via.PrivateKey = d.secret(d.s.BastionPrivateKey)
+		if u.s.BastionPrivateKey.IsSet() {
+			host.Via.PrivateKey = secret(u.s.BastionPrivateKey)
 		}
 	}
 	return host

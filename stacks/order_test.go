@@ -38,7 +38,7 @@ func TestShippedStacksFollowTheOrderOfWork(t *testing.T) {
 			}
 			inOrder(t, got, joins...)
 			inOrder(t, got, s.Servers[0].Name+"/ready", "founding", s.Servers[1].Name+"/drain")
-			inOrder(t, got, "vip-answers", "gateway-api", "cilium-reclaim", "cilium", "verify", "flux-controllers", "flux-vars",
+			inOrder(t, got, "vip-answers", "gateway-api", "cilium", "verify", "flux-controllers", "flux-vars",
 				"flux-age-key", "flux-git-credentials", "flux-source", "flux-fetch", "tiers/cilium", "tiers/cilium/wait",
 				"tiers/platform", "tiers/platform/wait", "tiers/platform-config", "tiers/platform-config/wait",
 				"tiers/platform-config-cdi", "tiers/platform-config-cdi/wait", "tiers/apps-vms")
@@ -127,7 +127,7 @@ func TestNewWorkersJoinTogetherThroughTheEndpoint(t *testing.T) {
 }
 
 func TestVMCreationIsLimitedOnEachDatastore(t *testing.T) {
-	got := up(t, nil, small.with("rollout", "{parallelVms: 2}", "workers", list(worker(1), worker(2, "datastore: other"))))
+	got := up(t, nil, small.with("rollout", "{parallelVms: 2}", "workers", list(worker(1, "host: another"), worker(2, "datastore: other"))))
 	inOrder(t, got, "s1/vm", "s3/vm")
 	inOrder(t, got, "s2/vm", "w1/vm")
 	assert.False(t, got.DependsOn(at("s2/vm"), at("s1/vm")))
@@ -154,8 +154,8 @@ func TestTwoClustersLiveSideBySide(t *testing.T) {
 			assert.Equal(t, name[:2], dependency[:2], "%s waits for %s", name, dependency)
 		}
 	}
-	assert.Equal(t, "192.168.1.49", got.Get("a/cilium").Input("values.k8sServiceHost"))
-	assert.Equal(t, "192.168.2.9", got.Get("b/cilium").Input("values.k8sServiceHost"))
+	assert.Contains(t, got.Get("a/cilium").Var("VALUES"), "192.168.1.49")
+	assert.Contains(t, got.Get("b/cilium").Var("VALUES"), "192.168.2.9")
 	assert.NotEqual(t, got.Get("a/server-token").Input("input"), got.Get("b/server-token").Input("input"))
 }
 

@@ -44,12 +44,12 @@ func TestRestoringAfterLosingTwoProtectedServers(t *testing.T) {
 		for _, n := range []string{"s1", "s2", "s3"} {
 			assert.Equal(t, "false", got.Get(at(n+"/k3s")).Var("MAY_FOUND"))
 		}
-		assert.Empty(t, got.Get(at("retire-before-joins")).Var("REPLACED"))
+		assert.False(t, got.Has(at("s1/retire-before-joins")))
 		for _, kept := range []string{"server-token", "founding", "credentials", "s2/vm", "flux-fetch"} {
 			assert.NotContains(t, got.Changed(), at(kept))
 		}
 	})
-	t.Run("survivors take a turn, and what the snapshot may have undone is applied again", func(t *testing.T) {
+	t.Run("survivors are rolled out, and what the snapshot may have undone is applied again", func(t *testing.T) {
 		assert.Subset(t, changed(got, ""), []string{"s2/k3s", "w2/k3s", "gateway-api", "flux-controllers"})
 	})
 	t.Run("the next update drops the steps, and the one after changes nothing", func(t *testing.T) {

@@ -3,7 +3,6 @@ package cilium
 
 import (
 	"cmp"
-	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/components/internal/component"
-	"coldstart/components/internal/kube"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
 	"coldstart/components/state"
@@ -23,8 +21,8 @@ import (
 var (
 	//go:embed gateway_api.sh
 	gatewayAPIScript string
-	//go:embed reclaim.sh
-	reclaimScript string
+	//go:embed install.sh
+	installScript string
 )
 
 // The release's identity. A HelmRelease adopts it only if it uses the same.
@@ -33,6 +31,9 @@ const (
 	Namespace   = "kube-system"
 	Repository  = "https://helm.cilium.io"
 )
+
+// HelmURL is where the Helm that installs the chart is published, up to the platform's name.
+const HelmURL = "https://get.helm.sh/helm-v3.18.6"
 
 // GatewayAPIURL is where a release of the Gateway API's standard channel is published.
 func GatewayAPIURL(version string) string {
@@ -51,9 +52,11 @@ type Args struct {
 	Values []byte
 	// GatewayAPI is the manifest of the Gateway API's CRDs.
 	GatewayAPI step.Download
-	// Timeout bounds that download. It defaults to 10 minutes.
+	// HelmURL is a mirror of the constant of that name, if one is used.
+	HelmURL string
+	// Timeout bounds each download. It defaults to 10 minutes.
 	Timeout time.Duration
-	// Past is the stack's earlier state.
+	// Past has no effect: the cluster itself is asked whether Cilium is installed.
 	Past state.Snapshot
 }
 
@@ -82,38 +85,28 @@ func NewCilium(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resou
 		return nil, err
 	}
 
+	timeout := cmp.Or(args.Timeout, 10*time.Minute)
+
 	// The operator looks for these once, when it starts.
 	crds, err := step.Run(ctx, name+"/gateway-api", args.Access.Server.SSH, step.Step{
-		Script: gatewayAPIScript,
-		Vars:   args.GatewayAPI.Vars(cmp.Or(args.Timeout, 10*time.Minute)),
-		When:   args.Access.Reapplied(args.GatewayAPI.When()),
+		Script:   gatewayAPIScript,
+		Vars:     args.GatewayAPI.Vars(timeout),
+		Triggers: args.Access.Reapplied(args.GatewayAPI.Triggers()),
 	}, children.After(args.Endpoint.Answers())...)
 	if err != nil {
 		return nil, err
 	}
 
-	// Runs before every attempt to install, and never after one has been recorded.
-	attempt := rand.Text()
-	if args.Past.Has(name + "/cilium") {
-		attempt = args.Past[name+"/cilium-reclaim"].When("attempt")
-	}
-	reclaim, err := step.Run(ctx, name+"/cilium-reclaim", args.Access.Server.SSH, step.Step{
-		Script: reclaimScript,
-		Vars:   step.Values{"RELEASE": pulumi.String(ReleaseName), "NAMESPACE": pulumi.String(Namespace)},
-		When:   step.Values{"attempt": pulumi.String(attempt)},
+	// A step with no triggers, since Flux owns the release from here on. The provider's Release would
+	// need the chart's repository in every preview, and would roll the CNI back after a refresh.
+	_, err = step.Run(ctx, name+"/cilium", args.Access.Server.SSH, step.Step{
+		Script: installScript,
+		Vars: step.Values{
+			"RELEASE": pulumi.String(ReleaseName), "NAMESPACE": pulumi.String(Namespace), "VERSION": pulumi.String(args.Version),
+			"REPOSITORY": pulumi.String(cmp.Or(args.Repository, Repository)), "VALUES": pulumi.String(args.Values),
+			"HELM_URL": pulumi.String(cmp.Or(args.HelmURL, HelmURL)), "TIMEOUT": step.Seconds(timeout),
+		},
 	}, children.After(crds)...)
-	if err != nil {
-		return nil, err
-	}
-
-	_, err = kube.NewRelease(ctx, name+"/cilium", kube.Release{
-		Namespace: Namespace, Name: ReleaseName, Chart: "cilium", Version: args.Version,
-		Repository: cmp.Or(args.Repository, Repository), Values: values,
-	}, children.With(
-		args.Access.InCluster(), component.DependsOn(reclaim),
-		// Flux owns the release from here on: Pulumi neither upgrades nor uninstalls it.
-		pulumi.IgnoreChanges([]string{"version", "values", "repositoryOpts", "checksum"}), pulumi.RetainOnDelete(true),
-	)...)
 	if err != nil {
 		return nil, err
 	}

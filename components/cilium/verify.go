@@ -26,6 +26,8 @@ type VerifyArgs struct {
 	Server *node.Node
 	// Nodes are the names of all nodes.
 	Nodes []string
+	// MayBeOff are those that the update leaves alone. They are skipped while their kubelet is silent.
+	MayBeOff []string
 	// Recheck repeats the verification when it changes.
 	Recheck pulumi.StringInput
 	// Timeout defaults to 10 minutes.
@@ -56,10 +58,10 @@ func NewVerify(ctx *pulumi.Context, name string, args VerifyArgs, opts ...pulumi
 	_, err = step.Run(ctx, name+"/verify", args.Server.SSH, step.Step{
 		Script: verifyScript,
 		Vars: step.Values{
-			"NODES": step.Lines(nodes), "VIP": pulumi.String(args.Endpoint.Host()), "URL": pulumi.String(args.Endpoint.URL()),
+			"NODES": step.Lines(nodes), "MAY_BE_OFF": step.Lines(args.MayBeOff), "VIP": pulumi.String(args.Endpoint.Host()), "URL": pulumi.String(args.Endpoint.URL()),
 			"TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 10*time.Minute)),
 		},
-		When: when, Query: true,
+		Triggers: when, Query: true,
 	}, children.After(args.Cilium)...)
 	if err != nil {
 		return nil, err

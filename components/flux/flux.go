@@ -81,10 +81,10 @@ func NewFlux(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	timeout := cmp.Or(args.Timeout, 10*time.Minute)
 
 	// Applied from a server: a preview then needs no download, and a destroy has no finalizers to wait for.
-	vars, when := args.Install.Vars(timeout), args.Access.Reapplied(args.Install.When())
+	vars, when := args.Install.Vars(timeout), args.Access.Reapplied(args.Install.Triggers())
 	vars["KUSTOMIZATION"], when["patches"] = pulumi.String(installKustomization), pulumi.String(component.Digest(installKustomization))
 	controllers, err := step.Run(ctx, name+"/flux-controllers", args.Access.Server.SSH,
-		step.Step{Script: installScript, Vars: vars, When: when}, children.With()...)
+		step.Step{Script: installScript, Vars: vars, Triggers: when}, children.With()...)
 	if err != nil {
 		return nil, err
 	}
@@ -104,10 +104,10 @@ func NewFlux(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	}
 
 	_, err = step.Run(ctx, name+"/flux-fetch", args.Access.Server.SSH, step.Step{
-		Script: fetchScript,
-		Vars:   step.Values{"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(fluxspec.SourceName), "TIMEOUT": step.Seconds(timeout)},
-		When:   step.Values{"source": pulumi.String(source)},
-		Query:  true,
+		Script:   fetchScript,
+		Vars:     step.Values{"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(fluxspec.SourceName), "TIMEOUT": step.Seconds(timeout)},
+		Triggers: step.Values{"source": pulumi.String(source)},
+		Query:    true,
 	}, children.After(previous...)...)
 	if err != nil {
 		return nil, err

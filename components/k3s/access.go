@@ -50,15 +50,15 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	if k == nil || args.Endpoint.Answers() == nil || args.Context == "" {
 		return nil, errors.New(name + ": access needs a cluster, its endpoint and a context name")
 	}
-	a := &Access{Server: k.Anchor, lifetime: k.Lifetime, restores: k.args.History.Restores}
+	a := &Access{Server: k.ControlHost, lifetime: k.Lifetime, restores: k.args.History.Restores}
 	children, err := component.Register(ctx, "Access", name, a, opts)
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := step.Run(ctx, name+"/credentials", k.Anchor.SSH, step.Step{
-		Script: credentialsScript,
-		When:   step.Values{"cluster": k.ID, "generation": step.Number(args.Generation)},
-		Secret: true, Query: true,
+	credentials, err := step.Run(ctx, name+"/credentials", k.ControlHost.SSH, step.Step{
+		Script:   credentialsScript,
+		Triggers: step.Values{"cluster": k.ID, "generation": step.Number(args.Generation)},
+		Secret:   true, Query: true,
 	}, children.After(args.Endpoint.Answers())...)
 	if err != nil {
 		return nil, err

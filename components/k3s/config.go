@@ -1,12 +1,15 @@
 package k3s
 
 import (
+	"cmp"
+	"net/netip"
 	"net/url"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/components/internal/component"
+	"coldstart/components/kubevip"
 	"coldstart/components/node"
 )
 
@@ -23,6 +26,8 @@ type S3 struct {
 	Endpoint               *url.URL
 	Bucket, Folder, Region string
 	AccessKey, SecretKey   pulumi.StringInput
+	// Retention is how many the bucket keeps of all servers together. It defaults to Snapshots.Retention.
+	Retention int
 }
 
 // config is /etc/rancher/k3s/config.yaml. k3s only logs a key that it does not
@@ -74,15 +79,25 @@ type registryMirror struct {
 	Endpoint []string `yaml:"endpoint"`
 }
 
-// sharedServerConfig is the same on every server, as k3s requires. It holds a config.
-func (k *K3s) sharedServerConfig() pulumi.Output {
-	a := k.args
+// Secrets are the secret parts of the nodes' configuration.
+type Secrets struct{ ServerToken, AgentToken, S3AccessKey, S3SecretKey string }
+
+// Fingerprints returns what NodeHistory.Config will be for a server and for a worker, so
+// that a program can tell beforehand which nodes restart. Only the plain fields of Args count.
+func (a Args) Fingerprints(secrets Secrets, dns []netip.Addr) (server, worker string, err error) {
+	server, errServer := a.fingerprint(a.serverConfig(secrets), dns)
+	worker, errWorker := a.fingerprint(workerConfig(secrets.AgentToken, kubevip.URL(a.VIP)), dns)
+	return server, worker, cmp.Or(errServer, errWorker)
+}
+
+// serverConfig is the same on every server, as k3s requires.
+func (a Args) serverConfig(secrets Secrets) config {
 	dns := a.ServiceCIDR.Addr()
 	for range 10 {
 		dns = dns.Next()
 	}
 	c := config{
-		ResolvConf: node.ResolvConf, NonrootDevices: true,
+		Token: secrets.ServerToken, AgentToken: secrets.AgentToken, ResolvConf: node.ResolvConf, NonrootDevices: true,
 		ClusterCIDR: a.PodCIDR.String(), ServiceCIDR: a.ServiceCIDR.String(), ClusterDNS: dns.String(),
 		FlannelBackend: "none", DisableKubeProxy: true, DisableNetworkPolicy: true,
 		Disable:           []string{"local-storage", "servicelb", "traefik"},
@@ -95,39 +110,50 @@ func (k *K3s) sharedServerConfig() pulumi.Output {
 	if minor, _ := Minor(a.Release.Version); minor >= firstMinorWithGatewayAPI {
 		c.Disable = append(c.Disable, "gateway-api-crd")
 	}
-	secrets := pulumi.StringMap{"token": k.serverToken, "agent": k.agentToken}
 	if s3 := a.Snapshots.S3; s3 != nil {
 		c.S3, c.S3Endpoint, c.S3Insecure = true, s3.Endpoint.Host, s3.Endpoint.Scheme == "http"
-		c.S3Bucket, c.S3Folder, c.S3Region, c.S3Retention = s3.Bucket, s3.Folder, s3.Region, a.Snapshots.Retention
-		secrets["access"], secrets["secret"] = s3.AccessKey, s3.SecretKey
+		c.S3Bucket, c.S3Folder, c.S3Region, c.S3Retention = s3.Bucket, s3.Folder, s3.Region, cmp.Or(s3.Retention, a.Snapshots.Retention)
+		c.S3AccessKey, c.S3SecretKey = secrets.S3AccessKey, secrets.S3SecretKey
 	}
-	return secrets.ToStringMapOutput().ApplyT(func(secrets map[string]string) config {
-		c.Token, c.AgentToken, c.S3AccessKey, c.S3SecretKey = secrets["token"], secrets["agent"], secrets["access"], secrets["secret"]
-		return c
-	})
+	return c
 }
 
 // From this minor version, k3s installs Gateway API CRDs of its own choosing.
 const firstMinorWithGatewayAPI = 37
 
+func workerConfig(token, endpointURL string) config {
+	return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}
+}
+
+// sharedServerConfig holds a config.
+func (k *K3s) sharedServerConfig() pulumi.Output {
+	secrets := pulumi.StringMap{"token": k.serverToken, "agent": k.agentToken}
+	if s3 := k.args.Snapshots.S3; s3 != nil {
+		secrets["access"], secrets["secret"] = s3.AccessKey, s3.SecretKey
+	}
+	return secrets.ToStringMapOutput().ApplyT(func(s map[string]string) config {
+		return k.args.serverConfig(Secrets{s["token"], s["agent"], s["access"], s["secret"]})
+	})
+}
+
 // sharedWorkerConfig holds a config.
 func (k *K3s) sharedWorkerConfig(endpointURL string) pulumi.Output {
-	return k.agentToken.ApplyT(func(token string) config {
-		return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}
-	})
+	return k.agentToken.ApplyT(func(token string) config { return workerConfig(token, endpointURL) })
 }
 
 // fingerprint changes when a node must restart to take up its configuration.
 // The other servers' names are not in it, so adding a server restarts none.
 // It is safe as plain text: the random token in shared salts it.
-func (k *K3s) fingerprint(shared pulumi.Output, n *node.Node) pulumi.StringOutput {
-	return pulumi.Unsecret(shared.ApplyT(func(c any) (string, error) {
-		text, err := marshal(c) // as written, so that a new optional key changes nothing
-		return component.Digest(text, k.registries(), n.DNS), err
-	})).(pulumi.StringOutput)
+func (a Args) fingerprint(shared config, dns []netip.Addr) (string, error) {
+	text, err := marshal(shared) // as written, so that a new optional key changes nothing
+	return component.Digest(text, a.registries(), dns), err
 }
 
-func (t turn) config() pulumi.StringOutput {
+func (k *K3s) fingerprint(shared pulumi.Output, n *node.Node) pulumi.StringOutput {
+	return pulumi.Unsecret(shared.ApplyT(func(c any) (string, error) { return k.args.fingerprint(c.(config), n.DNS) })).(pulumi.StringOutput)
+}
+
+func (t rollout) config() pulumi.StringOutput {
 	return t.shared.ApplyT(func(shared any) (string, error) {
 		c := shared.(config)
 		c.NodeName, c.NodeIP, c.TLSSAN = t.Node.Name, t.Node.Address.String(), t.names
@@ -135,9 +161,9 @@ func (t turn) config() pulumi.StringOutput {
 	}).(pulumi.StringOutput)
 }
 
-func (k *K3s) registries() registries {
+func (a Args) registries() registries {
 	r := registries{Mirrors: map[string]registryMirror{}}
-	for name, endpoints := range k.args.Registries {
+	for name, endpoints := range a.Registries {
 		r.Mirrors[name] = registryMirror{endpoints}
 	}
 	return r

@@ -45,11 +45,11 @@ func (h History) Restoring(r Restore) History { return History(record.History(h)
 // SnapshotName starts the name of the snapshots taken before a change to version.
 func SnapshotName(version string) string { return record.SnapshotName(version) }
 
-// standing ranks a node by how urgently it needs its turn.
+// standing ranks a node by how urgently it needs its rollout.
 type standing int
 
 const (
-	// A member whose last turn failed may be down, and no other may stop until it is back.
+	// A member whose last rollout failed may be down, and no other may stop until it is back.
 	unfinished standing = iota
 	// A newcomer adds to the quorum that the others' restarts draw on.
 	newcomer
@@ -67,7 +67,7 @@ func (h History) standing(n *node.Node) standing {
 	}
 }
 
-// order is the order of turns. It does not depend on the order of the list,
+// order is the order of rollouts. It does not depend on the order of the list,
 // except that the first listed founds a cluster that does not exist yet.
 func (h History) order(members []Member) []Member {
 	order := slices.Clone(members)
@@ -81,9 +81,12 @@ func (h History) order(members []Member) []Member {
 	return order
 }
 
-// Anchor picks the server most likely to be up: a settled one, else any member,
+// Anchor is another name for ControlHost.
+func (h History) Anchor(servers []*node.Node) *node.Node { return h.ControlHost(servers) }
+
+// ControlHost picks the server most likely to be up: a settled one, else any member,
 // else the first, which is about to found the cluster.
-func (h History) Anchor(servers []*node.Node) *node.Node {
+func (h History) ControlHost(servers []*node.Node) *node.Node {
 	for _, want := range []standing{settled, unfinished} {
 		if i := slices.IndexFunc(servers, func(n *node.Node) bool { return h.standing(n) == want }); i >= 0 && h.Founding != nil {
 			return servers[i]

@@ -94,6 +94,8 @@ type Args struct {
 	Protect bool
 	// History is what Recall returned. Without it, the cluster is taken to be new.
 	History History
+	// ControlHost is one of Servers that is known to answer. Without it, History picks the likeliest.
+	ControlHost *node.Node
 	// Workers are needed only by a restore, which stops them too.
 	Workers []*node.Node
 }
@@ -108,7 +110,9 @@ type K3s struct {
 	// Lifetime is deleted only with the whole cluster. Pass it to DeletedWith
 	// for what lives inside, so that a destroy never has to reach the cluster.
 	Lifetime pulumi.Resource
-	// Anchor is a server on which to run kubectl. Nothing stored depends on which one it is.
+	// ControlHost is the server on which steps run kubectl. Nothing stored depends on which one it is.
+	ControlHost *node.Node
+	// Anchor is another name for ControlHost.
 	Anchor *node.Node
 	// Join is the server that others join first: on a cold build, the founder.
 	Join JoinAddress
@@ -135,8 +139,8 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 		return nil, err
 	}
 	order := args.History.order(args.Servers)
-	k.Anchor = args.History.Anchor(nodes(order))
-	k.Join = JoinAddress{k.Anchor.Address}
+	k.ControlHost = cmp.Or(args.ControlHost, args.History.ControlHost(nodes(order)))
+	k.Anchor, k.Join = k.ControlHost, JoinAddress{k.ControlHost.Address}
 
 	// Every server holds a verified binary before any is touched.
 	var downloads []pulumi.Resource
@@ -159,7 +163,7 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 	var rolled pulumi.StringArray
 	for i, m := range order {
 		// etcd admits one new member at a time, and survives one restart at a time.
-		r, err := k.roll(ctx, name, k.serverTurn(order, i), children, previous)
+		r, err := k.roll(ctx, name, k.serverRollout(order, i), children, previous)
 		if err != nil {
 			return nil, err
 		}
@@ -217,11 +221,11 @@ func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Chil
 
 // snapshot saves etcd before a change of version or configuration reaches any server.
 func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	return step.Run(ctx, name+"/snapshot", k.Anchor.SSH, step.Step{
-		Script: snapshotScript,
-		Vars:   k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(SnapshotName(k.args.Release.Version))}),
-		When:   step.Values{"version": pulumi.String(k.args.Release.Version), "config": k.fingerprint(k.sharedServerConfig(), k.Anchor)},
-	}, append(opts, component.DependsOn(k.Anchor))...)
+	return step.Run(ctx, name+"/snapshot", k.ControlHost.SSH, step.Step{
+		Script:   snapshotScript,
+		Vars:     k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(SnapshotName(k.args.Release.Version))}),
+		Triggers: step.Values{"version": pulumi.String(k.args.Release.Version), "config": k.fingerprint(k.sharedServerConfig(), k.ControlHost)},
+	}, append(opts, component.DependsOn(k.ControlHost))...)
 }
 
 func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
@@ -235,31 +239,31 @@ func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opt
 	return state.Remember(ctx, name+record.FoundingSuffix, *founding, opts...)
 }
 
-// serverTurn plans the turn of order[i].
-func (k *K3s) serverTurn(order []Member, i int) turn {
+// serverRollout says where the steps of order[i] run, and which servers it may join.
+func (k *K3s) serverRollout(order []Member, i int) rollout {
 	m := order[i]
-	t := turn{Member: m, role: "server", checker: m.Node, mayFound: k.args.History.Founding == nil && i == 0}
+	t := rollout{Member: m, role: "server", checker: m.Node, mayFound: k.args.History.Founding == nil && i == 0}
 
 	t.restored = k.args.History.Restore != nil && i == 0
 
 	// The server itself may be what is broken, so another one drains it.
 	switch {
+	case k.ControlHost != m.Node:
+		t.drainer = k.ControlHost
 	case i > 0:
 		t.drainer = order[i-1].Node
-	case k.Anchor != m.Node:
-		t.drainer = k.Anchor
 	default:
 		t.drainer = order[min(1, len(order)-1)].Node
 	}
 
 	t.shared = k.sharedServerConfig()
 	t.names = []string{k.args.VIP.String(), "127.0.0.1"}
-	if k.Anchor != m.Node {
+	if k.ControlHost != m.Node {
 		t.peers = []string{k.Join.URL()}
 	}
 	for _, other := range slices.SortedFunc(slices.Values(order), byName) {
 		t.names = append(t.names, other.Node.Name, other.Node.Address.String())
-		if other.Node != m.Node && other.Node != k.Anchor {
+		if other.Node != m.Node && other.Node != k.ControlHost {
 			t.peers = append(t.peers, JoinAddress{other.Node.Address}.URL())
 		}
 	}

@@ -42,11 +42,11 @@ func again(r Restores, when step.Values) step.Values {
 	return when
 }
 
-// Reapplied extends the When of a step that writes to the cluster, whose work a restore may undo.
+// Reapplied extends the Triggers of a step that writes to the cluster, whose work a restore may undo.
 func (a *Access) Reapplied(when step.Values) step.Values { return again(a.restores, when) }
 
 // reset stops every node and loads the snapshot on the first, which then takes
-// its turn as a server with data. The others, left with none, join it.
+// its rollout as a server with data. The others, left with none, join it.
 func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children component.Children, after pulumi.Resource) (pulumi.Resource, error) {
 	h := k.args.History
 	if h.Restore == nil {
@@ -57,7 +57,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 	}
 	first, all := order[0].Node, append(nodes(order), k.args.Workers...)
 	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) (pulumi.Resource, error) {
-		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), When: again(h.Restores, step.Values{})},
+		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), Triggers: again(h.Restores, step.Values{})},
 			children.After(after...)...)
 	}
 
@@ -92,20 +92,20 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 		}
 	}
 	return run("restore-reset", first, resetScript, step.Values{
-		"SNAPSHOT": pulumi.String(snapshotCopy), "VERSION": pulumi.String(k.args.Release.Version), "CONFIG": k.serverTurn(order, 0).config(),
+		"SNAPSHOT": pulumi.String(snapshotCopy), "VERSION": pulumi.String(k.args.Release.Version), "CONFIG": k.serverRollout(order, 0).config(),
 	}, stopped...)
 }
 
 // forgetStaleNodes runs once the restored server answers, and before anyone joins it.
-func (k *K3s) forgetStaleNodes(ctx *pulumi.Context, name string, t turn, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+func (k *K3s) forgetStaleNodes(ctx *pulumi.Context, name string, t rollout, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
 	var generations []string
 	for _, n := range append(nodes(k.args.Servers), k.args.Workers...) {
 		generations = append(generations, fmt.Sprint(n.Name, " ", n.Generation))
 	}
 	forgotten, err := step.Run(ctx, name+"/restore-nodes", t.Node.SSH, step.Step{
-		Script: staleNodesScript,
-		Vars:   k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "GENERATIONS": step.Lines(generations)}),
-		When:   again(k.args.History.Restores, step.Values{}),
+		Script:   staleNodesScript,
+		Vars:     k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "GENERATIONS": step.Lines(generations)}),
+		Triggers: again(k.args.History.Restores, step.Values{}),
 	}, opts...)
 	if err != nil {
 		return nil, err
@@ -122,10 +122,10 @@ func (k *K3s) FinishRestore(ctx *pulumi.Context, name string, after pulumi.Resou
 		return nil
 	}
 	if h.Restore != nil {
-		after, err = step.Run(ctx, name+"/restore-disks", k.Anchor.SSH, step.Step{
-			Script: clusterFunctions + staleDisksScript,
-			Vars:   k.args.Timeouts.vars(step.Values{"STALE": k.staleNodes}),
-			When:   again(h.Restores, step.Values{}),
+		after, err = step.Run(ctx, name+"/restore-disks", k.ControlHost.SSH, step.Step{
+			Script:   clusterFunctions + staleDisksScript,
+			Vars:     k.args.Timeouts.vars(step.Values{"STALE": k.staleNodes}),
+			Triggers: again(h.Restores, step.Values{}),
 		}, component.DependsOn(after))
 		if err != nil {
 			return err

@@ -1,21 +1,27 @@
 package k3s
 
 import (
+	"cmp"
+	"crypto/rand"
 	_ "embed"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/internal/component"
 	"coldstart/components/node"
+	"coldstart/components/state"
 	"coldstart/components/step"
+	"coldstart/internal/record"
 )
 
-//go:embed retire.sh
-var retireScript string
+var (
+	//go:embed retire_node.sh
+	retireScript string
+	//go:embed reinstate.sh
+	reinstateScript string
+)
 
 // Phase is when in an update nodes leave.
 type Phase string
@@ -28,22 +34,27 @@ const (
 	AfterJoins Phase = "retire-after-joins"
 )
 
-// RetirementArgs say who leaves.
+// RetirementArgs say who leaves. Give both phases the same lists.
 type RetirementArgs struct {
 	Phase Phase
-	// Anchor is a server that stays.
+	// ControlHost is a server that stays.
+	ControlHost *node.Node
+	// Anchor is another name for ControlHost.
 	Anchor *node.Node
-	// Replaced and Removed are those that leave in this update.
+	// Replaced and Removed leave in this update. List dead nodes first: a running server leaves only when all the others are healthy.
 	Replaced, Removed []Departure
-	// Requests are the standing settings that ask for departures. They, and not
-	// the departures, decide when the step runs, so that the update after is empty.
+	// Finished are earlier departures, as state has them. Keeping them leaves the next preview empty.
+	Finished []Departure
+	// CalledOff are departures that were begun and are no longer wanted. Those nodes go back to work.
+	CalledOff []Departure
+	// Requests has no effect: a departure is retired in every update that lists it.
 	Requests  []string
 	SkipDrain bool
 	Timeouts  Timeouts
 }
 
-// Retirement takes nodes out of Longhorn, etcd and Kubernetes. It runs on a
-// survivor, so it works on a dead node too. Their VMs may go once it is done.
+// Retirement takes nodes out of Longhorn, etcd and Kubernetes, one at a time. It runs on a server
+// that stays, so it works on a dead node too. Once it is done, the cluster has confirmed that their VMs may go.
 type Retirement struct {
 	pulumi.ResourceState
 	component.Parts
@@ -51,30 +62,62 @@ type Retirement struct {
 
 // NewRetirement registers one phase for the cluster that is registered as name.
 func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts ...pulumi.ResourceOption) (*Retirement, error) {
-	if args.Anchor == nil || args.Phase != BeforeJoins && args.Phase != AfterJoins {
+	host := cmp.Or(args.ControlHost, args.Anchor)
+	if host == nil || args.Phase != BeforeJoins && args.Phase != AfterJoins {
 		return nil, errors.New(name + ": a retirement needs a phase and a server that stays")
 	}
-	name += "/" + string(args.Phase)
 	r := &Retirement{}
-	children, err := component.Register(ctx, "Retirement", name, r, opts)
+	children, err := component.Register(ctx, "Retirement", name+"/"+string(args.Phase), r, opts)
 	if err != nil {
 		return nil, err
 	}
-	lines := func(departures []Departure) pulumi.String {
-		var all []string
-		for _, d := range departures {
-			all = append(all, fmt.Sprint(d.Name, " ", d.Generation))
-		}
-		return step.Lines(all)
+
+	departures, leaving := slices.Concat(args.Removed, args.Replaced), []string{}
+	for i := range departures {
+		departures[i].Attempt, departures[i].Replaced = cmp.Or(departures[i].Attempt, rand.Text()), i >= len(args.Removed)
+		leaving = append(leaving, departures[i].Name)
 	}
-	_, err = step.Run(ctx, name, args.Anchor.SSH, step.Step{
-		Script: clusterFunctions + retireScript,
-		Vars: args.Timeouts.vars(step.Values{
-			"REPLACED": lines(args.Replaced), "REMOVED": lines(args.Removed),
-			"ONLY_DEAD": step.Flag(args.Phase == BeforeJoins), "SKIP_DRAIN": step.Flag(args.SkipDrain),
-		}),
-		When: step.Values{"requests": pulumi.String(strings.Join(slices.Sorted(slices.Values(args.Requests)), ", "))},
-	}, children.After(args.Anchor)...)
+	// Each resource waits for the one before it: two nodes that leave together could take the last two replicas.
+	var previous pulumi.Resource = host
+	remember := func(d Departure, suffix string) {
+		if err == nil {
+			previous, err = state.Remember(ctx, name+"/"+d.Name+suffix, d, children.After(previous)...)
+		}
+	}
+	run := func(d Departure, role, script string, onlyDead bool) {
+		if err == nil {
+			previous, err = step.Run(ctx, name+"/"+d.Name+"/"+role, host.SSH, step.Step{
+				Script: clusterFunctions + script,
+				Vars: args.Timeouts.vars(step.Values{
+					"NODE": pulumi.String(d.Name), "LEAVING": step.Lines(leaving), "ONLY_DEAD": step.Flag(onlyDead), "SKIP_DRAIN": step.Flag(args.SkipDrain),
+				}),
+				Triggers: step.Values{"attempt": pulumi.String(d.Attempt)},
+			}, children.After(previous)...)
+		}
+	}
+	retire := func(d Departure, script string) {
+		if args.Phase == BeforeJoins {
+			remember(d, record.DepartureSuffix)
+			run(d, string(args.Phase), script, !d.Replaced)
+		} else if !d.Replaced {
+			run(d, string(args.Phase), script, false)
+		}
+		if d.Replaced == (args.Phase == BeforeJoins) {
+			remember(d, record.DepartedSuffix)
+		}
+	}
+	for _, d := range departures {
+		retire(d, retireScript)
+	}
+	for _, d := range args.Finished {
+		retire(d, "") // another machine may have that name by now
+	}
+	for _, d := range args.CalledOff {
+		if args.Phase == AfterJoins {
+			remember(d, record.DepartureSuffix)
+			run(d, "reinstate", reinstateScript, false)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

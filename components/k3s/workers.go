@@ -49,13 +49,13 @@ func NewWorkers(ctx *pulumi.Context, name string, args WorkersArgs, opts ...pulu
 		if err != nil {
 			return nil, err
 		}
-		// The endpoint answers only after the servers' turns, so no agent gets ahead of them.
+		// The endpoint answers only after the servers' rollouts, so no agent gets ahead of them.
 		after := []pulumi.Resource{download, args.Endpoint.Answers()}
 		joined := k.args.History.Joined(m.Node.Name, m.Node.Generation)
 		if joined && len(members) >= batch {
 			after = append(after, members[len(members)-batch])
 		}
-		r, err := k.roll(ctx, name, turn{Member: m, role: "agent", drainer: k.Anchor, checker: k.Anchor, shared: shared}, children, after...)
+		r, err := k.roll(ctx, name, rollout{Member: m, role: "agent", drainer: k.ControlHost, checker: k.ControlHost, shared: shared}, children, after...)
 		if err != nil {
 			return nil, err
 		}

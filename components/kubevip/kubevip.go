@@ -48,8 +48,10 @@ func (e Endpoint) Answers() pulumi.Resource { return e.probe }
 // Args describe the floating address. Zero durations take defaults.
 type Args struct {
 	Servers []*node.Node
-	VIP     netip.Addr
-	Version string
+	// ControlHost is the server from which the VIP is probed. It defaults to the first.
+	ControlHost *node.Node
+	VIP         netip.Addr
+	Version     string
 	// Interface overrides the one that holds each server's address.
 	Interface                                 string
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
@@ -87,9 +89,9 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 	for _, server := range args.Servers {
 		// Nothing syncs the folder, and a server applies its own copy at every start.
 		place, err := step.Run(ctx, name+"/"+server.Name+"/kube-vip", server.SSH, step.Step{
-			Script: placeScript,
-			Vars:   step.Values{"MANIFEST": pulumi.String(manifest), "ADDRESS": pulumi.String(server.Address.String()), "DETECT": pulumi.String(detect)},
-			When:   step.Values{"manifest": digest, "generation": step.Number(server.Generation)},
+			Script:   placeScript,
+			Vars:     step.Values{"MANIFEST": pulumi.String(manifest), "ADDRESS": pulumi.String(server.Address.String()), "DETECT": pulumi.String(detect)},
+			Triggers: step.Values{"manifest": digest, "generation": step.Number(server.Generation)},
 		}, children.After(server)...)
 		if err != nil {
 			return nil, err
@@ -102,14 +104,14 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 		recheck = pulumi.String("")
 	}
 	// From a server: the operator's machine may have no route to the VIP.
-	probe, err := step.Run(ctx, name+"/vip-answers", args.Servers[0].SSH, step.Step{
+	probe, err := step.Run(ctx, name+"/vip-answers", cmp.Or(args.ControlHost, args.Servers[0]).SSH, step.Step{
 		Script: probeScript,
 		Vars: step.Values{
 			"VIP": pulumi.String(args.VIP.String()), "URL": pulumi.String(URL(args.VIP)),
 			"INTERFACE": pulumi.String(args.Interface), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 300*time.Second)),
 		},
-		When:  step.Values{"manifest": digest, "servers": recheck},
-		Query: true,
+		Triggers: step.Values{"manifest": digest, "servers": recheck},
+		Query:    true,
 	}, children.After(placed...)...)
 	if err != nil {
 		return nil, err

@@ -40,13 +40,32 @@ func Run(o Options, program pulumi.RunFunc) (*Record, error) {
 		o.After = &Record{}
 	}
 	m := &monitor{before: o.After, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
-	err := pulumi.RunErr(program, pulumi.WithMocks("coldstart", o.Stack, m), func(info *pulumi.RunInfo) { info.DryRun = o.Preview })
+	recorded := func(ctx *pulumi.Context) error {
+		ctx.Log = log{ctx.Log, m}
+		return program(ctx)
+	}
+	err := pulumi.RunErr(recorded, pulumi.WithMocks("coldstart", o.Stack, m), func(info *pulumi.RunInfo) { info.DryRun = o.Preview })
 	return m.record, err
 }
 
 type monitor struct {
 	mu             sync.Mutex
 	before, record *Record
+}
+
+// log keeps what the program tells its user.
+type log struct {
+	pulumi.Log
+	m *monitor
+}
+
+func (l log) Warn(message string, args *pulumi.LogArgs) error { return l.Info(message, args) }
+
+func (l log) Info(message string, _ *pulumi.LogArgs) error {
+	l.m.mu.Lock()
+	defer l.m.mu.Unlock()
+	l.m.record.Log += message + "\n"
+	return nil
 }
 
 func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.PropertyMap, error) {
@@ -82,8 +101,13 @@ func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.Pr
 
 // settle decides, as the engine would, whether r changed, and fakes its outputs.
 func (m *monitor) settle(r, old *Resource) {
-	r.Changed = old == nil || r.Protect != old.Protect || !reflect.DeepEqual(r.ReplacementTrigger, old.ReplacementTrigger) ||
-		!r.compared().DeepEquals(old.compared())
+	r.Changed = old == nil
+	if old != nil {
+		was, now := r.compared(old), r.compared(r)
+		r.Replaced = old.PendingReplacement || !reflect.DeepEqual(r.ReplacementTrigger, old.ReplacementTrigger) ||
+			slices.ContainsFunc([]resource.PropertyKey{"triggers", "nodeName", "vmId"}, func(key resource.PropertyKey) bool { return !now[key].DeepEquals(was[key]) })
+		r.Changed = r.Replaced || r.Protect != old.Protect || !now.DeepEquals(was)
+	}
 	if !r.Changed {
 		r.Outputs = old.Outputs
 		return
@@ -99,9 +123,9 @@ func (m *monitor) settle(r, old *Resource) {
 	}
 }
 
-// compared is the inputs whose change counts.
-func (r *Resource) compared() resource.PropertyMap {
-	inputs := resource.NewPropertyMapFromMap(plain(resource.NewProperty(r.Inputs)).(map[string]any))
+// compared is those of another registration's inputs that r does not ignore.
+func (r *Resource) compared(other *Resource) resource.PropertyMap {
+	inputs := resource.NewPropertyMapFromMap(plain(resource.NewProperty(other.Inputs)).(map[string]any))
 	for _, ignored := range r.IgnoreChanges {
 		if path, err := resource.ParsePropertyPath(ignored); err == nil {
 			path.Delete(resource.NewProperty(inputs))

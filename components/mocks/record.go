@@ -1,6 +1,7 @@
 package mocks
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -18,6 +19,10 @@ type Resource struct {
 	Dependencies []string
 	// Changed is false if Options.After held it with the same inputs, ignored ones aside.
 	Changed bool
+	// Replaced is true if that change is a replacement, not an update.
+	Replaced bool
+	// PendingReplacement marks a resource that was deleted to be replaced, and not made again. It stays in state.
+	PendingReplacement bool
 
 	Protect, RetainOnDelete, DeleteBeforeReplace bool
 	IgnoreChanges, SecretOutputs                 []string
@@ -71,6 +76,8 @@ func plain(v resource.PropertyValue) any {
 type Record struct {
 	// Components are the component resources, which have no inputs of their own.
 	Components []*Resource
+	// Log is the messages and warnings, one after another.
+	Log string
 
 	resources map[string]*Resource
 	runs      int
@@ -84,6 +91,9 @@ func (r *Record) Get(name string) *Resource {
 	}
 	return found
 }
+
+// Has reports whether a resource of that name was registered.
+func (r *Record) Has(name string) bool { return r.resources[name] != nil }
 
 // Names returns the name of every resource but the components, sorted.
 func (r *Record) Names() []string { return slices.Sorted(maps.Keys(r.resources)) }
@@ -141,16 +151,29 @@ func (r *Record) Without(names ...string) *Record {
 	return left
 }
 
-// FailedAt returns the state that this run would leave, on top of before, had the named resource failed.
-func (r *Record) FailedAt(name string, before *Record) *Record {
-	left := &Record{resources: map[string]*Resource{}, runs: r.runs}
-	if before != nil {
-		maps.Copy(left.resources, before.resources)
-	}
-	for other, registered := range r.resources {
-		if other != name && !r.DependsOn(other, name) {
-			left.resources[other] = registered
-		}
+// With returns the state that an update leaves when it has got as far as these resources.
+func (r *Record) With(resources ...*Resource) *Record {
+	left := &Record{resources: map[string]*Resource{}, runs: r.runs + 1}
+	maps.Copy(left.resources, r.resources)
+	for _, done := range resources {
+		left.resources[done.Name] = done
 	}
 	return left
+}
+
+// FailedAt returns the state that this run would leave, on top of before, had the named resource failed.
+func (r *Record) FailedAt(name string, before *Record) *Record {
+	before = cmp.Or(before, &Record{})
+	var done []*Resource
+	for other, registered := range r.resources {
+		if other != name && !r.DependsOn(other, name) {
+			done = append(done, registered)
+		}
+	}
+	if failed := r.Get(name); failed.Replaced && failed.DeleteBeforeReplace {
+		pending := *before.Get(name)
+		pending.PendingReplacement = true
+		done = append(done, &pending)
+	}
+	return before.With(done...)
 }

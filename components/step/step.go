@@ -1,9 +1,8 @@
 // Package step runs a shell script as a Pulumi resource, on a host or locally.
 //
-// A step runs when it is created, when one of its When values changes, and
-// again after it has failed. Nothing else runs it: not a new key or address,
-// and not a new release's edit to the script. It has no delete script, so a
-// dead host never blocks an update or a destroy.
+// A step runs when it is created, when one of its Triggers or its Revision changes,
+// and again after it has failed. Nothing else runs it, such as a new key or address.
+// It has no delete script, so a dead host never blocks a destroy.
 package step
 
 import (
@@ -26,7 +25,7 @@ type Values map[string]pulumi.StringInput
 
 // Step is a script and what it is given.
 type Step struct {
-	// Script is bash. It may use the functions of prelude.sh.
+	// Script is bash. It may use the functions of internal/shell/prelude.sh.
 	Script string
 	// Vars become shell variables. They travel on standard input with the
 	// script, because Pulumi repeats the command line when a step fails.
@@ -42,6 +41,11 @@ type Step struct {
 	Secret bool
 	// Query marks a step that changes nothing, so that a failed run leaves the last answer in place.
 	Query bool
+	// InPlace treats a step that does change something like a Query. It suits only one whose
+	// failed run needs no repeat when its triggers go back to their old values.
+	InPlace bool
+	// Postponed keeps a Query or InPlace step that has run before from running in this update. It needs WithState.
+	Postponed bool
 }
 
 // Host is an SSH server.
@@ -58,6 +62,8 @@ type Host struct {
 	Patience time.Duration
 }
 
+const remoteCommand = "sudo -n bash -s"
+
 // Run runs a step as root on host.
 func Run(ctx *pulumi.Context, name string, host Host, s Step, opts ...pulumi.ResourceOption) (*remote.Command, error) {
 	stdin, err := s.stdin()
@@ -68,14 +74,19 @@ func Run(ctx *pulumi.Context, name string, host Host, s Step, opts ...pulumi.Res
 	if s.Secret {
 		logging = remote.LoggingNone
 	}
-	return remote.NewCommand(ctx, name, &remote.CommandArgs{
+	args := &remote.CommandArgs{
 		Connection:             host.connection(),
-		Create:                 pulumi.String("sudo -n bash -s"),
+		Create:                 pulumi.String(remoteCommand),
 		Stdin:                  stdin,
 		Triggers:               s.triggers(),
 		Logging:                logging,
 		AddPreviousOutputInEnv: pulumi.Bool(false),
-	}, s.options(opts)...)
+	}
+	if (s.Query || s.InPlace) && HasRun(ctx, name) {
+		rerunInPlace(ctx, name, args, s.Postponed)
+		return remote.NewCommand(ctx, name, args, s.options(opts, "triggers")...)
+	}
+	return remote.NewCommand(ctx, name, args, s.options(opts, "connection", "stdin")...)
 }
 
 // RunLocal runs a step on the operator's machine.
@@ -94,13 +105,13 @@ func RunLocal(ctx *pulumi.Context, name string, s Step, opts ...pulumi.ResourceO
 		Triggers:               s.triggers(),
 		Logging:                logging,
 		AddPreviousOutputInEnv: pulumi.Bool(false),
-	}, s.options(opts)...)
+	}, s.options(opts, "stdin")...)
 }
 
-func (s Step) options(given []pulumi.ResourceOption) []pulumi.ResourceOption {
+func (s Step) options(given []pulumi.ResourceOption, ignored ...string) []pulumi.ResourceOption {
 	// A replacement is created from the program's current inputs, ignored or not.
-	opts := append(slices.Clone(given), pulumi.IgnoreChanges([]string{"connection", "create", "stdin", "logging"}))
-	if !s.Query {
+	opts := append(slices.Clone(given), pulumi.IgnoreChanges(append(ignored, "create", "logging")))
+	if !s.Query && !s.InPlace {
 		// Otherwise, after a failed run, going back to the old values would look like no change.
 		opts = append(opts, pulumi.DeleteBeforeReplace(true))
 	}

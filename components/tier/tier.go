@@ -31,6 +31,8 @@ type Args struct {
 	DependsOn []*Tier
 	// Await holds the update until Flux reports the tier Ready.
 	Await bool
+	// Postpone leaves that wait to the next update. It needs a context from step.WithState.
+	Postpone bool
 	// Timeout bounds that wait. It defaults to 20 minutes.
 	Timeout time.Duration
 }
@@ -70,7 +72,7 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if err != nil {
 		return nil, err
 	}
-	if args.Await {
+	if args.Await && (!args.Postpone || step.HasRun(ctx, name+"/wait")) {
 		// The provider's own wait would not know the branch's revision, nor repeat Flux's message.
 		_, err = step.Run(ctx, name+"/wait", args.Flux.Access.Server.SSH, step.Step{
 			Script: waitScript,
@@ -78,8 +80,8 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 				"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(args.Spec.SourceRef.Name),
 				"TIER": pulumi.String(args.Name), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 20*time.Minute)),
 			},
-			When:  step.Values{"spec": pulumi.String(component.Digest(spec)), "inputs": pulumi.String(args.Flux.Inputs)},
-			Query: true,
+			Triggers: step.Values{"spec": pulumi.String(component.Digest(spec)), "inputs": pulumi.String(args.Flux.Inputs)},
+			Query:    true, Postponed: args.Postpone,
 		}, children.After(object)...)
 		if err != nil {
 			return nil, err

@@ -14,21 +14,21 @@ const rebuild = "To change it, build the cluster again and bring its data back: 
 // quorum counts only servers that have joined. Removals need no majority of
 // their own: they happen one at a time, each shrinking etcd, after any joins.
 func (j *judge) quorum() {
-	var members, staying int
+	var joined, members, staying int
 	var lost []string
 	for name, past := range j.memory.Machines {
 		if past.Identity == nil || past.Identity.Role != Server || !j.memory.Cluster.Joined(name, past.Identity.Generation) {
 			continue
 		}
-		if j.memory.Cluster.Nodes[name].Retired == past.Identity.Generation {
-			continue
-		}
-		members++
+		joined++
 		switch {
+		case past.Exists && !j.plan.Replaces(name) && !departs(j.plan.Removed, name):
+			members, staying = members+1, staying+1
+		case j.memory.Cluster.Nodes[name].Departure.Of(*past.Identity): // it may have left already, which only the cluster knows
 		case j.plan.Replaces(name) || !past.Exists:
-			lost = append(lost, name)
-		case !departs(j.plan.Removed, name):
-			staying++
+			members, lost = members+1, append(lost, name)
+		default:
+			members++
 		}
 	}
 	slices.Sort(lost)
@@ -37,7 +37,7 @@ func (j *judge) quorum() {
 		j.refuse("servers", "without %s, %d of etcd's %d members are left, which is no majority. Replace one server at a time, "+
 			"adding two first if there is only one. If they are already lost, restore a snapshot: see docs/recovery.md",
 			strings.Join(lost, ", "), members-len(lost), members)
-	case staying == 0 && members > 0:
+	case staying == 0 && joined > 0:
 		j.refuse("servers", "keeps none of the cluster's servers, so nothing would hold its data. Add the new servers first, and remove the old ones in a later update")
 	}
 }

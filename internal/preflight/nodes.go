@@ -1,17 +1,27 @@
 package preflight
 
 import (
+	"cmp"
+	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
 	"coldstart/internal/record"
 )
 
-func (j *judge) node(n Node) {
-	past := j.memory.Machines[n.Name]
+func (j *judge) node(n *Node) {
+	past, history := j.memory.Machines[n.Name], j.memory.Cluster.Nodes[n.Name]
 	was := past.Identity
+	n.Identity.Incarnation = rand.Text()
 	if was == nil {
+		// Pulumi deletes a node's record just before its VM, so this may be the VM that left.
+		if d := history.Departed; past.Exists && d != nil && n.Generation <= d.Generation {
+			j.hasLeft(*n, d.Generation)
+		} else if past.Exists && d == nil {
+			n.Current = &past
+		}
 		return
 	}
 	replace := fmt.Sprintf("set this node's generation to %d", was.Generation+1)
@@ -21,18 +31,86 @@ func (j *judge) node(n Node) {
 			n.Generation, was.Generation, n.Name, was.Generation)
 	case n.Generation > was.Generation:
 		j.unprotected(n.Key+".generation", n.Name, past)
-		j.plan.Replaced = append(j.plan.Replaced, record.Departure{Name: n.Name, Generation: was.Generation})
+		j.plan.Replaced = append(j.plan.Replaced, departure(*was))
 	case !past.Exists:
 		j.refuse(n.Key, "the VM of %s no longer exists in Proxmox. To build a blank one in its place, %s; to do without it, move its name to remove",
 			n.Name, replace)
-	case j.memory.Cluster.Nodes[n.Name].Retired == was.Generation:
-		j.refuse(n.Key, "%s has already been taken out of the cluster, and cannot rejoin as it is. To finish replacing it, %s; to finish removing it, move its name to remove",
-			n.Name, replace)
+	case history.Departed.Of(*was):
+		j.hasLeft(*n, was.Generation)
 	default:
+		n.Current, n.Identity.Incarnation = &past, was.Incarnation
 		for _, c := range destructiveChanges(n.Key, *was, n.Identity) {
 			j.refuse(c.key, "%s cannot change from %s to %s and keep its disks and its place in the cluster. Undo the edit, or replace the VM with a blank one: %s",
 				n.Name, c.from, c.to, replace)
 		}
+		if n.Host != was.Host && n.Host != past.Host {
+			j.refuse(n.Key+".host", "%s is on %s, not on %s. Migrate it in Proxmox and run pulumi refresh; or replace the VM with a blank one: %s",
+				n.Name, cmp.Or(past.Host, was.Host), n.Host, replace)
+		}
+		j.diskEdit(*n)
+	}
+}
+
+func departure(of record.Identity) record.Departure {
+	return record.Departure{Name: of.Name, Generation: of.Generation, Incarnation: of.Incarnation, Attempt: rand.Text()}
+}
+
+func (j *judge) hasLeft(n Node, generation int) {
+	j.refuse(n.Key, "%s has already been taken out of the cluster, and cannot rejoin as it is. "+
+		"To finish replacing it, set this node's generation to %d; to finish removing it, move its name to remove", n.Name, generation+1)
+}
+
+// earlierDepartures sorts out the recorded departures of the names that do not leave in this update.
+func (j *judge) earlierDepartures() {
+	for _, name := range slices.Sorted(maps.Keys(j.memory.Cluster.Nodes)) {
+		history, machine := j.memory.Cluster.Nodes[name], j.memory.Machines[name].Identity
+		switch d := history.Departure; {
+		case d == nil || j.plan.Replaces(name) || departs(j.plan.Removed, name):
+		case machine != nil && d.Of(*machine):
+			j.plan.CalledOff = append(j.plan.CalledOff, *d)
+		case history.Departed != nil && *history.Departed == *d && (d.Replaced && machine != nil || slices.Contains(j.s.Remove, name)):
+			j.plan.Finished = append(j.plan.Finished, *d)
+		}
+	}
+}
+
+// diskChanges returns the disks of a kept VM that grow, and the number that are added.
+func (n Node) diskChanges() (grown []record.Disk, added int) {
+	if n.Current == nil || n.Current.Hardware == nil || n.Current.Identity == nil {
+		return nil, 0
+	}
+	for i, want := range slices.Concat([]record.Disk{n.Identity.Root}, n.Identity.Disks) {
+		for _, drive := range n.Current.Hardware.Drives {
+			if drive.Interface == fmt.Sprint("scsi", i) && drive.GiB < want.GiB {
+				grown = append(grown, want)
+			}
+		}
+	}
+	return grown, max(0, len(n.Disks)-len(n.Current.Identity.Disks))
+}
+
+func (n Node) editsDisks() bool {
+	grown, added := n.diskChanges()
+	return len(grown)+added > 0
+}
+
+func (n Node) shape() record.Shape {
+	return record.Shape{Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType}
+}
+
+// reshaped reports whether the plugin will change a kept VM in a way that needs a restart.
+func (n Node) reshaped() bool {
+	if n.Current == nil || n.Current.Hardware == nil {
+		return false
+	}
+	h := n.Current.Hardware
+	return n.shape() != record.Shape{Cores: h.CPU.Cores, MemoryMiB: h.Memory.MiB, CPUType: h.CPU.Type}
+}
+
+func (j *judge) diskEdit(n Node) {
+	if grown, _ := n.diskChanges(); len(grown) > 0 && n.reshaped() {
+		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory or CPU type in one update, because the Proxmox plugin "+
+			"would have to restart it with no drain. Make the two edits in two updates", n.Name)
 	}
 }
 
@@ -49,7 +127,6 @@ func destructiveChanges(key string, was, now record.Identity) []change {
 	}
 	compare(key, "a "+was.Role, "a "+now.Role)
 	compare(key+".vmId", was.ID, now.ID)
-	compare(key+".host", was.Host, now.Host)
 	compare(key+".address", was.Address, now.Address)
 	compare(key+".bridge", was.Bridge, now.Bridge)
 	compare(key+".vlan", was.VLAN, now.VLAN)
@@ -105,11 +182,7 @@ func (j *judge) unlisted(name string) {
 		return
 	}
 	j.unprotected("remove", name, past)
-	d := record.Departure{Name: name, Generation: 1}
-	if past.Identity != nil {
-		d.Generation = past.Identity.Generation
-	}
-	j.plan.Removed = append(j.plan.Removed, d)
+	j.plan.Removed = append(j.plan.Removed, departure(*cmp.Or(past.Identity, &record.Identity{Name: name, Generation: max(1, j.memory.Cluster.Nodes[name].Retired)})))
 }
 
 func (j *judge) unprotected(key, name string, past record.Machine) {

@@ -1,6 +1,6 @@
-// Package preflight compares a stack's settings with what its state remembers,
-// and refuses the edits that would cost data, quorum or access. Every refusal
-// says how to go ahead on purpose.
+// Package preflight compares a stack's settings with its state and with what the live
+// checks found. It plans the update, and refuses the edits that would cost data, quorum
+// or access. Every refusal says how to go ahead on purpose. It touches no network.
 package preflight
 
 import (
@@ -38,6 +38,8 @@ type Node struct {
 	// Key is where it is in the stack file, such as servers[1].
 	Key      string
 	Identity record.Identity
+	// Current is its VM, if it has one and keeps it. Only Judge sets it.
+	Current *record.Machine
 }
 
 // Nodes returns the servers, then the workers, as listed.
@@ -64,8 +66,10 @@ func Nodes(s *settings.Settings) []Node {
 // Plan is what an update that was found safe will do to the nodes.
 type Plan struct {
 	Nodes []Node
-	// Replaced and Removed name the generations that leave.
+	// Replaced and Removed are the machines that leave in this update.
 	Replaced, Removed []record.Departure
+	// Finished and CalledOff are earlier departures: those that the settings still ask for, and those of nodes that stay after all.
+	Finished, CalledOff []record.Departure
 }
 
 // Replaces reports whether the node's VM gives way to a blank one.
@@ -87,25 +91,29 @@ func (j *judge) refuse(key, format string, args ...any) {
 	j.refusals = append(j.refusals, settings.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
 }
 
-// Judge returns the plan, or every reason to refuse. It touches no network.
+// Judge returns the plan, or every reason to refuse.
 func Judge(s *settings.Settings, memory Memory) (Plan, error) {
 	j := &judge{s: s, memory: memory, plan: Plan{Nodes: Nodes(s)}}
 	listed := map[string]bool{}
-	for _, n := range j.plan.Nodes {
+	for i, n := range j.plan.Nodes {
 		listed[n.Name] = true
-		j.node(n)
+		j.node(&j.plan.Nodes[i])
 	}
 	for _, name := range slices.Sorted(maps.Keys(memory.Machines)) {
 		if !listed[name] {
 			j.unlisted(name)
 		}
 	}
+	j.earlierDepartures()
 	j.handovers()
 	j.firstBoot()
 	if memory.Cluster.Founding != nil {
 		j.quorum()
 		j.addressing(*memory.Cluster.Founding)
 		j.version()
+		if memory.Cluster.Restore == nil && !slices.ContainsFunc(s.Servers, func(n settings.Node) bool { return !j.plan.Replaces(n.Name) }) {
+			j.refuse("servers", "are all being replaced; keep at least one as it is")
+		}
 	}
 	return j.plan, errors.Join(j.refusals...)
 }

@@ -1,11 +1,8 @@
 package preflight
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
 
-	"coldstart/components/proxmox"
 	"coldstart/stacks/settings"
 )
 
@@ -43,27 +40,17 @@ func (p Plan) NewIDs(memory Memory) []Node {
 	return nodes
 }
 
-// Occupied refuses to build over what is already there. A wrong state backend looks just like a first install.
-func Occupied(answering []Claim, nodes []Node, guests []proxmox.Guest) error {
-	const backend = "If it belongs to this stack, you are using the wrong state backend: check `pulumi whoami -v`."
-	var refusals []error
-	for _, c := range answering {
-		refusals = append(refusals, settings.Problem{
-			Key: c.Key, Message: fmt.Sprintf("%s is already in use. %s Otherwise free it or pick another; nothing that exists is adopted", c.Address, backend),
-		})
+const wrongBackend = "If it belongs to this stack, you are using the wrong state backend: check `pulumi whoami -v`."
+
+// vacancy refuses to build over what is already there. A wrong state backend looks just like a first install.
+func (j *judge) vacancy(f Facts) {
+	for _, c := range f.Answering {
+		j.refuse(c.Key, "%s is already in use. %s Otherwise free it or pick another; nothing that exists is adopted", c.Address, wrongBackend)
 	}
-	taken := map[int]proxmox.Guest{}
-	for _, g := range guests {
-		taken[g.ID] = g
-	}
-	for _, n := range nodes {
-		if g, ok := taken[n.VMID]; ok {
-			refusals = append(refusals, settings.Problem{
-				Key: n.Key + ".vmId",
-				Message: fmt.Sprintf("%d is already in use by %q on %s. %s If an update was killed while creating it, delete it in Proxmox. Otherwise pick another id",
-					n.VMID, g.Name, g.NodeName, backend),
-			})
+	for _, n := range j.plan.NewIDs(j.memory) {
+		if g, taken := f.Guests[n.VMID]; taken {
+			j.refuse(n.Key+".vmId", "%d is already in use by %s. %s If an update was killed while creating it, delete it in Proxmox. Otherwise pick another id",
+				n.VMID, g, wrongBackend)
 		}
 	}
-	return errors.Join(refusals...)
 }

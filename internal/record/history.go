@@ -54,8 +54,6 @@ type NodeHistory struct {
 	Retired int
 	// Departure is the last that was begun under this name, and Departed the last that was confirmed.
 	Departure, Departed *Departure
-	// Reinstated is the Attempt of the last departure that was called off, once the node was back at work.
-	Reinstated string
 }
 
 // History is what state remembers of a cluster.
@@ -82,11 +80,21 @@ func Recall(past Snapshot, name string) (History, error) {
 		drain, ready := past[name+"/"+node+"/drain"], past[name+"/"+node+"/ready"]
 		n := NodeHistory{
 			Version: ready.When("version"), Attempted: drain.When("version"), Config: drain.When("config"),
-			Unfinished: drain.Stdout != ready.When("run"), Reinstated: ready.When("reinstated"),
+			Unfinished: drain.Stdout != ready.When("run"),
 		}
 		n.Generation, _ = strconv.Atoi(ready.When("generation"))                                                    // zero without a finished rollout
 		_, _ = fmt.Sscanf(drain.When("machine"), shapeFormat, &n.Shape.Cores, &n.Shape.MemoryMiB, &n.Shape.CPUType) // zero without a VM
 		h.Nodes[node] = n
+	}
+	// Format 1 began with one step for all departures, which printed those that had left. A later
+	// machine may have the same name and generation, so they count as begun and the cluster is asked.
+	for line := range strings.Lines(past[name+"/retire-before-joins"].Stdout + "\n" + past[name+"/retire-after-joins"].Stdout) {
+		d := Departure{Attempt: "first"}
+		if _, err := fmt.Sscan(line, &d.Name, &d.Generation); err == nil {
+			n := h.Nodes[d.Name]
+			n.Departure, n.Retired = &d, d.Generation
+			h.Nodes[d.Name] = n
+		}
 	}
 	for _, node := range past.nodesWith(StashType, name+"/", DepartureSuffix) {
 		n := h.Nodes[node]
@@ -137,7 +145,7 @@ func (r Restores) Unfinished() bool { return r.Begun != r.Done }
 func (h History) Restoring(r Restore) History {
 	nodes := map[string]NodeHistory{}
 	for name, n := range h.Nodes {
-		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed, Reinstated: n.Reinstated}
+		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed}
 	}
 	h.Nodes, h.Restores.Begun, h.Restore = nodes, r.ID, &r
 	return h

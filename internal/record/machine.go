@@ -85,6 +85,8 @@ type Machine struct {
 	// Host is where the VM was when it was made or last refreshed.
 	Host     string
 	Hardware *Hardware
+	// HostKey is empty until its first boot has been seen.
+	HostKey string
 }
 
 // Machines returns the VMs that were registered as prefix + a name, by that name.
@@ -95,7 +97,7 @@ func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
 		if err != nil {
 			return nil, err
 		}
-		m := Machine{Identity: identity}
+		m := Machine{Identity: identity, HostKey: past[prefix+name+"/first-boot"].Stdout}
 		if vm := past[prefix+name+"/vm"]; vm.Type == VMType {
 			m.Exists, m.Protected, m.Host, m.Hardware = true, vm.Protection, vm.Host, &vm.Hardware
 		}

@@ -155,7 +155,7 @@ type KubeVip struct {
 // Etcd is the snapshot schedule.
 type Etcd struct {
 	SnapshotSchedule  string `key:"snapshotSchedule" default:"0 */6 * * *" doc:"Cron schedule of etcd snapshots."`
-	SnapshotRetention int    `key:"snapshotRetention" default:"28" doc:"Scheduled snapshots kept."`
+	SnapshotRetention int    `key:"snapshotRetention" default:"28" doc:"Scheduled snapshots kept on each server. The bucket keeps five times as many, since k3s counts all servers together there."`
 	S3                EtcdS3 `key:"s3"`
 }
 
@@ -187,14 +187,14 @@ type Sums struct {
 type Mirrors struct {
 	Image      Mirror              `key:"image" doc:"For the cloud image and its checksum list."`
 	K3s        Mirror              `key:"k3s" doc:"For the k3s binary and its checksum list."`
-	Manifests  Mirror              `key:"manifests" doc:"For release manifests: Gateway API, Flux, and what coldstart vendor copies."`
+	Manifests  Mirror              `key:"manifests" doc:"For release files: Gateway API, Helm, Flux, and what coldstart vendor copies."`
 	Charts     Mirror              `key:"charts" doc:"For Helm repositories."`
 	Registries map[string][]string `key:"registries" doc:"Container registry name to a list of mirror URLs."`
 }
 
 // Rollout limits how much happens at once.
 type Rollout struct {
-	ParallelVMs  int  `key:"parallelVms" default:"3" doc:"VMs created at once on one datastore; more can time out on Proxmox's locks."`
+	ParallelVMs  int  `key:"parallelVms" default:"3" doc:"VMs created at once on datastores of one name, which hosts may share; more can time out on Proxmox's locks."`
 	WorkerBatch  int  `key:"workerBatch" default:"1" doc:"Workers drained at once during an upgrade or resize."`
 	Drain        bool `key:"drain" default:"true" doc:"Move pods off a node before it restarts or leaves."`
 	WaitForTiers bool `key:"waitForTiers" default:"true" doc:"Return from up only when every waiting tier is Ready."`

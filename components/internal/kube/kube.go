@@ -1,5 +1,5 @@
-// Package kube registers Kubernetes objects and Helm releases by type token.
-// The SDK's own core/v1 and helm/v3 packages bring some 600,000 lines, which
+// Package kube registers Kubernetes objects by type token.
+// The SDK's own core/v1 package brings some 100,000 lines, which
 // Pulumi would link on every preview.
 package kube
 
@@ -9,7 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
-// Resource is a registered object or release. None of its outputs is needed.
+// Resource is a registered object. None of its outputs is needed.
 type Resource struct{ pulumi.CustomResourceState }
 
 // Object is a namespaced Kubernetes object.
@@ -42,26 +42,4 @@ func NewObject(ctx *pulumi.Context, name string, o Object, opts ...pulumi.Resour
 	}
 	r := &Resource{}
 	return r, ctx.RegisterResource("kubernetes:"+groupVersion+":"+o.Kind, name, inputs, r, opts...)
-}
-
-// Release is a Helm release that is installed and not waited for.
-type Release struct {
-	Namespace, Name            string
-	Repository, Chart, Version string
-	// Values is free-form: the chart decides its shape.
-	Values map[string]any
-}
-
-// NewRelease installs a chart.
-func NewRelease(ctx *pulumi.Context, name string, release Release, opts ...pulumi.ResourceOption) (*Resource, error) {
-	r := &Resource{}
-	return r, ctx.RegisterResource("kubernetes:helm.sh/v3:Release", name, pulumi.Map{
-		"namespace":      pulumi.String(release.Namespace),
-		"name":           pulumi.String(release.Name),
-		"chart":          pulumi.String(release.Chart),
-		"version":        pulumi.String(release.Version),
-		"repositoryOpts": pulumi.Map{"repo": pulumi.String(release.Repository)},
-		"values":         pulumi.ToMap(release.Values),
-		"skipAwait":      pulumi.Bool(true),
-	}, r, opts...)
 }

@@ -33,9 +33,9 @@ var (
 	readyScript string
 )
 
-// turn is one node's pass through drain, restart, install and ready. A first
-// install, an upgrade and a resize are all the same turn.
-type turn struct {
+// rollout is one node's pass through drain, restart, install and ready. A first
+// install, an upgrade and a resize are all the same rollout.
+type rollout struct {
 	Member
 	// role is k3s's own word: server or agent.
 	role string
@@ -52,7 +52,7 @@ type turn struct {
 
 type rolled struct {
 	ready pulumi.Resource
-	// run is new each time that the turn is taken.
+	// run is new each time that the rollout begins.
 	run pulumi.StringOutput
 }
 
@@ -60,14 +60,14 @@ func (k *K3s) download(ctx *pulumi.Context, name string, m Member, opts []pulumi
 	r := k.args.Release
 	url := pulumi.String(cmp.Or(r.BaseURL, ReleasesURL) + "/" + strings.ReplaceAll(r.Version, "+", "%2B"))
 	return step.Run(ctx, name+"/"+m.Node.Name+"/download", m.Node.SSH, step.Step{
-		Script: downloadScript,
-		Vars:   k.args.Timeouts.vars(step.Values{"URL": url, "VERSION": pulumi.String(r.Version), "SHA256": pulumi.String(r.SHA256)}),
-		When:   step.Values{"url": url, "sha256": pulumi.String(r.SHA256), "generation": step.Number(m.Node.Generation)},
+		Script:   downloadScript,
+		Vars:     k.args.Timeouts.vars(step.Values{"URL": url, "VERSION": pulumi.String(r.Version), "SHA256": pulumi.String(r.SHA256)}),
+		Triggers: step.Values{"url": url, "sha256": pulumi.String(r.SHA256), "generation": step.Number(m.Node.Generation)},
 	}, append(opts, component.DependsOn(m.Node))...)
 }
 
-// roll registers a turn that begins when after is done.
-func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.Children, after ...pulumi.Resource) (rolled, error) {
+// roll registers a rollout that begins when after is done.
+func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children component.Children, after ...pulumi.Resource) (rolled, error) {
 	name += "/" + t.Node.Name
 	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
 	restoring := step.Flag(k.args.History.Restore != nil)
@@ -80,7 +80,7 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain), "RESTORING": restoring,
 		}),
-		When: again(k.args.History.Restores, step.Values{
+		Triggers: again(k.args.History.Restores, step.Values{
 			"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
 		}),
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)
@@ -118,15 +118,15 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t turn, children component.
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": version,
 			"LABELS": step.Lines(labels), "TAINTS": step.Lines(taints), "DISKS": pulumi.String(disks),
-			"GENERATION": generation, "RESTORING": restoring,
+			"GENERATION": generation, "RESTORING": restoring, "NEWCOMER": step.Flag(k.args.History.Nodes[t.Node.Name].Generation == 0),
 		}),
-		When: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
+		Triggers: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
 	}, children.After(install)...)
 	return rolled{ready: ready, run: drain.Stdout}, err
 }
 
-func (k *K3s) install(ctx *pulumi.Context, name string, t turn, run pulumi.StringOutput, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	mirrors, err := marshal(k.registries())
+func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.StringOutput, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
+	mirrors, err := marshal(k.args.registries())
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,8 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t turn, run pulumi.Strin
 			"UNIT": pulumi.String(strings.ReplaceAll(unitTemplate, "@ROLE@", t.role)), "GUARD": pulumi.String(guardScript),
 			"PEERS": step.Lines(t.peers), "VIP_URL": pulumi.String(kubevip.URL(k.args.VIP)), "MAY_FOUND": step.Flag(t.mayFound),
 		}),
-		When: step.Values{"run": run},
+		Triggers: step.Values{"run": run},
+		InPlace:  true, // a run never has the same word twice
 	}, append(opts, component.DependsOn(t.Node))...)
 }
 

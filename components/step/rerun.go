@@ -1,0 +1,72 @@
+package step
+
+import (
+	"encoding/json"
+
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/internal/record"
+)
+
+type stateKey struct{}
+
+// WithState returns a context in which a Query or InPlace step that runs again is an
+// update, not a replacement. past is what state.Read returned.
+func WithState(ctx *pulumi.Context, past record.Snapshot) *pulumi.Context {
+	return ctx.WithValue(stateKey{}, past)
+}
+
+// HasRun reports whether the state that WithState was given holds the step.
+func HasRun(ctx *pulumi.Context, name string) bool {
+	past, _ := ctx.Value(stateKey{}).(record.Snapshot)
+	return past[name].Type == record.StepType
+}
+
+// rerunInPlace rewrites the inputs of a step that state holds.
+//
+// The plugin replaces a command whose triggers change, and updates one whose other inputs do. An
+// update uses the old value of an ignored input, which would send the old script to a host that may
+// be gone. So nothing but the triggers is ignored, and a step that is not due is given back its old inputs.
+func rerunInPlace(ctx *pulumi.Context, name string, args *remote.CommandArgs, postponed bool) {
+	past := ctx.Value(stateKey{}).(record.Snapshot)[name]
+	// The triggers go in a comment on the command line, where `pulumi preview --diff` shows them.
+	command := func(triggers []string) string {
+		text, _ := json.Marshal(append([]string{}, triggers...)) // strings always encode
+		return remoteCommand + " # " + string(text)
+	}
+	last := past.Update
+	if last == "" {
+		last = command(past.Triggers)
+	}
+	update := args.Triggers.ToArrayOutput().ApplyT(func(values []any) *string {
+		var triggers []string
+		for _, value := range values {
+			triggers = append(triggers, value.(string))
+		}
+		if now := command(triggers); now != last && !postponed {
+			return &now
+		}
+		return nil
+	}).(pulumi.StringPtrOutput)
+
+	args.Update = update.ApplyT(func(due *string) *string {
+		if due == nil && past.Update != "" {
+			return &past.Update
+		}
+		return due
+	}).(pulumi.StringPtrOutput)
+	args.Stdin = pulumi.All(update, args.Stdin).ApplyT(func(v []any) string {
+		if v[0].(*string) == nil {
+			return past.Stdin
+		}
+		return v[1].(string)
+	}).(pulumi.StringOutput)
+	args.Connection = pulumi.All(update, args.Connection.ToConnectionOutput()).ApplyT(func(v []any) (old remote.Connection, err error) {
+		if v[0].(*string) == nil {
+			err = json.Unmarshal(past.Connection, &old)
+			return old, err
+		}
+		return v[1].(remote.Connection), nil
+	}).(remote.ConnectionOutput)
+}

@@ -1,0 +1,86 @@
+package stacks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/fluxcd/pkg/envsubst"
+
+	"coldstart/internal/check"
+	"coldstart/internal/livecheck"
+	"coldstart/internal/secrets/needs"
+	"coldstart/stacks/settings"
+	"coldstart/stacks/tiers"
+)
+
+// ciliumValuesFile is read by both the first install and Flux's HelmRelease.
+const ciliumValuesFile = "gitops/cilium/values.yaml"
+
+// manifests is the checkout's gitops/, as one stack sees it.
+type manifests struct {
+	checkout     livecheck.Tree
+	findings     check.Findings
+	ciliumValues string
+	// checkSecrets needs the stack's secrets, which a preview may lack.
+	checkSecrets func() error
+}
+
+func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
+	m = &manifests{checkSecrets: func() error { return needs.Check(dir, s) }}
+	if m.findings, err = check.Stack(dir, s); err != nil {
+		return nil, err
+	}
+	if m.checkout, err = livecheck.Checkout(dir); err != nil {
+		return nil, err
+	}
+	text, err := os.ReadFile(filepath.Join(dir, ciliumValuesFile))
+	if err != nil {
+		return nil, refused(errors.Join(m.findings.Err(), err))
+	}
+	vars := tiers.Vars(s)
+	m.ciliumValues, err = envsubst.Eval(string(text), func(name string) (string, bool) {
+		value, defined := vars[name]
+		return value, defined
+	})
+	if err != nil {
+		return nil, refused(errors.Join(m.findings.Err(), fmt.Errorf("%s: %w", ciliumValuesFile, err)))
+	}
+	return m, nil
+}
+
+// verdict refuses faulty manifests. An update that works on the nodes of a running
+// cluster may be urgent, so there an app's faults and missing secrets are warnings.
+func (m *manifests) verdict(withSecrets, nodeWork bool) (warnings []string, err error) {
+	var binding check.Findings
+	for _, f := range m.findings {
+		warnings = append(warnings, f.String())
+		if ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-"); !ofApp || !nodeWork {
+			binding = append(binding, f)
+		}
+	}
+	if withSecrets {
+		if err = m.checkSecrets(); err != nil && nodeWork {
+			warnings, err = append(warnings, err.Error()), nil
+		}
+	}
+	return warnings, errors.Join(err, binding.Err())
+}
+
+// requirePushed refuses to declare tiers and variables for manifests that Flux would not see.
+func (m *manifests) requirePushed(ctx context.Context, live LiveChecks, s *settings.Settings) error {
+	branch, err := live.Branch(ctx, s)
+	if err != nil {
+		return err
+	}
+	differing := m.checkout.Differences(branch)
+	if len(differing) == 0 {
+		return nil
+	}
+	return settings.Problem{Key: "git.branch", Message: fmt.Sprintf(
+		"gitops/ here differs from %s, which Flux follows, in %d files (%q). Push or pull first, or set git.allowDrift to true",
+		s.Git.Branch, len(differing), strings.Join(differing[:min(len(differing), 5)], ", "))}
+}

@@ -1,0 +1,109 @@
+package stacks
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/constant"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/cilium"
+	"coldstart/components/flux"
+	"coldstart/components/k3s"
+	"coldstart/components/kubevip"
+	"coldstart/components/tier"
+	"coldstart/internal/livecheck"
+	"coldstart/internal/preflight"
+	"coldstart/internal/record"
+	"coldstart/stacks/settings"
+)
+
+// ClusterName starts the name of every resource of the program. It is not the
+// stack's name, so that renaming a stack renames no VM.
+const ClusterName = record.Cluster
+
+// Program is what Deploy needs.
+type Program struct {
+	// Name starts the name of every resource.
+	Name     string
+	Settings *settings.Settings
+	// Dir is the project's folder, which holds gitops/.
+	Dir string
+	// Live is asked before an update, and never in a preview. Leave it nil under mocks.
+	Live LiveChecks
+
+	// manifests, if set, stand for those in Dir.
+	manifests *manifests
+}
+
+// LiveChecks are the read-only questions that an update asks before it changes anything.
+type LiveChecks interface {
+	Facts(context.Context, *settings.Settings, preflight.Memory, preflight.Plan) (preflight.Facts, error)
+	Branch(context.Context, *settings.Settings) (livecheck.Tree, error)
+	ImageChecksum(context.Context, *settings.Settings) (string, error)
+}
+
+// Network asks the stack's real servers, Proxmox and git server.
+var Network LiveChecks = livecheck.Network{}
+
+// Deploy is Program.Deploy for a caller that does not choose the live checks:
+// it gets Network, or none under mocks, whose addresses may be somebody's machines.
+func Deploy(ctx *pulumi.Context, name string, s *settings.Settings, projectDir string) (*Cluster, error) {
+	p := Program{Name: name, Settings: s, Dir: projectDir}
+	if !ctx.RunningWithMocks() {
+		p.Live = Network
+	}
+	return p.Deploy(ctx)
+}
+
+// Run is pulumi.Run, but it shows the program's error as advice and not as a crash.
+func Run(body pulumi.RunFunc) {
+	shown := false
+	err := pulumi.RunErr(func(ctx *pulumi.Context) error {
+		err := body(ctx)
+		shown = err != nil && !stepFailed(err) && ctx.Log.Error(err.Error(), nil) == nil
+		return err
+	})
+	if err == nil {
+		return
+	}
+	if !shown && !stepFailed(err) {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(constant.ExitStatusLoggedError)
+}
+
+// stepFailed recognises what the engine tells the program once it has reported a failed resource itself.
+func stepFailed(err error) bool { return strings.Contains(err.Error(), "resource monitor shut down") }
+
+// Cluster is everything that Deploy made.
+type Cluster struct {
+	Servers *k3s.K3s
+	Workers *k3s.Workers
+	KubeVip *kubevip.KubeVip
+	Access  *k3s.Access
+	Cilium  *cilium.Cilium
+	Flux    *flux.Flux
+	// Tiers come after those they depend on.
+	Tiers []*tier.Tier
+
+	nodes []preflight.Node
+}
+
+// Outputs are the stack's outputs: kubeconfig (a secret), endpoint, nodes and tiers.
+func (c *Cluster) Outputs() pulumi.Map {
+	nodes := pulumi.Map{}
+	for _, n := range c.nodes {
+		nodes[n.Name] = pulumi.Map{
+			"role": pulumi.String(n.Identity.Role), "address": pulumi.String(n.Address.String()),
+			"host": pulumi.String(n.Host), "vmId": pulumi.Int(n.VMID),
+		}
+	}
+	var tiers pulumi.StringArray
+	for _, t := range c.Tiers {
+		tiers = append(tiers, pulumi.String(t.Name))
+	}
+	return pulumi.Map{"kubeconfig": c.Access.Kubeconfig, "endpoint": pulumi.String(c.KubeVip.Endpoint.URL()), "nodes": nodes, "tiers": tiers}
+}
