@@ -22,13 +22,13 @@ lint:
 	"$$($(LAB) tools --path shellcheck)" .ci/run $$(git ls-files '*.sh')
 	"$$($(LAB) tools --path actionlint)" -shellcheck "$$($(LAB) tools --path shellcheck)" .github/workflows/* .gitea/workflows/*
 
-# SHELL_IN=1 keeps the lab up and opens a shell in it.
+# SHELL_IN=1 keeps the lab up and opens a shell in it. STAND_INS=1 leaves installed plugins and kube-vip unused.
 rehearse:
-	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell)
+	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins)
 
 # DRILLS="upgrade resize" runs only those.
 drill:
-	$(LAB) drill $(DRILLS)
+	$(LAB) drill $(DRILLS) $(if $(STAND_INS),--stand-ins)
 
 # PARTS="compile scale" runs only those of the lab's parts. See docs/performance.md.
 bench:

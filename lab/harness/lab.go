@@ -63,6 +63,7 @@ type Lab struct {
 // for its first pulumi up. It must run in the sandbox.
 func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) {
 	l := &Lab{Options: o, Progress: out, markers: map[string]string{}, releases: map[string][]byte{}}
+	out.Notef("%s", o.PartsInUse())
 	var err error
 	if l.lan, err = network.New(); err != nil {
 		return nil, err

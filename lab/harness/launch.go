@@ -33,8 +33,12 @@ type Options struct {
 	Out string
 	// Set are edits to the copy of the stack file, as for Lab.EditStack.
 	Set []string
-	// Plugins are real resource plugins to use in place of stand-ins, by name.
+	// Plugins are real parts to use in place of those that the lab would find, by name.
 	Plugins map[string]string
+	// StandIns keeps the lab from looking for real parts.
+	StandIns bool
+	// Real holds the path of each real part in use: proxmoxve, command, kube-vip. Launch fills it in.
+	Real map[string]string
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
 	Overlay string
 	// Tools are optional programs that this lab needs too.
@@ -55,6 +59,9 @@ type Host struct {
 func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 	if _, problems := settings.LoadFile(o.Project, o.Stack); problems.Err() != nil && len(o.Set) == 0 {
 		return nil, problems.Err()
+	}
+	if _, err := findReal(o); err != nil {
+		return nil, err
 	}
 	if err := sandbox.Check(); err != nil {
 		return nil, err
@@ -102,6 +109,9 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 		return err
 	}
 	defer unlock()
+	if o.Real, err = findReal(o); err != nil {
+		return err
+	}
 	encoded, err := json.Marshal(o)
 	if err != nil {
 		return err
@@ -111,12 +121,7 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 		return err
 	}
 	maps.Copy(programs, h.programs)
-	for _, name := range standInPlugins {
-		programs["pulumi-resource-"+name] = cmp.Or(o.Plugins[name], programs["lab"])
-	}
-	if path := o.Plugins["kubernetes"]; path != "" {
-		programs["pulumi-resource-kubernetes"] = path
-	}
+	addParts(programs, o.Real)
 	// Nothing else of the user's environment gets in: it may name a real backend or cluster.
 	env := []string{
 		"PATH=" + strings.Join([]string{binDir, filepath.Join(h.goEnv["GOROOT"], "bin"), systemd.Path}, ":"),
@@ -132,8 +137,6 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env,
 	})
 }
-
-var standInPlugins = []string{"command", "proxmoxve"}
 
 // ParseOptions reads, in the sandbox, the options that Launch was given.
 func ParseOptions(args []string) (o Options, rest []string, err error) {

@@ -27,8 +27,8 @@ type Report struct {
 	Parts    []cluster.Part   `json:"parts"`
 }
 
-// Failover is how long the exported kubeconfig was dead. It times the kube-vip
-// stand-in, under the manifest's lease settings.
+// Failover is how long the exported kubeconfig was dead. It times kube-vip or its
+// stand-in, as Parts says, under the manifest's lease settings.
 type Failover struct {
 	From         string  `json:"from"`
 	To           string  `json:"to"`
@@ -38,8 +38,8 @@ type Failover struct {
 
 func parts(o harness.Options) []cluster.Part {
 	plugin := func(name, note string) cluster.Part {
-		if path := o.Plugins[name]; path != "" {
-			return cluster.Part{Name: name + " plugin", Real: true, Note: "given with --plugin: " + path}
+		if path := o.Real[name]; path != "" {
+			return cluster.Part{Name: name + " plugin", Real: true, Note: path}
 		}
 		upstream, checked := os.Getenv(provider.UpstreamVariable), "; inputs checked against the real schema"
 		if _, err := os.Stat(provider.SchemaPath(upstream, name)); err != nil || upstream == "" {
@@ -47,16 +47,20 @@ func parts(o harness.Options) []cluster.Part {
 		}
 		return cluster.Part{Name: name + " plugin", Note: note + checked}
 	}
+	vip := cluster.Part{Name: "kube-vip", Note: "takes the real Lease and moves the real address"}
+	if path := o.Real["kube-vip"]; path != "" {
+		vip.Real, vip.Note = true, path
+	}
 	return append([]cluster.Part{
 		{Name: "Pulumi, Go language host, Kubernetes provider", Real: true, Note: "running the unchanged program"},
 		{Name: "node scripts, sshd, sudo, routing", Real: true, Note: "in namespaces, at the stack's addresses"},
 		{Name: "etcd, kube-apiserver", Real: true, Note: "one of each per server; not the versions inside k3s"},
-		{Name: "Proxmox", Note: "makes namespaces, not VMs"},
+		{Name: "Proxmox", Note: "its HTTP API, with the README's role; makes namespaces, not VMs"},
 		plugin("proxmoxve", "images and VMs"),
 		plugin("command", "real SSH"),
 		{Name: "systemd, apt, modules, disks", Note: "shims that act on the real units and files"},
 		{Name: "k3s", Note: "founds or joins as the real config says"},
-		{Name: "kube-vip", Note: "takes the real Lease and moves the real address"},
+		vip,
 	}, cluster.Parts()...)
 }
 

@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -58,7 +56,8 @@ func labFlags(cmd *cobra.Command, o *harness.Options, out string) {
 	flags.StringVar(&o.Project, "project", "", "the folder with Pulumi.yaml (default: this checkout)")
 	flags.StringVar(&o.Out, "out", "", "where reports and logs go (default: "+out+" in the project)")
 	flags.StringArrayVar(&o.Set, "set", nil, "change a setting in the lab's copy of the stack, as `KEY=YAML`; repeatable")
-	flags.StringToStringVar(&o.Plugins, "plugin", nil, "use a real plugin, as `command=PATH` or kubernetes=PATH")
+	flags.StringToStringVar(&o.Plugins, "plugin", nil, "use this build of a real part, as `NAME=PATH`: proxmoxve, command, kube-vip or kubernetes")
+	flags.BoolVar(&o.StandIns, "stand-ins", false, "use the stand-ins even where this machine has the real plugins or kube-vip")
 	flags.StringVar(&o.Overlay, "overlay", "", "a folder of HOST/PATH files, such as real charts, for the mirror to serve first")
 }
 
@@ -71,17 +70,6 @@ func prepare(cmd *cobra.Command, o *harness.Options, out string) (*harness.Host,
 		if *path != "" && err == nil {
 			*path, err = filepath.Abs(*path)
 		}
-	}
-	for name, path := range o.Plugins {
-		if !slices.Contains([]string{"command", "kubernetes"}, name) {
-			return nil, fmt.Errorf("--plugin %s: only command and kubernetes can be replaced; the lab's Proxmox serves only its own plugin", name)
-		}
-		found, missing := exec.LookPath(path)
-		if missing != nil {
-			return nil, fmt.Errorf("--plugin %s: %w", name, missing)
-		}
-		o.Plugins[name], missing = filepath.Abs(found)
-		err = errors.Join(err, missing)
 	}
 	box, boxErr := openToolbox(os.Stdout)
 	if err := errors.Join(err, boxErr); err != nil {
