@@ -76,7 +76,11 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	}
 	tokenSecret := "marker-" + rand.Text()
 	token := "coldstart@pve!lab=" + tokenSecret
-	l.Proxmox = proxmox.NewCluster(l.lan, l.Logs(), token)
+	role, err := Role(o.Project)
+	if err != nil {
+		return nil, err
+	}
+	l.Proxmox = proxmox.NewCluster(l.lan, l.Logs(), token, role)
 	if err := l.adopt(); err != nil {
 		return nil, err
 	}
@@ -181,11 +185,9 @@ func (l *Lab) WriteStack(file []byte) error {
 		return err
 	}
 	l.mu.Lock()
+	l.furnish(s, l.Settings == nil)
 	l.Settings = s
 	l.mu.Unlock()
-	for _, node := range s.Nodes() {
-		l.Proxmox.AddHost(node.Host)
-	}
 	plan := network.NewPlan(s)
 	if err := l.lan.Apply(plan); err != nil || !plan.Bastion.IsValid() || l.bastion != nil {
 		return err

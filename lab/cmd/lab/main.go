@@ -19,7 +19,7 @@ import (
 	"coldstart/lab/internal/kubevip"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proc"
-	"coldstart/lab/internal/proxmox"
+	"coldstart/lab/internal/proxmoxve"
 	"coldstart/lab/internal/sandbox"
 	"coldstart/lab/internal/systemd"
 	"coldstart/lab/rehearsal"
@@ -39,7 +39,7 @@ var roles = map[string]func(args []string) error{
 	"systemctl":                 systemd.Systemctl,
 	"journalctl":                systemd.Journalctl,
 	"pulumi-resource-command":   command.Serve,
-	"pulumi-resource-proxmoxve": proxmox.ServePlugin,
+	"pulumi-resource-proxmoxve": proxmoxve.Serve,
 }
 
 func main() {

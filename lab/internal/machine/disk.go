@@ -3,6 +3,8 @@
 package machine
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"embed"
 	"encoding/pem"
@@ -12,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -205,4 +208,28 @@ func writeFile(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	return os.WriteFile(path, data, mode)
+}
+
+var keepsHostKeys = regexp.MustCompile(`(?m)^ssh_deletekeys: *false`)
+
+// RepeatFirstBoot does what cloud-init does when it sees a new instance id. It
+// authorises keys beside those that the user has, and renews the host key unless it is told not to.
+func (m *Machine) RepeatFirstBoot(keys []string) error {
+	path := m.Path("home", m.config.User, ".ssh/authorized_keys")
+	authorized, err := os.ReadFile(path)
+	for _, key := range keys {
+		if !bytes.Contains(authorized, []byte(key)) {
+			authorized = fmt.Appendln(authorized, key)
+		}
+	}
+	if err := cmp.Or(err, os.WriteFile(path, authorized, 0o644)); err != nil {
+		return err
+	}
+	settings, _ := filepath.Glob(m.Path("etc/cloud/cloud.cfg.d/*.cfg"))
+	for _, file := range settings {
+		if text, _ := os.ReadFile(file); keepsHostKeys.Match(text) {
+			return nil
+		}
+	}
+	return m.NewHostKey()
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,10 @@ type Plugin struct {
 	Configure     func(Properties) error
 	Resources     map[string]Resource
 	Functions     map[string]func(context.Context, Properties) (Properties, error)
+	// Bridged makes it act as a plugin made from a Terraform provider. Create and
+	// Update then return the whole state, which is saved even beside an error. An
+	// ignored path keeps its value from state, and a refresh changes inputs too.
+	Bridged bool
 }
 
 // Serve runs the plugin until the engine ends it.
@@ -148,17 +153,27 @@ func (s *server) Invoke(ctx context.Context, req *rpc.InvokeRequest) (*rpc.Invok
 }
 
 func (s *server) Check(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {
-	_, c, err := s.call(req.Urn, "", req.Olds, req.News)
+	kind, c, err := s.call(req.Urn, "", req.Olds, req.News)
 	if err != nil {
 		return nil, err
 	}
-	return &rpc.CheckResponse{Inputs: req.News, Failures: s.schema.checkResource(string(c.URN.Type()), c.News)}, nil
+	checked := &rpc.CheckResponse{Inputs: req.News, Failures: s.schema.checkResource(string(c.URN.Type()), c.News)}
+	if defaulter, ok := kind.(Defaulter); ok {
+		inputs := defaulter.Defaults()
+		maps.Copy(inputs, c.News)
+		checked.Inputs, err = plugin.MarshalProperties(inputs, wire)
+	}
+	return checked, err
 }
 
 func (s *server) Diff(_ context.Context, req *rpc.DiffRequest) (*rpc.DiffResponse, error) {
 	kind, c, err := s.call(req.Urn, req.Id, req.Olds, req.News)
 	if err != nil {
 		return nil, err
+	}
+	if s.plugin.Bridged {
+		c.News = keepIgnored(c.Olds, c.News, req.IgnoreChanges)
+		c.Olds = narrowed(c.Olds, c.News)
 	}
 	return Diff(kind, c.Olds, c.News, req.IgnoreChanges), nil
 }
@@ -192,7 +207,10 @@ func Under(path, prefix string) bool {
 }
 
 // state is the inputs together with the computed outputs, unknown in a preview.
-func state(kind Resource, news, outputs Properties, preview bool) (*structpb.Struct, error) {
+func (s *server) state(kind Resource, news, outputs Properties, preview bool) (*structpb.Struct, error) {
+	if s.plugin.Bridged && outputs != nil {
+		return plugin.MarshalProperties(outputs, wire)
+	}
 	all := news.Copy()
 	for _, name := range kind.Computed() {
 		key := resource.PropertyKey(name)
@@ -211,37 +229,51 @@ func (s *server) Create(ctx context.Context, req *rpc.CreateRequest) (*rpc.Creat
 	if err == nil && !req.Preview {
 		c.ID, outputs, err = kind.Create(ctx, c)
 	}
+	if err != nil && s.plugin.Bridged {
+		return nil, partial(c.ID, outputs, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	props, err := state(kind, c.News, outputs, req.Preview)
+	props, err := s.state(kind, c.News, outputs, req.Preview)
 	return &rpc.CreateResponse{Id: c.ID, Properties: props}, err
 }
 
 func (s *server) Update(ctx context.Context, req *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
 	kind, c, err := s.call(req.Urn, req.Id, req.Olds, req.News)
 	var outputs Properties
+	if err == nil && s.plugin.Bridged {
+		c.News = keepIgnored(c.Olds, c.News, req.IgnoreChanges)
+	}
 	if err == nil && !req.Preview {
 		outputs, err = kind.Update(ctx, c)
+	}
+	if err != nil && s.plugin.Bridged {
+		return nil, partial(c.ID, outputs, err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	props, err := state(kind, c.News, outputs, req.Preview)
+	props, err := s.state(kind, c.News, outputs, req.Preview)
 	return &rpc.UpdateResponse{Properties: props}, err
 }
 
 func (s *server) Read(ctx context.Context, req *rpc.ReadRequest) (*rpc.ReadResponse, error) {
-	kind, c, err := s.call(req.Urn, req.Id, req.Properties, nil)
+	kind, c, err := s.call(req.Urn, req.Id, req.Properties, req.Inputs)
 	if err != nil {
 		return nil, err
 	}
+	inputs := c.News
+	c.News = nil
 	live, err := kind.Read(ctx, c)
 	if err != nil || live == nil {
 		return &rpc.ReadResponse{}, err
 	}
-	props, err := plugin.MarshalProperties(live, wire)
-	return &rpc.ReadResponse{Id: req.Id, Properties: props, Inputs: req.Inputs}, err
+	read := &rpc.ReadResponse{Id: req.Id, Inputs: req.Inputs}
+	if read.Properties, err = plugin.MarshalProperties(live, wire); err == nil && s.plugin.Bridged {
+		read.Inputs, err = plugin.MarshalProperties(narrowed(live, inputs), wire)
+	}
+	return read, err
 }
 
 func (s *server) Delete(ctx context.Context, req *rpc.DeleteRequest) (*emptypb.Empty, error) {

@@ -3,237 +3,204 @@
 package proxmox
 
 import (
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
-	"io"
 	"net/http"
-	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"coldstart/lab/internal/proc"
 )
 
-// Download is the inputs of a download/file:File.
-type Download struct {
-	NodeName           string `json:"nodeName"`
-	DatastoreID        string `json:"datastoreId"`
-	ContentType        string `json:"contentType"`
-	URL                string `json:"url"`
-	FileName           string `json:"fileName"`
-	Checksum           string `json:"checksum"`
-	ChecksumAlgorithm  string `json:"checksumAlgorithm"`
-	OverwriteUnmanaged bool   `json:"overwriteUnmanaged"`
+// route is one method of the API.
+type route struct {
+	pattern string
+	// parameters are the names that it takes. With * among them, serve checks the rest.
+	parameters string
+	// privilege is needed on the VM in the path.
+	privilege string
+	serve     func(*request) (any, error)
 }
 
-func (d Download) volume() string {
-	if d.FileName == "" {
-		d.FileName = path.Base(d.URL)
+const (
+	vmPath      = "/nodes/{node}/qemu/{vmid}"
+	storagePath = "/nodes/{node}/storage/{storage}"
+)
+
+var routes = []route{
+	{"GET /version", "", "", (*request).readVersion},
+	{"GET /access/permissions", "path", "", (*request).permissions},
+	{"GET /cluster/resources", "type", "", (*request).listResources},
+	{"GET /cluster/nextid", "vmid", "", (*request).nextID},
+	{"GET /pools", "", "", listNothing},
+	{"GET /nodes", "", "", (*request).listHosts},
+	{"GET /nodes/{node}/dns", "", "", (*request).readDNS},
+	{"GET /nodes/{node}/network", "type", "", (*request).listBridges},
+	{"GET /nodes/{node}/lxc", "", "", listNothing},
+	{"GET /nodes/{node}/qemu", "full", "", (*request).listVMs},
+
+	{"GET /nodes/{node}/tasks/{upid}/status", "", "", (*request).taskStatus},
+	{"GET /nodes/{node}/tasks/{upid}/log", "start limit", "", (*request).taskLog},
+	{"DELETE /nodes/{node}/tasks/{upid}", "", "", (*request).stopTask},
+
+	{"GET /nodes/{node}/query-url-metadata", "url verify-certificates", "", (*request).queryURL},
+	{"GET /nodes/{node}/storage", "", "", (*request).listStorages},
+	{"POST " + storagePath + "/download-url", "node storage content filename url checksum checksum-algorithm verify-certificates", "", (*request).download},
+	{"GET " + storagePath + "/content", "content", "", (*request).listVolumes},
+	{"GET " + storagePath + "/content/{volume...}", "", "", (*request).readVolume},
+	{"DELETE " + storagePath + "/content/{volume...}", "", "", (*request).deleteVolume},
+
+	{"POST /nodes/{node}/qemu", "*", "", (*request).createVM},
+	{"DELETE " + vmPath, "purge destroy-unreferenced-disks", "VM.Allocate", (*request).destroyVM},
+	{"GET " + vmPath + "/config", "current", "VM.Audit", (*request).readConfig},
+	{"PUT " + vmPath + "/config", "*", "", (*request).updateConfig},
+	{"POST " + vmPath + "/config", "*", "", (*request).updateConfig},
+	{"GET " + vmPath + "/pending", "", "VM.Audit", (*request).readPending},
+	{"PUT " + vmPath + "/resize", "disk size", "VM.Config.Disk", (*request).resizeDisk},
+	// The lab's guests read their cloud-init drive only when they start, and that writes it anyway.
+	{"PUT " + vmPath + "/cloudinit", "", "VM.Config.Cloudinit", func(r *request) (any, error) { return nil, r.vm.checkLock() }},
+	{"GET " + vmPath + "/status/current", "", "VM.Audit", func(r *request) (any, error) { return r.vm.row(), nil }},
+	{"POST " + vmPath + "/status/start", "timeout", "VM.PowerMgmt", power("qmstart", "hastart", (*vm).start)},
+	{"POST " + vmPath + "/status/stop", "timeout overrule-shutdown", "VM.PowerMgmt", power("qmstop", "hastop", (*vm).stop)},
+	{"POST " + vmPath + "/status/shutdown", "timeout forceStop", "VM.PowerMgmt", power("qmshutdown", "hastop", (*vm).shutdown)},
+}
+
+// Call is one request that the API has answered.
+type Call struct {
+	Method, Path string
+	Status       int
+	// Needed are the privileges without any one of which the call would have been refused.
+	Needed []string
+}
+
+// Calls returns every request so far.
+func (c *Cluster) Calls() (calls []Call) {
+	defer c.lock()()
+	for _, call := range c.calls {
+		calls = append(calls, Call{call.Method, call.Path, call.Status, slices.Clone(call.Needed)})
 	}
-	return fmt.Sprintf("%s:%s/%s", d.DatastoreID, d.ContentType, d.FileName)
+	return calls
 }
 
-// Resource is one row of /cluster/resources.
-type Resource struct {
-	Type   string `json:"type"`
-	Node   string `json:"node"`
-	VMID   int    `json:"vmid"`
-	Name   string `json:"name"`
-	Status string `json:"status"`
-	Tags   string `json:"tags"`
+// request is a call in progress. It holds the cluster's lock.
+type request struct {
+	*Cluster
+	http   *http.Request
+	call   *Call
+	params map[string]string
+	// node and vm are those in the path.
+	node *host
+	vm   *vm
 }
 
-type task struct {
-	Status     string `json:"status"`
-	ExitStatus string `json:"exitstatus,omitempty"`
+// apiError is an answer with a status of its own. Any other error is a 500.
+type apiError struct {
+	status     int
+	message    string
+	parameters map[string]string
 }
 
-type endpoint func(*http.Request) (any, error)
+func (e *apiError) Error() string { return e.message }
+
+const (
+	notInSchema = "property is not defined in schema and the schema does not allow additional properties"
+	// StatusUnreachable is the answer of the host that was asked, when it cannot pass a request on.
+	StatusUnreachable = 595
+)
+
+var errForbidden = &apiError{status: http.StatusForbidden, message: "Permission check failed"}
+
+func badParameter(name, format string, args ...any) error {
+	return &apiError{http.StatusBadRequest, "Parameter verification failed.", map[string]string{name: fmt.Sprintf(format, args...)}}
+}
 
 // Handler serves the API under /api2/json.
 func (c *Cluster) Handler() http.Handler {
-	const vm = "/nodes/{host}/qemu/{id}"
 	mux := http.NewServeMux()
-	for pattern, serve := range map[string]endpoint{
-		"GET /version": func(*http.Request) (any, error) { return map[string]string{"version": "9.0.0", "release": "9.0"}, nil },
-
-		"GET /cluster/resources":                c.listResources,
-		"GET /nodes/{host}/tasks/{upid}/status": c.taskStatus,
-
-		"GET /nodes":                c.listHosts,
-		"GET /nodes/{host}/storage": listStorages,
-		"GET /nodes/{host}/network": c.listBridges,
-		"GET /access/permissions":   c.permissions,
-
-		"POST /nodes/{host}/storage/{store}/download-url":          c.download,
-		"GET /nodes/{host}/storage/{store}/content/{volume...}":    c.file,
-		"DELETE /nodes/{host}/storage/{store}/content/{volume...}": c.file,
-
-		"POST /nodes/{host}/qemu":         func(r *http.Request) (any, error) { return withVM(r, c.create) },
-		"PUT " + vm + "/config":           c.onGuest(func(g *Guest, r *http.Request) (any, error) { return withVM(r, g.configure) }),
-		"GET " + vm + "/config":           c.onGuest(func(g *Guest, _ *http.Request) (any, error) { return g.Config(), nil }),
-		"GET " + vm + "/pending":          c.onGuest(func(g *Guest, _ *http.Request) (any, error) { return g.pending(), nil }),
-		"GET " + vm + "/status/current":   c.onGuest(func(g *Guest, _ *http.Request) (any, error) { return g.resource(), nil }),
-		"POST " + vm + "/status/start":    c.asTask((*Guest).Start),
-		"POST " + vm + "/status/shutdown": c.asTask(func(g *Guest) error { g.Shutdown(); return nil }),
-		"POST " + vm + "/status/stop":     c.asTask(func(g *Guest) error { g.Kill(); return nil }),
-		"DELETE " + vm:                    c.asTask(c.destroy),
-	} {
-		mux.Handle(strings.Replace(pattern, " ", " /api2/json", 1), c.authorized(serve))
+	for _, route := range routes {
+		mux.Handle(strings.Replace(route.pattern, " ", " /api2/json", 1), c.answer(route))
 	}
-	mux.HandleFunc("GET /api2/json/cluster/nextid", c.nextID)
-	return mux
+	mux.Handle("/", c.answer(route{parameters: "*", serve: func(r *request) (any, error) {
+		return nil, &apiError{status: http.StatusNotImplemented, message: fmt.Sprintf("Method '%s %s' not implemented in the lab", r.call.Method, r.call.Path)}
+	}}))
+	// Proxmox ignores a slash at the end of a path.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")
+		mux.ServeHTTP(w, r)
+	})
 }
 
-func (c *Cluster) authorized(serve endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+func (c *Cluster) answer(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, in *http.Request) {
 		var reply struct {
-			Data    any    `json:"data"`
-			Message string `json:"message,omitempty"`
+			Data    any               `json:"data"`
+			Message string            `json:"message,omitempty"`
+			Errors  map[string]string `json:"errors,omitempty"`
 		}
-		host := r.PathValue("host")
-		c.mu.Lock()
-		allowed, known := r.Header.Get("Authorization") == "PVEAPIToken="+c.token, host == "" || slices.Contains(c.hosts, host)
-		c.mu.Unlock()
-		var err error
-		status := http.StatusInternalServerError
-		switch {
-		case !allowed:
-			status, err = http.StatusUnauthorized, errors.New("authentication failure")
-		case !known:
-			err = fmt.Errorf("hostname lookup '%s' failed", host)
-		default:
-			reply.Data, err = serve(r)
+		err := in.ParseForm()
+		call := &Call{Method: in.Method, Path: strings.TrimPrefix(in.URL.Path, "/api2/json"), Status: http.StatusOK}
+		defer c.lock()()
+		if err == nil {
+			reply.Data, err = (&request{Cluster: c, http: in, call: call}).run(route)
 		}
-		w.Header().Set("Content-Type", "application/json")
 		if err != nil {
-			reply.Data, reply.Message = nil, err.Error()
-			w.WriteHeader(status)
+			refusal := &apiError{status: http.StatusInternalServerError}
+			_ = errors.As(err, &refusal)
+			call.Status, reply.Data, reply.Message, reply.Errors = refusal.status, nil, err.Error()+"\n", refusal.parameters
 		}
+		c.calls = append(c.calls, call)
+		c.logf("%d %s %s %s %s %s", call.Status, call.Method, call.Path, in.Form.Encode(), call.Needed, strings.TrimSpace(reply.Message))
+		w.Header().Set("Content-Type", "application/json;charset=UTF-8")
+		w.WriteHeader(call.Status)
 		_ = json.NewEncoder(w).Encode(reply)
 	}
 }
 
-func withVM(r *http.Request, use func(VM) error) (any, error) {
-	var vm VM
-	if err := json.NewDecoder(r.Body).Decode(&vm); err != nil {
-		return nil, err
+func (r *request) run(route route) (_ any, err error) {
+	if r.http.Header.Get("Authorization") != "PVEAPIToken="+r.token {
+		return nil, &apiError{status: http.StatusUnauthorized, message: "authentication failure"}
 	}
-	return nil, use(vm)
-}
-
-func (c *Cluster) onGuest(serve func(*Guest, *http.Request) (any, error)) endpoint {
-	return func(r *http.Request) (any, error) {
-		id, _ := strconv.Atoi(r.PathValue("id"))
-		g, err := c.guest(r.PathValue("host"), id)
-		if err != nil {
+	if route.privilege != "" {
+		if err := r.requireOnVM(route.privilege); err != nil {
 			return nil, err
 		}
-		return serve(g, r)
 	}
+	if name := r.http.PathValue("node"); name != "" {
+		if r.node, err = r.host(name); err != nil {
+			return nil, err
+		}
+		if r.node.down {
+			return nil, &apiError{status: StatusUnreachable, message: "No route to host"}
+		}
+	}
+	r.params = map[string]string{}
+	for name, values := range r.http.Form {
+		if route.parameters != "*" && !slices.Contains(strings.Fields(route.parameters), name) {
+			return nil, badParameter(name, notInSchema)
+		}
+		r.params[name] = strings.Join(values, ",")
+	}
+	if text := r.http.PathValue("vmid"); text != "" {
+		id, _ := strconv.Atoi(text)
+		if r.vm = r.vms[id]; r.vm == nil || r.vm.host != r.node {
+			return nil, fmt.Errorf("Configuration file 'nodes/%s/qemu-server/%s.conf' does not exist", r.node.name, text) //nolint:staticcheck // Proxmox's words
+		}
+	}
+	return route.serve(r)
 }
 
-// asTask answers at once with a task's id. Only the task tells of a failure.
-func (c *Cluster) asTask(work func(*Guest) error) endpoint {
-	return c.onGuest(func(g *Guest, r *http.Request) (any, error) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		id := fmt.Sprintf("UPID:%s:%08X:00000000:%08X:qmtask:%s:%s:",
-			r.PathValue("host"), len(c.tasks), time.Now().Unix(), r.PathValue("id"), strings.Split(c.token, "=")[0])
-		t := &task{Status: "running"}
-		c.tasks[id] = t
-		go func() {
-			err := work(g)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if *t = (task{"stopped", "OK"}); err != nil {
-				t.ExitStatus = err.Error()
-			}
-		}()
-		return id, nil
-	})
+// take removes a parameter and returns it.
+func (r *request) take(name string) string {
+	defer delete(r.params, name)
+	return r.params[name]
 }
 
-func (c *Cluster) taskStatus(r *http.Request) (any, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if t := c.tasks[r.PathValue("upid")]; t != nil {
-		return *t, nil
+func (c *Cluster) logf(format string, args ...any) {
+	if file, err := proc.OpenLog(filepath.Join(c.logs, "proxmox.log")); err == nil {
+		_, _ = fmt.Fprintf(file, format+"\n", args...)
+		_ = file.Close()
 	}
-	return nil, errors.New("no such task")
-}
-
-func (g *Guest) resource() Resource {
-	vm := g.Config()
-	return Resource{Type: "qemu", Node: vm.NodeName, VMID: vm.VMID, Name: vm.Name, Status: g.Status(), Tags: strings.Join(slices.Sorted(slices.Values(vm.Tags)), ";")}
-}
-
-func (c *Cluster) listResources(*http.Request) (any, error) {
-	rows := []Resource{}
-	for _, g := range c.Guests() {
-		rows = append(rows, g.resource())
-	}
-	return rows, nil
-}
-
-func (c *Cluster) file(r *http.Request) (any, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	key := [2]string{r.PathValue("host"), r.PathValue("volume")}
-	size, ok := c.files[key]
-	if !ok {
-		return nil, fmt.Errorf("volume '%s' %s", key[1], missing)
-	}
-	if r.Method == http.MethodDelete {
-		delete(c.files, key)
-	}
-	return size, nil
-}
-
-func (c *Cluster) download(r *http.Request) (any, error) {
-	var d Download
-	if err := json.NewDecoder(r.Body).Decode(&d); err != nil {
-		return nil, err
-	}
-	key := [2]string{r.PathValue("host"), d.volume()}
-	if d.ContentType != "import" || !slices.Contains([]string{".qcow2", ".raw", ".vmdk"}, path.Ext(key[1])) {
-		return nil, fmt.Errorf("%s: invalid filename or wrong extension for a disk image", key[1])
-	}
-	size, err := fetch(d)
-	if err != nil {
-		return nil, fmt.Errorf("download of %s failed: %w", d.URL, err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, taken := c.files[key]; taken && !d.OverwriteUnmanaged {
-		return nil, fmt.Errorf("refusing to override existing file '%s'", key[1])
-	}
-	c.files[key] = size
-	return size, nil
-}
-
-func fetch(d Download) (int64, error) {
-	newHash, ok := map[string]func() hash.Hash{"": sha256.New, "sha256": sha256.New, "sha512": sha512.New}[d.ChecksumAlgorithm]
-	if !ok || (d.Checksum == "") != (d.ChecksumAlgorithm == "") {
-		return 0, errors.New("checksum needs a checksum-algorithm of sha256 or sha512, and the reverse")
-	}
-	response, err := (&http.Client{Timeout: time.Minute}).Get(d.URL)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return 0, errors.New(response.Status)
-	}
-	digest := newHash()
-	size, err := io.Copy(digest, response.Body)
-	if got := hex.EncodeToString(digest.Sum(nil)); err == nil && d.Checksum != "" && !strings.EqualFold(got, d.Checksum) {
-		err = fmt.Errorf("checksum mismatch: got '%s' != expect '%s'", got, d.Checksum)
-	}
-	return size, err
 }

@@ -1,178 +1,248 @@
 //go:build linux
 
+// Package proxmox stands in for a Proxmox VE cluster at its HTTP API, so that the
+// real proxmoxve plugin runs against it. Parameters, privileges, tasks and errors
+// follow qemu-server 9.2, pve-storage 9.1 and pve-manager 9.2. The exported
+// methods are what an owner, or bad luck, can do to a cluster.
 package proxmox
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
-	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/network"
 )
 
-// Cluster is the Proxmox hosts with their VMs and images.
+// Cluster is the Proxmox hosts with their VMs and storages.
 type Cluster struct {
-	lan  *network.Network
-	logs string
+	lan         *network.Network
+	logs, token string
 
-	mu     sync.Mutex
-	token  string
-	hosts  []string
-	lost   []string
-	guests map[int]*Guest
-	// files maps a host and a volume id to the file's size.
-	files map[[2]string]int64
-	tasks map[string]*task
-	// withheld are the privileges that the token is said to lack.
+	// mu guards everything below, and every vm.
+	mu       sync.Mutex
+	version  string
+	hosts    []*host
+	bridges  []string
+	storages map[string]*storage
+	vms      map[int]*vm
+	created  int
+	tasks    map[string]*task
+	// held are the token's privileges. They are granted on / and propagate.
+	held     map[string]bool
 	withheld []string
+	calls    []*Call
 }
 
-// Guest is a VM.
-type Guest struct {
-	*machine.Machine
-	mu sync.Mutex
-	// wanted is the stored configuration, and booted the one in effect.
-	wanted, booted VM
+type host struct {
+	name, searchDomain string
+	// A host that is down is still a member of the cluster. One that is lost is not.
+	down, lost bool
+	// volumes maps a volume id to its size in bytes. No storage is shared.
+	volumes map[string]int64
 }
 
-// NewCluster returns a cluster with no VMs. Their journals go under logs.
-func NewCluster(lan *network.Network, logs, token string) *Cluster {
-	return &Cluster{lan: lan, logs: logs, token: token, guests: map[int]*Guest{}, files: map[[2]string]int64{}, tasks: map[string]*task{}}
+// NewCluster returns a cluster with no hosts, whose token holds the privileges of
+// role. Its log and the VMs' journals go under logs. Without a network, VMs have no machines.
+func NewCluster(lan *network.Network, logs, token string, role []string) *Cluster {
+	c := &Cluster{
+		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"},
+		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{},
+		// A fresh installation, with Import switched on.
+		storages: map[string]*storage{
+			"local":     {directory: true, content: []string{"backup", ContentImport, "iso", "vztmpl"}},
+			"local-lvm": {content: []string{ContentImages, "rootdir"}},
+		},
+	}
+	c.Grant(role...)
+	return c
 }
 
-// AddHost makes a Proxmox node exist.
+// lock is for: defer c.lock()().
+func (c *Cluster) lock() (unlock func()) {
+	c.mu.Lock()
+	return c.mu.Unlock
+}
+
+// unlocked does slow work for a caller that holds the lock.
+func (c *Cluster) unlocked(work func()) {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	work()
+}
+
+// SetVersion sets the version of Proxmox VE, such as 8.3.5.
+func (c *Cluster) SetVersion(version string) {
+	defer c.lock()()
+	c.version = version
+}
+
+// AddHost makes a host exist, unless it was lost.
 func (c *Cluster) AddHost(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.Contains(c.hosts, name) && !slices.Contains(c.lost, name) {
-		c.hosts = append(c.hosts, name)
+	defer c.lock()()
+	c.addHost(name)
+}
+
+func (c *Cluster) addHost(name string) *host {
+	if i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name }); i >= 0 {
+		return c.hosts[i]
+	}
+	h := &host{name: name, searchDomain: "home.arpa", volumes: map[string]int64{}}
+	c.hosts = append(c.hosts, h)
+	return h
+}
+
+func (c *Cluster) host(name string) (*host, error) {
+	if i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name && !h.lost }); i >= 0 {
+		return c.hosts[i], nil
+	}
+	return nil, fmt.Errorf("hostname lookup '%s' failed - failed to get address info for: %[1]s: Name or service not known", name)
+}
+
+// AddBridge makes a bridge exist on every host.
+func (c *Cluster) AddBridge(name string) {
+	defer c.lock()()
+	if !slices.Contains(c.bridges, name) {
+		c.bridges = append(c.bridges, name)
 	}
 }
 
-// Guests returns the VMs in the order of their ids.
-func (c *Cluster) Guests() []*Guest {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var all []*Guest
-	for _, g := range c.guests {
-		all = append(all, g)
-	}
-	slices.SortFunc(all, func(a, b *Guest) int { return a.Config().VMID - b.Config().VMID })
-	return all
+// HostAddress is the address that a host says it has. Nothing answers there.
+func (c *Cluster) HostAddress(name string) netip.Addr {
+	defer c.lock()()
+	return c.hostAddress(name)
 }
 
-func (c *Cluster) guest(host string, id int) (*Guest, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g := c.guests[id]; g != nil && g.Config().NodeName == host {
-		return g, nil
-	}
-	return nil, fmt.Errorf("Configuration file 'nodes/%s/qemu-server/%d.conf' %s", host, id, missing) //nolint:staticcheck // Proxmox's words
+func (c *Cluster) hostAddress(name string) netip.Addr {
+	i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name })
+	return netip.AddrFrom4([4]byte{198, 19, 255, byte(1 + i)})
 }
 
-// missing ends the message about a VM or a file that is not there.
-const missing = "does not exist"
+// SetSearchDomain sets a host's own search domain, which a VM without one inherits when it starts.
+func (c *Cluster) SetSearchDomain(name, domain string) {
+	defer c.lock()()
+	c.addHost(name).searchDomain = domain
+}
 
-func (c *Cluster) create(vm VM) error {
-	if err := vm.validate(); err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if other := c.guests[vm.VMID]; other != nil {
-		return fmt.Errorf("unable to create VM %d - VM %[1]d already exists on node '%s'", vm.VMID, other.Config().NodeName)
-	}
-	if _, ok := c.files[[2]string{vm.NodeName, vm.image()}]; !ok {
-		return fmt.Errorf("unable to create VM %d - volume '%s' is not on node '%s'", vm.VMID, vm.image(), vm.NodeName)
-	}
-	ip, account := vm.Initialization.IPConfigs[0].IPv4, vm.Initialization.UserAccount
-	m, err := machine.New(c.lan, c.logs, machine.Config{
-		Name: vm.Name, User: account.Username, Keys: account.Keys,
-		Address: ip.Address, Gateway: ip.Gateway, Listen: netip.AddrPortFrom(netip.IPv4Unspecified(), 22),
-	})
+// onHost changes a host, and then calls do for each of its VMs.
+func (c *Cluster) onHost(name string, change func(*host), do func(*vm) error) error {
+	defer c.lock()()
+	h, err := c.host(name)
 	if err != nil {
 		return err
 	}
-	g := &Guest{Machine: m}
-	c.guests[vm.VMID] = g
-	if err := g.configure(vm); err != nil || !enabled(vm.Started) {
-		return err
+	change(h)
+	for _, v := range c.sortedVMs() {
+		if v.host == h {
+			err = errors.Join(err, do(v))
+		}
 	}
-	return g.Start()
+	return err
 }
 
-// Remove erases a VM behind Pulumi's back, as the loss of its host would.
-func (c *Cluster) Remove(g *Guest) error {
-	c.mu.Lock()
-	delete(c.guests, g.Config().VMID)
-	c.mu.Unlock()
-	return g.Delete()
+// HostDown cuts a host's power. It stays in the cluster, and its VMs keep their ids.
+func (c *Cluster) HostDown(name string) error {
+	return c.onHost(name, func(h *host) { h.down = true }, (*vm).stop)
 }
 
-func (c *Cluster) destroy(g *Guest) error {
-	switch vm := g.Config(); {
-	case vm.Protection:
-		return fmt.Errorf("can't remove VM %d - protection mode enabled", vm.VMID)
-	case g.Running():
-		return fmt.Errorf("VM %d is running - destroy failed", vm.VMID)
-	}
-	return c.Remove(g)
-}
-
-// Config returns the VM's stored configuration.
-func (g *Guest) Config() VM {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.wanted
-}
-
-// Start powers the VM on, with its pending changes.
-func (g *Guest) Start() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.Running() {
-		return fmt.Errorf("VM %d already running", g.wanted.VMID)
-	}
-	g.booted = g.wanted
-	return g.PowerOn(machine.Hardware{
-		Cores: cmp.Or(g.booted.CPU.Cores, 1), MemoryMiB: cmp.Or(g.booted.Memory.Dedicated, 512),
+// HostUp brings a host back, and starts the VMs that start with it.
+func (c *Cluster) HostUp(name string) error {
+	return c.onHost(name, func(h *host) { h.down = false }, func(v *vm) error {
+		if v.config["onboot"] != "1" || v.running() {
+			return nil
+		}
+		return v.start()
 	})
 }
 
-func (g *Guest) pending() []Setting {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.Running() {
-		return pending(g.wanted, g.wanted)
-	}
-	return pending(g.booted, g.wanted)
+// LoseHost takes a host and its VMs out of the cluster for good, as its owner does with a dead one.
+func (c *Cluster) LoseHost(name string) error {
+	return c.onHost(name, func(h *host) { h.lost = true }, (*vm).destroy)
 }
 
-func (g *Guest) configure(vm VM) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if err := g.wanted.validateChange(vm); err != nil {
+func (c *Cluster) sortedVMs() []*vm {
+	return slices.SortedFunc(maps.Values(c.vms), func(a, b *vm) int { return a.id - b.id })
+}
+
+// AddForeignVM makes somebody else's VM: stopped, with one disk and no machine.
+func (c *Cluster) AddForeignVM(hostName string, id int, name string) error {
+	defer c.lock()()
+	v, err := c.reserve(c.addHost(hostName), id)
+	if err != nil {
 		return err
 	}
-	if ips := g.wanted.Initialization.IPConfigs; len(ips) > 0 && ips[0] != vm.Initialization.IPConfigs[0] {
-		return errors.New("the lab cannot give an existing VM another address")
-	}
-	g.wanted = vm
-	var disks []machine.Disk
-	for _, disk := range vm.Disks {
-		disks = append(disks, machine.Disk{Slot: disk.slot(), Serial: disk.Serial, GiB: disk.Size})
-	}
-	return g.SetDisks(disks)
+	return v.configure(map[string]string{"name": name, "memory": "2048", "scsi0": "local-lvm:8"}, nil)
 }
 
-// Status is the word that Proxmox uses for the VM's power state.
-func (g *Guest) Status() string {
-	if g.Running() {
-		return "running"
+// VM returns a snapshot of the VM with that id.
+func (c *Cluster) VM(id int) (VM, bool) {
+	defer c.lock()()
+	if v := c.vms[id]; v != nil {
+		return v.snapshot(), true
 	}
-	return "stopped"
+	return VM{}, false
+}
+
+func (c *Cluster) onVM(id int, do func(*vm) error) error {
+	defer c.lock()()
+	if v := c.vms[id]; v != nil {
+		return do(v)
+	}
+	return fmt.Errorf("there is no VM %d", id)
+}
+
+// Migrate moves a VM and its disks to another host, without stopping it.
+func (c *Cluster) Migrate(id int, hostName string) error {
+	return c.onVM(id, func(v *vm) error {
+		target := c.addHost(hostName)
+		if target == v.host || target.down || target.lost || v.host.down {
+			return fmt.Errorf("can't migrate VM %d from %s to %s: it takes two hosts that are up", id, v.host.name, hostName)
+		}
+		for _, d := range drives(v.config) {
+			if d.File == physicalDrive {
+				return errors.New("can't migrate local cdrom drive")
+			}
+		}
+		for _, volume := range v.volumes() {
+			target.volumes[volume] = v.host.volumes[volume]
+			delete(v.host.volumes, volume)
+		}
+		v.host = target
+		return nil
+	})
+}
+
+// ManageWithHA puts a VM under the HA manager, which acts on a request to start or stop it after a delay.
+func (c *Cluster) ManageWithHA(id int, delay time.Duration) error {
+	return c.onVM(id, func(v *vm) error {
+		v.ha = &haResource{delay: delay}
+		return nil
+	})
+}
+
+// AddDisk adds a disk by hand, at a slot such as scsi5, on the storage of the VM's first disk.
+func (c *Cluster) AddDisk(id int, slot string, gib int) error {
+	return c.onVM(id, func(v *vm) error {
+		if !drivePattern.MatchString(slot) || v.config[slot] != "" {
+			return fmt.Errorf("%s is not a free slot of VM %d", slot, id)
+		}
+		return v.configure(map[string]string{slot: fmt.Sprint(ParseDrive(v.config["scsi0"]).Storage(), ":", gib)}, nil)
+	})
+}
+
+// SetOption changes a VM by hand, as root. An empty value deletes the option.
+func (c *Cluster) SetOption(id int, option, value string) error {
+	return c.onVM(id, func(v *vm) error {
+		if value == "" {
+			return v.configure(nil, []string{option})
+		}
+		if err := checkOption(option, value); err != nil {
+			return fmt.Errorf("%s=%s: %w", option, value, err)
+		}
+		return v.configure(map[string]string{option: value}, nil)
+	})
 }

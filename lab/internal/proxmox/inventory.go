@@ -3,94 +3,126 @@
 package proxmox
 
 import (
-	"errors"
-	"net/http"
+	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
+	"strings"
 )
 
-// This file describes the hosts: each is a fresh installation with Import switched
-// on. It is only a description, and creating a VM is not checked against it.
+func listNothing(*request) (any, error) { return []string{}, nil }
 
-// privileges are those of a role made for provisioning.
-var privileges = []string{
-	"Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.AllocateTemplate", "Datastore.Audit", "SDN.Use", "Sys.Audit", "Sys.Modify",
-	"VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CDROM", "VM.Config.CPU", "VM.Config.Cloudinit", "VM.Config.Disk",
-	"VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options",
+func (r *request) readVersion() (any, error) {
+	release := r.version[:max(0, strings.LastIndex(r.version, "."))]
+	return map[string]string{"version": r.version, "release": release, "repoid": "00000000"}, nil
 }
 
-// Withhold makes the API say that the token lacks these privileges, and no others.
-func (c *Cluster) Withhold(privileges ...string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.withheld = privileges
+// before reports whether Proxmox is older than a release.
+func (c *Cluster) before(major, minor int) bool {
+	var gotMajor, gotMinor int
+	_, _ = fmt.Sscanf(c.version, "%d.%d", &gotMajor, &gotMinor)
+	return gotMajor < major || gotMajor == major && gotMinor < minor
 }
 
-func (c *Cluster) permissions(r *http.Request) (any, error) {
-	path := r.FormValue("path")
-	if path == "" {
-		return nil, errors.New("the lab answers only for one path")
+// Resource is a row in a list of hosts or VMs.
+type Resource struct {
+	ID     string `json:"id,omitempty"`
+	Type   string `json:"type,omitempty"`
+	Node   string `json:"node,omitempty"`
+	Status string `json:"status"`
+	VMID   int    `json:"vmid,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Tags   string `json:"tags,omitempty"`
+	Lock   string `json:"lock,omitempty"`
+	CPUs   int    `json:"cpus,omitempty"`
+	MaxMem int64  `json:"maxmem,omitempty"`
+}
+
+func (v *vm) row() Resource {
+	return Resource{
+		VMID: v.id, Name: v.config["name"], Status: v.status(), Tags: v.config["tags"], Lock: v.config["lock"],
+		CPUs: v.number("cores", 1) * v.number("sockets", 1), MaxMem: int64(v.number("memory", 512)) << 20,
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	propagates := map[string]int{}
-	for _, privilege := range privileges {
-		if !slices.Contains(c.withheld, privilege) {
-			propagates[privilege] = 1
+}
+
+func (r *request) hostRows() []Resource {
+	rows := []Resource{}
+	for _, h := range r.hosts {
+		row := Resource{ID: "node/" + h.name, Type: "node", Node: h.name, Status: "online"}
+		if h.down {
+			row.Status = "offline"
+		}
+		if !h.lost {
+			rows = append(rows, row)
 		}
 	}
-	return map[string]map[string]int{path: propagates}, nil
+	return rows
 }
 
-func (c *Cluster) listHosts(*http.Request) (any, error) {
-	type row struct {
-		Node   string `json:"node"`
-		Status string `json:"status"`
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	rows := []row{}
-	for _, host := range c.hosts {
-		rows = append(rows, row{host, "online"})
+func (r *request) listHosts() (any, error) { return r.hostRows(), nil }
+
+func (r *request) listVMs() (any, error) {
+	rows := []Resource{}
+	for _, v := range r.sortedVMs() {
+		if v.host == r.node && r.may("VM.Audit") {
+			rows = append(rows, v.row())
+		}
 	}
 	return rows, nil
 }
 
-func listStorages(*http.Request) (any, error) {
-	return []struct {
-		Storage string `json:"storage"`
-		Type    string `json:"type"`
-		Content string `json:"content"`
-		Active  int    `json:"active"`
-	}{{"local", "dir", "backup,import,iso,vztmpl", 1}, {"local-lvm", "lvmthin", "images,rootdir", 1}}, nil
+// listResources also lists the VMs of a host that is down. Their names and states
+// come from that host's reports, and so are missing.
+func (r *request) listResources() (any, error) {
+	rows, kind := []Resource{}, r.params["type"]
+	for _, v := range r.sortedVMs() {
+		row := v.row()
+		if v.host.down {
+			row = Resource{VMID: v.id, Status: "unknown", Tags: row.Tags}
+		}
+		row.ID, row.Type, row.Node, row.CPUs = fmt.Sprint("qemu/", v.id), "qemu", v.host.name, 0
+		if (kind == "" || kind == "vm") && r.may("VM.Audit") {
+			rows = append(rows, row)
+		}
+	}
+	if kind == "" || kind == "node" {
+		rows = append(rows, r.hostRows()...)
+	}
+	return rows, nil
 }
 
-// HostAddress is the address that a host says it has. Nothing answers there.
-func (c *Cluster) HostAddress(host string) netip.Addr {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return netip.AddrFrom4([4]byte{198, 19, 255, byte(1 + slices.Index(c.hosts, host))})
+// nextID returns a free id, or says whether a given one is free. It needs no privilege.
+func (r *request) nextID() (any, error) {
+	if text := r.params["vmid"]; text != "" {
+		id, err := parseID(text)
+		if err == nil && r.vms[id] != nil {
+			err = badParameter("vmid", "VM %d already exists", id)
+		}
+		return text, err
+	}
+	id := 100
+	for r.vms[id] != nil {
+		id++
+	}
+	return strconv.Itoa(id), nil
 }
 
-func (c *Cluster) listBridges(r *http.Request) (any, error) {
-	return []struct {
+func (r *request) readDNS() (any, error) {
+	return map[string]string{"search": r.node.searchDomain}, r.require("/nodes/"+r.node.name, "Sys.Audit")
+}
+
+func (r *request) listBridges() (any, error) {
+	type row struct {
 		Iface   string     `json:"iface"`
 		Type    string     `json:"type"`
-		Address netip.Addr `json:"address"`
-	}{{"vmbr0", "bridge", c.HostAddress(r.PathValue("host"))}}, nil
-}
-
-// nextID says whether an id is free. A taken one is a bad parameter, which has a status of its own.
-func (c *Cluster) nextID(w http.ResponseWriter, r *http.Request) {
-	c.authorized(func(r *http.Request) (any, error) {
-		id, err := strconv.Atoi(r.FormValue("vmid"))
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if err != nil || c.guests[id] != nil {
-			w.WriteHeader(http.StatusBadRequest)
-			return nil, nil
-		}
-		return strconv.Itoa(id), nil
-	})(w, r)
+		Address netip.Addr `json:"address,omitzero"`
+	}
+	rows := []row{}
+	if !r.may("SDN.Audit", "SDN.Use") {
+		return rows, nil
+	}
+	for _, name := range r.bridges {
+		rows = append(rows, row{Iface: name, Type: "bridge"})
+	}
+	rows[0].Address = r.hostAddress(r.node.name)
+	return rows, nil
 }

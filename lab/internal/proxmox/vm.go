@@ -1,163 +1,209 @@
-// Package proxmox stands in for a Proxmox cluster and for the proxmoxve plugin.
-// The plugin reaches the API over HTTPS with the stack's token. Paths are
-// Proxmox's own, but a VM's settings travel in the plugin's shape.
+//go:build linux
+
 package proxmox
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/netip"
-	"regexp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"coldstart/lab/internal/machine"
 )
 
-// VM is the part of a VmLegacy's inputs that the lab acts on.
+// vm is a virtual machine. Its methods need the cluster's lock.
+type vm struct {
+	cluster         *Cluster
+	host            *host
+	id, incarnation int
+	// config is in effect. pending waits for a restart, and an empty value there is a deletion.
+	config, pending map[string]string
+	ha              *haResource
+	boots           int
+	instanceID      string
+	// machine is nil for a VM that nobody logs in to. Only then does on count.
+	machine *machine.Machine
+	on      bool
+}
+
+// haResource is a VM's entry in the HA manager.
+type haResource struct {
+	delay time.Duration
+	// queued acts on the latest request.
+	queued *time.Timer
+}
+
+// VM is a snapshot of a virtual machine.
 type VM struct {
-	NodeName          string   `json:"nodeName"`
-	VMID              int      `json:"vmId"`
-	Name              string   `json:"name"`
-	Tags              []string `json:"tags"`
-	Protection        bool     `json:"protection"`
-	Started           *bool    `json:"started"`
-	OnBoot            *bool    `json:"onBoot"`
-	StopOnDestroy     bool     `json:"stopOnDestroy"`
-	RebootAfterUpdate *bool    `json:"rebootAfterUpdate"`
-	CPU               struct {
-		Type  string `json:"type"`
-		Cores int    `json:"cores"`
-	} `json:"cpu"`
-	Memory struct {
-		Dedicated int `json:"dedicated"`
-	} `json:"memory"`
-	Agent struct {
-		Enabled   bool `json:"enabled"`
-		WaitForIP struct {
-			Disabled bool `json:"disabled"`
-		} `json:"waitForIp"`
-	} `json:"agent"`
-	Disks          []Disk `json:"disks"`
-	NetworkDevices []struct {
-		Bridge string `json:"bridge"`
-	} `json:"networkDevices"`
-	SerialDevices []struct {
-		Device string `json:"device"`
-	} `json:"serialDevices"`
-	Initialization struct {
-		IPConfigs []struct {
-			IPv4 struct {
-				Address netip.Prefix `json:"address"`
-				Gateway netip.Addr   `json:"gateway"`
-			} `json:"ipv4"`
-		} `json:"ipConfigs"`
-		UserAccount struct {
-			Username string   `json:"username"`
-			Keys     []string `json:"keys"`
-		} `json:"userAccount"`
-	} `json:"initialization"`
+	ID         int
+	Name, Host string
+	Running    bool
+	// Incarnation differs between any two VMs ever created, so it shows whether one was rebuilt.
+	Incarnation int
+	Boots       int
+	// Config holds Proxmox's own options, as they are in effect. Pending holds those
+	// that wait for a restart; an empty value there is a deletion.
+	Config, Pending map[string]string
+	// InstanceID is the one that cloud-init saw at the last start.
+	InstanceID string
 }
 
-// Disk is one of a VM's disks.
-type Disk struct {
-	Interface   string `json:"interface"`
-	DatastoreID string `json:"datastoreId"`
-	Size        int    `json:"size"`
-	ImportFrom  string `json:"importFrom"`
-	Serial      string `json:"serial"`
+// DiskGiB returns the size of the disk at a slot, or 0 if there is none.
+func (v VM) DiskGiB(slot string) int { return ParseDrive(v.Config[slot]).GiB() }
+
+func (v *vm) snapshot() VM {
+	return VM{
+		ID: v.id, Name: v.config["name"], Host: v.host.name, Running: v.running(), Incarnation: v.incarnation, Boots: v.boots,
+		Config: maps.Clone(v.config), Pending: maps.Clone(v.pending), InstanceID: v.instanceID,
+	}
 }
 
-func (d Disk) slot() int {
-	slot, _ := strconv.Atoi(strings.TrimPrefix(d.Interface, "scsi"))
-	return slot
+// reserve takes an id. Every host knows every id, also those on hosts that are down.
+func (c *Cluster) reserve(h *host, id int) (*vm, error) {
+	if other := c.vms[id]; other != nil {
+		return nil, fmt.Errorf("unable to create VM %d - VM %[1]d already exists on node '%s'", id, other.host.name)
+	}
+	c.created++
+	c.vms[id] = &vm{cluster: c, host: h, id: id, incarnation: c.created, config: map[string]string{}, pending: map[string]string{}}
+	return c.vms[id], nil
 }
 
-var (
-	namePattern   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
-	tagPattern    = regexp.MustCompile(`^(?i)[a-z0-9_][a-z0-9_+.-]*$`)
-	slotPattern   = regexp.MustCompile(`^scsi(1?[0-9]|2[0-5])$`)
-	serialPattern = regexp.MustCompile(`^[\w.-]{0,20}$`)
-	userPattern   = regexp.MustCompile(`^[a-z_][a-z0-9_-]*$`)
-)
+func (v *vm) running() bool {
+	if v.machine != nil {
+		return v.machine.Running()
+	}
+	return v.on
+}
 
-// validate refuses what Proxmox would, and what would leave a real VM unreachable.
-func (vm VM) validate() error {
-	var problems []error
-	require := func(ok bool, format string, args ...any) {
-		if !ok {
-			problems = append(problems, fmt.Errorf(format, args...))
+func (v *vm) status() string {
+	if v.running() {
+		return "running"
+	}
+	return "stopped"
+}
+
+func (v *vm) number(option string, fallback int) int {
+	n, _ := strconv.Atoi(v.config[option])
+	return cmp.Or(n, fallback)
+}
+
+// start powers the VM on, with its pending changes.
+func (v *vm) start() error {
+	switch {
+	case v.host.down:
+		return fmt.Errorf("the host of VM %d is down", v.id)
+	case v.running():
+		return fmt.Errorf("VM %d already running", v.id)
+	}
+	if err := cmp.Or(v.checkLock(), v.applyPending()); err != nil {
+		return err
+	}
+	if bridge := ParseProperties(v.config["net0"], "")["bridge"]; bridge != "" && !slices.Contains(v.cluster.bridges, bridge) {
+		return fmt.Errorf("bridge '%s' does not exist", bridge)
+	}
+	if err := v.runCloudInit(); err != nil {
+		return err
+	}
+	v.boots++
+	if v.on = true; v.machine == nil {
+		return nil
+	}
+	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512)})
+}
+
+// stop cuts the power.
+func (v *vm) stop() error { return v.powerOff((*machine.Machine).Kill) }
+
+// shutdown asks the guest to power off, and waits until it has.
+func (v *vm) shutdown() error { return v.powerOff((*machine.Machine).Shutdown) }
+
+func (v *vm) powerOff(how func(*machine.Machine)) error {
+	if v.on = false; v.machine != nil {
+		v.cluster.unlocked(func() { how(v.machine) })
+	}
+	return nil
+}
+
+// queue has the HA manager do something later, in place of any earlier request.
+func (v *vm) queue(action func(*vm) error) {
+	if v.ha.queued != nil {
+		v.ha.queued.Stop()
+	}
+	v.ha.queued = time.AfterFunc(v.ha.delay, func() {
+		defer v.cluster.lock()()
+		if v.cluster.vms[v.id] == v {
+			_ = action(v) // whoever asked sees only the VM's state
+		}
+	})
+}
+
+func (v *vm) checkLock() error {
+	if lock := v.config["lock"]; lock != "" {
+		return fmt.Errorf("VM is locked (%s)", lock)
+	}
+	return nil
+}
+
+// volumes returns the ids of the volumes that the VM owns.
+func (v *vm) volumes() (ids []string) {
+	for id := range v.host.volumes {
+		if strings.Contains(id, fmt.Sprintf("vm-%d-", v.id)) && !strings.Contains(id, ":"+ContentImport+"/") {
+			ids = append(ids, id)
 		}
 	}
-	require(vm.VMID >= 100 && vm.VMID <= 999999999, "vmid: %d is not between 100 and 999999999", vm.VMID)
-	require(namePattern.MatchString(vm.Name), "name: %q does not look like a valid DNS name", vm.Name)
-	for _, tag := range vm.Tags {
-		require(tagPattern.MatchString(tag), "tags: invalid characters in tag %q", tag)
-	}
-	slots := map[string]bool{}
-	for _, disk := range vm.Disks {
-		require(slotPattern.MatchString(disk.Interface) && !slots[disk.Interface], "disks: %q is not a free SCSI slot", disk.Interface)
-		require(serialPattern.MatchString(disk.Serial), "%s.serial: %q must be at most 20 plain characters", disk.Interface, disk.Serial)
-		slots[disk.Interface] = true
-	}
-	require(vm.image() != "", "the VM has no disk with importFrom, so it would not boot")
-	require(len(vm.SerialDevices) > 0, "the VM has no serial device, so the cloud image would panic when its disk grows")
-	require(len(vm.NetworkDevices) > 0, "the VM has no network device")
-	require(!vm.Agent.Enabled || vm.Agent.WaitForIP.Disabled, "timeout while waiting for the QEMU agent, which the cloud image lacks")
-	init := vm.Initialization
-	require(len(init.IPConfigs) > 0 && init.IPConfigs[0].IPv4.Address.IsValid() && init.IPConfigs[0].IPv4.Gateway.IsValid(),
-		"cloud-init has no static address and gateway, and the lab has no DHCP")
-	require(userPattern.MatchString(init.UserAccount.Username) && len(init.UserAccount.Keys) > 0, "cloud-init has no valid user with a key")
-	return errors.Join(problems...)
+	return ids
 }
 
-// validateChange refuses what Proxmox cannot do to an existing VM.
-func (vm VM) validateChange(to VM) error {
-	for _, old := range vm.Disks {
-		i := slices.IndexFunc(to.Disks, func(d Disk) bool { return d.Interface == old.Interface })
-		switch {
-		case i < 0 && vm.Protection && to.Protection:
-			return fmt.Errorf("can't remove drive '%s' - protection mode enabled", old.Interface)
-		case i >= 0 && to.Disks[i].Size < old.Size:
-			return fmt.Errorf("cannot shrink %s from %d to %d GB: shrinking disks is not supported", old.Interface, old.Size, to.Disks[i].Size)
+func (v *vm) destroy() error {
+	for _, id := range v.volumes() {
+		delete(v.host.volumes, id)
+	}
+	delete(v.cluster.vms, v.id)
+	if v.machine == nil {
+		return nil
+	}
+	return v.machine.Delete()
+}
+
+// attachDisks shows the machine the SCSI disks that the VM has now.
+func (v *vm) attachDisks() error {
+	if v.machine == nil {
+		return nil
+	}
+	var disks []machine.Disk
+	for slot, d := range drives(v.config) {
+		if number, err := strconv.Atoi(strings.TrimPrefix(slot, "scsi")); err == nil && !d.IsCDROM() {
+			disks = append(disks, machine.Disk{Slot: number, Serial: d.Options["serial"], GiB: d.GiB()})
 		}
 	}
-	return to.validate()
+	return v.machine.SetDisks(disks)
 }
 
-func (vm VM) image() string {
-	for _, disk := range vm.Disks {
-		if disk.ImportFrom != "" {
-			return disk.ImportFrom
+// Guest is a VM that has a machine.
+type Guest struct {
+	*machine.Machine
+	vm *vm
+}
+
+// Guests returns the VMs that have machines, in the order of their ids.
+func (c *Cluster) Guests() (all []*Guest) {
+	defer c.lock()()
+	for _, v := range c.sortedVMs() {
+		if v.machine != nil {
+			all = append(all, &Guest{v.machine, v})
 		}
 	}
-	return ""
+	return all
 }
 
-// Setting is one row of a VM's pending configuration.
-type Setting struct {
-	Key     string `json:"key"`
-	Value   string `json:"value"`
-	Pending string `json:"pending,omitempty"`
-}
+// ID is the VM's id.
+func (g *Guest) ID() int { return g.vm.id }
 
-// pending lists the settings that a running VM takes up only at its next start.
-func pending(running, wanted VM) []Setting {
-	rows := func(vm VM) []Setting {
-		return []Setting{
-			{Key: "name", Value: wanted.Name},
-			{Key: "cores", Value: strconv.Itoa(cmp.Or(vm.CPU.Cores, 1))},
-			{Key: "cpu", Value: cmp.Or(vm.CPU.Type, "qemu64")},
-			{Key: "memory", Value: strconv.Itoa(cmp.Or(vm.Memory.Dedicated, 512))},
-		}
-	}
-	now := rows(running)
-	for i, next := range rows(wanted) {
-		if next.Value != now[i].Value {
-			now[i].Pending = next.Value
-		}
-	}
-	return now
-}
+// Start powers the VM on, with its pending changes.
+func (g *Guest) Start() error { return g.vm.cluster.onVM(g.vm.id, (*vm).start) }
 
-func enabled(option *bool) bool { return option == nil || *option }
+// Remove erases a VM behind Pulumi's back, protected or not.
+func (c *Cluster) Remove(g *Guest) error { return c.onVM(g.vm.id, (*vm).destroy) }

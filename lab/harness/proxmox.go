@@ -1,0 +1,77 @@
+//go:build linux
+
+package harness
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"coldstart/lab/internal/proxmox"
+	"coldstart/stacks/settings"
+)
+
+// Role returns the privileges that a project's README tells its reader to give the token.
+func Role(project string) ([]string, error) {
+	path := filepath.Join(project, "README.md")
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	role, err := proxmox.ParseRole(page)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return role, nil
+}
+
+// furnish makes the hosts and storages that the settings name exist. Bridges are
+// those that the stack named at first, so that an edit can name one that is missing.
+func (l *Lab) furnish(s *settings.Settings, first bool) {
+	l.Proxmox.AddStorage(s.Image.Datastore, proxmox.ContentImport)
+	for _, node := range s.Nodes() {
+		l.Proxmox.AddHost(node.Host)
+		l.Proxmox.AddStorage(node.Datastore, proxmox.ContentImages)
+		for _, disk := range node.Disks {
+			l.Proxmox.AddStorage(disk.Datastore, proxmox.ContentImages)
+		}
+		if first {
+			l.Proxmox.AddBridge(node.Bridge)
+		}
+	}
+}
+
+// VM returns a snapshot of a node's VM.
+func (l *Lab) VM(node string) (vm proxmox.VM, err error) {
+	err = l.each([]string{node}, func(g *proxmox.Guest) error {
+		vm, _ = l.Proxmox.VM(g.ID())
+		return nil
+	})
+	return vm, err
+}
+
+// Shutdown powers the nodes off cleanly.
+func (l *Lab) Shutdown(names ...string) error {
+	return l.each(names, func(g *proxmox.Guest) error { g.Shutdown(); return nil })
+}
+
+// Migrate moves a node's VM to another host while it runs.
+func (l *Lab) Migrate(node, host string) error {
+	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.Migrate(g.ID(), host) })
+}
+
+// ManageWithHA puts a node's VM under Proxmox's HA manager, which acts on each request after a delay.
+func (l *Lab) ManageWithHA(node string, delay time.Duration) error {
+	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.ManageWithHA(g.ID(), delay) })
+}
+
+// AddDisk adds a disk to a node's VM by hand, at a slot such as scsi5.
+func (l *Lab) AddDisk(node, slot string, gib int) error {
+	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.AddDisk(g.ID(), slot, gib) })
+}
+
+// SetOption changes a node's VM by hand, as qm set does. An empty value deletes the option.
+func (l *Lab) SetOption(node, option, value string) error {
+	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.SetOption(g.ID(), option, value) })
+}

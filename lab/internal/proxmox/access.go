@@ -1,0 +1,169 @@
+//go:build linux
+
+package proxmox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var rolePattern = regexp.MustCompile(`pveum role add \S+ --privs "([^"]*)"`)
+
+// ParseRole returns the privileges of the role that a page tells its reader to make.
+func ParseRole(page []byte) ([]string, error) {
+	match := rolePattern.FindSubmatch(page)
+	if match == nil {
+		return nil, errors.New(`it has no command pveum role add NAME --privs "...", from which the lab's token takes its privileges`)
+	}
+	return strings.Fields(strings.NewReplacer(`\`, " ", ",", " ").Replace(string(match[1]))), nil
+}
+
+// Grant gives the token privileges.
+func (c *Cluster) Grant(privileges ...string) {
+	defer c.lock()()
+	for _, privilege := range privileges {
+		c.held[privilege] = true
+	}
+}
+
+// Revoke takes privileges from the token.
+func (c *Cluster) Revoke(privileges ...string) {
+	defer c.lock()()
+	for _, privilege := range privileges {
+		delete(c.held, privilege)
+	}
+}
+
+// Withhold keeps these privileges, and no others, from the token until the next Withhold.
+func (c *Cluster) Withhold(privileges ...string) {
+	defer c.lock()()
+	c.withheld = privileges
+}
+
+// Privileges returns those that the token holds.
+func (c *Cluster) Privileges() []string {
+	defer c.lock()()
+	return c.holding(slices.Sorted(maps.Keys(c.held))...)
+}
+
+// holding returns those of the privileges that the token holds.
+func (c *Cluster) holding(privileges ...string) []string {
+	return slices.DeleteFunc(slices.Clone(privileges), func(p string) bool { return !c.held[p] || slices.Contains(c.withheld, p) })
+}
+
+// may is for the lists that leave out what the token may not see.
+func (c *Cluster) may(anyOf ...string) bool { return len(c.holding(anyOf...)) > 0 }
+
+// require checks that the token holds one of the privileges, and records it if it holds only one.
+func (r *request) require(path string, anyOf ...string) error {
+	held := r.holding(anyOf...)
+	if len(held) == 0 {
+		return &apiError{status: http.StatusForbidden, message: fmt.Sprintf("Permission check failed (%s, %s)", path, strings.Join(anyOf, "|"))}
+	}
+	if len(held) == 1 && !slices.Contains(r.call.Needed, held[0]) {
+		r.call.Needed = append(r.call.Needed, held[0])
+	}
+	return nil
+}
+
+func (r *request) requireOnVM(anyOf ...string) error {
+	return r.require("/vms/"+cmp.Or(r.http.PathValue("vmid"), r.params["vmid"]), anyOf...)
+}
+
+// requireNetwork guards the calls that make a host fetch a URL. Their refusal names no privilege.
+func (r *request) requireNetwork() error {
+	if cmp.Or(r.require("/", "Sys.Audit", "Sys.AccessNetwork"), r.require("/", "Sys.Modify", "Sys.AccessNetwork")) != nil {
+		return errForbidden
+	}
+	return nil
+}
+
+// requireVolume guards the use of a volume that exists. owner is the VM that wants it, if any.
+func (r *request) requireVolume(id, owner string) error {
+	storage, name, managed := strings.Cut(id, ":")
+	path := "/storage/" + storage
+	switch {
+	case !managed:
+		return errors.New("only root can pass arbitrary filesystem paths")
+	case strings.HasPrefix(name, ContentImport+"/"), strings.HasPrefix(name, "iso/"):
+		return r.require(path, "Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit")
+	case owner != "" && strings.Contains(name, "vm-"+owner+"-"):
+		return nil
+	}
+	return cmp.Or(r.require(path, "Datastore.Allocate", "Datastore.Audit"), r.require(path, "Datastore.Allocate", "VM.Config.Disk"))
+}
+
+// requireStorage guards what a drive refers to, whether its VM is new or not.
+func (r *request) requireStorage(d Drive, vmid string) error {
+	var err error
+	switch {
+	case d.File == "none", d.IsCloudInit():
+	case d.File == physicalDrive && d.IsCDROM():
+		err = r.require("/", "Sys.Console")
+	case newDiskPattern.MatchString(d.File):
+		s, missing := r.storage(d.Storage())
+		if err = cmp.Or(r.require("/storage/"+d.Storage(), "Datastore.AllocateSpace"), missing); err == nil && !slices.Contains(s.content, ContentImages) {
+			err = badParameter("storage", "storage '%s' does not support vm images", d.Storage())
+		}
+	default:
+		err = r.requireVolume(d.File, vmid)
+	}
+	if source := d.Options["import-from"]; err == nil && source != "" {
+		return r.requireVolume(source, vmid)
+	}
+	return err
+}
+
+// requireDrive guards a change to a drive of a VM that exists. Creating a VM does not ask for these.
+func (r *request) requireDrive(d Drive) error {
+	switch {
+	case d.IsCloudInit():
+		return cmp.Or(r.requireOnVM("VM.Config.Cloudinit"), r.requireOnVM("VM.Config.CDROM"))
+	case d.IsCDROM():
+		return r.requireOnVM("VM.Config.CDROM")
+	}
+	return r.requireOnVM("VM.Config.Disk")
+}
+
+// requireOption guards setting or deleting an option that is not a drive.
+func (r *request) requireOption(name, value string) error {
+	group := groupOf(name)
+	switch {
+	case group == nil, strings.HasPrefix(name, "serial") && value != "" && value != "socket":
+		return fmt.Errorf("only root can set '%s' config", name)
+	case name == "startup":
+		return cmp.Or(r.requireOnVM(group.privileges...), r.require("/", "Sys.Modify"))
+	case strings.HasPrefix(name, "net") && value != "":
+		device := ParseProperties(value, "model")
+		path := strings.TrimSuffix("/sdn/zones/localnetwork/"+device["bridge"]+"/"+device["tag"], "/")
+		return cmp.Or(r.requireOnVM(group.privileges...), r.require(path, "SDN.Use"))
+	}
+	return r.requireOnVM(group.privileges...)
+}
+
+// requireOptions checks the values of options, then their storages, then the rest.
+func (r *request) requireOptions(set map[string]string, vmid string) error {
+	var values, storages, rest error
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if values = cmp.Or(values, checkOption(name, set[name])); drivePattern.MatchString(name) {
+			storages = cmp.Or(storages, r.requireStorage(ParseDrive(set[name]), vmid))
+		} else {
+			rest = cmp.Or(rest, r.requireOption(name, set[name]))
+		}
+	}
+	return cmp.Or(values, storages, rest)
+}
+
+func (r *request) permissions() (any, error) {
+	propagates := map[string]int{}
+	for _, privilege := range r.holding(slices.Collect(maps.Keys(r.held))...) {
+		propagates[privilege] = 1
+	}
+	return map[string]map[string]int{cmp.Or(r.params["path"], "/"): propagates}, nil
+}

@@ -1,0 +1,194 @@
+//go:build linux
+
+package proxmox
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+)
+
+func parseID(text string) (int, error) {
+	id, err := strconv.Atoi(text)
+	if err != nil || id < 100 || id > 999999999 {
+		return 0, badParameter("vmid", "invalid format - value does not look like a valid VM ID")
+	}
+	return id, nil
+}
+
+func (r *request) createVM() (any, error) {
+	id, err := parseID(r.params["vmid"])
+	if err != nil {
+		return nil, err
+	}
+	if r.requireOnVM("VM.Allocate") != nil {
+		return nil, errForbidden
+	}
+	set := maps.Clone(r.params)
+	delete(set, "vmid")
+	if err := r.requireOptions(set, r.params["vmid"]); err != nil {
+		return nil, err
+	}
+	v, err := r.reserve(r.node, id)
+	if err != nil {
+		return nil, err
+	}
+	if set["boot"] == "" {
+		set["boot"] = "order=scsi0;net0"
+	}
+	v.config["lock"] = "create"
+	return r.fork("qmcreate", r.params["vmid"], func() error {
+		delete(v.config, "lock")
+		err := v.configure(set, nil)
+		if err == nil {
+			err = v.install(ParseDrive(set["scsi0"]).Options["import-from"] != "")
+		}
+		if err != nil {
+			return errors.Join(fmt.Errorf("unable to create VM %d - %w", id, err), v.destroy())
+		}
+		return nil
+	})
+}
+
+func (r *request) destroyVM() (any, error) {
+	switch v := r.vm; {
+	case v.config["protection"] == "1":
+		return nil, fmt.Errorf("can't remove VM %d - protection mode enabled", v.id)
+	case v.ha != nil && r.params["purge"] != "1":
+		return nil, fmt.Errorf("unable to remove VM %d - used in HA resources and purge parameter not set", v.id)
+	case v.running():
+		return nil, fmt.Errorf("VM %d is running - destroy failed", v.id)
+	}
+	return r.fork("qmdestroy", strconv.Itoa(r.vm.id), r.vm.destroy)
+}
+
+// typed returns an option's value as the API sends it.
+func typed(option, value string) any {
+	if number, err := strconv.Atoi(value); err == nil && integerOptions.MatchString(option) {
+		return number
+	}
+	return value
+}
+
+func (v *vm) digest() string {
+	return fmt.Sprintf("%.20x", sha256.Sum256(fmt.Append(nil, v.config, v.pending)))
+}
+
+// readConfig shows pending changes as if they were made, unless it is asked for the current values.
+func (r *request) readConfig() (any, error) {
+	config := r.vm.next()
+	if r.params["current"] == "1" {
+		config = r.vm.config
+	}
+	answer := map[string]any{"digest": r.vm.digest()}
+	for option, value := range config {
+		answer[option] = typed(option, value)
+	}
+	return answer, nil
+}
+
+func (r *request) readPending() (any, error) {
+	type row struct {
+		Key     string `json:"key"`
+		Value   any    `json:"value,omitempty"`
+		Pending any    `json:"pending,omitempty"`
+		Delete  int    `json:"delete,omitempty"`
+	}
+	all := maps.Clone(r.vm.config)
+	maps.Copy(all, r.vm.pending)
+	var rows []row
+	for _, option := range slices.Sorted(maps.Keys(all)) {
+		entry := row{Key: option}
+		if value, set := r.vm.config[option]; set {
+			entry.Value = typed(option, value)
+		}
+		if value, waits := r.vm.pending[option]; value != "" {
+			entry.Pending = typed(option, value)
+		} else if waits {
+			entry.Delete = 1
+		}
+		rows = append(rows, entry)
+	}
+	return rows, nil
+}
+
+// updateConfig changes a VM's options: at once for PUT, and in a task for POST.
+func (r *request) updateConfig() (any, error) {
+	v, digest, remove := r.vm, r.take("digest"), splitList(r.take("delete"))
+	if len(remove)+len(r.params) == 0 {
+		return nil, errors.New("no options specified")
+	}
+	err := r.requireOptions(r.params, strconv.Itoa(v.id))
+	for _, option := range remove {
+		if _, set := r.params[option]; set || !isOption(option) {
+			return nil, badParameter("delete", "'%s' is unknown, or is set at the same time", option)
+		}
+		if !drivePattern.MatchString(option) {
+			err = cmp.Or(err, r.requireOption(option, ""))
+		}
+	}
+	if digest != "" && digest != v.digest() {
+		err = cmp.Or(err, errors.New("checksum mismatch (file change by other user?)"))
+	}
+	if err := cmp.Or(err, v.checkLock()); err != nil {
+		return nil, err
+	}
+	update := func() (err error) {
+		next := v.next()
+		for slot, d := range drives(next) {
+			if r.params[slot] != "" || slices.Contains(remove, slot) {
+				err = cmp.Or(err, r.requireDrive(d))
+			}
+		}
+		for _, d := range drives(r.params) {
+			err = cmp.Or(err, r.requireDrive(d))
+		}
+		for _, device := range bootOrder(r.params["boot"]) {
+			if next[device]+r.params[device] == "" || slices.Contains(remove, device) {
+				err = cmp.Or(err, fmt.Errorf("invalid bootorder: device '%s' does not exist", device))
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return v.configure(r.params, remove)
+	}
+	if r.http.Method == http.MethodPost {
+		return r.fork("qmconfig", strconv.Itoa(v.id), update)
+	}
+	return nil, update()
+}
+
+func (r *request) resizeDisk() (any, error) {
+	v, slot, size := r.vm, r.params["disk"], r.params["size"]
+	if !drivePattern.MatchString(slot) {
+		return nil, badParameter("disk", "value '%s' is not the name of a drive", slot)
+	}
+	if !sizePattern.MatchString(size) {
+		return nil, badParameter("size", "value does not match the regex pattern")
+	}
+	return r.fork("resize", strconv.Itoa(v.id), func() error {
+		if v.config[slot] == "" {
+			return fmt.Errorf("disk '%s' does not exist", slot)
+		}
+		if err := cmp.Or(v.checkLock(), r.require("/storage/"+ParseDrive(v.config[slot]).Storage(), "Datastore.AllocateSpace")); err != nil {
+			return err
+		}
+		return v.resize(slot, size)
+	})
+}
+
+// power serves a change of power. For a VM under HA, the task only asks the HA manager, and ends.
+func power(kind, haKind string, action func(*vm) error) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		if r.vm.ha != nil {
+			return r.fork(haKind, strconv.Itoa(r.vm.id), func() error { r.vm.queue(action); return nil })
+		}
+		return r.fork(kind, strconv.Itoa(r.vm.id), func() error { return action(r.vm) })
+	}
+}

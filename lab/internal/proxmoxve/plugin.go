@@ -1,0 +1,143 @@
+//go:build linux
+
+// Package proxmoxve stands in for the proxmoxve plugin 8.3.0, on machines that
+// lack it. It is a client of Proxmox's API, and keeps the real plugin's faults.
+// Its tests run against both, when the real one is on the PATH.
+package proxmoxve
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+
+	binding "coldstart/components/proxmox"
+	"coldstart/lab/internal/provider"
+	"coldstart/lab/internal/proxmox"
+)
+
+// Serve runs the plugin.
+func Serve([]string) error {
+	api := &client{}
+	return provider.Serve(provider.Plugin{
+		Name: "proxmoxve", Version: binding.PluginVersion, Configure: api.configure, Bridged: true,
+		Resources: map[string]provider.Resource{binding.VMType: vmKind{api}, binding.FileType: fileKind{api}},
+		Functions: map[string]func(context.Context, provider.Properties) (provider.Properties, error){
+			binding.ListVMsFunction: api.list("qemu", "vms"), binding.ListContainersFunction: api.list("lxc", "containers"),
+		},
+	})
+}
+
+// list asks each host for its guests, and leaves out a host that is down.
+func (c *client) list(kind, output string) func(context.Context, provider.Properties) (provider.Properties, error) {
+	type row struct {
+		Name     string   `json:"name"`
+		NodeName string   `json:"nodeName"`
+		Status   string   `json:"status"`
+		Tags     []string `json:"tags"`
+		Template bool     `json:"template"`
+		VMID     int      `json:"vmId"`
+	}
+	return func(ctx context.Context, args provider.Properties) (provider.Properties, error) {
+		var hosts []proxmox.Resource
+		if only := args["nodeName"]; only.IsString() {
+			hosts = append(hosts, proxmox.Resource{Node: only.StringValue()})
+		} else if err := c.get(ctx, "/nodes", &hosts); err != nil {
+			return nil, err
+		}
+		rows := []row{}
+		for _, host := range hosts {
+			var guests []proxmox.Resource
+			if err := c.get(ctx, "/nodes/"+host.Node+"/"+kind, &guests); err != nil && statusOf(err) != proxmox.StatusUnreachable {
+				return nil, err
+			}
+			for _, g := range guests {
+				rows = append(rows, row{Name: g.Name, NodeName: host.Node, Status: g.Status, VMID: g.VMID, Tags: splitList(g.Tags)})
+			}
+		}
+		return provider.Encode(map[string][]row{output: rows})
+	}
+}
+
+func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ";", " ")) }
+
+// file is the inputs of a download.
+type file struct {
+	NodeName, DatastoreID, ContentType, URL, FileName, Checksum, ChecksumAlgorithm string
+	OverwriteUnmanaged                                                             bool
+}
+
+func (f file) storage() string { return "/nodes/" + f.NodeName + "/storage/" + f.DatastoreID }
+
+func (f file) id() string { return f.DatastoreID + ":" + f.ContentType + "/" + f.FileName }
+
+type fileKind struct{ api *client }
+
+func (fileKind) Computed() []string { return []string{"size"} }
+
+func (fileKind) Replaces(path string, _ provider.Properties) bool {
+	return !slices.Contains([]string{"overwrite", "overwriteUnmanaged", "uploadTimeout", "verify"}, path)
+}
+
+func (k fileKind) Create(ctx context.Context, c provider.Call) (string, provider.Properties, error) {
+	var f file
+	if err := provider.Decode(c.News, &f); err != nil {
+		return "", nil, err
+	}
+	if err := k.api.get(ctx, "/nodes/"+f.NodeName+"/query-url-metadata?url="+url.QueryEscape(f.URL), nil); err != nil {
+		return "", nil, err
+	}
+	parameters := form{"content": f.ContentType, "filename": f.FileName, "url": f.URL}
+	if f.Checksum != "" {
+		parameters["checksum"], parameters["checksum-algorithm"] = f.Checksum, f.ChecksumAlgorithm
+	}
+	download := func() error { return k.api.task(ctx, http.MethodPost, f.storage()+"/download-url", parameters) }
+	err := download()
+	if says(err, "refusing to override existing file") && f.OverwriteUnmanaged {
+		err = cmp.Or(k.Delete(ctx, provider.Call{Olds: c.News}), download())
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	state, err := k.find(ctx, c.News)
+	return f.id(), state, err
+}
+
+// find returns state with the file's size, or nil if the file is not on its storage.
+func (k fileKind) find(ctx context.Context, state provider.Properties) (provider.Properties, error) {
+	var f file
+	var volumes []proxmox.Volume
+	err := provider.Decode(state, &f)
+	if err == nil {
+		err = k.api.get(ctx, f.storage()+"/content?content="+f.ContentType, &volumes)
+	}
+	i := slices.IndexFunc(volumes, func(v proxmox.Volume) bool { return v.ID == f.id() })
+	if i < 0 {
+		return nil, err
+	}
+	state = state.Copy()
+	state["size"] = resource.NewProperty(float64(volumes[i].Size))
+	return state, nil
+}
+
+func (k fileKind) Update(ctx context.Context, c provider.Call) (provider.Properties, error) {
+	return k.find(ctx, c.News)
+}
+
+// Read takes any failure, such as a host that is down, for a file that is gone.
+func (k fileKind) Read(ctx context.Context, c provider.Call) (provider.Properties, error) {
+	state, _ := k.find(ctx, c.Olds)
+	return state, nil
+}
+
+func (k fileKind) Delete(ctx context.Context, c provider.Call) error {
+	var f file
+	if err := provider.Decode(c.Olds, &f); err != nil {
+		return err
+	}
+	return k.api.do(ctx, http.MethodDelete, f.storage()+"/content/"+url.PathEscape(f.id()), nil, nil)
+}
