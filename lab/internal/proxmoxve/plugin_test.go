@@ -1,0 +1,191 @@
+//go:build linux
+
+package proxmoxve
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	rpc "github.com/pulumi/pulumi/sdk/v3/proto/go"
+	"github.com/stretchr/testify/require"
+
+	binding "coldstart/components/proxmox"
+)
+
+const dataDisk = `"iothread": true}, {"interface": "scsi1", "datastoreId": "local-lvm", "size": 9, "serial": "data"}`
+
+func TestLifeCycle(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s := w.createVM()
+		require.True(w, w.live().Running)
+		require.Equal(w, 40, w.live().DiskGiB("scsi0"))
+		require.NoError(w, w.refresh(s))
+		require.Empty(w, w.diff(s, w.vm()).DetailedDiff)
+
+		require.NoError(w, w.update(s, w.vm("40,", "50,", `"iothread": true}`, dataDisk)))
+		require.Equal(w, []int{50, 9}, []int{w.live().DiskGiB("scsi0"), w.live().DiskGiB("scsi1")})
+		require.Empty(w, w.live().Pending)
+
+		require.NoError(w, w.update(s, w.vm("40,", "50,", `"iothread": true}`, dataDisk, "4096", "8192", `"cores": 2`, `"cores": 4`)))
+		require.Equal(w, map[string]string{"memory": "8192", "cores": "4"}, w.live().Pending)
+		require.EqualValues(w, 8192, s.get("memory.dedicated"), "state shows a pending change as made")
+		require.Equal(w, 1, w.live().Boots)
+
+		require.ErrorContains(w, w.update(s, w.vm()), "Cannot shrink")
+		require.NoError(w, w.remove(s))
+		require.ErrorContains(w, w.remove(s), "does not exist")
+		require.NoError(w, w.refresh(s))
+		require.Empty(w, s.id)
+	})
+}
+
+func TestWithoutACDROMInputTheVMAsksForTheHostsDrive(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		without := []string{`"cdrom": {"fileId": "none", "interface": "ide3"}, "bootOrders": ["scsi0"],`, ""}
+		_, err := w.create(binding.VMType, w.vm(without...))
+		require.ErrorContains(w, err, "403")
+		require.ErrorContains(w, err, "Permission check failed (/, Sys.Console)")
+
+		w.Grant("Sys.Console")
+		s := w.createVM(without...)
+		require.Equal(w, "order=ide3;scsi0;net0", w.live().Config["boot"])
+		require.Equal(w, "", s.get("cdrom.fileId"))
+		require.ErrorContains(w, w.Migrate(100, "pve2"), "local cdrom drive")
+
+		w.Revoke("Sys.Console")
+		require.NoError(w, w.update(s, w.vm(), "bootOrders"))
+		require.Equal(w, "none,media=cdrom", w.live().Config["ide3"])
+		require.Empty(w, w.live().Pending)
+		require.NoError(w, w.Migrate(100, "pve2"))
+	})
+}
+
+func TestARefreshFollowsAMigratedVMAndThenItsHostForcesANewOne(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s := w.createVM()
+		require.NoError(w, w.Migrate(100, "pve2"))
+		require.ErrorContains(w, w.remove(s), "nodes/pve1/qemu-server/100.conf")
+
+		require.NoError(w, w.refresh(s))
+		require.Equal(w, "pve2", s.get("nodeName"))
+		require.Equal(w, "pve2", s.inputs.AsMap()["nodeName"])
+		require.Equal(w, []string{"nodeName"}, w.diff(s, w.vm()).Replaces)
+		require.Empty(w, w.diff(s, w.vm(), "nodeName").DetailedDiff)
+		require.NoError(w, w.update(s, w.vm("40,", "41,"), "nodeName"))
+		require.Equal(w, 41, w.live().DiskGiB("scsi0"))
+	})
+}
+
+func TestAnIDOnAHostThatIsDownIsNotListedAndIsAdopted(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		require.NoError(w, w.AddForeignVM("pve2", 100, "theirs"))
+		list := func() []any {
+			answer, err := w.plugin.Invoke(w.Context(), &rpc.InvokeRequest{Tok: binding.ListVMsFunction, Args: w.inputs("{}")})
+			require.NoError(w, err)
+			return answer.Return.Fields["vms"].GetListValue().AsSlice()
+		}
+		require.Len(w, list(), 1)
+		require.NoError(w, w.HostDown("pve2"))
+		require.Empty(w, list())
+
+		s, err := w.create(binding.VMType, w.vm())
+		require.ErrorContains(w, err, "does not exist")
+		require.Equal(w, "100", s.id)
+		require.ErrorContains(w, w.refresh(s), "595")
+		require.NoError(w, w.HostUp("pve2"))
+		require.NoError(w, w.refresh(s))
+		require.Equal(w, "theirs", s.get("name"))
+	})
+}
+
+func TestADiskDoesNotGrowInTheUpdateThatNeedsAReboot(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s, both := w.createVM(), w.vm("40,", "50,", "4096", "8192")
+		require.ErrorContains(w, w.update(s, both), "cannot resize disks while the VM is running")
+		require.EqualValues(w, 40, s.get("disks[0].size"))
+		require.Equal(w, "8192", w.live().Pending["memory"])
+		require.NoError(w, w.update(s, both))
+		require.Equal(w, 50, w.live().DiskGiB("scsi0"))
+	})
+}
+
+func TestAFailedUpdateSavesThePlan(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s, larger := w.createVM(), w.vm("40,", "50,")
+		w.SetStorageFull("local-lvm", true)
+		require.ErrorContains(w, w.update(s, larger), "No space left")
+		require.EqualValues(w, 50, s.get("disks[0].size"))
+
+		w.SetStorageFull("local-lvm", false)
+		require.NoError(w, w.update(s, larger))
+		require.Equal(w, 40, w.live().DiskGiB("scsi0"), "the retry sees nothing to do")
+		require.NoError(w, w.update(s, larger))
+		require.Equal(w, 50, w.live().DiskGiB("scsi0"))
+	})
+}
+
+func TestADiskEditDetachesADiskThatWasAddedByHand(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s := w.createVM()
+		require.NoError(w, w.AddDisk(100, "scsi5", 7))
+		require.NoError(w, w.refresh(s))
+		require.Len(w, s.get("disks"), 1)
+		require.NoError(w, w.update(s, w.vm("4096", "8192")))
+		require.Equal(w, 7, w.live().DiskGiB("scsi5"))
+
+		require.NoError(w, w.update(s, w.vm("4096", "8192", "40,", "50,")))
+		require.Empty(w, w.live().Config["scsi5"])
+		require.Equal(w, "local-lvm:vm-100-disk-1", w.live().Config["unused0"])
+	})
+}
+
+func TestAProtectedVMEndsUpStoppedAndUndeleted(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s := w.createVM(`"protection": false`, `"protection": true`)
+		require.NoError(w, w.ManageWithHA(100, 100*time.Millisecond))
+		require.ErrorContains(w, w.remove(s), "protection mode enabled")
+		require.False(w, w.live().Running)
+
+		require.NoError(w, w.refresh(s))
+		require.Contains(w, w.diff(s, w.vm()).DetailedDiff, "started")
+		require.NoError(w, w.update(s, w.vm()))
+		require.True(w, w.live().Running)
+		require.NoError(w, w.remove(s))
+	})
+}
+
+func TestImages(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s, err := w.create(binding.FileType, w.image())
+		require.NoError(w, err, "a file that is not in state is overwritten")
+		require.Equal(w, "local:import/a.qcow2", s.id)
+		require.NoError(w, w.refresh(s))
+		require.EqualValues(w, len("image"), s.get("size"))
+		require.NoError(w, w.remove(s))
+		require.NoError(w, w.remove(s))
+		require.NoError(w, w.refresh(s))
+		require.Empty(w, s.id)
+
+		w.SetVersion("8.3.5")
+		_, err = w.create(binding.FileType, w.image())
+		require.ErrorContains(w, err, "wrong extension")
+	})
+}
+
+func TestEachPluginOpensTheStateOfTheOther(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s, other := w.createVM(), "real"
+		if strings.HasSuffix(w.Name(), "/real") {
+			other = "stand-in"
+		}
+		w = w.using(other)
+		require.Empty(w, w.diff(s, w.vm()).Replaces)
+		require.NoError(w, w.refresh(s))
+		require.Empty(w, w.diff(s, w.vm()).Replaces)
+		require.NoError(w, w.update(s, w.vm("40,", "50,")))
+		require.Empty(w, w.diff(s, w.vm("40,", "50,")).DetailedDiff)
+		require.Equal(w, []int{50, 1}, []int{w.live().DiskGiB("scsi0"), w.live().Boots})
+		require.NoError(w, w.remove(s))
+	})
+}
