@@ -71,7 +71,7 @@ func (l *Lab) AddDisk(node, slot string, gib int) error {
 	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.AddDisk(g.ID(), slot, gib) })
 }
 
-// SetOption changes a node's VM by hand, as qm set does. An empty value deletes the option.
-func (l *Lab) SetOption(node, option, value string) error {
-	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.SetOption(g.ID(), option, value) })
+// Configure changes a node's VM by hand, as qm set does. The option delete lists those to remove.
+func (l *Lab) Configure(node string, options map[string]string) error {
+	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.Configure(g.ID(), options) })
 }

@@ -234,15 +234,14 @@ func (c *Cluster) AddDisk(id int, slot string, gib int) error {
 	})
 }
 
-// SetOption changes a VM by hand, as root. An empty value deletes the option.
-func (c *Cluster) SetOption(id int, option, value string) error {
-	return c.onVM(id, func(v *vm) error {
-		if value == "" {
-			return v.configure(nil, []string{option})
-		}
+// Configure changes a VM by hand, as root. The option delete lists those to remove.
+func (c *Cluster) Configure(id int, options map[string]string) error {
+	set := maps.Clone(options)
+	delete(set, "delete")
+	for option, value := range set {
 		if err := checkOption(option, value); err != nil {
 			return fmt.Errorf("%s=%s: %w", option, value, err)
 		}
-		return v.configure(map[string]string{option: value}, nil)
-	})
+	}
+	return c.onVM(id, func(v *vm) error { return v.configure(set, splitList(options["delete"])) })
 }

@@ -31,11 +31,11 @@ var (
 		{whole(`memory|balloon|shares`), []string{"VM.Config.Memory"}},
 		{whole(`acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|audio0|rng0|serial[0-3]`), []string{"VM.Config.HWType"}},
 		{whole(`agent|autostart|bios|description|keyboard|localtime|name|onboot|ostype|protection|reboot|startdate|startup|tdf|template|tags`), []string{"VM.Config.Options"}},
-		{whole(`boot|bootdisk|unused\d+`), []string{"VM.Config.Disk"}},
+		{whole(`boot|bootdisk|efidisk0|tpmstate0|unused\d+`), []string{"VM.Config.Disk"}},
 		{whole(`net\d+`), []string{"VM.Config.Network"}},
 		{whole(cloudInitOptions), []string{"VM.Config.Cloudinit", "VM.Config.Network"}},
 	}
-	rootOptions = whole(`affinity|arch|args|hookscript|hugepages|ivshmem|keephugepages|lock|vmgenid`)
+	rootOptions = whole(`affinity|amd-sev|arch|args|hookscript|hugepages|ivshmem|keephugepages|lock|vmgenid`)
 	// liveOptions reach a running VM at once, with Proxmox's default of hotplug: disk,network,usb.
 	liveOptions    = whole(`description|name|onboot|protection|shares|startup|tags|tablet|cpuunits|cpulimit|net\d+|unused\d+|` + cloudInitOptions)
 	integerOptions = whole(`acpi|autostart|balloon|ciupgrade|cores|cpuunits|kvm|localtime|numa|onboot|protection|reboot|shares|smp|sockets|tablet|tdf|template|vcpus`)
