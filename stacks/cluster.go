@@ -32,7 +32,7 @@ func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 		dependsOn(vip, workers))) // a new node may be where the replicas go
 	access := must(k3s.NewAccess(ctx, name, u.access(servers, vip)))
 	cni := must(cilium.NewCilium(ctx, name, u.cilium(access, vip),
-		dependsOn(vip))) // the agents dial the VIP, so kube-vip must announce it first
+		pulumi.DependsOn([]pulumi.Resource{vip}))) // the agents dial the VIP, so kube-vip must announce it first
 	verified := must(cilium.NewVerify(ctx, name, u.verify(cni, vip, servers, workers),
 		dependsOn(workers, removed))) // every node must be there, and a server that left may have held the VIP
 	must(servers.ScaleDNS(ctx, name, nodes.members(u.s.Nodes()), verified))

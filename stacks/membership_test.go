@@ -50,7 +50,7 @@ func TestUndoingHalfARemoval(t *testing.T) {
 
 func TestWithTheFirstServerOffOnlyWhatConcernsItIsRefused(t *testing.T) {
 	o := newOwner(t, 1)
-	o.guests["s1"].off = true
+	o.guests["s1"].off, o.file.waits = true, true
 	o.file.bumped++
 	o.file.add("w2")
 	require.NoError(t, o.update(fault{}))
@@ -66,6 +66,8 @@ func TestWithTheFirstServerOffOnlyWhatConcernsItIsRefused(t *testing.T) {
 
 func TestABrokenAppHoldsUpNoRemoval(t *testing.T) {
 	o := newOwner(t, 1)
+	o.file.waits = true
+	require.NoError(t, o.update(fault{}))
 	broken := fault{at: at("tiers/apps-wave-0/wait")}
 	o.file.bumped++
 	require.Error(t, o.update(broken))

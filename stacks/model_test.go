@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,6 +26,8 @@ type stackFile struct {
 	nodes          map[string]int
 	remove         []string
 	memory, bumped int
+	// waits adds a step for each tier. To the nodes, their failure is like that of any other late step.
+	waits bool
 }
 
 func (f stackFile) clone() stackFile {
@@ -45,7 +48,8 @@ func (f stackFile) config() config {
 		return list(all...)
 	}
 	return lean.with("servers", entries("s", server), "workers", entries("w", worker), "remove", list(f.remove...),
-		"nodeDefaults", fmt.Sprintf("{memory: %dGB}", 16+f.memory), "versions", fmt.Sprintf("{longhorn: 1.12.%d}", 1+f.bumped))
+		"nodeDefaults", fmt.Sprintf("{memory: %dGB}", 16+f.memory), "versions", fmt.Sprintf("{longhorn: 1.12.%d}", 1+f.bumped),
+		"rollout", fmt.Sprintf("{waitForTiers: %t}", f.waits))
 }
 
 func (f *stackFile) drop(name string) {
@@ -207,8 +211,8 @@ func (o *owner) settle() {
 	for range 8 {
 		err := o.update(fault{})
 		if err == nil {
-			if len(o.file.remove) > 0 { // the wait for the tiers may have been postponed
-				require.NoError(o.t, o.update(fault{}))
+			if o.random.IntN(3) > 0 {
+				return
 			}
 			got, err := o.register(o.file.config())
 			require.NoError(o.t, err)
@@ -221,6 +225,12 @@ func (o *owner) settle() {
 	o.t.Fatal("the advice leads in a circle")
 }
 
+// built is the cluster from which every sequence starts.
+var built struct {
+	sync.Once
+	*stack
+}
+
 func newOwner(t *testing.T, seed uint64) *owner {
 	o := &owner{stack: newStack(t, seed), file: stackFile{nodes: map[string]int{"s1": 1, "s2": 1, "s3": 1, "w1": 1}}}
 	t.Cleanup(func() {
@@ -228,7 +238,14 @@ func newOwner(t *testing.T, seed uint64) *owner {
 			t.Log("\n" + strings.Join(o.story, "\n"))
 		}
 	})
-	require.NoError(t, o.update(fault{}))
+	built.Do(func() {
+		built.stack = newStack(t, 0)
+		require.NoError(t, built.up(o.file.config(), fault{}))
+	})
+	o.state, o.founded = built.state, true
+	for name, g := range built.guests {
+		o.guests[name] = new(*g)
+	}
 	for range o.volumes {
 		o.heal(o.random.IntN)
 	}

@@ -42,6 +42,8 @@ func TestShippedStacksFollowTheOrderOfWork(t *testing.T) {
 				"flux-age-key", "flux-git-credentials", "flux-source", "flux-fetch", "tiers/cilium", "tiers/cilium/wait",
 				"tiers/platform", "tiers/platform/wait", "tiers/platform-config", "tiers/platform-config/wait",
 				"tiers/platform-config-cdi", "tiers/platform-config-cdi/wait", "tiers/apps-vms")
+			assert.Contains(t, got.Get(at("cilium")).Dependencies, at("vip-answers"), "the edge from kube-vip to Cilium is direct")
+			inOrder(t, got, "verify", "coredns")
 			inOrder(t, got, "vip-answers", "credentials", "kubernetes")
 		})
 	}

@@ -2,6 +2,7 @@ package step
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -31,23 +32,15 @@ func HasRun(ctx *pulumi.Context, name string) bool {
 func rerunInPlace(ctx *pulumi.Context, name string, args *remote.CommandArgs, postponed bool) {
 	past := ctx.Value(stateKey{}).(record.Snapshot)[name]
 	// The triggers go in a comment on the command line, where `pulumi preview --diff` shows them.
-	command := func(triggers []string) string {
-		text, _ := json.Marshal(append([]string{}, triggers...)) // strings always encode
-		return remoteCommand + " # " + string(text)
-	}
-	last := past.Update
-	if last == "" {
-		last = command(past.Triggers)
-	}
 	update := args.Triggers.ToArrayOutput().ApplyT(func(values []any) *string {
 		var triggers []string
 		for _, value := range values {
 			triggers = append(triggers, value.(string))
 		}
-		if now := command(triggers); now != last && !postponed {
-			return &now
+		if postponed || slices.Equal(triggers, past.LastTriggers()) {
+			return nil
 		}
-		return nil
+		return new(remoteCommand + record.TriggerComment(triggers))
 	}).(pulumi.StringPtrOutput)
 
 	args.Update = update.ApplyT(func(due *string) *string {

@@ -45,9 +45,23 @@ type Resource struct {
 	Hardware
 }
 
+// TriggerComment ends the update command of a step that runs again in place, whose own triggers never change.
+func TriggerComment(triggers []string) string {
+	text, _ := json.Marshal(triggers) // strings always encode
+	return " # " + string(text)
+}
+
+// LastTriggers returns the triggers that a step last ran with.
+func (r Resource) LastTriggers() (triggers []string) {
+	if _, comment, _ := strings.Cut(r.Update, " # "); json.Unmarshal([]byte(comment), &triggers) != nil {
+		return r.Triggers
+	}
+	return triggers
+}
+
 // When returns the value of a trigger that a step last ran with.
 func (r Resource) When(name string) string {
-	for _, trigger := range r.Triggers {
+	for _, trigger := range r.LastTriggers() {
 		if value, ok := strings.CutPrefix(trigger, name+"="); ok {
 			return value
 		}
