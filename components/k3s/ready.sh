@@ -3,8 +3,8 @@
 # Ends a node's rollout: waits until it is back, gives it its labels, taints and disks, and uncordons it.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${GENERATION:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
-# REINSTATE: its removal was begun and then undone. NEWCOMER: it held no replicas, so none can be rebuilding because of it.
-: "${REINSTATE:=false}" "${NEWCOMER:=false}"
+# NEWCOMER: it held no replicas, so none can be rebuilding because of it.
+: "${NEWCOMER:=false}"
 
 registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
 
@@ -48,14 +48,10 @@ find_cni() { cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o 
 
 refusal='' cni=''
 silent="the API stopped answering on $(uname -n) during the work on $NODE. Run pulumi up again when it is back"
-! $REINSTATE || within "$query_timeout" withdraw_removal "$NODE" || fail "$silent"
 within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION after ${JOIN_TIMEOUT}s. Start it if it is off, or read the k3s journal there, then run pulumi up again"
 [[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s. Read journalctl -u k3s there, then run pulumi up again"
 within "$query_timeout" describe_node || fail "cannot give $NODE its labels and taints. Check them in the stack file: $refusal"
 within "$query_timeout" uncordon "$NODE" || fail "$silent"
-if $REINSTATE && has_longhorn; then
-  within "$JOIN_TIMEOUT" undo_eviction "$NODE" || fail "Longhorn is still evicting $NODE. Check the pods in longhorn-system, then run pulumi up again"
-fi
 
 ! $RESTORING || exit 0 # Cilium and Longhorn may need the nodes that are yet to join.
 

@@ -8,11 +8,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,62 +119,6 @@ func nextPatch(l *harness.Lab) (string, error) {
 	return fmt.Sprintf("v1.%d.%d+k3s1", minor, patch+1), err
 }
 
-// available polls the VIP and every server while operate runs. It requires that the API was never
-// away for longer than the lease plus 10 s, and that exactly one server at a time went down.
-func available(ctx context.Context, l *harness.Lab, operate func() error) error {
-	servers, limit := l.Settings.Servers, l.Settings.KubeVip.LeaseDuration+10*time.Second
-	polling, stop := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	var longest time.Duration
-	var mostDown []string
-	wg.Go(func() {
-		for answered := time.Now(); proc.Sleep(polling, 250*time.Millisecond); {
-			err := l.Ping(polling)
-			if longest = max(longest, time.Since(answered)); err == nil {
-				answered = time.Now()
-			}
-		}
-	})
-	wg.Go(func() {
-		for proc.Sleep(polling, 100*time.Millisecond) {
-			if down := serversDown(servers); len(down) > len(mostDown) {
-				mostDown = down
-			}
-		}
-	})
-	err := operate()
-	stop()
-	wg.Wait()
-	l.Progress.Notef("the longest gap on the VIP was %.1f s; down together at most: %v", longest.Seconds(), mostDown)
-	switch {
-	case err != nil:
-		return err
-	case longest > limit:
-		return fmt.Errorf("the VIP did not answer for %s, which is over %s", longest, limit)
-	case len(mostDown) != 1:
-		return fmt.Errorf("the most servers down together were %q, and should be one", mostDown)
-	}
-	return nil
-}
-
-// serversDown asks all at the same moment, so that two outages in a row do not look like one of two.
-func serversDown(servers []settings.Node) []string {
-	down := make([]string, len(servers))
-	var wg sync.WaitGroup
-	for i, server := range servers {
-		wg.Go(func() {
-			conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(server.Address, settings.APIPort).String(), time.Second)
-			if err != nil {
-				down[i] = server.Name
-				return
-			}
-			_ = conn.Close()
-		})
-	}
-	wg.Wait()
-	return slices.DeleteFunc(down, func(name string) bool { return name == "" })
-}
-
 // tiersReady waits for the tiers, as after an outage.
 func tiersReady(ctx context.Context, l *harness.Lab) error {
 	return proc.Wait(ctx, "every tier", 3*time.Minute, func() error {
@@ -185,7 +127,7 @@ func tiersReady(ctx context.Context, l *harness.Lab) error {
 	})
 }
 
-// steps runs each in turn, up to the first that fails.
+// steps runs each in order, up to the first that fails.
 func steps(all ...func() error) error {
 	for _, step := range all {
 		if err := step(); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
+	"coldstart/stacks/settings"
 )
 
 func init() {
@@ -25,7 +26,7 @@ func init() {
 	register(Drill{Name: "destroy-dead-cluster", Setup: dayTwo, Last: true, Run: destroyDeadCluster,
 		Claim: "destroy finishes with every node off"})
 	register(Drill{Name: "interrupted-up", Setup: &Setup{Stack: dayTwo.Stack, Set: dayTwo.Set}, Run: interruptedUp,
-		Claim: "Pulumi is killed at five stages of a cold build and once in an upgrade, and the documented steps converge"})
+		Claim: "Pulumi is killed at five stages of a cold build and once in an upgrade, and the documented steps, which need no API, converge"})
 }
 
 func nodeNames(l *harness.Lab) []string {
@@ -149,22 +150,41 @@ func interruptedUp(ctx context.Context, l *harness.Lab) error {
 		if err := killAt(ctx, l, stage); err != nil {
 			return err
 		}
+		if err := recoverState(ctx, l); err != nil {
+			return err
+		}
+		if err := eraseStrayVMs(ctx, l); err != nil {
+			return err
+		}
 	}
 	if err := l.Converge(ctx); err != nil {
 		return err
 	}
 	return intact(func(ctx context.Context, l *harness.Lab) error {
 		version, err := nextPatch(l)
+		servers := serversByName(l)
+		systemctl := func(servers []settings.Node, args ...string) (err error) {
+			for _, server := range servers {
+				_, failed := l.Exec(server.Name, append([]string{"systemctl"}, args...)...)
+				err = errors.Join(err, failed)
+			}
+			return err
+		}
 		return steps(
 			func() error { return errors.Join(err, l.EditStack("versions.k3s="+version)) },
 			func() error { return killAt(ctx, l, second+"/k3s") },
+			// With the API stopped everywhere, it cannot matter who held the VIP.
+			func() error { return systemctl(servers, "stop", "k3s") },
+			func() error { return recoverState(ctx, l) },
+			// The second server stays as an update that is killed during its restart leaves it.
+			func() error { return systemctl([]settings.Node{servers[0], servers[2]}, "start", "--no-block", "k3s") },
+			func() error { return proc.Wait(ctx, "the VIP", 3*time.Minute, func() error { return l.Ping(ctx) }) },
 			func() error { return apply(ctx, l) },
 		)
 	})(ctx, l)
 }
 
-// killAt kills an update just after it has begun to create a resource, then takes
-// the steps that the operations page gives, up to the next pulumi up.
+// killAt kills an update just after it has begun to create a resource.
 func killAt(ctx context.Context, l *harness.Lab, resource string) error {
 	running, kill := context.WithCancel(ctx)
 	defer kill()
@@ -177,12 +197,22 @@ func killAt(ctx context.Context, l *harness.Lab, resource string) error {
 		return errors.Join(fmt.Errorf("the update ended before %s", resource), err)
 	}
 	l.Progress.Notef("killed while creating %s", resource)
-	for _, command := range [][]string{{"cancel", "--yes"}, {"refresh", "--yes", "--skip-preview", "--clear-pending-creates"}} {
+	return nil
+}
+
+// recoverState takes the steps that the operations page gives, up to the next pulumi up.
+func recoverState(ctx context.Context, l *harness.Lab) error {
+	file := filepath.Join(l.Out, "interrupted.json")
+	for _, command := range [][]string{{"cancel", "--yes"}, {"stack", "export", "--file", file}, {"stack", "import", "--file", file}} {
 		if _, err := l.Pulumi(ctx, command...); err != nil {
 			return err
 		}
 	}
-	// A VM that Proxmox made and state never heard of is deleted by hand, once up has named it.
+	return os.Remove(file)
+}
+
+// eraseStrayVMs deletes by hand each VM that Proxmox made and state never heard of, once up has named it.
+func eraseStrayVMs(ctx context.Context, l *harness.Lab) error {
 	recorded, err := stateOf(ctx, l)
 	var strays, phrases []string
 	for _, guest := range l.Proxmox.Guests() {

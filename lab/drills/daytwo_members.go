@@ -26,8 +26,10 @@ func init() {
 		Claim: "a blank founder that cannot see its peers refuses to found, and joins once it can"})
 }
 
+func byName(a, b settings.Node) int { return strings.Compare(a.Name, b.Name) }
+
 func serversByName(l *harness.Lab) []settings.Node {
-	return slices.SortedFunc(slices.Values(l.Settings.Servers), func(a, b settings.Node) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(slices.Values(l.Settings.Servers), byName)
 }
 
 func removing(nodes ...settings.Node) string {
@@ -38,28 +40,30 @@ func removing(nodes ...settings.Node) string {
 	return "remove=[" + strings.Join(names, ", ") + "]"
 }
 
+// reaches is a step that applies the edits, and requires that etcd, the Nodes, the VMs and the replicas match the stack.
+func reaches(ctx context.Context, l *harness.Lab, edits ...string) func() error {
+	return func() error {
+		if err := apply(ctx, l, edits...); err != nil {
+			return err
+		}
+		_, err := l.CheckEtcd()
+		return errors.Join(err, nodesAsListed(ctx, l), volumesHaveReplicas(ctx, l))
+	}
+}
+
 func scale(ctx context.Context, l *harness.Lab) error {
 	three, workers := slices.Clone(l.Settings.Servers), slices.Clone(l.Settings.Workers)
 	extra, extraWorker := []settings.Node{freshNode("server", 4), freshNode("server", 5)}, freshNode("worker", 6)
-	to := func(edits ...string) func() error {
-		return func() error {
-			if err := apply(ctx, l, edits...); err != nil {
-				return err
-			}
-			_, err := l.CheckEtcd()
-			return errors.Join(err, nodesAsListed(ctx, l), volumesHaveReplicas(ctx, l))
-		}
-	}
 	return steps(
 		func() error { return l.EditStack(listing("servers", three[2], three[0], three[1])) },
 		func() error {
 			_, err := l.Preview(ctx, "--expect-no-changes")
 			return err
 		},
-		to(listing("servers", slices.Concat(three, extra)...), listing("workers", append(slices.Clone(workers), extraWorker)...)),
-		to(listing("servers", three...), listing("workers", workers...), removing(extra[0], extra[1], extraWorker)),
-		to(listing("servers", three[0]), removing(three[1:]...)),
-		to(listing("servers", three...), "remove="),
+		reaches(ctx, l, listing("servers", slices.Concat(three, extra)...), listing("workers", append(slices.Clone(workers), extraWorker)...)),
+		reaches(ctx, l, listing("servers", three...), listing("workers", workers...), removing(extra[0], extra[1], extraWorker)),
+		reaches(ctx, l, listing("servers", three[0]), removing(three[1:]...)),
+		reaches(ctx, l, listing("servers", three...), "remove="),
 	)
 }
 
@@ -112,7 +116,7 @@ func raiseFounder(l *harness.Lab) string {
 func replaceFounder(ctx context.Context, l *harness.Lab) error {
 	const trace = "/var/lib/old-machine"
 	before, err := fluxObjects(ctx, l)
-	if err != nil {
+	if err := errors.Join(err, moveVIP(ctx, l, l.Settings.Servers[0].Name)); err != nil {
 		return err
 	}
 	for name, edit := range map[string]string{
@@ -122,7 +126,7 @@ func replaceFounder(ctx context.Context, l *harness.Lab) error {
 		if _, err := l.Exec(name, "touch", trace); err != nil {
 			return err
 		}
-		if err := apply(ctx, l, edit); err != nil {
+		if err := keepsVIP(ctx, l, func() error { return apply(ctx, l, edit) }); err != nil {
 			return err
 		}
 		if _, err := l.Exec(name, "test", "!", "-e", trace); err != nil {

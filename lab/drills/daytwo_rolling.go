@@ -16,7 +16,7 @@ import (
 
 func init() {
 	register(Drill{Name: "upgrade", Setup: dayTwo, Run: intact(upgrade),
-		Claim: "a snapshot is taken, then servers restart one at a time, and the VIP is never away for longer than its lease plus 10 s"})
+		Claim: "a snapshot is taken, then servers restart one at a time, each after it has handed the VIP over"})
 	register(Drill{Name: "upgrade-fails", Setup: dayTwo, Run: intact(upgradeFails),
 		Claim: "a binary that fails on one server stops the roll; the others keep serving, and the corrected version finishes it"})
 	register(Drill{Name: "resize", Setup: dayTwo, Run: intact(resize),

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func (c *cluster) drain(name string, more ...vars) result {
@@ -103,22 +102,6 @@ func TestReady(t *testing.T) {
 			c.degraded = true
 			c.ready("w2").fails(t, "rebuilding: data")
 			c.ready("w2", vars{"NEWCOMER": "true"}).succeeds(t)
-		},
-		"it reinstates a node whose removal was cut off": func(t *testing.T, c *cluster) {
-			c.withVolume("w1")
-			c.on("drain", func() { c.failing("k3s") })
-			c.retire("w1").fails(t, "w1")
-			require.True(t, c.nodes["w1"].Spec.Unschedulable && c.storage["w1"].Spec.EvictionRequested)
-			c.nodes["w1"].Metadata.Annotations[removeAnnotation] = "true"
-			c.intercept = nil
-			c.ready("w1", vars{"REINSTATE": "true"}).succeeds(t)
-			c.assertAtWork("w1")
-		},
-		"it leaves its owner's eviction alone": func(t *testing.T, c *cluster) {
-			c.withVolume("w1")
-			c.storage["w1"].Spec.EvictionRequested = true
-			c.ready("w1", vars{"REINSTATE": "true"}).succeeds(t)
-			assert.True(t, c.storage["w1"].Spec.EvictionRequested)
 		},
 	})
 }
