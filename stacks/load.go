@@ -26,6 +26,7 @@ func Load(ctx *pulumi.Context) (*settings.Settings, error) {
 		}
 	}
 	s, problems := settings.FromConfig(ctx.Stack(), config, secretKeys)
+	problems = append(problems, settings.Unread(ctx.RootDirectory(), ctx.Stack())...)
 	if err := problems.Err(); err != nil {
 		return nil, fmt.Errorf("%s is not valid, and nothing was changed:\n%w", settings.FileName(ctx.Stack()), err)
 	}

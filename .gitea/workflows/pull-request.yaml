@@ -33,6 +33,7 @@ jobs:
           status=0
           for file in Pulumi.*.yaml; do
             stack=${file#Pulumi.}
+            case $stack in *.*.yaml) continue ;; esac # such as Pulumi.dev.deploy.yaml
             bin/coldstart check --stack "${stack%.yaml}" --format github || status=1
           done
           exit "$status"
@@ -41,6 +42,7 @@ jobs:
         run: |
           for file in Pulumi.*.yaml; do
             stack=${file#Pulumi.}
+            case $stack in *.*.yaml) continue ;; esac # such as Pulumi.dev.deploy.yaml
             bin/coldstart diff --stack "${stack%.yaml}" --base "$BASE"
           done
       - name: Test

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"regexp"
@@ -19,9 +21,20 @@ import (
 type decoder struct {
 	strictyaml.Report
 	s *Settings
+	// unread repeats the problems that only the file shows.
+	unread Problems
 }
 
-func (d decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.StructTag) bool {
+func newDecoder(stack string) *decoder {
+	return &decoder{Report: newReport().Report, s: &Settings{Stack: stack}}
+}
+
+// lose reports something that Pulumi would drop or rewrite.
+func (d *decoder) lose(p Problem) {
+	*d.Problems, d.unread = append(*d.Problems, p), append(d.unread, p)
+}
+
+func (d *decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.StructTag) bool {
 	target := v.Addr().Interface()
 	secret, isSecret := target.(*Secret)
 	text, encrypted := secureValue(n)
@@ -32,8 +45,12 @@ func (d decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.Str
 		d.Reject(key, "is stored as plain text; set it again with `pulumi config set --secret %s`", key)
 	case encrypted:
 		d.Reject(key, "is encrypted, but holds no secret and must be readable offline; set it again without --secret")
+	case n.Kind == yaml.ScalarNode && rewritten(n, v) != "":
+		before := len(*d.Problems)
+		d.Reject(key, "%s %s", quote(n.Value), rewritten(n, v))
+		d.unread = append(d.unread, (*d.Problems)[before:]...)
 	case n.Kind == yaml.ScalarNode:
-		done, err := d.scalar(n, target)
+		done, err := d.scalar(key, n, target)
 		if err != nil {
 			d.Reject(key, "%s %v", quote(n.Value), err)
 		}
@@ -48,19 +65,36 @@ func (d decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.Str
 	return true
 }
 
-func (d decoder) scalar(n *yaml.Node, target any) (done bool, err error) {
-	text := strings.TrimSpace(n.Value)
-	if n.Style == 0 && len(text) > 1 && text[0] == '0' && strings.Trim(text, "0123456789") == "" {
-		return true, errors.New("starts with a zero, which YAML reads as octal; drop the zero")
+// rewritten says how Pulumi, which reads an unquoted value as a number or a date if it can, would change n.
+func rewritten(n *yaml.Node, v reflect.Value) string {
+	var read any
+	switch isText := v.Kind() == reflect.String; {
+	case n.Style != 0 || n.Tag == "" || n.Tag == "!!str" || n.Tag == "!!null" || v.Kind() == reflect.Slice:
+	case !isText && len(n.Value) > 1 && n.Value[0] == '0' && strings.Trim(n.Value, "0123456789") == "":
+		return "starts with a zero, which YAML reads as octal; drop the zero"
+	case isText && n.Decode(&read) == nil:
+		if text, err := json.Marshal(read); err != nil || string(text) != n.Value {
+			return fmt.Sprintf("would reach the cluster as %v; put it in quotes", read)
+		}
 	}
+	return ""
+}
+
+func (d *decoder) scalar(key string, n *yaml.Node, target any) (done bool, err error) {
+	text := strings.TrimSpace(n.Value)
 	switch target := target.(type) {
 	case *netip.Addr:
-		*target, err = parseAddr(text)
+		*target, err = parseHost(text, d.s.Network.CIDR)
 	case *netip.Prefix:
 		*target, err = parsePrefix(text)
 	case *time.Duration:
 		*target, err = parseDuration(text)
 	case *string:
+		// A variable is free text, and keeps its spaces. The line break that ends a block is not part of it.
+		if strings.HasPrefix(key, "apps.vars.") && n.Tag != "!!null" && !strings.ContainsAny(n.Value, "\r\n") {
+			*target = n.Value
+			return true, nil
+		}
 		return n.Tag == "!!null", nil
 	default:
 		return false, nil

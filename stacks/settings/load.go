@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ func Stacks(projectDir string) ([]string, error) {
 	var stacks []string
 	for _, f := range files {
 		name := strings.TrimSuffix(strings.TrimPrefix(f.Name(), "Pulumi."), ".yaml")
-		if f.Name() == FileName(name) {
+		// Pulumi.dev.deploy.yaml and an editor's copies are not stacks.
+		if f.Name() == FileName(name) && stackName.MatchString(name) && !f.IsDir() {
 			stacks = append(stacks, name)
 		}
 	}
@@ -50,7 +52,7 @@ func LoadFile(projectDir, stack string) (*Settings, Problems) {
 	if !stackName.MatchString(stack) {
 		return nil, Problems{badStackName(stack)}
 	}
-	f, err := os.Open(filepath.Join(projectDir, FileName(stack)))
+	data, err := readFile(projectDir, stack)
 	if errors.Is(err, fs.ErrNotExist) {
 		remedy := "run this from the project's folder"
 		if stacks, _ := Stacks(projectDir); len(stacks) > 0 {
@@ -58,45 +60,41 @@ func LoadFile(projectDir, stack string) (*Settings, Problems) {
 		}
 		return nil, Problems{{Key: FileName(stack), Message: "does not exist; " + remedy}}
 	}
-	var data []byte
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(f, MaxFileSize+1))
-		err = errors.Join(err, f.Close())
-	}
 	if err != nil {
 		return nil, Problems{{Key: FileName(stack), Message: err.Error()}}
 	}
 	return Parse(stack, data)
 }
 
+func readFile(projectDir, stack string) ([]byte, error) {
+	f, err := os.Open(filepath.Join(projectDir, FileName(stack)))
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	return data, errors.Join(err, f.Close())
+}
+
 // Parse is LoadFile for a file that is already in memory.
 func Parse(stack string, data []byte) (*Settings, Problems) {
-	if len(data) > MaxFileSize {
-		return nil, Problems{{Key: FileName(stack), Message: fmt.Sprintf("is larger than the limit of %d bytes", MaxFileSize)}}
+	d := newDecoder(stack)
+	if config := d.file(data); config != nil {
+		d.config(config)
 	}
-	documents, problem := strictyaml.Documents(data, maxValues)
-	if problem != nil {
-		problem.Key = FileName(stack)
-		return nil, Problems{*problem}
-	}
-	var file struct {
-		Config yaml.Node `yaml:"config"`
-	}
-	if len(documents) > 0 {
-		if err := documents[0].Decode(&file); err != nil {
-			return nil, Problems{{Key: FileName(stack), Message: "is not a valid stack file: " + err.Error()}}
+	return d.result()
+}
+
+// Unread lists what a stack's file says that Pulumi drops or rewrites before a
+// program sees it, and that FromConfig therefore cannot report.
+func Unread(projectDir, stack string) Problems {
+	d := newDecoder(stack)
+	// Without a file, Pulumi took the configuration from elsewhere.
+	if data, err := readFile(projectDir, stack); err == nil {
+		if config := d.file(data); config != nil {
+			d.config(config)
 		}
 	}
-	if file.Config.Kind != yaml.MappingNode {
-		return nil, Problems{{Key: FileName(stack), Message: "has no `config:` mapping; put the " + Project + ": keys under one"}}
-	}
-	root := &yaml.Node{Kind: yaml.MappingNode}
-	for pair := range slices.Chunk(file.Config.Content, 2) {
-		if name, ours := ownKey(pair[0].Value); ours {
-			root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name, Line: pair[0].Line}, pair[1])
-		}
-	}
-	return load(stack, root)
+	return d.unread
 }
 
 // FromConfig reads the configuration that Pulumi hands a program: full keys,
@@ -104,43 +102,99 @@ func Parse(stack string, data []byte) (*Settings, Problems) {
 func FromConfig(stack string, config map[string]string, secretKeys []string) (*Settings, Problems) {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		name, ours := ownKey(key)
-		if !ours {
-			continue
-		}
 		value := &yaml.Node{Kind: yaml.ScalarNode, Tag: decryptedTag, Value: config[key]}
 		if !slices.Contains(secretKeys, key) {
 			value = strictyaml.Inline(config[key])
 		}
-		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value)
+		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
 	}
-	s, problems := load(stack, root)
+	d := newDecoder(stack)
+	d.config(root)
+	s, problems := d.result()
 	for i := range problems {
 		problems[i].Line = 0 // lines of Pulumi's JSON, not of the file
 	}
 	return s, problems
 }
 
-// ownKey strips the project's prefix. Pulumi gives a key without one to the project too.
-func ownKey(key string) (name string, ours bool) {
-	namespace, name, prefixed := strings.Cut(strings.TrimSpace(key), ":")
-	if !prefixed {
-		return namespace, true
+// pulumiKeys are the keys that Pulumi reads at the top of a stack file. It passes over any other.
+var pulumiKeys = []string{"config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"}
+
+// file returns the config mapping of a stack file, or nil after reporting why there is none.
+func (d *decoder) file(data []byte) (config *yaml.Node) {
+	name := FileName(d.s.Stack)
+	if len(data) > MaxFileSize {
+		d.Errorf(name, "is larger than the limit of %d bytes", MaxFileSize)
+		return nil
 	}
-	return name, namespace == Project
+	documents, problem := strictyaml.Documents(data, maxValues)
+	if problem != nil {
+		problem.Key, problem.Message = name, fmt.Sprintf("line %d: %s", problem.Line, problem.Message)
+		*d.Problems = append(*d.Problems, *problem)
+		return nil
+	}
+	if len(documents) > 1 {
+		d.lose(Problem{Key: name, Line: documents[1].Line, Message: "has a second YAML document, which Pulumi ignores; remove the --- above this line, and keep one `config:`"})
+	}
+	for i := 0; len(documents) > 0 && documents[0].Kind == yaml.MappingNode && i < len(documents[0].Content); i += 2 {
+		key, value := documents[0].Content[i], documents[0].Content[i+1]
+		stray := Problem{Key: strictyaml.Join("", key.Value), Line: key.Line, Message: "is outside `config:`, so Pulumi ignores it; indent it under `config:`, or remove it"}
+		switch {
+		case key.Value == "config" && config == nil:
+			config = value
+		case key.Value == "config":
+			stray.Message = "is given twice; keep one"
+			d.lose(stray)
+		case strings.Contains(key.Value, ":") || isSetting(key.Value) && value.Anchor == "" || strictyaml.Nearest(key.Value, pulumiKeys[:1]) != "":
+			d.lose(stray)
+		case !slices.Contains(pulumiKeys, key.Value) && value.Anchor == "" && !strings.HasPrefix(key.Value, "x-"):
+			stray.Warning = true
+			d.lose(stray)
+		}
+	}
+	if config == nil || config.Kind != yaml.MappingNode {
+		d.Errorf(name, "has no `config:` mapping; put the %s: keys under one", Project)
+		return nil
+	}
+	return config
 }
 
-func load(stack string, root *yaml.Node) (*Settings, Problems) {
-	s, r := &Settings{Stack: stack}, newReport()
-	if !stackName.MatchString(stack) {
-		*r.Problems = append(*r.Problems, badStackName(stack))
+func isSetting(name string) bool {
+	return slices.ContainsFunc(strictyaml.Fields(reflect.TypeFor[Settings]()), func(f reflect.StructField) bool { return f.Tag.Get("key") == name })
+}
+
+// config reads the project's keys. Pulumi gives a key without a namespace to the project too.
+func (d *decoder) config(config *yaml.Node) {
+	if !stackName.MatchString(d.s.Stack) {
+		*d.Problems = append(*d.Problems, badStackName(d.s.Stack))
 	}
-	strictyaml.Decoder{Report: r.Report, Unknown: "is not a setting", Custom: decoder{r.Report, s}.custom}.Decode(root, s)
-	(&validator{report: r, s: s}).all()
-	if r.Problems.Err() != nil {
-		return nil, *r.Problems
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	for pair := range slices.Chunk(config.Content, 2) {
+		key := strings.TrimSpace(pair[0].Value)
+		namespace, name, prefixed := strings.Cut(key, ":")
+		foreign := Problem{Key: strictyaml.Join("", key), Line: pair[0].Line, Message: "is not in the namespace " + Project + ", so it is not read; "}
+		switch {
+		case !prefixed || namespace == Project:
+			root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: strings.TrimPrefix(key, Project+":"), Line: pair[0].Line}, pair[1])
+		case strictyaml.Nearest(namespace, []string{Project}) != "" || isSetting(name):
+			// A provider's own key may have the name of one of ours.
+			foreign.Warning = strictyaml.Nearest(namespace, []string{Project}) == ""
+			foreign.Message += "did you mean " + Project + ":" + strictyaml.Join("", name) + "?"
+			*d.Problems = append(*d.Problems, foreign)
+		case isSetting(namespace):
+			foreign.Warning, foreign.Message = true, foreign.Message+"put "+strictyaml.Join("", name)+" under "+Project+":"+namespace
+			*d.Problems = append(*d.Problems, foreign)
+		}
 	}
-	return s, *r.Problems
+	strictyaml.Decoder{Report: d.Report, Unknown: "is not a setting", Custom: d.custom}.Decode(root, d.s)
+	(&validator{report: &report{d.Report}, s: d.s}).all()
+}
+
+func (d *decoder) result() (*Settings, Problems) {
+	if d.Problems.Err() != nil {
+		return nil, *d.Problems
+	}
+	return d.s, *d.Problems
 }
 
 func badStackName(stack string) Problem {

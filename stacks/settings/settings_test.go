@@ -66,6 +66,7 @@ func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
 	for _, c := range [][2]string{
 		{"8GB", "8Gi"}, {"8GB", "8192"}, {"8GB", `"8192"`}, {"8GB", "8 gb"}, {"8GB", "8192MiB"}, {"8GB", "8.0G"},
 		{"192.168.2.32-192.168.2.47", "192.168.2.32/28"}, {"192.168.2.32-192.168.2.47", "192.168.2.32 - 192.168.2.47"}, {"-192.168.2.47", "-47"},
+		{"192.168.2.10,", "192.168.2.10/24,"}, {"vip: 192.168.2.9", "vip: 192.168.2.9/24"}, {"config:\n", "---\nx-shared: 1\nbase: &base {}\nconfig:\n"},
 		{"vmId: 210", `vmId: "210"`}, {"name: a,", `name: " a ",`}, {"vip: 192.168.2.9", `vip: " 192.168.2.9 "`},
 		{"protect: true", "protect: yes"}, {"protect: true", `protect: "True"`},
 		{"dns: [192.168.2.1]", "dns: 192.168.2.1"}, {"dns: [192.168.2.1]", "dns:"}, {"    ingressAddress: 192.168.2.32\n", ""},
@@ -110,6 +111,7 @@ func TestEachMistakeIsReportedOnceWithItsKey(t *testing.T) {
 		{"192.168.2.11", "192.168.2.10", "servers[1].address: 192.168.2.10 is also used by servers[0]"},
 		{"192.168.2.11", "10.0.1.9", "servers[1].address: 10.0.1.9 is outside network.cidr 192.168.2.0/24"},
 		{"192.168.2.11", "192.168.2.40", "servers[1].address: 192.168.2.40 is inside network.loadBalancerPool"},
+		{"192.168.2.11", "192.168.2.11/16", "servers[1].address: \"192.168.2.11/16\" has another prefix length than network.cidr"},
 		{"192.168.2.11", "dhcp", "servers[1].address: \"dhcp\" is not an IPv4 address"},
 		{"    - {name: c, address: 192.168.2.12, vmId: 212, host: three}\n", "", "servers: has 2 entries"},
 		{"memory: 8GB", "memory: 8", "nodeDefaults.memory: 8 MiB is too little"},

@@ -78,9 +78,21 @@ func (r *Range) UnmarshalText(text []byte) error {
 func parseAddr(s string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(s)
 	if err != nil || !addr.Is4() {
-		return netip.Addr{}, errors.New("is not an IPv4 address; write four numbers with no prefix length, such as 192.168.1.10")
+		return netip.Addr{}, errors.New("is not an IPv4 address; write four numbers, such as 192.168.1.10")
 	}
 	return addr, nil
+}
+
+// parseHost also takes an address as Proxmox shows it, with the prefix length of its subnet.
+func parseHost(s string, subnet netip.Prefix) (netip.Addr, error) {
+	prefix, err := netip.ParsePrefix(s)
+	switch {
+	case err != nil || !prefix.Addr().Is4():
+		return parseAddr(s)
+	case subnet.IsValid() && prefix.Bits() != subnet.Bits():
+		return netip.Addr{}, fmt.Errorf("has another prefix length than network.cidr %s; correct one, or write %s", subnet, prefix.Addr())
+	}
+	return prefix.Addr(), nil
 }
 
 func parsePrefix(s string) (netip.Prefix, error) {
