@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/catalog"
 	"coldstart/internal/secrets"
 	"coldstart/stacks/settings"
@@ -31,6 +32,13 @@ Any mistake is reported with its file and line, and then nothing is written.`,
 		Example: "  coldstart apps\n  coldstart apps --check",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !checkOnly {
+				unlock, err := atomicfile.Lock(cmd.Context(), projectDir)
+				if err != nil {
+					return err
+				}
+				defer unlock()
+			}
 			err := renderApps(cmd.OutOrStdout(), checkOnly)
 			if p, ok := errors.AsType[catalog.Problem](err); ok && p.File != "" {
 				cmd.PrintErrln(err)
@@ -52,10 +60,18 @@ func renderApps(out io.Writer, checkOnly bool) error {
 	if err != nil {
 		return err
 	}
-	if stale := plan.Stale(); checkOnly && stale != nil {
-		return stale.Err()
+	if checkOnly {
+		if err := cmp.Or(atomicfile.Unfinished(projectDir), plan.Stale().Err()); err != nil {
+			return err
+		}
 	}
-	if err := plan.Apply(); err != nil {
+	batch, missing := plan.Batch(), map[string][]string{}
+	for i := 0; i < len(stacks) && !checkOnly; i++ {
+		if missing[stacks[i].Stack], err = secrets.Refresh(projectDir, stacks[i], batch); err != nil {
+			return fmt.Errorf("secrets of stack %s: %w", stacks[i].Stack, err)
+		}
+	}
+	if err := batch.Commit(projectDir); err != nil {
 		return err
 	}
 	if err := printApps(out, plan.Apps); err != nil {
@@ -66,15 +82,8 @@ func renderApps(out io.Writer, checkOnly bool) error {
 	} else {
 		fmt.Fprintf(out, "\n%s: %d written, %d removed. Commit gitops/ and push.\n", catalog.Root, len(plan.Write), len(plan.Remove))
 	}
-	if checkOnly {
-		return nil
-	}
 	for _, s := range stacks {
-		missing, err := secrets.Refresh(projectDir, s)
-		if err != nil {
-			return fmt.Errorf("secrets of stack %s: %w", s.Stack, err)
-		}
-		if len(missing) > 0 {
+		if missing := missing[s.Stack]; len(missing) > 0 {
 			fmt.Fprintf(out, "Stack %s lacks secrets (%s): run `coldstart secrets init --stack %[1]s`.\n", s.Stack, firstFew(missing))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
 )
@@ -45,6 +46,11 @@ type vaultSession struct {
 func withVault(cmd *cobra.Command, run func(vaultSession) error) *cobra.Command {
 	stack := stackFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		unlock, err := atomicfile.Lock(cmd.Context(), projectDir)
+		if err != nil {
+			return err
+		}
+		defer unlock()
 		s, err := loadStack(*stack)
 		if err != nil {
 			return err
@@ -124,8 +130,8 @@ func initSecrets(v vaultSession) error {
 	before := len(v.Missing())
 	terminal, interactive := v.terminal()
 	err = v.Fill(func(value needs.Value) (string, error) {
-		if text := os.Getenv(value.Env()); text != "" || value.Generated || !interactive {
-			return text, nil
+		if text, err := v.FromEnv(value); err != nil || text != "" || value.Generated || !interactive {
+			return text, err
 		}
 		return askHidden(ctx, terminal, v.cmd.ErrOrStderr(), value)
 	})
@@ -211,6 +217,14 @@ from standard input; it is never an argument, which other users could see.`,
 	}
 	generate := cmd.Flags().Bool("generate", false, "use a new random value")
 	force := cmd.Flags().Bool("force", false, "replace a value that is read only once, or that protects existing data")
+	// Piped input is read before the project is locked, since it may come from another secrets command.
+	var piped []byte
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if _, interactive := (vaultSession{cmd: cmd}).terminal(); !interactive && !*generate {
+			piped, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), secrets.MaxValue+1))
+		}
+		return err
+	}
 	return withVault(cmd, func(v vaultSession) error {
 		value, err := v.Lookup(v.args[0])
 		if err != nil {
@@ -219,11 +233,13 @@ from standard input; it is never an argument, which other users could see.`,
 		if err := v.unlock(); err != nil {
 			return err
 		}
-		var text string
-		if *generate {
+		text := string(piped)
+		if terminal, interactive := v.terminal(); *generate {
 			text = secrets.Generate()
-		} else if text, err = v.readValue(value); err != nil {
-			return err
+		} else if interactive {
+			if text, err = askHidden(cmd.Context(), terminal, cmd.ErrOrStderr(), value); err != nil {
+				return err
+			}
 		}
 		if err := v.Set(value.ID, text, *force); err != nil {
 			return err
@@ -231,14 +247,6 @@ from standard input; it is never an argument, which other users could see.`,
 		fmt.Fprintf(cmd.OutOrStdout(), "Set %s. Commit and push %s, then restart the pods that read it.\n", value.ID, v.folder())
 		return nil
 	})
-}
-
-func (v vaultSession) readValue(value needs.Value) (string, error) {
-	if terminal, ok := v.terminal(); ok {
-		return askHidden(v.cmd.Context(), terminal, v.cmd.ErrOrStderr(), value)
-	}
-	text, err := io.ReadAll(io.LimitReader(v.cmd.InOrStdin(), secrets.MaxValue+1))
-	return string(text), err
 }
 
 func secretsRekeyCommand() *cobra.Command {

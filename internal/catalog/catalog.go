@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/stacks/settings"
 )
 
@@ -14,7 +16,6 @@ type Plan struct {
 	Apps []App
 	Changes
 
-	tree *tree
 	want files
 }
 
@@ -69,7 +70,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Changes: t.compare(want, problems), tree: t, want: want}
+	plan := &Plan{Changes: t.compare(want, problems), want: want}
 	if problems.Err() != nil {
 		return nil, nil
 	}
@@ -110,8 +111,14 @@ func (s stack) place(a *app) Placement {
 	return placement
 }
 
-// Apply makes the changes.
-func (p *Plan) Apply() error { return p.tree.apply(p.want, p.Changes) }
+// Batch holds the changes, to be committed with whatever else belongs to them.
+func (p *Plan) Batch() atomicfile.Batch {
+	batch := atomicfile.Batch{}
+	for _, name := range slices.Concat(p.Write, p.Remove) {
+		batch[name] = p.want[strings.TrimPrefix(name, Root+"/")]
+	}
+	return batch
+}
 
 // Stale has a problem for the changes, if there are any.
 func (p *Plan) Stale() Problems {
@@ -129,6 +136,9 @@ func (p *Plan) Stale() Problems {
 // Check returns what is wrong with the catalog for one stack: mistakes in the
 // definitions, or else rendered files that no longer match them.
 func Check(projectDir string, s *settings.Settings) (mistakes, stale Problems) {
+	if err := atomicfile.Unfinished(projectDir); err != nil {
+		return nil, Problems{{File: atomicfile.Journal, Message: err.Error()}}
+	}
 	t, err := readTree(projectDir)
 	var plan *Plan
 	if err == nil && t.inUse() {

@@ -2,12 +2,15 @@ package catalog
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/atomicfile"
 )
 
 const stateful = image + "storage: [{path: /data, size: 5Gi}]\n"
@@ -92,7 +95,7 @@ func TestAMergeConflictOverTheTagIsNotGuessedAt(t *testing.T) {
 	p.render()
 	p.write("wave-0/a/kustomization.yaml", "<<<<<<< HEAD\n"+p.read("wave-0/a/kustomization.yaml"))
 	_, err := p.tryRender()
-	assert.ErrorContains(t, err, "gitops/apps/wave-0/a/kustomization.yaml: not valid YAML; restore it from git")
+	assert.ErrorContains(t, err, "gitops/apps/wave-0/a/kustomization.yaml: not valid YAML, or cut short; restore it from git")
 }
 
 func TestAnUpdatePolicyFollowsTagsOfTheSameShape(t *testing.T) {
@@ -185,4 +188,35 @@ func TestAFileThatTheCatalogDidNotWriteIsNeverRemoved(t *testing.T) {
 	_, err := p.tryRender()
 	assert.ErrorContains(t, err, "gitops/apps/wave-0/mine.yaml: this folder is rendered")
 	assert.FileExists(t, p.file("wave-0/mine.yaml"))
+}
+
+func TestDefinitionsBehindALinkAreReadAndABrokenLinkRemovesNoApp(t *testing.T) {
+	p := newProject(t)
+	p.define("a", image)
+	p.render()
+	elsewhere := filepath.Join(t.TempDir(), "mine")
+	require.NoError(t, os.Rename(p.file("services"), elsewhere))
+	require.NoError(t, os.Symlink(elsewhere, p.file("services")))
+	require.NoError(t, os.Symlink(".", filepath.Join(elsewhere, "loop")))
+	assert.Empty(t, p.render().Batch())
+
+	require.NoError(t, os.RemoveAll(elsewhere))
+	_, err := p.tryRender()
+	assert.ErrorContains(t, err, "gitops/apps/services cannot be read")
+}
+
+func TestAnEmptiedFileDoesNotTakeAnImageBack(t *testing.T) {
+	p := newProject(t)
+	p.define("a", image+"update: minor")
+	p.render()
+	p.write("wave-0/a/kustomization.yaml", "")
+	_, err := p.tryRender()
+	assert.ErrorContains(t, err, "wave-0/a/kustomization.yaml: not valid YAML, or cut short; restore it from git")
+}
+
+func TestCheckFailsWhileAWriteIsUnfinished(t *testing.T) {
+	p := newProject(t)
+	p.render()
+	require.NoError(t, os.WriteFile(filepath.Join(p.dir, atomicfile.Journal), nil, 0o600))
+	assert.ErrorContains(t, check(p.dir, p.dev).Err(), "was killed")
 }

@@ -38,9 +38,9 @@ func recall(apps []*app, old files) {
 
 func (a *app) recallMemos(file string, old files) {
 	var k kustomization
-	if err := yaml.Unmarshal(old[file], &k); err != nil {
-		// Most likely a merge conflict over the tag. Guessing could take the app back a version.
-		*a.Problems = append(*a.Problems, Problem{File: path.Join(Root, file), Message: "not valid YAML; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
+	if err := yaml.Unmarshal(old[file], &k); err != nil || len(k.Resources) == 0 {
+		// Most likely a merge conflict over the tag, or a file cut short. Guessing could take the app back a version.
+		*a.Problems = append(*a.Problems, Problem{File: path.Join(Root, file), Message: "not valid YAML, or cut short; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
 		return
 	}
 	if address := k.Metadata.Annotations[addressMemo]; a.direct != nil && a.Address == "" {

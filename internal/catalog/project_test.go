@@ -70,7 +70,7 @@ func (p *project) tryRender() (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return plan, plan.Apply()
+	return plan, plan.Batch().Commit(p.dir)
 }
 
 func (p *project) render() *Plan {

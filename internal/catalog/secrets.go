@@ -19,7 +19,9 @@ type SecretKey struct {
 	Value string
 	// Generate is false for a value that the user supplies.
 	Generate bool
-	Doc      string
+	// Copy is true for the value of another app.
+	Copy bool
+	Doc  string
 }
 
 // The kinds of origin.
@@ -82,7 +84,8 @@ func (a *app) secretObjects() []Secret {
 			owner, key = a.dependencies[slices.IndexFunc(a.dependencies, func(d *app) bool { return d.Name == o.owner })], o.key
 		}
 		own.Keys = append(own.Keys, SecretKey{
-			Key: name, Value: owner.Name + "/" + key, Generate: owner.Secrets[key] == originGenerate, Doc: key + " of the app " + owner.Name + ".",
+			Key: name, Value: owner.Name + "/" + key, Generate: owner.Secrets[key] == originGenerate, Copy: owner != a,
+			Doc: key + " of the app " + owner.Name + ".",
 		})
 	}
 	if own.Keys != nil {

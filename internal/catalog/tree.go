@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -57,35 +58,45 @@ func (f files) waves() int {
 
 // tree is what Root holds now.
 type tree struct {
-	dir                   string
+	projectDir            string
 	definitions, rendered files
 }
 
 // readTree takes every YAML file outside the rendered folders for definitions.
 func readTree(projectDir string) (*tree, error) {
-	t := &tree{dir: filepath.Join(projectDir, Root), definitions: files{}, rendered: files{}}
-	folder := os.DirFS(t.dir)
-	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case name != "." && strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
-			return fs.SkipDir
-		case entry.IsDir() || strings.HasPrefix(entry.Name(), "."):
-		case name == schemaFile:
-			t.rendered[name], err = fs.ReadFile(folder, name)
-		case !slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(path.Ext(name))):
-		case renderedPath.MatchString(name):
-			t.rendered[name], err = fs.ReadFile(folder, name)
-		default:
-			t.definitions[name], err = fs.ReadFile(folder, name)
-		}
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) && !exists(t.dir) {
+	t := &tree{projectDir: projectDir, definitions: files{}, rendered: files{}}
+	if _, err := os.Lstat(t.path(".")); errors.Is(err, fs.ErrNotExist) {
 		return t, nil
 	}
-	return t, err
+	return t, t.read(".", nil)
+}
+
+func (t *tree) path(name string) string { return filepath.Join(t.projectDir, Root, name) }
+
+// read follows links, and fails on one that leads nowhere: a definition that is passed over is an app that is removed.
+func (t *tree) read(name string, above []fs.FileInfo) error {
+	info, err := os.Stat(t.path(name))
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s cannot be read; mend or remove it: %w", path.Join(Root, name), err)
+	case info.IsDir():
+		if slices.ContainsFunc(above, func(folder fs.FileInfo) bool { return os.SameFile(folder, info) }) {
+			return nil
+		}
+		entries, err := os.ReadDir(t.path(name))
+		for _, entry := range entries {
+			if err == nil && !strings.HasPrefix(entry.Name(), ".") {
+				err = t.read(path.Join(name, entry.Name()), append(above, info))
+			}
+		}
+		return err
+	case name != schemaFile && !slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(path.Ext(name))):
+	case name == schemaFile || renderedPath.MatchString(name):
+		t.rendered[name], err = os.ReadFile(t.path(name))
+	default:
+		t.definitions[name], err = os.ReadFile(t.path(name))
+	}
+	return err
 }
 
 func exists(name string) bool {
@@ -95,7 +106,7 @@ func exists(name string) bool {
 
 // inUse is false in a project that writes its app tiers by hand.
 func (t *tree) inUse() bool {
-	return t.rendered[schemaFile] != nil || exists(filepath.Join(t.dir, servicesFolder))
+	return t.rendered[schemaFile] != nil || exists(t.path(servicesFolder))
 }
 
 // Changes are the rendered files that differ from the definitions, by their path from the project's root.
@@ -115,7 +126,7 @@ func (t *tree) compare(want files, problems *Problems) Changes {
 	for _, name := range t.rendered.names() {
 		switch {
 		case want[name] != nil:
-		case bytes.Contains(t.rendered[name], []byte(strings.TrimSpace(header))):
+		case len(t.rendered[name]) == 0 || bytes.Contains(t.rendered[name], []byte(strings.TrimSpace(header))):
 			c.Remove = append(c.Remove, path.Join(Root, name))
 		default:
 			*problems = append(*problems, Problem{File: path.Join(Root, name), Message: "this folder is rendered, so nothing applies this file; move a definition to " +
@@ -142,29 +153,4 @@ func sameContent(name string, have, want []byte) bool {
 func sameNode(a, b *yaml.Node) bool {
 	return a.Kind == b.Kind && a.Value == b.Value && a.ShortTag() == b.ShortTag() && a.LineComment == b.LineComment &&
 		slices.EqualFunc(a.Content, b.Content, sameNode)
-}
-
-// apply writes before it removes, so that an interrupted run loses nothing that recall needs.
-func (t *tree) apply(want files, c Changes) error {
-	for _, name := range c.Write {
-		name = strings.TrimPrefix(name, Root+"/")
-		file := filepath.Join(t.dir, name)
-		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-			return err
-		}
-		if err := os.WriteFile(file, want[name], 0o644); err != nil {
-			return err
-		}
-	}
-	for _, name := range c.Remove {
-		// Each folder above goes too, until one is not empty.
-		file := filepath.Join(t.dir, strings.TrimPrefix(name, Root+"/"))
-		if err := os.Remove(file); err != nil {
-			return err
-		}
-		for folder := filepath.Dir(file); os.Remove(folder) == nil; {
-			folder = filepath.Dir(folder)
-		}
-	}
-	return nil
 }

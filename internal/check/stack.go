@@ -61,6 +61,7 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 		promiseSecrets(t, secrets, s),
 		rules.Stack(t, bootstrapCilium(t, s)),
 		catalogFindings(projectDir, s),
+		damagedSecrets(projectDir, s),
 		collisions(projectDir, s),
 	)
 	// A catalog that cannot be read says so itself, and cannot say which Secrets its apps will have.
@@ -141,6 +142,16 @@ func promiseSecrets(t *tree.Tree, secrets []needs.Secret, s *settings.Settings) 
 				}, dir))
 			}
 		}
+	}
+	return findings
+}
+
+func damagedSecrets(projectDir string, s *settings.Settings) (findings Findings) {
+	for _, file := range needs.Damaged(projectDir, s.Stack) {
+		findings = append(findings, finding.Finding{
+			Rule: finding.SecretOrder, Severity: finding.Error, File: file,
+			Message: path.Base(file) + " is empty, cut short or not encrypted, so Flux would fail or delete its Secret; restore it from git",
+		})
 	}
 	return findings
 }

@@ -13,6 +13,7 @@ import (
 
 	"filippo.io/age"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
@@ -27,6 +28,11 @@ func (r Rotation) BeginAge(ctx context.Context) error {
 	if err := errors.Join(err, r.requireCluster()); err != nil {
 		return err
 	}
+	unlock, err := atomicfile.Lock(ctx, r.CLI.Dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	vault, err := secrets.Open(r.CLI.Dir, r.Settings)
 	if err != nil {
 		return err

@@ -66,5 +66,27 @@ func (d *document) fill(secret needs.Secret, values map[string]string) (changed 
 			store(key.Name, strings.NewReplacer(known...).Replace(key.Text))
 		}
 	}
-	return changed
+	return secret.App && d.record(secret, values, changed) || changed
+}
+
+// record notes the ids of the values just stored, beside those noted before, and reports
+// whether that changed the note. A file that has none gets one only with another change.
+func (d *document) record(secret needs.Secret, values map[string]string, changed bool) bool {
+	at := []any{"metadata", "annotations", needs.ValuesAnnotation}
+	old, _ := d.tree.Truncate(at) // It may be absent.
+	text, _ := old.(string)
+	pairs := strings.Fields(text)
+	for _, key := range secret.Keys {
+		if _, stored := values[key.Value.ID]; stored {
+			pairs = slices.DeleteFunc(pairs, func(pair string) bool { return strings.HasPrefix(pair, key.Name+"=") })
+			pairs = append(pairs, key.Name+"="+key.Value.ID)
+		}
+	}
+	slices.Sort(pairs)
+	note := strings.Join(pairs, " ")
+	if note == text || text == "" && !changed {
+		return false
+	}
+	d.put(note, at...)
+	return true
 }

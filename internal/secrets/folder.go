@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -60,39 +61,57 @@ func (v *Vault) encryptedFiles(apps bool) ([]string, error) {
 }
 
 // commit writes encrypted files, and brings the rules and both indexes up to date.
-func (v *Vault) commit(files map[string][]byte) error {
+func (v *Vault) commit(files atomicfile.Batch) error {
+	for file, text := range files {
+		if _, needed := v.envelopes[file]; needed {
+			envelope, err := needs.ParseEnvelope(file, text)
+			if err != nil {
+				return err
+			}
+			v.envelopes[file] = envelope
+		}
+	}
 	if recorded, err := v.readRecipients(); err != nil {
 		return err
 	} else if !slices.Equal(recorded, v.recipients) {
 		r := rules{[]rule{{EncryptedRegex: encryptedFields, Age: strings.Join(v.recipients, ",")}}}
-		if err := v.writeYAML(v.rulesFile(), "The stack's public keys. The sops command reads this when run in this folder.", r); err != nil {
+		if files[v.rulesFile()], err = commented("The stack's public keys. The sops command reads this when run in this folder.", r); err != nil {
 			return err
 		}
 	}
-	for _, file := range slices.Sorted(maps.Keys(files)) {
-		if err := atomicfile.Write(filepath.Join(v.dir, file), files[file]); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(v.writeIndex(false), v.writeIndex(true)); err != nil {
+	if err := errors.Join(v.addIndex(files, false), v.addIndex(files, true)); err != nil {
 		return err
 	}
-	return v.load()
+	if v.deferred != nil {
+		maps.Copy(v.deferred, files)
+		return nil
+	}
+	if err := files.Commit(v.dir); err != nil {
+		return errors.Join(err, v.load())
+	}
+	return nil
 }
 
-// writeIndex lists the files that Flux applies. A removed app's file is kept, as
+// addIndex lists the files that Flux applies. A removed app's file is kept, as
 // its volume is, but left out: a rebuilt cluster has no namespace for it.
-func (v *Vault) writeIndex(apps bool) error {
+func (v *Vault) addIndex(batch atomicfile.Batch, apps bool) error {
+	folder := needs.Folder(v.stack, apps)
 	files, err := v.encryptedFiles(apps)
 	if err != nil {
 		return err
 	}
+	for file := range batch {
+		if path.Dir(file) == folder && file != v.rulesFile() {
+			files = append(files, file)
+		}
+	}
+	slices.Sort(files)
 	index := struct {
 		APIVersion string   `yaml:"apiVersion"`
 		Kind       string   `yaml:"kind"`
 		Resources  []string `yaml:"resources"`
 	}{APIVersion: "kustomize.config.k8s.io/v1beta1", Kind: "Kustomization"}
-	for _, file := range files {
+	for _, file := range slices.Compact(files) {
 		if _, needed := v.envelopes[file]; needed || !apps {
 			index.Resources = append(index.Resources, path.Base(file))
 		}
@@ -101,16 +120,14 @@ func (v *Vault) writeIndex(apps bool) error {
 	if apps {
 		comment = "Written by `coldstart secrets`: the files that the stack's apps need."
 	}
-	return v.writeYAML(path.Join(needs.Folder(v.stack, apps), "kustomization.yaml"), comment, index)
+	batch[path.Join(folder, "kustomization.yaml")], err = commented(comment, index)
+	return err
 }
 
-func (v *Vault) writeYAML(file, comment string, content any) error {
-	var text strings.Builder
-	text.WriteString("# " + comment + "\n")
-	encoder := yaml.NewEncoder(&text)
+func commented(comment string, content any) ([]byte, error) {
+	text := bytes.NewBufferString("# " + comment + "\n")
+	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(content), encoder.Close()); err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(v.dir, file), []byte(text.String()))
+	err := errors.Join(encoder.Encode(content), encoder.Close())
+	return text.Bytes(), err
 }

@@ -109,7 +109,6 @@ func (v *Vault) UnlockOrCreate(ctx context.Context, store KeyStore, envKey strin
 
 // Rekey encrypts every file again, to the first identity of the stack's key and
 // no other, which it returns. The rest only open files, as during a rotation.
-// An interrupted run can be repeated.
 func (v *Vault) Rekey(ctx context.Context, store KeyStore) (string, error) {
 	key, err := store.Load(ctx)
 	if err != nil {

@@ -3,6 +3,8 @@ package secrets
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -36,6 +38,15 @@ func clean(value needs.Value, text string) (string, error) {
 		return line, nil
 	case value.OneLine:
 		return "", fmt.Errorf("%s has several lines; give only the value itself", value.ID)
+	}
+	return text, nil
+}
+
+// FromEnv reads a value's environment variable. It refuses a variable that could mean several apps' values.
+func (v *Vault) FromEnv(value needs.Value) (string, error) {
+	text, plain := os.Getenv(value.Env()), value.PlainEnv()
+	if text == "" && os.Getenv(plain) != "" && !slices.ContainsFunc(needs.Values(v.secrets), func(other needs.Value) bool { return other.Env() == plain }) {
+		return "", fmt.Errorf("%s could mean several secrets; unset it, and give %s as %s", plain, value.ID, value.Env())
 	}
 	return text, nil
 }

@@ -11,12 +11,14 @@ import (
 
 	"github.com/getsops/sops/v3"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
 )
 
 // Vault is one stack's folder of encrypted files. Its methods work out every
-// change before they write any, so a refusal leaves the folder as it was.
+// change before they write any, so a refusal leaves the folder as it was, and
+// write all their files or none. Hold the project's atomicfile.Lock from before Open.
 type Vault struct {
 	dir, stack string
 	secrets    []needs.Secret
@@ -24,6 +26,8 @@ type Vault struct {
 	recipients []string
 	// key holds the age identities, once Unlock has found them.
 	key string
+	// deferred, if set, takes the changes in place of the folder.
+	deferred atomicfile.Batch
 }
 
 // Open reads what can be read of a stack's Secrets without its key.
@@ -81,7 +85,7 @@ func (v *Vault) List() []Status {
 		for _, key := range secret.Keys {
 			if status := byID[key.Value.ID]; status != nil {
 				status.Secrets = append(status.Secrets, secret.String())
-				status.Set = status.Set && v.has(secret, key)
+				status.Set = status.Set && v.envelopes[secret.File(v.stack)].Has(key)
 			}
 		}
 	}
@@ -99,22 +103,20 @@ func (v *Vault) Missing() []string {
 	return ids
 }
 
-func (v *Vault) has(secret needs.Secret, key needs.Key) bool {
-	return slices.Contains(v.envelopes[secret.File(v.stack)].Keys, key.Name)
-}
-
 // place is one key of one Secret.
 type place struct {
 	secret needs.Secret
 	key    string
 }
 
-// stored maps the id of each value that is in some file to one such place.
+// stored maps the id of each value that is in some file to one such place: its
+// owner's if that has it, since a copy may be left from an earlier definition.
 func (v *Vault) stored() map[string]place {
 	places := map[string]place{}
 	for _, secret := range v.secrets {
 		for _, key := range secret.Keys {
-			if v.has(secret, key) {
+			_, found := places[key.Value.ID]
+			if slices.Contains(v.envelopes[secret.File(v.stack)].Keys, key.Name) && (!found || !key.Copy) {
 				places[key.Value.ID] = place{secret, key.Name}
 			}
 		}
@@ -178,13 +180,19 @@ func (v *Vault) Set(id, text string, force bool) error {
 // Source supplies a value that no file holds yet, or "" when it has none.
 type Source func(needs.Value) (string, error)
 
-// Fill adds what is missing and never changes what is there. A value comes from
-// another Secret that holds it, else from source, else from the generator.
+// Fill adds what is missing, and makes each copy equal to its owner's value. It changes nothing
+// else. A value comes from another Secret that holds it, else from source, else from the generator.
 // While the vault is locked it leaves out whatever would need decrypting.
 func (v *Vault) Fill(source Source) error {
 	missing, stored := map[string]bool{}, v.stored()
 	for _, id := range v.Missing() {
 		missing[id] = true
+	}
+	// Only the key shows whether a copy differs.
+	for _, secret := range v.secrets {
+		for _, key := range secret.Keys {
+			missing[key.Value.ID] = missing[key.Value.ID] || key.Copy && v.key != ""
+		}
 	}
 	values := map[string]string{}
 	for _, value := range needs.Values(v.secrets) {
@@ -207,7 +215,8 @@ func (v *Vault) Fill(source Source) error {
 	}
 	return v.store(values, func(secret needs.Secret) bool {
 		envelope := v.envelopes[secret.File(v.stack)]
-		return !envelope.Complete(secret) && (v.key != "" || len(envelope.Recipients) == 0)
+		copies := slices.ContainsFunc(secret.Keys, func(k needs.Key) bool { return k.Copy })
+		return (copies || !envelope.Complete(secret)) && (v.key != "" || len(envelope.Recipients) == 0)
 	})
 }
 
@@ -275,14 +284,14 @@ func (v *Vault) decryptFile(file string) (sops.TreeBranches, error) {
 	return documents, nil
 }
 
-// Refresh follows a change to the apps without the stack's private key: it
-// generates what it can, and returns the ids of the values that are still missing.
-func Refresh(projectDir string, s *settings.Settings) ([]string, error) {
+// Refresh follows a change to the apps without the stack's private key: it adds what it
+// can generate to batch, and returns the ids of the values that are then still missing.
+func Refresh(projectDir string, s *settings.Settings, batch atomicfile.Batch) ([]string, error) {
 	v, err := Open(projectDir, s)
 	if err != nil {
 		return nil, err
 	}
-	if len(v.recipients) > 0 {
+	if v.deferred = batch; len(v.recipients) > 0 {
 		err = v.Fill(func(needs.Value) (string, error) { return "", nil })
 	}
 	return v.Missing(), err

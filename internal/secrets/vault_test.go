@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
 )
@@ -74,6 +75,12 @@ func (p project) filled() *Vault {
 	v := p.unlocked()
 	require.NoError(p, v.Fill(answers))
 	return v
+}
+
+func (p project) refresh() ([]string, error) {
+	batch := atomicfile.Batch{}
+	missing, err := Refresh(p.dir, p.settings, batch)
+	return missing, errors.Join(err, batch.Commit(p.dir))
 }
 
 func answers(value needs.Value) (string, error) {
@@ -174,7 +181,7 @@ func TestAnOptionSwitchedOnLaterSharesTheExistingValue(t *testing.T) {
 	p.filled()
 	p.settings.Platform.Monitoring.Enabled = true
 
-	missing, err := Refresh(p.dir, p.settings)
+	missing, err := p.refresh()
 	require.NoError(t, err)
 	assert.Equal(t, []string{"grafana-client-secret"}, missing, "it cannot be copied without the key, and must not be made anew")
 	assert.NotEmpty(t, p.sops("monitoring.grafana-admin.sops.yaml")["admin-password"])
@@ -185,7 +192,7 @@ func TestAnOptionSwitchedOnLaterSharesTheExistingValue(t *testing.T) {
 
 func TestRefreshWritesNothingBeforeThereIsAKey(t *testing.T) {
 	p := newProject(t)
-	missing, err := Refresh(p.dir, p.settings)
+	missing, err := p.refresh()
 	require.NoError(t, err)
 	assert.Contains(t, missing, "owner-password")
 	assert.Empty(t, p.files())

@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 
 	"sigs.k8s.io/yaml"
-
-	"coldstart/internal/atomicfile"
 )
 
 // LockFile records where each copy came from, relative to the project's root.
@@ -46,13 +44,10 @@ func ReadLock(projectDir string) (Lock, error) {
 	return lock, nil
 }
 
-func (l Lock) write(projectDir string) error {
+func (l Lock) text() ([]byte, error) {
 	text, err := yaml.Marshal(l)
-	if err != nil {
-		return err
-	}
 	const header = "# Written by `coldstart vendor`, which checks each copy against its checksum.\n"
-	return atomicfile.Write(filepath.Join(projectDir, LockFile), append([]byte(header), text...))
+	return append([]byte(header), text...), err
 }
 
 func checksum(content []byte) string {

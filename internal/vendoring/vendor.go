@@ -39,6 +39,11 @@ type Result struct {
 // checks the copies made earlier. A URL's checksum is recorded at its first
 // download and enforced from then on. On any problem it writes nothing.
 func Vendor(ctx context.Context, projectDir string, options Options) (Result, error) {
+	unlock, err := atomicfile.Lock(ctx, projectDir)
+	if err != nil {
+		return Result{}, err
+	}
+	defer unlock()
 	lock, err := ReadLock(projectDir)
 	if err != nil {
 		return Result{}, err
@@ -149,29 +154,21 @@ func (p *plan) fetch(ctx context.Context, file File) error {
 	return p.claim(file)
 }
 
-// write changes the kustomizations last, so that the tree builds at every moment.
+// write changes the copies, the lock file and the kustomizations together.
 func (p *plan) write() error {
 	if len(p.files)+len(p.lock.Files) == 0 {
 		return nil
-	}
-	if err := p.writeAll(p.copies); err != nil {
-		return err
 	}
 	var lock Lock
 	for _, file := range slices.Sorted(maps.Keys(p.files)) {
 		lock.Files = append(lock.Files, p.files[file])
 	}
-	if err := lock.write(p.dir); err != nil {
+	text, err := lock.text()
+	if err != nil {
 		return err
 	}
-	return p.writeAll(p.edits)
-}
-
-func (p *plan) writeAll(files map[string][]byte) error {
-	for file, content := range files {
-		if err := atomicfile.Write(filepath.Join(p.dir, file), content); err != nil {
-			return err
-		}
-	}
-	return nil
+	batch := atomicfile.Batch{LockFile: text}
+	maps.Copy(batch, p.copies)
+	maps.Copy(batch, p.edits)
+	return batch.Commit(p.dir)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,29 +17,42 @@ import (
 	"coldstart/stacks/settings"
 )
 
+// ValuesAnnotation records, as KEY=ID pairs, which value each key of an app's Secret
+// holds. It shows without the age key that a definition now asks for another.
+const ValuesAnnotation = "coldstart/values"
+
 // Envelope is what an encrypted file shows without a key.
 type Envelope struct {
 	Keys       []string
 	Recipients []string
+	// IDs maps a key to the id of its value, where the file records it.
+	IDs map[string]string
 }
 
 // ReadEnvelope returns an empty Envelope for a file that does not exist.
 func ReadEnvelope(projectDir, file string) (Envelope, error) {
-	var e Envelope
 	text, err := os.ReadFile(filepath.Join(projectDir, file))
 	if errors.Is(err, fs.ErrNotExist) {
-		return e, nil
+		return Envelope{}, nil
 	} else if err != nil {
-		return e, err
+		return Envelope{}, err
 	}
+	return ParseEnvelope(file, text)
+}
+
+// ParseEnvelope is ReadEnvelope for a file that is in memory.
+func ParseEnvelope(file string, text []byte) (Envelope, error) {
+	e := Envelope{IDs: map[string]string{}}
 	var parsed struct {
+		Metadata   struct{ Annotations map[string]string }
 		StringData map[string]string `yaml:"stringData"`
 		SOPS       struct {
 			Age []struct{ Recipient string }
+			MAC string
 		}
 	}
 	// The parser's own message could quote a value.
-	if yaml.Unmarshal(text, &parsed) != nil || len(parsed.SOPS.Age) == 0 {
+	if yaml.Unmarshal(text, &parsed) != nil || len(parsed.SOPS.Age) == 0 || !strings.HasSuffix(parsed.SOPS.MAC, "]") {
 		return e, fmt.Errorf("%s is not a Secret encrypted with SOPS and age; restore it from git, or delete it to have it made anew", file)
 	}
 	for key, value := range parsed.StringData {
@@ -50,13 +64,41 @@ func ReadEnvelope(projectDir, file string) (Envelope, error) {
 	for _, entry := range parsed.SOPS.Age {
 		e.Recipients = append(e.Recipients, entry.Recipient)
 	}
+	for pair := range strings.FieldsSeq(parsed.Metadata.Annotations[ValuesAnnotation]) {
+		key, id, _ := strings.Cut(pair, "=")
+		e.IDs[key] = id
+	}
 	return e, nil
+}
+
+// Has reports whether the file has key, and, if that follows another app's value, not some other value under its name.
+func (e Envelope) Has(key Key) bool {
+	id, recorded := e.IDs[key.Name]
+	return slices.Contains(e.Keys, key.Name) && (!key.Copy || !recorded || id == key.Value.ID)
 }
 
 // Complete reports whether the file has every key of secret.
 func (e Envelope) Complete(secret Secret) bool {
-	return !slices.ContainsFunc(secret.Keys, func(k Key) bool { return !slices.Contains(e.Keys, k.Name) })
+	return !slices.ContainsFunc(secret.Keys, func(k Key) bool { return !e.Has(k) })
 }
+
+// Damaged lists the stack's encrypted files that are empty, cut short or not encrypted. Kustomize
+// reads an empty one as no object at all, and Flux would then delete the Secret.
+func Damaged(projectDir, stack string) (files []string) {
+	root := os.DirFS(projectDir)
+	for _, apps := range []bool{false, true} {
+		names, _ := fs.Glob(root, path.Join(Folder(stack, apps), "[^.]*"+Suffix)) // The pattern is well formed.
+		for _, name := range names {
+			text, err := fs.ReadFile(root, name)
+			if err != nil || !sopsMAC.Match(text) {
+				files = append(files, name)
+			}
+		}
+	}
+	return files
+}
+
+var sopsMAC = regexp.MustCompile(`\bmac"?: *"?ENC\[[^\]]*\]`)
 
 // Recipients returns the public keys of the age identities in key, one a line.
 func Recipients(key string) ([]string, error) {

@@ -4,6 +4,8 @@
 package needs
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"path"
 	"strings"
 )
@@ -18,10 +20,15 @@ type Value struct {
 	OneLine bool
 	// Fixed says why the value cannot simply be changed once it is in use.
 	Fixed string
+	// suffix tells apart values whose ids are spelt alike in the environment.
+	suffix string
 }
 
-// Env is the environment variable that can supply the value.
-func (v Value) Env() string {
+// Env is the environment variable that can supply the value. Among those that Values returns, no two share one.
+func (v Value) Env() string { return v.PlainEnv() + v.suffix }
+
+// PlainEnv is what Env would be if no other value were spelt alike.
+func (v Value) PlainEnv() string {
 	return "COLDSTART_SECRET_" + strings.Map(func(r rune) rune {
 		if r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' {
 			return r
@@ -36,6 +43,8 @@ type Key struct {
 	Name  string
 	Value Value
 	Text  string
+	// Copy marks an app's key that follows the value of another app.
+	Copy bool
 }
 
 // Secret is a Kubernetes Secret that is kept, encrypted, in git.
@@ -78,6 +87,16 @@ func Values(secrets []Secret) []Value {
 				seen[key.Value.ID] = true
 				values = append(values, key.Value)
 			}
+		}
+	}
+	users := map[string]int{}
+	for _, value := range values {
+		users[value.PlainEnv()]++
+	}
+	for i, value := range values {
+		// Only an app's ids have a slash. The platform's never clash with each other, and keep their names.
+		if users[value.PlainEnv()] > 1 && strings.Contains(value.ID, "/") {
+			values[i].suffix = fmt.Sprintf("_%.8X", sha256.Sum256([]byte(value.ID)))[:9]
 		}
 	}
 	return values

@@ -15,7 +15,7 @@ func Stack(projectDir string, s *settings.Settings) ([]Secret, error) {
 	for _, app := range apps {
 		secret := Secret{Namespace: app.Namespace, Name: app.Name, App: true}
 		for _, key := range app.Keys {
-			secret.Keys = append(secret.Keys, Key{Name: key.Key, Value: Value{ID: key.Value, Doc: key.Doc, Generated: key.Generate}})
+			secret.Keys = append(secret.Keys, Key{Name: key.Key, Copy: key.Copy, Value: Value{ID: key.Value, Doc: key.Doc, Generated: key.Generate}})
 		}
 		secrets = append(secrets, secret)
 	}
