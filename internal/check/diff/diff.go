@@ -19,7 +19,7 @@ type Action int
 
 // The actions.
 const (
-	// Recreated objects move to another tier, and the one they leave may prune them first.
+	// Recreated objects are replaced by force, or move to another tier while the one they leave may prune them first.
 	Recreated Action = iota
 	Pruned
 	// Abandoned objects leave git but stay in the cluster.
@@ -41,6 +41,8 @@ type Change struct {
 	Tier string
 	// Advice says what is at stake, and what to do about it.
 	Advice string
+	// Rejected says why the cluster will refuse the change, which then stalls its whole tier.
+	Rejected string
 	// Patch is a unified diff without secret values.
 	Patch string
 }
@@ -166,11 +168,12 @@ func update(old, now tree.Placed, head *tree.Tree) (Change, bool) {
 	change := Change{Action: Changed, Object: now.String(), Tier: now.Tier.Name()}
 	if !reflect.DeepEqual(old.Body, now.Body) {
 		change.Patch = patch(old.Object, now.Object)
+		change.judge(old, now)
 	}
 	if old.Tier.Name() == now.Tier.Name() {
 		return change, change.Patch != ""
 	}
-	change.Action, change.Tier = Moved, old.Tier.Name()+" → "+now.Tier.Name()
+	change.Action, change.Tier = min(Moved, change.Action), old.Tier.Name()+" → "+now.Tier.Name()
 	// A tier that waits for the new owner finds the object relabelled, and leaves it alone.
 	if prunes(old, head) && old.ID == now.ID && !waitsFor(head, head.Tier(old.Tier.Ref()), now.Tier, map[*tree.Tier]bool{}) {
 		change.Action = Recreated

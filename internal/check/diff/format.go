@@ -74,7 +74,7 @@ func (r *Report) notes() []section {
 		}
 	}
 	var sections []section
-	for _, s := range []section{{"Flux will delete", deletions}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
+	for _, s := range []section{{"Kubernetes will reject", r.Rejections()}, {"Flux will delete", deletions}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
 		if len(s.lines) > 0 {
 			sections = append(sections, s)
 		}
@@ -95,7 +95,7 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 		for i, line := range section.lines {
 			blocks[i] = finding.OneLine(line) + "\n"
 		}
-		fmt.Fprintf(&b, "\n**%s**\n\n%s", section.title, fenced("text", blocks, MaxMarkdown/5))
+		fmt.Fprintf(&b, "\n**%s**\n\n%s", section.title, fenced("text", blocks, MaxMarkdown/6))
 	}
 	var blocks []string
 	for _, c := range r.Changes {

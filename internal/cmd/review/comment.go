@@ -29,7 +29,7 @@ type stackReview struct {
 
 // comment puts what can lose data on top, for all stacks together.
 func comment(stacks []stackReview) string {
-	var failures, losses []string
+	var failures, rejections, losses []string
 	for _, s := range stacks {
 		if s.failure != nil {
 			for line := range strings.Lines(s.failure.Error()) {
@@ -37,6 +37,9 @@ func comment(stacks []stackReview) string {
 			}
 		}
 		if s.diff != nil {
+			for _, line := range s.diff.Rejections() {
+				rejections = appendText(rejections, s.name, line)
+			}
 			for _, c := range s.diff.Changes {
 				if c.Action <= diff.Pruned {
 					losses = appendText(losses, s.name, fmt.Sprintf("Flux deletes %s (tier %s)", c.Object, c.Tier))
@@ -50,6 +53,9 @@ func comment(stacks []stackReview) string {
 	text := marker + "## What this changes\n"
 	if len(failures) > 0 {
 		text += "\n**Failed, so what follows is incomplete**\n\n" + list("!", failures)
+	}
+	if len(rejections) > 0 {
+		text += "\n**Kubernetes will reject these, and their tiers will stall**\n\n" + list("!", rejections)
 	}
 	if len(losses) > 0 {
 		text += "\n**Replaced or deleted**\n\n" + list("-", losses)

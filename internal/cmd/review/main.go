@@ -72,6 +72,9 @@ func write(ctx context.Context, args []string) error {
 		if review.failure != nil {
 			failures = append(failures, errors.New(oneLine(name+": "+review.failure.Error())))
 		}
+		if review.diff != nil && review.diff.Rejections() != nil {
+			failures = append(failures, errors.New(name+": Kubernetes will reject an edit; `coldstart diff` says which"))
+		}
 	}
 	_, err = io.WriteString(os.Stdout, comment(stacks))
 	return errors.Join(append(failures, err)...)

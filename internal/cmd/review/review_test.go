@@ -147,3 +147,10 @@ func TestAStackIsAppliedOnlyFromItsBranchAndWhenNamedTwice(t *testing.T) {
 	assert.ErrorContains(t, request("prod", "refs/heads/live"), "the same name twice")
 	assert.ErrorContains(t, request("dev", "refs/tags/live"), "start it from that branch")
 }
+
+func TestARejectedEditIsAtTheTopOfTheComment(t *testing.T) {
+	change := diff.Change{Action: diff.Changed, Object: "Job/a/b", Tier: "apps", Rejected: "spec.template is immutable"}
+	text := comment([]stackReview{{name: "prod", diff: &diff.Report{Stack: "prod", Changes: []diff.Change{change}}}})
+	top, _, _ := strings.Cut(text, "### Stack")
+	require.Contains(t, top, "Job/a/b (apps): spec.template is immutable")
+}
