@@ -70,6 +70,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
+	checkLimits(want, problems)
 	plan := &Plan{Changes: t.compare(want, problems), want: want}
 	if problems.Err() != nil {
 		return nil, nil

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -153,4 +154,18 @@ func TestOrdinarySpellingsRenderTheSame(t *testing.T) {
 	} {
 		assert.Equal(t, want, renderOf(text), name)
 	}
+}
+
+func TestATierPastItsLimitIsRefusedBeforeAnythingIsWritten(t *testing.T) {
+	p := newProject(t)
+	many := image + "manifests:\n"
+	for i := range 2500 {
+		many += fmt.Sprintf("- {apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}}\n", i)
+	}
+	for _, name := range []string{"a", "b", "c", "d"} {
+		p.define(name, many)
+	}
+	_, err := p.tryRender()
+	require.ErrorContains(t, err, "gitops/apps/wave-0: would hold 10020 YAML documents, and the limit of one tier is 10000")
+	assert.Empty(t, p.snapshot())
 }

@@ -1,0 +1,44 @@
+package catalog
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"strings"
+
+	checked "coldstart/internal/check/build"
+	readable "coldstart/internal/check/source"
+)
+
+// checkLimits refuses a tree that `coldstart check`, and so pulumi up, would refuse to build.
+func checkLimits(want files, problems *Problems) {
+	documents, size := map[string]int{}, map[string]int{}
+	for name, content := range want {
+		tier, _, _ := strings.Cut(name, "/")
+		size[tier] += len(content)
+		if !strings.HasPrefix(path.Base(name), "patch-") || path.Dir(name) == tier {
+			documents[tier] += 1 + bytes.Count(content, []byte("\n---\n"))
+		}
+		if len(content) > readable.MaxFileSize {
+			*problems = append(*problems, Problem{File: path.Join(Root, name), Message: fmt.Sprintf(
+				"would be larger than the limit of %d MiB for one file; use fewer YAML aliases, or split the app", readable.MaxFileSize>>20)})
+		}
+	}
+	for tier := range size {
+		remedy := "remove some apps"
+		if strings.HasPrefix(tier, "wave-") {
+			remedy = "move some apps to a later wave with dependsOn"
+		}
+		var over string
+		// A stack may add each component that leaves apps out.
+		switch count := documents[tier] + documents[withoutFolder]; {
+		case count > checked.MaxDocuments:
+			over = fmt.Sprintf("%d YAML documents, and the limit of one tier is %d", count, checked.MaxDocuments)
+		case size[tier]+size[withoutFolder] > checked.MaxTierSize:
+			over = fmt.Sprintf("more than the limit of %d MiB for one tier", checked.MaxTierSize>>20)
+		default:
+			continue
+		}
+		*problems = append(*problems, Problem{File: path.Join(Root, tier), Message: "would hold " + over + "; " + remedy})
+	}
+}
