@@ -33,7 +33,7 @@ func snapshotSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "save",
 		Short:   "Take a snapshot now",
-		Long:    "Takes a snapshot on the first server that can, checks that it reached the bucket\nif there is one, and prints its name. Retention does not delete it.",
+		Long:    "Takes a snapshot on the first server that can, checks that it reached the bucket\nif there is one, and prints its name. Retention does not delete it, unless its\nname starts with etcd-snapshot.",
 		Example: "  coldstart snapshot save --name before-move --stack prod",
 		Args:    cobra.NoArgs,
 	}

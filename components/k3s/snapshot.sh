@@ -9,5 +9,9 @@ if ! kc get --raw /readyz >/dev/null 2>&1; then
   exit 0
 fi
 # Local, so that a wrong S3 setting can still be corrected.
-timeout "$JOIN_TIMEOUT" k3s etcd-snapshot save --name "$NAME" --etcd-s3=false >&2 ||
-  fail "cannot take an etcd snapshot, so no server was touched; check the free space on this server"
+log=$(timeout "$JOIN_TIMEOUT" k3s etcd-snapshot save --name "$NAME" --etcd-s3=false 2>&1) || true
+# k3s exits 0 even when the save fails. It names only a snapshot that it wrote.
+saved=$(sed -nE 's/.*Snapshot ([^ ]+) saved\..*/\1/p' <<<"$log" | tail -n 1)
+[[ -n $saved && -s /var/lib/rancher/k3s/server/db/snapshots/$saved ]] ||
+  fail "cannot take an etcd snapshot on $(uname -n), so no server was touched. Check the free space there, and look for \"etcd snapshot\" in journalctl -u k3s. $(tail -n 3 <<<"$log")"
+say "saved the etcd snapshot $saved"

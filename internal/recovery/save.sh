@@ -4,5 +4,14 @@ set -euo pipefail
 : "${NAME:?}" "${FOLDER:?}" "${TIMEOUT:?}"
 
 kc get --raw /readyz >/dev/null 2>&1 || fail "k3s is not serving"
-log=$(timeout "$TIMEOUT" k3s etcd-snapshot save --name "$NAME" 2>&1) || fail "k3s took no snapshot: $(tail -n 3 <<<"$log")"
-find "$FOLDER" -maxdepth 1 -name "$NAME-*" -printf '%T@ %f\n' | sort -n | tail -n 1 | cut -d' ' -f2
+
+# A save prunes the bucket by name prefix unless told not to. Releases without the flag do not.
+flags=(--name "$NAME")
+[[ $(k3s etcd-snapshot save --help 2>&1) != *etcd-s3-retention* ]] || flags+=(--etcd-s3-retention=0)
+log=$(timeout "$TIMEOUT" k3s etcd-snapshot save "${flags[@]}" 2>&1) || fail "k3s took no snapshot: $(tail -n 3 <<<"$log")"
+
+# k3s exits 0 even when the save fails. It names only a snapshot that it wrote.
+saved=$(sed -nE 's/.*Snapshot ([^ ]+) saved\..*/\1/p' <<<"$log" | tail -n 1)
+[[ -n $saved && -s $FOLDER/$saved ]] ||
+  fail "k3s took no snapshot. Check the free space in $FOLDER, and look for \"etcd snapshot\" in journalctl -u k3s"
+echo "$saved"

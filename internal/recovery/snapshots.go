@@ -34,6 +34,8 @@ const (
 	InS3 = "S3"
 	// Latest stands for the newest snapshot.
 	Latest = "latest"
+	// scheduledPrefix starts the names of k3s's own snapshots. Retention counts every name that starts with it.
+	scheduledPrefix = "etcd-snapshot"
 )
 
 // Snapshot is one snapshot of etcd.
@@ -130,6 +132,9 @@ func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
 	for _, server := range s.Settings.Servers {
 		output, err := s.Run(ctx, server, saveScript, vars)
 		if name := strings.TrimSpace(string(output)); err == nil {
+			if strings.HasPrefix(name, scheduledPrefix) {
+				s.sayf("Retention will delete %s, as it does every snapshot whose name starts with %s. Use another --name to keep one.", name, scheduledPrefix)
+			}
 			return name, s.requireUploaded(ctx, name, server.Name)
 		}
 		failures = errors.Join(failures, err)

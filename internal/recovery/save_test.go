@@ -1,0 +1,47 @@
+package recovery
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"coldstart/components/step"
+)
+
+func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
+	const (
+		help  = `[[ $3 != --help ]] || { echo "--s3-retention value, --etcd-s3-retention value"; exit; };`
+		write = `echo data >"$FOLDER/keep-a-2";`
+		saved = `echo 'time="x" level=info msg="Snapshot keep-a-2 saved."' >&2;`
+	)
+	for name, c := range map[string]struct{ k3s, want string }{
+		"saved and uploaded, with no pruning":  {help + `[[ $* == *--etcd-s3-retention=0* ]] || exit 1;` + write + saved + saved, "keep-a-2\n"},
+		"a release without the retention flag": {`[[ $3 != --help ]] || exit 0; [[ $* != *retention* ]] || exit 1;` + write + saved, "keep-a-2\n"},
+		"a failure that exits 0":               {help, ""},
+		"an empty file":                        {help + `: >"$FOLDER/keep-a-2";` + saved, ""},
+		"a failure that exits 1":               {help + "exit 1", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bin, folder := t.TempDir(), t.TempDir()
+			require.NoError(t, os.WriteFile(filepath.Join(bin, "k3s"), []byte("#!/usr/bin/env bash\n[[ $1 != kubectl ]] || exit 0\n"+c.k3s+"\n"), 0o755))
+			require.NoError(t, os.WriteFile(filepath.Join(folder, "keep-a-1"), []byte("an older snapshot"), 0o600))
+			program, err := step.Program(saveScript, map[string]string{"NAME": "keep", "FOLDER": folder, "TIMEOUT": "60"})
+			require.NoError(t, err)
+
+			var stderr strings.Builder
+			bash := exec.Command("bash", "-s")
+			bash.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"), "FOLDER="+folder)
+			bash.Stdin, bash.Stderr = strings.NewReader(program), &stderr
+			stdout, err := bash.Output()
+			require.Equal(t, c.want, string(stdout), stderr.String())
+			if c.want == "" {
+				require.Error(t, err)
+				require.Contains(t, stderr.String(), "k3s took no snapshot")
+			}
+		})
+	}
+}
