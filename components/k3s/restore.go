@@ -3,6 +3,7 @@ package k3s
 import (
 	_ "embed"
 	"fmt"
+	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -20,6 +21,8 @@ var (
 	receiveScript string
 	//go:embed restore_stop.sh
 	stopScript string
+	//go:embed restore_rebooted.sh
+	rebootedScript string
 	//go:embed restore_reset.sh
 	resetScript string
 	//go:embed restore_nodes.sh
@@ -31,6 +34,9 @@ var (
 const (
 	inbox        = "/var/lib/coldstart-inbox"
 	snapshotCopy = "/var/lib/coldstart/restore.db"
+
+	// rebootPatience allows for a shutdown that waits on Longhorn volumes whose replicas are already down.
+	rebootPatience = 10 * time.Minute
 )
 
 // again makes a step run once more after each restore. It adds nothing in a
@@ -87,7 +93,15 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 
 	stopped := make([]pulumi.Resource, len(all))
 	for i, n := range all {
-		if stopped[i], err = run(n.Name+"/restore-stop", n, stopScript, step.Values{"RESTORE": pulumi.String(h.Restore.ID)}, begun); err != nil {
+		rebooting, err := run(n.Name+"/restore-stop", n, stopScript, step.Values{"RESTORE": pulumi.String(h.Restore.ID)}, begun)
+		if err != nil {
+			return nil, err
+		}
+		host := n.SSH
+		host.Patience = max(host.Patience, k.args.Timeouts.Join, rebootPatience)
+		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, When: h.Restores.again(step.Values{})},
+			children.After(rebooting)...)
+		if err != nil {
 			return nil, err
 		}
 	}

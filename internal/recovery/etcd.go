@@ -154,7 +154,7 @@ func requireGone(s *settings.Settings, memory preflight.Memory, silent map[strin
 }
 
 func describeRestore(stack string, snapshot Copy, silent map[string]error) string {
-	plan := fmt.Sprintf("This stops k3s on every node of %s, and puts etcd back to\n  %s, taken %s.\n"+
+	plan := fmt.Sprintf("This reboots every node of %s, which stops every app, and puts etcd back to\n  %s, taken %s.\n"+
 		"Every change to Kubernetes objects since then is undone. Data in volumes is not touched.",
 		stack, snapshot.Name, snapshot.Taken.Format("2006-01-02 15:04 MST"))
 	if len(silent) > 0 {

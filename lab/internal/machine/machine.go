@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -20,6 +21,7 @@ import (
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/sandbox"
+	"coldstart/lab/internal/systemd"
 )
 
 // Config is what cloud-init would be told.
@@ -95,9 +97,13 @@ func (m *Machine) Running() bool {
 }
 
 // PowerOn boots the machine from its disk.
-func (m *Machine) PowerOn(hardware Hardware) (err error) {
+func (m *Machine) PowerOn(hardware Hardware) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.boot(hardware)
+}
+
+func (m *Machine) boot(hardware Hardware) (err error) {
 	if m.process != nil {
 		return nil
 	}
@@ -134,11 +140,17 @@ func (m *Machine) PowerOn(hardware Hardware) (err error) {
 	m.process, m.off = cmd.Process, off
 	go func() {
 		defer close(off)
-		_ = cmd.Wait()
+		killed := cmd.Wait() != nil
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.unplug()
 		m.process = nil
+		// A reboot from within keeps the hardware, as under QEMU.
+		if os.Remove(m.Path(systemd.RebootFile)) == nil && !killed {
+			if err := m.boot(hardware); err != nil {
+				log.Printf("%s did not boot again: %v", m.config.Name, err)
+			}
+		}
 	}()
 	return nil
 }

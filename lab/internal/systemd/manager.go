@@ -15,11 +15,16 @@ import (
 
 const socketPath = "/run/systemd/private"
 
+// RebootFile is on the disk of a machine that shut down in order to start again.
+const RebootFile = "/var/lib/systemd/reboot"
+
 // Manager holds a machine's services.
 type Manager struct {
 	// admin and vendor are the folders of unit files; admin wins.
 	admin, vendor string
 	journal       string
+	// shutDown ends Serve.
+	shutDown context.CancelFunc
 
 	mu       sync.Mutex
 	services map[string]*service
@@ -38,6 +43,8 @@ func NewManager() *Manager {
 // Serve starts the enabled units and answers systemctl. When ctx ends, it stops
 // every service.
 func (m *Manager) Serve(ctx context.Context) error {
+	ctx, m.shutDown = context.WithCancel(ctx)
+	defer m.shutDown()
 	if err := os.MkdirAll(filepath.Dir(socketPath), 0o755); err != nil {
 		return err
 	}
@@ -70,6 +77,14 @@ func (m *Manager) Serve(ctx context.Context) error {
 	for _, s := range m.services {
 		<-s.stop()
 	}
+	return nil
+}
+
+func (m *Manager) reboot() error {
+	if err := os.WriteFile(RebootFile, nil, 0o644); err != nil {
+		return err
+	}
+	m.shutDown()
 	return nil
 }
 

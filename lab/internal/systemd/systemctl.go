@@ -67,6 +67,12 @@ func (m *Manager) Systemctl(args []string) Reply {
 		m.reload()
 		return c.Reply
 	}
+	if verb == "reboot" {
+		if err := m.reboot(); err != nil {
+			return Reply{Stderr: fmt.Sprintf("Failed to reboot: %v\n", err), Status: 1}
+		}
+		return c.Reply
+	}
 	if len(names) == 0 {
 		return Reply{Stderr: "Too few arguments.\n", Status: 1}
 	}
