@@ -29,7 +29,7 @@ cause() {
   if jq -e '.items == []' <<<"$pods" >/dev/null; then
     echo "k3s has started no kube-vip pod; look for kube-vip.yaml in journalctl -u k3s"
   elif [[ -n $stuck ]]; then
-    echo "kube-vip is not running ($stuck); check versions.kubeVip and that the servers can pull its image"
+    echo "kube-vip is not running ($stuck); check versions.kubeVip and that the servers can pull its image, and read kubectl -n kube-system logs daemonset/kube-vip"
   elif [[ -z $holder ]]; then
     echo "kube-vip runs but holds no lease; read kubectl -n kube-system logs daemonset/kube-vip"
   else

@@ -19,7 +19,7 @@ import (
 
 const (
 	ciliumAgent = "cilium"
-	// kubeVip is run by the node itself, which also writes its pods' status.
+	// kubeVip is run by the node itself, which also writes its pods' status and finishes their deletion.
 	kubeVip = "kube-vip"
 )
 
@@ -54,12 +54,12 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 		}
 		node := kube.Nodes.Find(p, "", pod.Spec.NodeName)
 		switch {
-		case node != nil && !alive(node):
+		case node != nil && (!alive(node) || runs(pod, kubeVip)):
 		case node == nil || pod.DeletionTimestamp != nil:
 			p.OK(kube.Pods.Delete(p, p.Client, pod.Namespace, pod.Name, metav1.DeleteOptions{
 				GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 			}))
-		case runs(pod, kubeVip) || pod.Status.Phase == corev1.PodSucceeded:
+		case pod.Status.Phase == corev1.PodSucceeded:
 		default:
 			state := k.judge(p, pod, node, networked[node.Name], crashing)
 			if c, isReal := k.command(pod); isReal && state == (podState{phase: corev1.PodRunning}) {

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"net"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,7 +48,20 @@ func TestOnlyTriggersAsAWholeReplace(t *testing.T) {
 	require.Empty(t, diff(`{"triggers": [1], "create": "a"}`, `{"triggers": [2], "create": "b"}`))
 }
 
+func TestAStaleAgentSocketFailsBeforeAnyDial(t *testing.T) {
+	t.Setenv("SSH_AUTH_SOCK", filepath.Join(t.TempDir(), "gone"))
+	_, err := (&connection{Password: "enough"}).config()
+	require.ErrorContains(t, err, "dial unix")
+}
+
+func TestAFailedUpdateReturnsNoState(t *testing.T) {
+	outputs, err := kind{runLocal}.Update(t.Context(), call(t, `{"stdout": "before"}`, `{"create": "sh", "stdin": "echo new; exit 1"}`))
+	require.ErrorContains(t, err, "new")
+	require.Nil(t, outputs)
+}
+
 func TestHostKeyIsVerifiedAndFailuresAreRetried(t *testing.T) {
+	t.Setenv("SSH_AUTH_SOCK", "")
 	key := func(seed byte) ssh.Signer {
 		signer, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(append(make([]byte, 31), seed)))
 		require.NoError(t, err)
@@ -72,5 +86,5 @@ func TestHostKeyIsVerifiedAndFailuresAreRetried(t *testing.T) {
 		return err
 	}
 	require.NoError(t, dial(1))
-	require.EqualError(t, dial(2), "after 2 failed attempts: ssh: handshake failed: ssh: host key mismatch")
+	require.EqualError(t, dial(2), "after 1 failed attempts: ssh: handshake failed: ssh: host key mismatch")
 }

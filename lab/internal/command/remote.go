@@ -5,17 +5,19 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
 
 	"coldstart/lab/internal/proc"
 )
 
 type connection struct {
-	Host, User, HostKey                      string
+	Host, User, HostKey, AgentSocketPath     string
 	PrivateKey, PrivateKeyPassword, Password string
 	Port, PerDialTimeout                     int
 	DialErrorLimit                           *int
@@ -80,6 +82,14 @@ func (c *connection) config() (*ssh.ClientConfig, error) {
 	if c.Password != "" {
 		config.Auth = append(config.Auth, ssh.Password(c.Password))
 	}
+	// The real plugin dials the agent for every connection, and fails if it cannot, whatever key it has.
+	if socket := cmp.Or(c.AgentSocketPath, os.Getenv("SSH_AUTH_SOCK")); socket != "" {
+		conn, err := net.Dial("unix", socket)
+		if err != nil {
+			return nil, err
+		}
+		config.Auth = append(config.Auth, ssh.PublicKeysCallback(agent.NewClient(conn).Signers))
+	}
 	return config, nil
 }
 
@@ -129,7 +139,7 @@ func (c *connection) retry(ctx context.Context, try func() error) error {
 			return nil
 		}
 		if (limit >= 0 && attempt > limit) || !proc.Sleep(ctx, pause) {
-			return fmt.Errorf("after %d failed attempts: %w", attempt, err)
+			return fmt.Errorf("after %d failed attempts: %w", attempt-1, err) // the real plugin counts from 0
 		}
 		pause = min(pause*3/2, 5*time.Second)
 	}

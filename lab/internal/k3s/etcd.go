@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -181,29 +180,6 @@ func bury() error {
 	}
 	log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
 	return os.Rename(etcdDir, fmt.Sprintf("%s-old-%d", etcdDir, time.Now().Unix()))
-}
-
-func saveSnapshot(ctx context.Context, n *node) error {
-	dir := cmp.Or(n.config.text("etcd-snapshot-dir"), serverDir+"/db/snapshots")
-	name := fmt.Sprintf("%s-%s-%d", cmp.Or(n.config.text("name"), "on-demand"), n.name, time.Now().Unix())
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	certs := tlsDir + "/etcd/"
-	cmd := exec.CommandContext(ctx, program("etcdctl"), "--endpoints=https://127.0.0.1:2379", "--cacert="+certs+"server-ca.crt",
-		"--cert="+certs+"client.crt", "--key="+certs+"client.key", "snapshot", "save", filepath.Join(dir, name))
-	if _, err := proc.Output(cmd); err != nil {
-		return err
-	}
-	if n.config.on("etcd-s3") {
-		if err := n.upload(ctx, filepath.Join(dir, name)); err != nil {
-			log.Printf(`level=error msg="Error received during snapshot upload to S3: %v"`, err) // and no more, as in k3s
-		}
-	}
-	log.Printf(`level=info msg="Snapshot %s saved."`, name)
-	return nil
 }
 
 func writeFile(path string, data []byte) error {

@@ -84,6 +84,9 @@ func (n *node) startKubelet(ctx context.Context, host, token string) (*kubelet, 
 	if err := retry(ctx, "the node to register", k.withFailover(func(ctx context.Context, api *kube.Client) error { return k.register(ctx, api, object) })); err != nil {
 		return nil, err
 	}
+	if err := startShim(); err != nil {
+		return nil, err
+	}
 	go every(ctx, heartbeat, "Renewing the node's lease", k.withFailover(k.renew))
 	return k, serveTLS(ctx, ":10250", answer.Kubelet, http.HandlerFunc(serveLogs), func(error) {})
 }

@@ -84,7 +84,7 @@ func Main(args []string) error {
 	case command == "agent":
 		run = runAgent
 	case command == "etcd-snapshot" && len(rest) > 0 && rest[0] == "save":
-		run, rest = saveSnapshot, rest[1:]
+		run, rest = saveOnDemand, rest[1:]
 	default:
 		return fmt.Errorf("the lab's k3s has no command %q", strings.Join(args[1:], " "))
 	}

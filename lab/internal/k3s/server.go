@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	_ "embed"
 	"errors"
 	"fmt"
 	"log"
@@ -22,6 +23,9 @@ import (
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/systemd"
 )
+
+//go:embed coredns.yaml
+var coreDNS []byte
 
 // server is a running k3s server.
 type server struct {
@@ -77,6 +81,10 @@ func runServer(ctx context.Context, n *node) error {
 	if err := s.supervise(ctx, fail); err != nil {
 		return err
 	}
+	if err := cmp.Or(writeFile(serverDir+"/manifests/coredns.yaml", coreDNS), s.scheduleSnapshots(ctx)); err != nil {
+		return err
+	}
+	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners())
 	go every(ctx, 500*time.Millisecond, "Applying manifests", s.applyManifests)
 	go every(ctx, time.Second, "Reconciling nodes", s.reconcileNodes)
 	systemd.Notify()
@@ -86,7 +94,7 @@ func runServer(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	go every(ctx, time.Second, "Running kube-vip", (&vipRunner{kubelet: k, api: s.admin}).sync)
+	go every(ctx, 500*time.Millisecond, "Running kube-vip", (&vipRunner{kubelet: k, api: s.admin}).sync)
 	if err := retry(ctx, "the node's roles", s.labelNode); err != nil {
 		return err
 	}

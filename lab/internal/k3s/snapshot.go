@@ -14,11 +14,8 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"path"
-	"path/filepath"
 	"time"
 
-	"coldstart/internal/bucket"
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/proc"
 )
@@ -47,22 +44,6 @@ func (s *server) storeBootstrap(ctx context.Context) error {
 		return err
 	}
 	return s.etcd.Post(ctx, "/v3/kv/put", keyValue{key, aead.Seal(nil, nil, text, nil)}, nil)
-}
-
-func (n *node) upload(ctx context.Context, file string) error {
-	scheme := "https://"
-	if n.config.on("etcd-s3-insecure") {
-		scheme = "http://"
-	}
-	content, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return bucket.Open(bucket.Config{
-		Endpoint: scheme + n.config.text("etcd-s3-endpoint"), Region: cmp.Or(n.config.text("etcd-s3-region"), "us-east-1"), Name: n.config.text("etcd-s3-bucket"),
-		AccessKey: n.config.text("etcd-s3-access-key"), SecretKey: n.config.text("etcd-s3-secret-key"),
-	}).Put(ctx, path.Join(n.config.text("etcd-s3-folder"), filepath.Base(file)), content)
 }
 
 // resetCluster is `k3s server --cluster-reset`, from a local file. As in k3s, the

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -27,13 +26,7 @@ import (
 // here belongs to the real API server.
 const supervisorPort = "9345"
 
-const (
-	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
-	removeAnnotation  = "etcd.k3s.cattle.io/remove"
-	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
-	nodeFinalizer     = "wrangler.cattle.io/node"
-	secretsPath       = "/api/v1/namespaces/kube-system/secrets"
-)
+const secretsPath = "/api/v1/namespaces/kube-system/secrets"
 
 type bootstrapAnswer struct {
 	Bootstrap           bootstrap
@@ -123,74 +116,11 @@ func (s *server) admit(ctx context.Context, node joinRequest) (answer joinAnswer
 	}
 	members, membersErr := s.etcd.members(ctx)
 	for _, m := range members {
-		if peer, err := url.Parse(m.PeerURLs[0]); err == nil && !m.IsLearner {
-			answer.Servers = append(answer.Servers, peer.Hostname())
+		if !m.IsLearner {
+			answer.Servers = append(answer.Servers, m.host())
 		}
 	}
 	answer.CA = s.bootstrap.Authorities["server-ca"].Cert
 	answer.Kubelet, err = s.bootstrap.Authorities["client-ca"].Issue("system:node:"+node.Name, []string{"system:nodes"}, []string{node.Address})
 	return answer, cmp.Or(membersErr, err)
-}
-
-// metadataPatch is a merge patch of an object's metadata.
-type metadataPatch struct {
-	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion,omitempty"`
-		Labels          map[string]string  `json:"labels,omitempty"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-		Finalizers      *[]string          `json:"finalizers,omitempty"`
-	} `json:"metadata"`
-}
-
-func (s *server) labelNode(ctx context.Context) error {
-	var patch metadataPatch
-	patch.Metadata.Labels = map[string]string{"node-role.kubernetes.io/control-plane": "true", "node-role.kubernetes.io/etcd": "true"}
-	patch.Metadata.Annotations = map[string]*string{memberAnnotation: &s.member, removedAnnotation: nil}
-	return s.admin.Patch(ctx, "/api/v1/nodes/"+s.name, patch)
-}
-
-// reconcileNodes takes a node out of etcd when it is annotated or deleted, and
-// forgets a deleted node's password. Every server does so for the others.
-func (s *server) reconcileNodes(ctx context.Context) error {
-	var nodes metav1.PartialObjectMetadataList
-	err := s.admin.Get(ctx, "/api/v1/nodes?resourceVersion=0", &nodes)
-	for _, n := range nodes.Items {
-		var patch metadataPatch
-		patch.Metadata.ResourceVersion = n.ResourceVersion
-		member, held := n.Annotations[memberAnnotation], slices.Contains(n.Finalizers, nodeFinalizer)
-		var failed error
-		switch leaving := n.DeletionTimestamp != nil; {
-		case !leaving && !held:
-			patch.Metadata.Finalizers = new(append(n.Finalizers, nodeFinalizer))
-		case n.Name == s.name:
-			continue
-		case leaving && held:
-			patch.Metadata.Finalizers = new(slices.DeleteFunc(n.Finalizers, func(f string) bool { return f == nodeFinalizer }))
-			if failed = s.removeMember(ctx, member); failed == nil {
-				failed = s.admin.Do(ctx, http.MethodDelete, secretsPath+"/"+passwordSecret(n.Name), nil, nil)
-			}
-		case n.Annotations[removeAnnotation] == "true" && member != "":
-			patch.Metadata.Annotations = map[string]*string{removedAnnotation: &member, memberAnnotation: nil}
-			failed = s.removeMember(ctx, member)
-		default:
-			continue
-		}
-		if failed == nil || kube.Is(failed, http.StatusNotFound) {
-			failed = s.admin.Patch(ctx, "/api/v1/nodes/"+n.Name, patch)
-		}
-		if !kube.Is(failed, http.StatusConflict) {
-			err = errors.Join(err, failed)
-		}
-	}
-	return err
-}
-
-func (s *server) removeMember(ctx context.Context, name string) error {
-	members, err := s.etcd.members(ctx)
-	for _, m := range members {
-		if name != "" && m.Name == name {
-			_, err = s.etcd.change(ctx, "remove", Member{ID: m.ID})
-		}
-	}
-	return err
 }

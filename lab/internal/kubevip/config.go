@@ -19,13 +19,8 @@ type config struct {
 }
 
 func parseConfig(args []string, env func(string) string) (c config, err error) {
-	switch {
-	case len(args) == 0 || args[0] != "manager":
+	if len(args) == 0 || args[0] != "manager" {
 		return c, errors.New("no command given: kube-vip runs as `kube-vip manager`")
-	case env(hostNetworkVariable) != "true":
-		return c, errors.New("the pod is not on the host network, so it cannot start before the CNI")
-	case env(privilegedVariable) != "true":
-		return c, errors.New("operation not permitted: the pod lacks NET_ADMIN or NET_RAW")
 	}
 	for _, name := range []string{"cp_enable", "vip_arp", "vip_leaderelection"} {
 		if on, _ := strconv.ParseBool(env(name)); !on {

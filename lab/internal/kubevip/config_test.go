@@ -12,11 +12,10 @@ import (
 
 const goodPod = `
 hostNetwork: true
-tolerations: [{operator: Exists}]
-affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: server, operator: Exists}]}]}}}
+nodeName: cp-1
 containers:
 - args: [manager]
-  securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
+  securityContext: {capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}}
   env:
   - {name: address, value: 192.0.2.9}
   - {name: cp_enable, value: "true"}
@@ -35,7 +34,7 @@ func pod(t *testing.T, edits ...string) (spec corev1.PodSpec) {
 
 func configOf(spec corev1.PodSpec) (config, error) {
 	env := map[string]string{}
-	for _, pair := range Environment(spec, "cp-1", "10.43.0.1") {
+	for _, pair := range Environment(spec, "10.43.0.1") {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
@@ -52,8 +51,6 @@ func TestConfigComesFromThePod(t *testing.T) {
 
 func TestConfigRefuses(t *testing.T) {
 	for want, edit := range map[string][]string{
-		"host network":          {"hostNetwork: true", ""},
-		"NET_RAW":               {", NET_RAW", ""},
 		"cp_enable is not true": {"cp_enable", "CP_ENABLE"},
 		"vip_leaseduration":     {`"20"`, `"20s"`},
 		"greater than renew":    {`"20"`, `"10"`},
@@ -64,10 +61,13 @@ func TestConfigRefuses(t *testing.T) {
 	}
 }
 
-func TestSelects(t *testing.T) {
-	server := &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}}}}
-	server.Labels = map[string]string{"server": "true"}
-	require.True(t, Selects(pod(t), server))
-	require.False(t, Selects(pod(t), &corev1.Node{}), "a worker")
-	require.False(t, Selects(pod(t, "[{operator: Exists}]", "[]"), server), "before the CNI, with no toleration")
+func TestTheKernelEnforcesThePodsNetworkAndCapabilities(t *testing.T) {
+	for want, edit := range map[string][]string{
+		"setpriv --inh-caps=-all --bounding-set=-all,+net_admin,+net_raw vip manager":               nil,
+		"setpriv --inh-caps=-all --bounding-set=-all,+net_admin vip manager":                        {", NET_RAW", ""},
+		"setpriv --inh-caps=-all --bounding-set=-all,+net_raw vip manager":                          {"drop: [ALL], add: [NET_ADMIN, NET_RAW]", ""},
+		"unshare --net setpriv --inh-caps=-all --bounding-set=-all,+net_admin,+net_raw vip manager": {"hostNetwork: true", ""},
+	} {
+		require.Equal(t, want, strings.Join(Command(pod(t, edit...), "vip"), " "))
+	}
 }

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"math/rand/v2"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,54 +18,57 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/proc"
 )
 
+// arpPeriod is how often a leader announces the address.
+const arpPeriod = 3 * time.Second
+
 type manager struct {
-	config
-	client *kube.Client
-	card   *net.Interface
-	// seen is the Lease's last version, and seenAt when it last changed by our own clock.
-	seen   string
-	seenAt time.Time
+	elector
+	card *net.Interface
 }
 
-// Main is the kube-vip command. Like the real one, it exits on losing the Lease.
+// Main is the kube-vip command. Like the real one, it logs an error and exits with 0.
 func Main(args []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	m, err := newManager(args)
-	if err != nil {
-		return err
+	if err == nil {
+		err = m.run(ctx)
 	}
+	if err != nil {
+		log.Printf("ERROR %v", err)
+	}
+	return nil
+}
+
+// run ends with the leadership. The address goes only after the Lease has been released.
+func (m *manager) run(ctx context.Context) error {
 	// An address left by a killed predecessor must not stay without the Lease.
 	m.drop()
 	defer m.drop()
-	log.Printf("attempting to acquire leader lease %s through %s", m.leaseName, m.api)
-	for last := ""; ; {
-		held, err := m.acquire(ctx)
-		if held {
-			break
-		}
-		if err != nil && err.Error() != last {
-			last = err.Error()
-			log.Printf("error retrieving resource lock %s: %v", m.leaseName, err)
-		}
-		// client-go's jitter.
-		if !proc.Sleep(ctx, m.retry+rand.N(m.retry*12/10)) { //nolint:gosec // no secret
-			return nil
-		}
+	log.Printf("Attempting to acquire leader lease %s through %s", m.leaseName, m.api)
+	if !m.acquire(ctx) {
+		return nil
 	}
-	log.Printf("successfully acquired lease; announcing %s on %s", m.vip.Addr(), m.card.Name)
+	log.Printf("Successfully acquired lease; announcing %s on %s", m.vip.Addr(), m.card.Name)
 	if err := proc.Run("ip", "address", "replace", m.vip.String(), "dev", m.card.Name); err != nil {
+		m.release()
 		return err
 	}
-	return m.lead(ctx)
+	go func() {
+		for announcing := true; announcing; announcing = proc.Sleep(ctx, arpPeriod) {
+			if err := m.announce(); err != nil {
+				log.Printf("WARN cannot announce the address: %v", err)
+			}
+		}
+	}()
+	m.hold(ctx)
+	return errors.New("lost leadership, restarting kube-vip")
 }
 
 func newManager(args []string) (*manager, error) {
@@ -82,7 +83,7 @@ func newManager(args []string) (*manager, error) {
 			c.link = words[i+1]
 		}
 	}
-	m := &manager{config: c}
+	m := &manager{elector: elector{config: c}}
 	if m.card, err = net.InterfaceByName(c.link); err != nil {
 		return nil, fmt.Errorf("%s is not valid interface, reason: get %[1]s failed, error: Link not found", c.link)
 	}
@@ -91,53 +92,7 @@ func newManager(args []string) (*manager, error) {
 	ca, caErr := os.ReadFile(CAFile)
 	trust, err := pki.ClientConfig(ca, pki.Pair{})
 	m.node, m.client = cmp.Or(m.node, host), kube.New(c.api, trust, string(token))
-	m.client.Timeout = c.renew / 2
 	return m, cmp.Or(hostErr, tokenErr, caErr, err)
-}
-
-func (m *manager) lead(ctx context.Context) error {
-	for renewed := time.Now(); ; {
-		if err := m.announce(); err != nil {
-			return err
-		}
-		if !proc.Sleep(ctx, m.retry) {
-			return nil
-		}
-		attempt, cancel := context.WithDeadline(ctx, renewed.Add(m.retry+m.renew))
-		held, err := m.acquire(attempt)
-		cancel()
-		switch {
-		case held:
-			renewed = time.Now()
-		case err == nil:
-			return errors.New("lost leadership to another server, restarting kube-vip")
-		case time.Since(renewed) > m.renew && ctx.Err() == nil:
-			return fmt.Errorf("failed to renew lease, restarting kube-vip: %w", err)
-		}
-	}
-}
-
-// acquire takes or renews the Lease, unless another holder has renewed it within its duration.
-func (m *manager) acquire(ctx context.Context) (bool, error) {
-	lease, now := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: m.leaseName}}, metav1.NowMicro()
-	method, path := http.MethodPut, m.leases+"/"+m.leaseName
-	if err := m.client.Get(ctx, path, &lease); kube.Is(err, http.StatusNotFound) {
-		method, path = http.MethodPost, m.leases
-	} else if err != nil {
-		return false, err
-	}
-	if lease.ResourceVersion != m.seen {
-		m.seen, m.seenAt = lease.ResourceVersion, time.Now()
-	}
-	if holder := lease.Spec.HolderIdentity; holder == nil || *holder != m.node {
-		if holder != nil && *holder != "" && time.Since(m.seenAt) < time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second {
-			return false, nil
-		}
-		lease.Spec.AcquireTime = &now
-	}
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &m.node, &now, new(int32(m.duration.Seconds()))
-	err := m.client.Do(ctx, method, path, lease, nil)
-	return err == nil, err
 }
 
 func (m *manager) drop() {

@@ -1,0 +1,147 @@
+//go:build linux
+
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coldstart/lab/internal/kube"
+)
+
+const (
+	etcdRoleLabel     = "node-role.kubernetes.io/etcd"
+	memberAnnotation  = "etcd.k3s.cattle.io/node-name"
+	addressAnnotation = "etcd.k3s.cattle.io/node-address"
+	removeAnnotation  = "etcd.k3s.cattle.io/remove"
+	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
+	nodeFinalizer     = "wrangler.cattle.io/node"
+
+	learnerStallLimit = 5 * time.Minute
+)
+
+// metadataPatch is a merge patch of an object's metadata.
+type metadataPatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Labels          map[string]string  `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+		Finalizers      *[]string          `json:"finalizers,omitempty"`
+	} `json:"metadata"`
+}
+
+func (s *server) labelNode(ctx context.Context) error {
+	var patch metadataPatch
+	patch.Metadata.Labels = map[string]string{"node-role.kubernetes.io/control-plane": "true", etcdRoleLabel: "true"}
+	patch.Metadata.Annotations = map[string]*string{memberAnnotation: &s.member, addressAnnotation: &s.address, removedAnnotation: nil}
+	return s.admin.Patch(ctx, "/api/v1/nodes/"+s.name, patch)
+}
+
+// reconcileNodes takes a node out of etcd when it is annotated or deleted, and forgets a deleted
+// node's password. Every server does so for the others. As in k3s, nothing else removes a voter.
+func (s *server) reconcileNodes(ctx context.Context) error {
+	var nodes metav1.PartialObjectMetadataList
+	err := s.admin.Get(ctx, "/api/v1/nodes?resourceVersion=0", &nodes)
+	for _, n := range nodes.Items {
+		var patch metadataPatch
+		patch.Metadata.ResourceVersion = n.ResourceVersion
+		_, isServer := n.Labels[etcdRoleLabel]
+		isMember, held := isServer && n.Annotations[removedAnnotation] == "", slices.Contains(n.Finalizers, nodeFinalizer)
+		var failed error
+		switch leaving := n.DeletionTimestamp != nil; {
+		case !leaving && !held:
+			patch.Metadata.Finalizers = new(append(n.Finalizers, nodeFinalizer))
+		case n.Name == s.name:
+			continue
+		case leaving && held:
+			patch.Metadata.Finalizers = new(slices.DeleteFunc(n.Finalizers, func(f string) bool { return f == nodeFinalizer }))
+			if isMember {
+				failed = s.removeMember(ctx, n.ObjectMeta)
+			}
+			if failed == nil {
+				failed = s.admin.Do(ctx, http.MethodDelete, secretsPath+"/"+passwordSecret(n.Name), nil, nil)
+			}
+		case isMember && strings.EqualFold(n.Annotations[removeAnnotation], "true"):
+			patch.Metadata.Annotations = map[string]*string{
+				removedAnnotation: new(n.Annotations[memberAnnotation]), removeAnnotation: nil, memberAnnotation: nil, addressAnnotation: nil,
+			}
+			failed = s.removeMember(ctx, n.ObjectMeta)
+		default:
+			continue
+		}
+		if failed == nil || kube.Is(failed, http.StatusNotFound) {
+			failed = s.admin.Patch(ctx, "/api/v1/nodes/"+n.Name, patch)
+		}
+		if !kube.Is(failed, http.StatusConflict) {
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
+}
+
+func (m Member) host() string {
+	peer, err := url.Parse(m.PeerURLs[0])
+	if err != nil {
+		return ""
+	}
+	return peer.Hostname()
+}
+
+// removeMember removes the member that has both the name and the address in a Node's annotations.
+func (s *server) removeMember(ctx context.Context, node metav1.ObjectMeta) error {
+	name, named := node.Annotations[memberAnnotation]
+	address, addressed := node.Annotations[addressAnnotation]
+	if !named || !addressed {
+		return fmt.Errorf("node name or address annotation for node %s not found", node.Name)
+	}
+	members, err := s.etcd.members(ctx)
+	i := slices.IndexFunc(members, func(m Member) bool { return name != "" && m.Name == name && m.host() == address })
+	if i < 0 {
+		return err
+	}
+	var status struct{ Leader string }
+	if err := s.etcd.Post(ctx, "/v3/maintenance/status", struct{}{}, &status); err != nil {
+		return err
+	}
+	next := slices.IndexFunc(members, func(m Member) bool { return !m.IsLearner && m.Name != name })
+	if status.Leader == members[i].ID && next >= 0 {
+		leader, err := dialEtcd(address)
+		if err != nil {
+			return err
+		}
+		defer leader.Close()
+		if err := leader.Post(ctx, "/v3/maintenance/transfer-leadership", map[string]string{"targetID": members[next].ID}, nil); err != nil {
+			return err
+		}
+	}
+	_, err = s.etcd.change(ctx, "remove", Member{ID: members[i].ID})
+	return err
+}
+
+// dropStalledLearners returns a task that removes a member that has stayed a learner for too long.
+func (s *server) dropStalledLearners() func(context.Context) error {
+	since := map[string]time.Time{}
+	return func(ctx context.Context) error {
+		members, err := s.etcd.members(ctx)
+		for _, m := range members {
+			if !m.IsLearner {
+				continue
+			}
+			if since[m.ID] = cmp.Or(since[m.ID], time.Now()); time.Since(since[m.ID]) > learnerStallLimit {
+				log.Printf("Removing the stalled learner at %s", m.host())
+				_, err = s.etcd.change(ctx, "remove", Member{ID: m.ID})
+			}
+		}
+		return err
+	}
+}
