@@ -8,10 +8,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"coldstart/lab/harness"
+	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/proc"
 )
 
@@ -54,6 +56,13 @@ func kubectlStep(ctx context.Context, l *harness.Lab, args ...string) func() err
 	}
 }
 
+func pulumiStep(ctx context.Context, l *harness.Lab, args ...string) func() error {
+	return func() error {
+		_, err := l.Pulumi(ctx, args...)
+		return err
+	}
+}
+
 func previewIsEmpty(ctx context.Context, l *harness.Lab) func() error {
 	return func() error {
 		_, err := l.Preview(ctx, "--expect-no-changes")
@@ -72,7 +81,7 @@ func saveSnapshot(ctx context.Context, l *harness.Lab) (string, error) {
 
 // rewound wraps a recovery with what every restore must leave true: a Secret written
 // before the snapshot is back and one written after it is not, the old kubeconfig
-// works, the stack's servers are one etcd cluster, and nothing is left to do.
+// works, no container has survived, the stack's servers are one etcd cluster, and nothing is left to do.
 func rewound(recoverFrom func(ctx context.Context, l *harness.Lab, snapshot string) error) drillFunc {
 	return func(ctx context.Context, l *harness.Lab) error {
 		id := strings.ToLower(rand.Text()[:8])
@@ -81,11 +90,21 @@ func rewound(recoverFrom func(ctx context.Context, l *harness.Lab, snapshot stri
 		}
 		var snapshot string
 		var start time.Time
+		var containers []string
 		return steps(
 			func() error { return write("before-" + id) },
 			func() (err error) { snapshot, err = saveSnapshot(ctx, l); return err },
 			func() error { return write("after-" + id) },
+			func() (err error) { containers, err = containersOf(l); return err },
 			func() error { start = time.Now(); return recoverFrom(ctx, l, snapshot) },
+			func() error {
+				now, err := containersOf(l)
+				if survivors := slices.DeleteFunc(now, func(c string) bool { return !slices.Contains(containers, c) }); len(survivors) > 0 {
+					return fmt.Errorf("these containers outlived the restore: %q", survivors)
+				}
+				l.Progress.Notef("none of %d container processes outlived the restore", len(containers))
+				return err
+			},
 			func() error {
 				l.Progress.Notef("recovered in %.0f s", time.Since(start).Seconds())
 				var before struct{ Data struct{ ID []byte } }
@@ -102,6 +121,20 @@ func rewound(recoverFrom func(ctx context.Context, l *harness.Lab, snapshot stri
 	}
 }
 
+// containersOf lists the container processes of all nodes, each of which must have some.
+func containersOf(l *harness.Lab) (all []string, err error) {
+	for _, name := range nodeNames(l) {
+		text, err := l.Exec(name, k3s.ContainersCommand...)
+		if err != nil || text == "" {
+			return nil, cmp.Or(err, fmt.Errorf("%s runs no container", name))
+		}
+		for line := range strings.Lines(text) {
+			all = append(all, name+": "+strings.TrimSpace(line))
+		}
+	}
+	return all, nil
+}
+
 // fluxRecovers spares the wait for Flux's next attempt at each tier.
 func fluxRecovers(ctx context.Context, l *harness.Lab) error {
 	var asked time.Time
@@ -109,7 +142,7 @@ func fluxRecovers(ctx context.Context, l *harness.Lab) error {
 		_, err := l.CheckTiers(ctx)
 		if err != nil && time.Since(asked) > 30*time.Second {
 			asked = time.Now()
-			err = errors.Join(err, kubectlStep(ctx, l, "annotate", "--overwrite", "-n", "flux-system", "gitrepositories,kustomizations", "--all",
+			err = errors.Join(err, kubectlStep(ctx, l, "annotate", "--overwrite", "-A", "gitrepositories,helmrepositories,kustomizations", "--all",
 				"reconcile.fluxcd.io/requestedAt="+asked.Format(time.RFC3339Nano))())
 		}
 		return err

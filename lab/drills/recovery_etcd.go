@@ -20,7 +20,7 @@ import (
 
 func init() {
 	for _, d := range []Drill{
-		{Name: "restore", Run: rewound(restoreOntoNewVMs), Claim: "a downloaded snapshot is restored onto new VMs, and the next preview has no changes"},
+		{Name: "restore", Run: rewound(restoreOntoNewVMs), Claim: "a downloaded snapshot is restored onto new VMs and one old, no container outlives it, and the next preview has no changes"},
 		{Name: "restore-in-place", Run: restoreInPlace, Claim: "a running cluster goes back to a snapshot, and Flux's keys and source come forward again"},
 		{Name: "restore-refused", Run: undisturbed(restoreRefused), Claim: "a truncated snapshot, or one of another token, is refused with nothing stopped or changed"},
 		{Name: "lose-two-servers", Run: rewound(loseTwoServers), Claim: "a protected stack recovers from the loss of two servers, with the git server down"},
@@ -33,11 +33,12 @@ func init() {
 
 func serverNames(l *harness.Lab) []string { return nodeNames(l)[:len(l.Settings.Servers)] }
 
+// restoreOntoNewVMs spares the second server, whose containers are running when the restore begins.
 func restoreOntoNewVMs(ctx context.Context, l *harness.Lab, snapshot string) error {
 	file := filepath.Join(os.TempDir(), snapshot)
 	return steps(
 		coldstart(ctx, l, "snapshot", "get", snapshot, file),
-		func() error { return l.Erase(nodeNames(l)...) },
+		func() error { return l.Erase(slices.Delete(nodeNames(l), 1, 2)...) },
 		coldstart(ctx, l, "restore", "etcd", file, "--yes"),
 	)
 }

@@ -26,9 +26,9 @@ import (
 func init() {
 	register(Drill{
 		Name:  "restore-volumes",
-		Claim: "a cluster rebuilt on another VIP applies no app tier until its claims are back, and expires no backup (Velero is a stand-in)",
+		Claim: "a protected cluster whose VMs are gone, rebuilt on another VIP, applies no app tier until its claims are back, and expires no backup (Velero is a stand-in)",
 		Setup: &Setup{Stack: "prod", Tools: []string{harness.S3Tool}, Set: with(lean,
-			"nodeDefaults.protect=false", "servers=[{name: solo, address: 192.168.2.10, vmId: 210}]", "platform.login.enabled=true",
+			"servers=[{name: solo, address: 192.168.2.10, vmId: 210}]", "platform.login.enabled=true",
 			fmt.Sprintf("platform.backups={enabled: true, endpoint: %q, bucket: %s}", harness.S3Endpoint, harness.S3Bucket),
 			"timeouts={join: 2m, network: 4m, tier: 5m, drain: 2m, volumes: 2m}",
 		)},
@@ -76,7 +76,8 @@ func restoreVolumes(ctx context.Context, l *harness.Lab) error {
 		kubectlStep(ctx, l, "wait", "-n", app, "deployment/"+app, "--for=jsonpath={.status.readyReplicas}=1", "--timeout=1m"),
 
 		// Everything, in a new cluster, from a backup that has outlived its time and at first cannot be read.
-		func() error { _, err := l.Destroy(ctx); return cmp.Or(err, l.EditStack("network.vip=192.168.2.8")) },
+		func() error { return destroyWithoutVMs(ctx, l) },
+		func() error { return l.EditStack("network.vip=192.168.2.8") },
 		func() error {
 			var backup bytes.Buffer
 			err := s3.Get(ctx, file("velero-backup.json"), &backup)
@@ -100,6 +101,18 @@ func restoreVolumes(ctx context.Context, l *harness.Lab) error {
 		func() error { return tiersReady(ctx, l) },
 		func() error { return s3.Get(ctx, file("velero-backup.json"), &bytes.Buffer{}) },
 		previewIsEmpty(ctx, l),
+	)
+}
+
+// destroyWithoutVMs loses every VM of a protected stack, and follows the manual.
+func destroyWithoutVMs(ctx context.Context, l *harness.Lab) error {
+	return steps(
+		func() error { return l.Erase(nodeNames(l)...) },
+		pulumiStep(ctx, l, "refresh", "--yes", "--target", "**proxmoxve**"),
+		// The tokens open the snapshots, so they outlast the VMs until they are given up.
+		func() error { return harness.Refused(l.Destroy(ctx))("server-token", "protect") },
+		pulumiStep(ctx, l, "state", "unprotect", "--all", "--yes"),
+		pulumiStep(ctx, l, "destroy", "--yes", "--skip-preview"),
 	)
 }
 

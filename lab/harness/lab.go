@@ -56,7 +56,8 @@ type Lab struct {
 	// markers maps each secret to its name.
 	markers map[string]string
 	// releases are k3s binaries to serve in place of the stand-in, by version.
-	releases map[string][]byte
+	releases      map[string][]byte
+	chartsOffline bool
 }
 
 // Start builds the network and the services, and readies a copy of the project

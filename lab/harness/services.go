@@ -84,14 +84,32 @@ func (l *Lab) ServeK3s(version string, binary []byte) {
 	l.releases[version] = binary
 }
 
+// SetChartsOffline takes every chart repository away, or brings them back.
+func (l *Lab) SetChartsOffline(offline bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.chartsOffline = offline
+}
+
 func (l *Lab) mirror() http.Handler {
-	rest := mirror.New(mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay})
+	// The charts follow the stack's versions.
+	options := mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm"}
+	current := mirror.New(options)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /github.com/k3s-io/k3s/releases/download/{version}/{file}", l.serveK3s)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		_, image, _ := strings.Cut(l.Settings.Image.URL, ":/")
+		if options.Versions != l.Settings.Versions {
+			options.Versions = l.Settings.Versions
+			current = mirror.New(options)
+		}
+		rest, offline := current, l.chartsOffline
 		l.mu.Unlock()
+		if offline && (path.Base(r.URL.Path) == "index.yaml" || path.Ext(r.URL.Path) == ".tgz") {
+			http.Error(w, "the chart repositories are offline", http.StatusServiceUnavailable)
+			return
+		}
 		content := []byte("A stand-in for " + image)
 		switch r.URL.Path {
 		case image:

@@ -21,6 +21,8 @@ type Options struct {
 	Versions settings.Versions
 	// Overlay is an optional folder of HOST/PATH files, served in place of the stand-ins.
 	Overlay string
+	// Helm is the program that Helm's release archives hold.
+	Helm string
 }
 
 type server struct {
@@ -33,7 +35,7 @@ func New(o Options) http.Handler { return &server{Options: o, crds: crds.From(o.
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimPrefix(r.URL.Path, "/")
-	for _, source := range []func(string) ([]byte, error){s.overlay, s.repository, s.manifest} {
+	for _, source := range []func(string) ([]byte, error){s.overlay, s.helm, s.repository, s.manifest} {
 		switch body, err := source(path); {
 		case err == nil:
 			_, _ = w.Write(body)

@@ -1,11 +1,15 @@
 package mirror_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -45,6 +49,21 @@ func TestOnlyKnownAddressesAreServed(t *testing.T) {
 		status, _ := get(t, o, path)
 		assert.Equal(t, http.StatusNotFound, status, path)
 	}
+}
+
+func TestHelmsArchiveHoldsTheProgramAndMatchesItsChecksum(t *testing.T) {
+	o := mirror.Options{Helm: filepath.Join(t.TempDir(), "helm")}
+	require.NoError(t, os.WriteFile(o.Helm, []byte("the program"), 0o644))
+	name := "helm-v3.18.6-linux-" + runtime.GOARCH + ".tar.gz"
+	_, archive := get(t, o, "/get.helm.sh/"+name)
+	_, sum := get(t, o, "/get.helm.sh/"+name+".sha256sum")
+	assert.Equal(t, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(archive)), name), sum)
+
+	tar := exec.Command("tar", "-xzOf", "-", "linux-"+runtime.GOARCH+"/helm")
+	tar.Stdin = strings.NewReader(archive)
+	program, err := tar.Output()
+	require.NoError(t, err)
+	assert.Equal(t, "the program", string(program))
 }
 
 func TestAnOperatorsManifestHoldsOneCRD(t *testing.T) {

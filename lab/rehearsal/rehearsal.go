@@ -87,6 +87,7 @@ func (r *rehearsal) steps(keep bool) []step {
 		{"the servers are one etcd cluster", r.checkEtcd},
 		{"the platform works", r.checkPlatform},
 		{"a second preview has no changes", r.previewAgain},
+		{"a preview after pulumi refresh has no changes", r.previewRefreshed},
 	}
 	if !keep {
 		if slices.ContainsFunc(r.Settings.Nodes(), func(n settings.Node) bool { return n.Protect }) {
@@ -175,6 +176,13 @@ func (r *rehearsal) checkPlatform(ctx context.Context) error {
 func (r *rehearsal) previewAgain(ctx context.Context) error {
 	_, err := r.Preview(ctx, "--expect-no-changes", "--diff")
 	return err
+}
+
+func (r *rehearsal) previewRefreshed(ctx context.Context) error {
+	if _, err := r.Pulumi(ctx, "refresh", "--yes", "--skip-preview"); err != nil {
+		return err
+	}
+	return r.previewAgain(ctx)
 }
 
 func (r *rehearsal) refuseDestroy(ctx context.Context) error {

@@ -30,6 +30,8 @@ var Catalog = []Tool{
 	{Name: "kube-scheduler", Conda: kubernetesServer, Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kube-scheduler", LinkFlags: kubernetesFlags},
 	// An installed kubectl is often a link to k3s, or a wrapper that cannot run on a node.
 	{Name: "kubectl", Private: true, Conda: "kubernetes-client=1.34.3", Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kubectl", LinkFlags: kubernetesFlags},
+	// The mirror serves it to a server, which installs Cilium with it. An installed one may be of another major version.
+	{Name: "helm", Private: true, Conda: "kubernetes-helm=3.18.5", Module: "kubernetes", Package: "helm.sh/helm/v3/cmd/helm"},
 
 	{Name: "pulumi", Module: "pulumi", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", LinkFlags: "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0"},
 	{Name: "pulumi-language-go", Module: "languagehost", Package: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go"},

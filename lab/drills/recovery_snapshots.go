@@ -1,0 +1,109 @@
+//go:build linux
+
+package drills
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"coldstart/internal/recovery"
+	"coldstart/lab/harness"
+	"coldstart/lab/internal/proc"
+)
+
+// soloLab is one server that takes a snapshot every minute and keeps one. Its drills move the versions on.
+var soloLab = &Setup{Stack: "prod", Converged: true, Tools: []string{harness.S3Tool}, Set: with(lean,
+	"servers=[{name: solo, address: 192.168.2.10, vmId: 210}]",
+	fmt.Sprintf(`etcd={snapshotSchedule: "* * * * *", snapshotRetention: 1, s3: {endpoint: %q, bucket: %s}}`, harness.S3Endpoint, harness.S3Bucket),
+	"timeouts={join: 3m, network: 4m, tier: 5m}",
+)}
+
+func init() {
+	register(Drill{Name: "snapshot-fails", Setup: soloLab, Run: snapshotFails,
+		Claim: "with no room for a snapshot, snapshot save fails and an upgrade touches no server; retention deletes only scheduled snapshots"})
+}
+
+const snapshotFolder = "/var/lib/rancher/k3s/server/db/snapshots"
+
+// fillFolder moves the folder in $0, with its files, to a file system that has no room left.
+const fillFolder = `cp -a "$0" /var/tmp/kept && /usr/bin/mount -t tmpfs -o "size=$(($(du -sk /var/tmp/kept | cut -f1) + 512))k" full "$0" &&
+cp -a /var/tmp/kept/. "$0" && ! cat /dev/zero >"$0/.filler"`
+
+func snapshotFails(ctx context.Context, l *harness.Lab) error {
+	server := l.Settings.Servers[0].Name
+	onServer := func(args ...string) func() error {
+		return func() error { _, err := l.Exec(server, args...); return err }
+	}
+	var saved []string
+	save := func() error {
+		time.Sleep(time.Second) // names differ by the second
+		name, err := saveSnapshot(ctx, l)
+		saved = append(saved, name)
+		return err
+	}
+	next, err := nextPatch(l)
+	if err != nil {
+		return err
+	}
+	return steps(
+		save, save,
+		onServer("sh", "-c", fillFolder, snapshotFolder),
+		refusedWith(coldstart(ctx, l, "snapshot", "save"), "no server could take a snapshot", "free space"),
+		func() error {
+			return undisturbed(func(ctx context.Context, l *harness.Lab) error {
+				return refusedWith(func() error { return apply(ctx, l, "versions.k3s="+next) }, "cannot take an etcd snapshot")()
+			})(ctx, l)
+		},
+		onServer("grep", "-q", "Failed to take etcd snapshot", "/var/log/journal/k3s.service.log"),
+		onServer("/usr/bin/umount", "--lazy", snapshotFolder),
+		func() error { return apply(ctx, l) },
+		func() error { return nodesAsListed(ctx, l) },
+		func() error {
+			release, _, _ := strings.Cut(next, "+")
+			before, err := snapshotsNamed(ctx, l, "before-"+release)
+			if err != nil || len(before) != 1 || before[0].Size == 0 {
+				return cmp.Or(err, fmt.Errorf("the upgrade should have left one snapshot, and left %v", before))
+			}
+			return nil
+		},
+		func() error { return scheduledSnapshotExpires(ctx, l) },
+		func() error {
+			kept, err := snapshotsNamed(ctx, l, "on-demand")
+			for _, name := range saved {
+				if err == nil && !slices.ContainsFunc(kept, func(s recovery.Snapshot) bool { return s.Name == name && len(s.Places) == 2 }) {
+					err = fmt.Errorf("%s is no longer both on the server and in the bucket: %v", name, kept)
+				}
+			}
+			return err
+		},
+		func() error { return fluxRecovers(ctx, l) },
+	)
+}
+
+func snapshotsNamed(ctx context.Context, l *harness.Lab, prefix string) ([]recovery.Snapshot, error) {
+	var list struct{ Snapshots []recovery.Snapshot }
+	text, err := l.Coldstart(ctx, "snapshot", "list", "--json", "--stack", l.Stack)
+	err = cmp.Or(err, json.Unmarshal([]byte(text), &list))
+	return slices.DeleteFunc(list.Snapshots, func(s recovery.Snapshot) bool { return !strings.HasPrefix(s.Name, prefix) }), err
+}
+
+// scheduledSnapshotExpires waits until retention has replaced a scheduled snapshot, on the server and in the bucket.
+func scheduledSnapshotExpires(ctx context.Context, l *harness.Lab) error {
+	var first string
+	return proc.Wait(ctx, "retention", 4*time.Minute, func() error {
+		scheduled, err := snapshotsNamed(ctx, l, "etcd-snapshot")
+		if err == nil && len(scheduled) == 1 && len(scheduled[0].Places) == 2 {
+			if first = cmp.Or(first, scheduled[0].Name); first != scheduled[0].Name {
+				return nil
+			}
+		}
+		proc.Sleep(ctx, 15*time.Second)
+		return errors.Join(err, fmt.Errorf("the scheduled snapshots are %v", scheduled))
+	})
+}
