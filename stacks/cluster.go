@@ -41,7 +41,7 @@ func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 		dependsOn(verified))) // the controllers need a working CNI
 	tiers := must(u.newTiers(ctx, gitops))
 
-	return &Cluster{servers, workers, vip, access, cni, gitops, tiers, u.plan.Nodes}, nil
+	return &Cluster{servers, workers, vip, access, cni, gitops, tiers, u.plan.Nodes}, removed.Confirmed(ctx)
 }
 
 func dependsOn(resources ...pulumi.Resource) pulumi.ResourceOption {

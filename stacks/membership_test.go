@@ -99,12 +99,24 @@ func TestLiveRefusals(t *testing.T) {
 		"coldstart rotate ssh":                  func(o *owner) { o.keyRejected = true },
 		"s2 and w1 are all running":             func(o *owner) { o.file.nodes["s2"], o.file.nodes["w1"] = 2, 2 },
 		`112 is already in use by "nas" on off`: func(o *owner) { o.file.add("w2"); o.guests["nas"] = &guest{name: "nas", host: "off", id: 112} },
+		`VM 111 is called "nas"`:                func(o *owner) { o.guests["w1"].name = "nas" },
+		"restart k3s-agent":                     func(o *owner) { o.guests["w1"].node = false },
 		"10.9.0.22 is already in use":           func(o *owner) { o.file.add("w2"); o.guests["nas"] = &guest{address: "10.9.0.22"} },
 	} {
 		o := newOwner(t, 1)
 		breakIt(o)
 		assert.ErrorContains(t, o.update(fault{}), want)
 	}
+}
+
+func TestAProtectedServerThatLeftByHandCanBeUnprotectedAndReplaced(t *testing.T) {
+	o := newOwner(t, 1)
+	protected := o.file.config().with("nodeDefaults", "{memory: 16GB, protect: true}")
+	require.NoError(t, o.up(protected, fault{}))
+	require.NoError(t, o.retire(o.guests["s2"], nil, false, false))
+	require.ErrorContains(t, o.up(protected, fault{}), "s2 has already been taken out")
+	require.NoError(t, o.up(o.file.config(), fault{}))
+	o.settle()
 }
 
 func TestATierMayBeNamedLikeANodesRecord(t *testing.T) {

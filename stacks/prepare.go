@@ -31,6 +31,9 @@ type update struct {
 	imageChecksum string
 }
 
+// oldestPulumi is the first that gives a replaced VM the current image.
+const oldestPulumi = "3.249.0"
+
 func refused(err error) error {
 	return fmt.Errorf("refused, and nothing was changed:\n%w", err)
 }
@@ -38,6 +41,10 @@ func refused(err error) error {
 // prepare plans the update and says what it will do, or refuses it.
 func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 	u = update{name: p.Name, s: p.Settings, manifests: p.manifests}
+	// A CLI that is old enough also ignores requiredPulumiVersion in Pulumi.yaml.
+	if err := ctx.RequirePulumiVersion(">=" + oldestPulumi); err != nil {
+		return u, refused(fmt.Errorf("this program needs Pulumi %s or later; upgrade the CLI: %w", oldestPulumi, err))
+	}
 	if u.past, err = state.Read(ctx, p.Name+"/"); err != nil {
 		return u, err
 	}

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -58,6 +60,20 @@ type RetirementArgs struct {
 type Retirement struct {
 	pulumi.ResourceState
 	component.Parts
+
+	// departed holds, by node, the record that follows its retire step.
+	departed map[string]pulumi.Resource
+}
+
+// Confirmed waits until every node has left. End the program with its error: under
+// --continue-on-error, nothing else keeps Pulumi from deleting the VM of a node whose step failed.
+func (r *Retirement) Confirmed(ctx *pulumi.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(r.departed)) {
+		if !ctx.DryRun() && !state.Stored(ctx, r.departed[name]) {
+			return fmt.Errorf("%s has not left the cluster, so no VM was deleted. Mend what failed, then run pulumi up again", name)
+		}
+	}
+	return nil
 }
 
 // NewRetirement registers one phase for the cluster that is registered as name.
@@ -66,7 +82,7 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 	if host == nil || args.Phase != BeforeJoins && args.Phase != AfterJoins {
 		return nil, errors.New(name + ": a retirement needs a phase and a server that stays")
 	}
-	r := &Retirement{}
+	r := &Retirement{departed: map[string]pulumi.Resource{}}
 	children, err := component.Register(ctx, "Retirement", name+"/"+string(args.Phase), r, opts)
 	if err != nil {
 		return nil, err
@@ -104,6 +120,7 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 		}
 		if d.Replaced == (args.Phase == BeforeJoins) {
 			remember(d, record.DepartedSuffix)
+			r.departed[d.Name] = previous
 		}
 	}
 	for _, d := range departures {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"coldstart/internal/record"
 )
@@ -73,6 +74,13 @@ func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.Resour
 		return nil, err
 	}
 	return newStash(ctx, name, pulumi.String(data), opts)
+}
+
+// Stored waits for a record that Remember returned. It is false if the engine skipped
+// that record because something before it failed, and in a preview that would change it.
+func Stored(ctx *pulumi.Context, remembered pulumi.Resource) bool {
+	result, err := internals.UnsafeAwaitOutput(ctx.Context(), remembered.(*stash).Output)
+	return err == nil && result.Known
 }
 
 // Recall returns what Remember kept, or nil.

@@ -84,7 +84,8 @@ func askServers(ctx context.Context, s *settings.Settings, memory preflight.Memo
 func askServer(ctx context.Context, s *settings.Settings, n settings.Node, hostKey string) preflight.ServerStatus {
 	shell, err := remote.Dial(ctx, s, n, hostKey)
 	if err != nil { // the SSH client has no error type for a rejected key
-		return preflight.ServerStatus{KeyRejected: strings.Contains(err.Error(), "unable to authenticate") && !strings.HasPrefix(err.Error(), "ssh.bastion")}
+		otherKey := strings.HasPrefix(err.Error(), "ssh.bastion") && s.BastionPrivateKey.IsSet()
+		return preflight.ServerStatus{KeyRejected: strings.Contains(err.Error(), "unable to authenticate") && !otherKey}
 	}
 	defer shell.Close()
 	status := preflight.ServerStatus{LoggedIn: true}

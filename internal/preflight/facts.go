@@ -132,6 +132,9 @@ func (j *judge) whereabouts(f Facts) (warnings []string) {
 		switch g, found := f.Guests[past.Identity.ID]; {
 		case !found: // also while a replacement is half done, which a refresh does not change
 			warnings = append(warnings, fmt.Sprintf("Proxmox has no VM %d for %s. If you deleted it, run pulumi refresh", past.Identity.ID, name))
+		case g.Name != "" && g.Name != name:
+			j.refuse("vmId", "VM %d is called %q in Proxmox, not %s. If you renamed it, rename it back. If it is another VM, which this "+
+				"update could change or delete, drop %s/%s/vm from state with `pulumi state delete`", past.Identity.ID, g.Name, name, record.Cluster, name)
 		case g.Host == past.Host:
 		case changing[name] || departs(j.plan.Removed, name):
 			j.refuse("host", "%s has been migrated from %s to %s, and this update changes its VM. Run pulumi refresh first", name, past.Host, g.Host)
@@ -155,7 +158,13 @@ func (j *judge) membership(live Membership) {
 	for _, n := range j.plan.Nodes {
 		history := j.memory.Cluster
 		wasIn := history.Joined(n.Name, n.Generation) || departs(j.plan.CalledOff, n.Name) && history.Nodes[n.Name].Attempted != ""
-		if n.Current != nil && wasIn && !live.holds(n.Identity) {
+		switch {
+		case n.Current == nil || !wasIn || live.holds(n.Identity):
+		case n.Current.Protected && !n.Protect: // it can be neither replaced nor removed until this update has run
+		case n.Identity.Role == Worker && !departs(j.plan.CalledOff, n.Name):
+			j.refuse(n.Key, "%s has no Node. If that was deleted by mistake, run `systemctl restart k3s-agent` on it. If its removal was begun, "+
+				"it has already been taken out of the cluster: set this node's generation to %d, or move its name to remove", n.Name, n.Generation+1)
+		default:
 			j.hasLeft(n, n.Generation)
 		}
 	}
@@ -166,8 +175,8 @@ func (j *judge) replacements(f Facts, live Membership) {
 	var running, dead []record.Departure
 	var names []string
 	for _, d := range j.plan.Replaced {
-		machine := *j.memory.Machines[d.Name].Identity
-		if status, asked := f.Servers[d.Name]; live.holds(machine) && (asked && status.Cluster != nil || !asked && live.Ready[d.Name]) {
+		machine := j.memory.Machines[d.Name].Identity
+		if status, asked := f.Servers[d.Name]; machine != nil && live.holds(*machine) && (asked && status.Cluster != nil || !asked && live.Ready[d.Name]) {
 			running, names = append(running, d), append(names, d.Name)
 		} else {
 			dead = append(dead, d)

@@ -17,10 +17,15 @@ func (j *judge) node(n *Node) {
 	n.Identity.Incarnation = rand.Text()
 	if was == nil {
 		// Pulumi deletes a node's record just before its VM, so this may be the VM that left.
-		if d := history.Departed; past.Exists && d != nil && n.Generation <= d.Generation {
-			j.hasLeft(*n, d.Generation)
-		} else if past.Exists && d == nil {
+		switch d := history.Departed; {
+		case !past.Exists:
+		case d == nil:
 			n.Current = &past
+		case n.Generation <= d.Generation:
+			j.hasLeft(*n, d.Generation)
+		default:
+			j.unprotected(n.Key+".generation", n.Name, past)
+			j.plan.Replaced = append(j.plan.Replaced, departure(record.Identity{Name: n.Name, Generation: d.Generation}))
 		}
 		return
 	}
@@ -74,24 +79,25 @@ func (j *judge) earlierDepartures() {
 	}
 }
 
-// diskChanges returns the disks of a kept VM that grow, and the number that are added.
-func (n Node) diskChanges() (grown []record.Disk, added int) {
-	if n.Current == nil || n.Current.Hardware == nil || n.Current.Identity == nil {
-		return nil, 0
+// diskChanges counts the disks of a kept VM that grow, and those that it lacks.
+func (n Node) diskChanges() (grown, added int) {
+	if n.Current == nil || n.Current.Hardware == nil {
+		return 0, 0
 	}
+	drives := n.Current.Hardware.Drives
 	for i, want := range slices.Concat([]record.Disk{n.Identity.Root}, n.Identity.Disks) {
-		for _, drive := range n.Current.Hardware.Drives {
-			if drive.Interface == fmt.Sprint("scsi", i) && drive.GiB < want.GiB {
-				grown = append(grown, want)
-			}
+		if k := slices.IndexFunc(drives, func(d record.Drive) bool { return d.Interface == fmt.Sprint("scsi", i) }); k < 0 {
+			added++
+		} else if drives[k].GiB < want.GiB {
+			grown++
 		}
 	}
-	return grown, max(0, len(n.Disks)-len(n.Current.Identity.Disks))
+	return grown, added
 }
 
 func (n Node) editsDisks() bool {
 	grown, added := n.diskChanges()
-	return len(grown)+added > 0
+	return grown+added > 0
 }
 
 func (n Node) shape() record.Shape {
@@ -108,7 +114,7 @@ func (n Node) reshaped() bool {
 }
 
 func (j *judge) diskEdit(n Node) {
-	if grown, _ := n.diskChanges(); len(grown) > 0 && n.reshaped() {
+	if grown, _ := n.diskChanges(); grown > 0 && n.reshaped() {
 		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory or CPU type in one update, because the Proxmox plugin "+
 			"would have to restart it with no drain. Make the two edits in two updates", n.Name)
 	}

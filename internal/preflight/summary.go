@@ -57,14 +57,14 @@ func (p Plan) Summary(s *settings.Settings, memory Memory, restarts []Restart) [
 	var work groups
 	for _, n := range p.Nodes {
 		role := n.Identity.Role
-		switch grown, added := n.diskChanges(); {
+		switch {
 		case p.Replaces(n.Name):
 			work.add("replace", role, n.Name, "", "each gets a blank VM; "+deletion(memory))
 		case memory.Cluster.Restore != nil:
 			work.add("restore etcd on", role, n.Name, "", "k3s and every container stop, and the snapshot is loaded")
 		case !memory.Cluster.Joined(n.Name, n.Generation):
 			work.add("add", role, n.Name, "", "")
-		case len(grown)+added > 0:
+		case n.editsDisks():
 			work.add("grow or add disks on", role, n.Name, "", "this needs no restart")
 		}
 	}
