@@ -92,7 +92,7 @@ func (e *exam) privileges() {
 	paths := map[string][]string{}
 	for _, need := range probe.Needs(e.s) {
 		all = append(all, need.Privileges...)
-		missing := slices.DeleteFunc(need.Privileges, func(privilege string) bool { return !e.Proxmox.Lacks(need.Path, privilege) })
+		missing := need.Missing(e.Proxmox)
 		if len(missing) == 0 || e.excused(need.Path) {
 			continue
 		}
@@ -170,7 +170,7 @@ func (e *exam) storage(host *probe.Host, key, name, content string) {
 	instead := fmt.Sprintf("set %s to %s", key, oneOf(fit))
 	switch {
 	case slices.Contains(fit, name):
-	case found == nil && e.Proxmox.Lacks(probe.StoragePath(name), "Datastore.Audit"): // Proxmox hides it
+	case found == nil && e.Proxmox.Lacks(probe.StoragePath(name), "Datastore.AllocateSpace") && e.Proxmox.Lacks(probe.StoragePath(name), "Datastore.Audit"): // Proxmox hides it
 	case found == nil:
 		e.fail(ProxmoxStorage, name, fmt.Sprintf("%s has no storage called %s", host.Name, name), instead)
 	case !bool(found.Active):

@@ -48,8 +48,14 @@ func TestBeforeTheFirstUp(t *testing.T) {
 			revoke(f, "/", "Sys.Modify")
 			everyHost(f, func(h *probe.Host) { f.Proxmox.Granted["/nodes/"+h.Name] = one("Sys.AccessNetwork") })
 		}, nil, nil},
+		{"Datastore.Audit does for reading a storage", func(f *probe.Facts) {
+			f.Proxmox.Granted["/storage/local"] = []string{"Datastore.Allocate", "Datastore.AllocateTemplate", "Datastore.Audit"}
+			f.Proxmox.Granted["/storage/local-lvm"] = []string{"Datastore.AllocateSpace", "Datastore.Audit"}
+		}, nil, nil},
+		{"Datastore.Audit does not do for making disks", func(f *probe.Facts) { f.Proxmox.Granted["/storage/local-lvm"] = one("Datastore.Audit") },
+			one("error proxmox-privileges proxmoxToken"), one("lacks Datastore.AllocateSpace on /storage/local-lvm")},
 		{"what Proxmox hides for want of a privilege is not called absent", func(f *probe.Facts) {
-			revoke(f, "/storage/local", "Datastore.Audit")
+			revoke(f, "/storage/local", "Datastore.AllocateSpace")
 			revoke(f, bridge, "SDN.Use")
 			everyHost(f, func(h *probe.Host) { h.Storages, h.Bridges = h.Storages[1:], []pve.Bridge{} })
 		}, one("error proxmox-privileges proxmoxToken"), nil},

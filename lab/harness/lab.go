@@ -77,14 +77,11 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	}
 	tokenSecret := "marker-" + rand.Text()
 	token := "coldstart@pve!lab=" + tokenSecret
-	role, err := Role(o.Project)
-	if err != nil {
-		return nil, err
-	}
-	l.Proxmox = proxmox.NewCluster(l.lan, l.Logs(), token, role)
+	l.Proxmox = proxmox.NewCluster(l.lan, l.Logs(), token)
 	if err := l.adopt(); err != nil {
 		return nil, err
 	}
+	l.grantRole()
 	if err := errors.Join(l.serve(ctx), l.startCluster(ctx), l.initStack(ctx)); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"coldstart/internal/doctor/probe"
 	"coldstart/lab/internal/proxmox"
 	"coldstart/stacks/settings"
 )
@@ -24,6 +25,18 @@ func Role(project string) ([]string, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return role, nil
+}
+
+// grantRole gives the token the README's role. A project with a README of its own gets what the doctor asks for.
+func (l *Lab) grantRole() {
+	role, err := Role(l.Project)
+	if err != nil {
+		l.Progress.Notef("the Proxmox token gets the privileges that coldstart doctor asks for: %v", err)
+		for _, need := range probe.Needs(l.Settings) {
+			role = append(role, need.Privileges...)
+		}
+	}
+	l.Proxmox.Grant(role...)
 }
 
 // furnish makes the hosts and storages that the settings name exist. Bridges are

@@ -3,6 +3,7 @@ package probe
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"coldstart/stacks/settings"
 )
@@ -14,6 +15,15 @@ const SDNUse = "SDN.Use"
 type Need struct {
 	Path       string
 	Privileges []string
+	// ToRead are those of Privileges that serve here only to read a storage, which Datastore.Audit allows too.
+	ToRead []string
+}
+
+// Missing returns the privileges that the token is known to lack.
+func (n Need) Missing(p *Proxmox) []string {
+	return slices.DeleteFunc(slices.Clone(n.Privileges), func(privilege string) bool {
+		return !p.Lacks(n.Path, privilege) || slices.Contains(n.ToRead, privilege) && !p.Lacks(n.Path, "Datastore.Audit")
+	})
 }
 
 // Needs lists what the stack's token must be allowed, each path once.
@@ -28,14 +38,23 @@ func Needs(s *settings.Settings) []Need {
 	}
 	add("/", "Sys.Audit", "Sys.Modify") // to download from a URL
 	// Datastore.Allocate deletes the image again.
-	add(StoragePath(s.Image.Datastore), "Datastore.Allocate", "Datastore.AllocateTemplate", "Datastore.Audit")
+	add(StoragePath(s.Image.Datastore), "Datastore.Allocate", "Datastore.AllocateTemplate")
 	for _, n := range s.Nodes() {
 		for _, datastore := range Datastores(n) {
-			add(StoragePath(datastore), "Datastore.AllocateSpace", "Datastore.Audit")
+			add(StoragePath(datastore), "Datastore.AllocateSpace")
 		}
 		add(BridgePath(n), SDNUse)
 		add(VMPath(n), "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CDROM", "VM.Config.CPU",
-			"VM.Config.Cloudinit", "VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options")
+			"VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options")
+	}
+	// The plugin lists the image's storage with the first of these, and looks up a disk's format with the second.
+	for i, need := range needs {
+		for _, privilege := range []string{"Datastore.AllocateSpace", "Datastore.Allocate"} {
+			if strings.HasPrefix(need.Path, StoragePath("")) && !slices.Contains(need.Privileges, privilege) {
+				add(need.Path, privilege)
+				needs[i].ToRead = append(needs[i].ToRead, privilege)
+			}
+		}
 	}
 	return needs
 }

@@ -19,7 +19,7 @@ var rolePattern = regexp.MustCompile(`pveum role add \S+ --privs "([^"]*)"`)
 func ParseRole(page []byte) ([]string, error) {
 	match := rolePattern.FindSubmatch(page)
 	if match == nil {
-		return nil, errors.New(`it has no command pveum role add NAME --privs "...", from which the lab's token takes its privileges`)
+		return nil, errors.New(`it has no command pveum role add NAME --privs "..."`)
 	}
 	return strings.Fields(strings.NewReplacer(`\`, " ", ",", " ").Replace(string(match[1]))), nil
 }

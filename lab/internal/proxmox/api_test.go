@@ -32,7 +32,7 @@ type testAPI struct {
 
 // newAPI returns a cluster of two hosts, with VM 100 running on the first.
 func newAPI(t *testing.T) testAPI {
-	a := testAPI{t, NewCluster(nil, t.TempDir(), testToken, everything)}
+	a := testAPI{t, NewCluster(nil, t.TempDir(), testToken, everything...)}
 	a.addHost("a").volumes["local:import/a.qcow2"] = 1
 	a.AddHost("b")
 	a.ok("POST /nodes/a/qemu", newVM(t, 100)...)

@@ -48,7 +48,7 @@ type host struct {
 
 // NewCluster returns a cluster with no hosts, whose token holds the privileges of
 // role. Its log and the VMs' journals go under logs. Without a network, VMs have no machines.
-func NewCluster(lan *network.Network, logs, token string, role []string) *Cluster {
+func NewCluster(lan *network.Network, logs, token string, role ...string) *Cluster {
 	c := &Cluster{
 		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"},
 		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{},

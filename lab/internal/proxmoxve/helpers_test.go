@@ -63,7 +63,7 @@ func withEachPlugin(t *testing.T, test func(world)) {
 			require.NoError(t, err)
 			role, err := proxmox.ParseRole(readme)
 			require.NoError(t, err)
-			w := world{T: t, Cluster: proxmox.NewCluster(nil, t.TempDir(), token, role)}
+			w := world{T: t, Cluster: proxmox.NewCluster(nil, t.TempDir(), token, role...)}
 			w.AddHost("pve1")
 			w.AddHost("pve2")
 			api := httptest.NewTLSServer(w.Handler())
