@@ -36,7 +36,7 @@ func TestRestoringAfterLosingTwoProtectedServers(t *testing.T) {
 	got := restoring(t, "first", lost, renewed)
 	t.Run("nothing stops before the snapshot has arrived, and nothing starts before all has stopped", func(t *testing.T) {
 		for _, n := range []string{"s1", "s2", "s3", "w1", "w2"} {
-			inOrder(t, got, n+"/baseline", "restore-receive", "restore", n+"/restore-stop", "restore-reset", n+"/k3s", "restored")
+			inOrder(t, got, n+"/baseline", "restore-receive", "restore", n+"/restore-stop", n+"/restore-rebooted", "restore-reset", n+"/k3s", "restored")
 		}
 		inOrder(t, got, "s1/k3s", "s1/restore-nodes", "s1/ready", "s2/k3s", "s3/k3s", "w1/k3s", "verify", "restore-disks", "restored")
 	})

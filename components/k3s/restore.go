@@ -99,7 +99,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 		}
 		host := n.SSH
 		host.Patience = max(host.Patience, k.args.Timeouts.Join, rebootPatience)
-		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, When: again(h.Restores, step.Values{})},
+		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, Triggers: again(h.Restores, step.Values{})},
 			children.After(rebooting)...)
 		if err != nil {
 			return nil, err
