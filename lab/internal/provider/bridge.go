@@ -10,7 +10,9 @@ import (
 )
 
 // Defaulter is a Resource whose inputs have defaults.
-type Defaulter interface{ Defaults() Properties }
+type Defaulter interface {
+	WithDefaults(news Properties) Properties
+}
 
 // Clone returns a copy that shares nothing with props.
 func Clone(props Properties) Properties { return deepcopy.Copy(props).(Properties) }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -159,9 +158,7 @@ func (s *server) Check(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResp
 	}
 	checked := &rpc.CheckResponse{Inputs: req.News, Failures: s.schema.checkResource(string(c.URN.Type()), c.News)}
 	if defaulter, ok := kind.(Defaulter); ok {
-		inputs := defaulter.Defaults()
-		maps.Copy(inputs, c.News)
-		checked.Inputs, err = plugin.MarshalProperties(inputs, wire)
+		checked.Inputs, err = plugin.MarshalProperties(defaulter.WithDefaults(c.News), wire)
 	}
 	return checked, err
 }

@@ -117,6 +117,18 @@ func (d disk) option() string {
 	return p.String()
 }
 
+func disksOf(props provider.Properties) (disks []provider.Properties) {
+	if !props["disks"].IsArray() {
+		return nil
+	}
+	for _, d := range props["disks"].ArrayValue() {
+		if d.IsObject() {
+			disks = append(disks, d.ObjectValue())
+		}
+	}
+	return disks
+}
+
 // observe returns state with what Proxmox says of the VM. A disk that state does not have stays out of it.
 func observe(state provider.Properties, was vm, config form, running bool) provider.Properties {
 	number := func(option string) int { n, _ := strconv.Atoi(config[option]); return n }
@@ -137,6 +149,9 @@ func observe(state provider.Properties, was vm, config form, running bool) provi
 		}
 	}
 	live := provider.Clone(state)
+	for _, d := range disksOf(live) {
+		delete(d, "speed")
+	}
 	for text, value := range seen {
 		if path, err := resource.ParsePropertyPath(text); err == nil {
 			path.Add(resource.NewProperty(live), resource.NewPropertyValue(value))

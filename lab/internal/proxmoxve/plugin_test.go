@@ -39,6 +39,16 @@ func TestLifeCycle(t *testing.T) {
 	})
 }
 
+func TestADisksSpeedDiffersForEverUnlessItIsIgnored(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		s := w.createVM()
+		diff, err := w.plugin.Diff(w.Context(), &rpc.DiffRequest{Urn: s.urn, Id: s.id, Olds: s.outputs, OldInputs: s.inputs, News: w.check(s, w.vm())})
+		require.NoError(w, err)
+		require.Len(w, diff.DetailedDiff, 1)
+		require.Contains(w, diff.DetailedDiff, "disks[0].speed")
+	})
+}
+
 func TestWithoutACDROMInputTheVMAsksForTheHostsDrive(t *testing.T) {
 	withEachPlugin(t, func(w world) {
 		without := []string{`"cdrom": {"fileId": "none", "interface": "ide3"}, "bootOrders": ["scsi0"],`, ""}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -24,8 +25,17 @@ type vmKind struct{ *client }
 
 func (vmKind) Computed() []string { return []string{"ipv4Addresses", "macAddresses"} }
 
-func (vmKind) Defaults() provider.Properties {
-	return resource.NewPropertyMapFromMap(map[string]any{"cdrom": map[string]any{"fileId": "", "interface": "ide3"}, "started": true, "onBoot": true})
+// WithDefaults adds the defaults that matter. A CD drive with no file is the host's
+// own. A disk's speed never comes back from Proxmox, so it differs for ever.
+func (vmKind) WithDefaults(news provider.Properties) provider.Properties {
+	inputs := resource.NewPropertyMapFromMap(map[string]any{"cdrom": map[string]any{"fileId": "", "interface": "ide3"}, "started": true, "onBoot": true})
+	maps.Copy(inputs, news)
+	for _, d := range disksOf(inputs) {
+		if !d.HasValue("speed") {
+			d["speed"] = resource.NewPropertyValue(map[string]any{"read": 0, "write": 0})
+		}
+	}
+	return inputs
 }
 
 func (vmKind) Replaces(path string, news provider.Properties) bool {
