@@ -36,12 +36,13 @@ etcd_members() {
     $name] | join(" ")' <<<"$list"
 }
 
+members='' node='' member_address='' member_kind='' member_name=''
+
 # look_up NODE succeeds only if both etcd and the API answer. It sets `members` to all of etcd's,
 # `node` to the Node, and `member_*` to its line of `members`. What does not exist is left empty.
-members='' node='' member_address='' member_kind='' member_name=''
+# shellcheck disable=SC2034 # read by the scripts
 look_up() {
   members=$(etcd_members) && node=$(node_json "$1") || return 1
-  # shellcheck disable=SC2034 # read by the scripts
   read -r _ member_address member_kind member_name <<<"$(awk -v node="$1" '$1 "" == node' <<<"$members")"
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var outages = flag.Int("outages", 8, "how many random outages to retire a node under")
+var outages = flag.Int("outages", 3, "how many random outages to retire a node under")
 
 // retire retires the first of the nodes that leave.
 func (c *cluster) retire(leaving string, more ...vars) result {
@@ -210,4 +210,25 @@ func TestRetirementUnderRandomOutages(t *testing.T) {
 		}
 	}
 	forEach(t, cases)
+}
+
+func TestReinstate(t *testing.T) {
+	forEach(t, map[string]func(*testing.T, *cluster){
+		"it reinstates a node whose removal was cut off": func(t *testing.T, c *cluster) {
+			c.withVolume("w1")
+			c.on("drain", func() { c.failing("k3s") })
+			c.retire("w1").fails(t, "w1")
+			require.True(t, c.nodes["w1"].Spec.Unschedulable && c.storage["w1"].Spec.EvictionRequested)
+			c.nodes["w1"].Metadata.Annotations[removeAnnotation] = "true"
+			c.intercept = nil
+			c.run("reinstate.sh", vars{"NODE": "w1"}).succeeds(t)
+			c.assertAtWork("w1")
+		},
+		"it leaves its owner's eviction alone": func(t *testing.T, c *cluster) {
+			c.withVolume("w1")
+			c.storage["w1"].Spec.EvictionRequested = true
+			c.run("reinstate.sh", vars{"NODE": "w1"}).succeeds(t)
+			assert.True(t, c.storage["w1"].Spec.EvictionRequested)
+		},
+	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/step"
+	"coldstart/internal/shell"
 )
 
 // stubs send each command to the test on descriptor 3, and read its status and output from 4.
@@ -86,7 +86,7 @@ func (c *cluster) run(script string, given ...vars) result {
 	for _, more := range given {
 		maps.Copy(all, more)
 	}
-	program, err := step.Program(stubs+c.source("cluster.sh")+c.source(script), all)
+	program, err := shell.Program(stubs+c.source("cluster.sh")+c.source(script), all)
 	require.NoError(c.t, err)
 	requests, requestEnd, err := os.Pipe()
 	require.NoError(c.t, err)
