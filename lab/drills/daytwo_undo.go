@@ -28,7 +28,14 @@ func undoRemoval(ctx context.Context, l *harness.Lab) error {
 	return steps(
 		kubectlStep(ctx, l, "run", "stubborn", "-n", "default", "--image=stubborn:1", "--overrides", fmt.Sprintf(stubborn, stuck.Name)),
 		func() error { return l.EditStack(listing("servers", three[0]), removing(left, stuck)) },
-		func() error { return harness.Refused(l.Up(ctx))(stuck.Name+" did not drain", "default/stubborn") },
+		func() error {
+			// With this flag Pulumi goes on to its deletions, and still must not take the member's VM.
+			return harness.Refused(l.Up(ctx, "--continue-on-error"))(stuck.Name+" did not drain", "default/stubborn")
+		},
+		func() error {
+			_, err := l.Node(stuck.Name)
+			return err
+		},
 		kubectlStep(ctx, l, "delete", "pod", "stubborn", "-n", "default"),
 
 		// The failed step has tidied up after itself. This is what one that was cut off leaves behind.
