@@ -30,11 +30,11 @@ rehearse:
 drill:
 	$(LAB) drill $(DRILLS) $(if $(STAND_INS),--stand-ins)
 
-# PARTS="compile scale" runs only those of the lab's parts. See docs/performance.md.
+# PARTS="compile scale" runs only those of the lab's parts, and REPO="ROOT ENTRY_DIR" adds a real Flux repository. See docs/performance.md.
 bench:
 	go test -run '^$$' -bench . -benchmem ./internal/catalog ./stacks
 	$(LAB) bench $(PARTS)
-	FLUX="$$($(LAB) tools --path flux)" go run ./internal/check/bench
+	FLUX="$$($(LAB) tools --path flux)" go run ./internal/check/bench $(REPO)
 
 # From the last commit. VERSION defaults to git describe, and TARGETS to all four.
 DIST_FLAGS ?= -trimpath

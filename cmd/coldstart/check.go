@@ -34,11 +34,15 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 	stack, entry := stackOrFluxFlags(cmd)
 	format := formatFlag(cmd, "text", "json", "github")
 	asJSON := cmd.Flags().Bool("json", false, "the same as --format json")
+	all := cmd.Flags().Bool("all", false, "print every finding, and not one for each cause")
 	cmd.MarkFlagsMutuallyExclusive("json", "format")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		findings, err := runCheck(*stack, *entry)
 		if err != nil {
 			return err
+		}
+		if !*all {
+			findings = findings.Folded()
 		}
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON || format.value == "json":

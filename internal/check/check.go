@@ -11,38 +11,45 @@ import (
 	"os"
 
 	"coldstart/internal/check/finding"
+	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 )
 
-// Findings is the result of a check, worst first.
+// Findings is the result of a check, worst first. Folded gives one finding for each cause.
 type Findings = finding.List
 
 // Flux checks the repository at root, starting from the folder that Flux was bootstrapped with.
 // The error is for a check that could not run at all.
 func Flux(root, entry string) (Findings, error) {
-	t, assumptions, err := loadFlux(root, entry)
+	t, err := FluxTree(root, entry)
 	if err != nil {
 		return nil, err
 	}
-	return locate(t.Repo, append(rules.Flux(t), assumptions...)).Sorted(), nil
+	return locate(t.Repo, rules.Flux(t)).Sorted(), nil
 }
 
 // FluxTree builds the tiers that Flux checks.
 func FluxTree(root, entry string) (*tree.Tree, error) {
-	t, _, err := loadFlux(root, entry)
-	return t, err
-}
-
-func loadFlux(root, entry string) (*tree.Tree, Findings, error) {
 	repo, known, err := open(root)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	assumptions := assumeBootstrap(repo.Unfiltered(), known)
-	return tree.LoadEntry(repo, known, entry), assumptions, nil
+	return withInventory(repo, known, entry, func() *tree.Tree { return tree.LoadEntry(repo, known, entry) })
+}
+
+// withInventory loads a tree with what `coldstart charts` recorded for a stack or an entry folder.
+func withInventory(repo *source.Source, known *knowledge.Base, stackOrEntry string, load func() *tree.Tree) (*tree.Tree, error) {
+	recorded, err := inventory.Load(repo, stackOrEntry)
+	if err != nil {
+		return nil, err
+	}
+	known.ClusterScoped = append(known.ClusterScoped, recorded.ClusterScoped()...)
+	t := load()
+	t.Inventory = recorded
+	return t, nil
 }
 
 func open(root string) (*source.Source, *knowledge.Base, error) {

@@ -5,11 +5,14 @@ import (
 	"net/netip"
 
 	"coldstart/internal/check/finding"
+	"coldstart/internal/check/rules"
+	"coldstart/internal/check/tree"
 	"coldstart/stacks/settings"
 )
 
 // collisions compares a stack with the project's other stacks.
-func collisions(projectDir string, s *settings.Settings) (findings Findings) {
+func collisions(projectDir string, s *settings.Settings, t *tree.Tree) (findings Findings) {
+	claims := rules.Claims(t)
 	add := func(severity finding.Severity, key, format string, args ...any) {
 		findings = append(findings, finding.Finding{
 			Rule: finding.StackCollision, Severity: severity, Object: key, File: settings.FileName(s.Stack),
@@ -26,6 +29,7 @@ func collisions(projectDir string, s *settings.Settings) (findings Findings) {
 			add(finding.Unknown, settings.FileName(name), "has errors, so this stack was not compared with it; run `coldstart check --stack %s`", name)
 			continue
 		}
+		findings = append(findings, sharedClaims(projectDir, claims, other)...)
 		theirs := addressesOf(other)
 		for _, ours := range addressesOf(s) {
 			for _, their := range theirs {
@@ -47,6 +51,26 @@ func collisions(projectDir string, s *settings.Settings) (findings Findings) {
 		}
 	}
 	return findings
+}
+
+// sharedClaims builds, as another stack has them, the tiers in which this one claims something outside the cluster.
+func sharedClaims(projectDir string, claims []rules.Claim, other *settings.Settings) Findings {
+	roots := map[string]bool{}
+	for _, c := range claims {
+		root := c.Tier
+		for len(root.Parents) > 0 {
+			root = root.Parents[0]
+		}
+		roots[root.Name()] = true
+	}
+	if len(roots) == 0 {
+		return nil
+	}
+	t, err := someTiers(projectDir, other, func(tier string) bool { return roots[tier] })
+	if err != nil {
+		return nil // Its own check says why.
+	}
+	return rules.Shared(claims, rules.Claims(t), other.Stack)
 }
 
 // addresses is one address or a range that a stack takes.

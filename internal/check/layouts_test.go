@@ -61,7 +61,8 @@ func TestLayoutsOfRealRepositoriesBuildCleanly(t *testing.T) {
 		}, "# tier app, from wiki/a.yaml"},
 		"a parent's patch gives children in other namespaces their variables": {fixture.Files{
 			"cluster/apps.yaml":             tier("apps", "./apps", `patches: [{target: {kind: Kustomization}, patch: '- {op: add, path: /spec/postBuild, value: {substitute: {HOST: nas}}}'}]`),
-			"apps/media/kustomization.yaml": "namespace: media\nresources: [ks.yaml]\n",
+			"apps/media/kustomization.yaml": "namespace: media\nresources: [ns.yaml, ks.yaml]\n",
+			"apps/media/ns.yaml":            "{apiVersion: v1, kind: Namespace, metadata: {name: media}}",
 			"apps/media/ks.yaml":            tier("tv", "./apps/media/tv", "targetNamespace: media, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}"),
 			"apps/media/tv/deep/a.yml":      configMap("a", `host: "${HOST}"`),
 		}, "# tier media/tv, from apps/media/tv/deep/a.yml\napiVersion: v1\ndata:\n  host: nas\nkind: ConfigMap\nmetadata:\n  name: a\n  namespace: media\n"},
@@ -146,7 +147,7 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 	deadlock["hack/namespace.sh"] = "kubectl create namespace velero\n"
 	require.Error(t, checkFlux(t, deadlock).Err())
 	for file, content := range map[string]string{
-		"bootstrap/helmfile.yaml":       "releases:\n  - name: backups\n    chart: tanzu/velero\n",
+		"setup/helmfile.yaml":           "releases:\n  - name: backups\n    chart: tanzu/velero\n",
 		"ansible/roles/k3s/install.yml": "- helm:\n    chart_ref: oci://example.com/velero\n",
 		"infra/main.tf":                 "resource \"helm_release\" \"x\" {\n  chart = \"velero\"\n}\n",
 		"hack/up.sh":                    "helm upgrade --install backups \\\n  tanzu/velero\n",
@@ -160,9 +161,13 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 		require.Equal(t, findings, findings.Of(finding.Unknown), file)
 		delete(deadlock, file)
 	}
-	deadlock["cluster/b/kustomization.yaml"] = "resources: ['https://example.com/dashboards.yaml']\n"
-	deadlock[".coldstart-check.yaml"] = "remotes: [{url: example.com/dashboards.yaml}]"
-	require.Error(t, checkFlux(t, deadlock).Err())
+	for _, url := range []string{"https://example.com/dashboards.yaml", "https://example.com/queue/crds.yaml", "https://github.com/them/queue/config/crd"} {
+		deadlock["cluster/b/kustomization.yaml"] = "resources: ['" + url + "']\n"
+		require.Error(t, checkFlux(t, deadlock).Err(), url)
+	}
+	delete(deadlock, "cluster/b/kustomization.yaml")
+	deadlock["bootstrap/helmfile.yaml"] = "releases:\n  - name: backups\n    chart: tanzu/velero\n"
+	require.Empty(t, lines(checkFlux(t, deadlock)), "a file that is named after the bootstrap leaves no doubt")
 }
 
 func TestCiliumPrecedesFluxOnlyWhenFluxCouldNotStartWithoutIt(t *testing.T) {
@@ -183,5 +188,98 @@ func TestAnUndefinedVariableIsAWarningUnderAFluxThatAllowsIt(t *testing.T) {
 		})
 		require.Len(t, findings, 1)
 		require.Equal(t, want, findings[0].Severity)
+	}
+}
+
+func TestOnlyWhatCouldHoldATierExcusesAMissingOne(t *testing.T) {
+	const own = "---\napiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: flux-system, namespace: flux-system}\nspec: {url: 'https://example.com/me/lab'}\n"
+	for _, c := range []struct {
+		url, path, spec string
+		want            finding.Severity
+	}{
+		{"https://example.com/me/private", "./apps", "", finding.Unknown},
+		{"https://example.com/them/shared", "./apps", "", finding.Unknown},
+		{"https://example.com/me/private", "./crds", "", finding.Error},
+		{"https://example.com/them/queue-operator", "./config/default", "", finding.Error},
+		{"https://example.com/me/private", "./apps", "targetNamespace: default", finding.Error},
+		{"https://example.com/me/private", "./apps", "dependsOn: [{name: app}]", finding.Error},
+	} {
+		findings := checkFlux(t, fixture.Files{
+			"cluster/t.yaml": own + strings.NewReplacer("name: flux-system", "name: other", "https://example.com/me/lab", c.url).Replace(own) +
+				tier("app", "./app", "dependsOn: [{name: missing}]") + tier("other", c.path, "sourceRef: {kind: GitRepository, name: other}, "+c.spec),
+			"app/a.yaml": configMap("a", ""),
+		})
+		require.Equal(t, finding.DanglingDependency, findings[0].Rule, c)
+		require.Equal(t, c.want, findings[0].Severity, c)
+	}
+}
+
+func TestVariablesFromAnOperatorsSecretAreCheckedWhereItListsItsKeys(t *testing.T) {
+	for spec, want := range map[string]string{
+		"{data: [{secretKey: HOST}]}":                             "",
+		"{data: [{secretKey: PORT}]}":                             "error",
+		"{dataFrom: [{}], target: {template: {data: {HOST: x}}}}": "",
+		"{dataFrom: [{}]}":                                        "unknown",
+	} {
+		findings := checkFlux(t, fixture.Files{
+			".coldstart-check.yaml": "before: {kinds: [external-secrets.io]}",
+			"cluster/t.yaml": tier("app", "./app", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}") +
+				"---\napiVersion: external-secrets.io/v1\nkind: ExternalSecret\nmetadata: {name: vars, namespace: flux-system}\nspec: " + spec,
+			"app/a.yaml": configMap("a", `host: "${HOST}"`),
+		})
+		got := ""
+		for _, f := range findings {
+			got += string(f.Severity)
+		}
+		require.Equal(t, want, got, spec)
+	}
+}
+
+func TestTheErrorThatBlocksMostComesFirstAndDoubtGetsNoTick(t *testing.T) {
+	findings := checkFlux(t, fixture.Files{
+		"cluster/t.yaml": tier("a", "./a", "") + tier("z", "./z", "") + tier("after-z", "./ok", "dependsOn: [{name: z}]"),
+		"a/a.yaml":       "[", "z/a.yaml": "[", "ok/kustomization.yaml": "resources: ['https://example.com/a.yaml']",
+	})
+	require.Equal(t, []string{"z", "a"}, []string{findings[0].Tier, findings[1].Tier})
+	var text strings.Builder
+	require.NoError(t, findings.Of(finding.Unknown).WriteText(&text))
+	require.Contains(t, text.String(), "? 0 errors, 0 warnings, 1 unknown")
+}
+
+func TestASuspendedTierIsOneFindingForAllThatItWouldBring(t *testing.T) {
+	findings := checkFlux(t, fixture.Files{
+		"cluster/t.yaml":             tier("base", "./overlay", "suspend: true") + tier("app", "./app", "dependsOn: [{name: base}]"),
+		"overlay/kustomization.yaml": "resources: [../base/ns.yaml]", "base/ns.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+		"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}}",
+	})
+	require.Len(t, findings, 1)
+	require.Contains(t, findings[0].Message, `depends on "base", which is suspended`)
+}
+
+func TestANamespaceThatAChartMayMakeIsNoError(t *testing.T) {
+	for namespace, want := range map[string]finding.Severity{"cilium-secrets": finding.Unknown, "cilium-system": finding.Error} {
+		findings := checkFlux(t, fixture.Files{
+			"cluster/t.yaml": tier("cni", "./cni", ""),
+			"cni/a.yaml":     release("cilium", "values: {kubeProxyReplacement: true}") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + namespace + "}}",
+		})
+		require.Len(t, findings, 1)
+		require.Equal(t, want, findings[0].Severity)
+	}
+}
+
+func TestHoweverTheEntryFailsItsTiersAreChecked(t *testing.T) {
+	tiers := tier("app", "./app", "dependsOn: [{name: missing}]")
+	for name, files := range map[string]fixture.Files{
+		"a stray file":               {"cluster/values.yaml": "replicas: 2"},
+		"a tier written twice":       {"cluster/again.yaml": tiers},
+		"a malformed kustomization":  {"cluster/kustomization.yaml": "resources:\n\t- t.yaml"},
+		"a patch that has no target": {"cluster/kustomization.yaml": "resources: [t.yaml]\npatches: [{patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: gone}}'}]"},
+	} {
+		files["cluster/t.yaml"], files["app/a.yaml"] = tiers, configMap("a", `host: "${HOST}"`)
+		var rules []finding.Rule
+		for _, f := range checkFlux(t, files) {
+			rules = append(rules, f.Rule)
+		}
+		require.Equal(t, []finding.Rule{finding.BuildFailed, finding.DanglingDependency, finding.UndefinedVariable}, rules, name)
 	}
 }

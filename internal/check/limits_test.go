@@ -109,7 +109,7 @@ func TestNoURLIsFetchedAndNoneIsPassedInSilence(t *testing.T) {
 		url := strings.NewReplacer("URL", strings.Replace(server.URL, "://", "://user:hunter2@", 1)+"/a/b.yaml")
 		findings := checkFlux(t, fixture.Files{
 			"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": configMap("a", ""),
-			"app/kustomization.yaml": url.Replace("resources: [a.yaml]\n" + field),
+			"app/kustomization.yaml": url.Replace("namespace: default\nresources: [a.yaml]\n" + field),
 			"app/plugin/p.yaml":      url.Replace(plugin), "app/plugin/kustomization.yaml": "resources: [p.yaml]",
 		})
 		require.Zero(t, requests.Load(), field)

@@ -2,13 +2,13 @@ package check
 
 import (
 	"flag"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
 	"coldstart/internal/check/fixture"
 	"coldstart/internal/check/rules"
@@ -28,7 +28,7 @@ func checkFlux(t *testing.T, files fixture.Files) Findings {
 	t.Helper()
 	findings, err := Flux(write(t, files), fixture.Entry)
 	require.NoError(t, err)
-	return findings
+	return findings.Folded()
 }
 
 // checkAsStack holds a small tree to the rules of our stacks.
@@ -37,11 +37,14 @@ func checkAsStack(t *testing.T, files fixture.Files) Findings {
 	repo, known, err := open(write(t, files))
 	require.NoError(t, err)
 	known.Before.Complete = true
-	cilium := rules.Bootstrap{
-		Tier: "cilium", Name: "cilium", Namespace: "kube-system", Version: "1.20.1",
-		APIHost: "192.0.2.9", Values: build.Fields{"k8sServiceHost": "192.0.2.9"},
+	site := rules.Site{
+		Cilium: rules.Bootstrap{Tier: "cilium", Name: "cilium", Namespace: "kube-system", Version: "1.20.1", APIHost: "192.0.2.9"},
+		Subnet: netip.MustParsePrefix("192.0.2.0/24"), Services: netip.MustParsePrefix("10.43.0.0/16"), Nodes: 3,
+		Taken: []rules.Address{{Key: "network.vip", Addr: netip.MustParseAddr("192.0.2.9")}, {Key: "network.dns", Addr: netip.MustParseAddr("10.0.0.53"), MayBeService: true}},
 	}
-	return locate(repo, rules.Stack(tree.LoadEntry(repo, known, fixture.Entry), cilium)).Sorted()
+	tiers, err := withInventory(repo, known, fixture.Entry, func() *tree.Tree { return tree.LoadEntry(repo, known, fixture.Entry) })
+	require.NoError(t, err)
+	return locate(repo, rules.Stack(tiers, site)).Sorted().Folded()
 }
 
 func lines(findings Findings) (text string) {
@@ -84,6 +87,8 @@ func TestEveryRuleHasAFixtureAndAPlaceInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	// These need a whole project, and have their twins in stack_test.go.
 	covered := "[settings] [stack-collision] [app-definition] [stale-apps]"
+	// This one needs a chart, and has its twin in package charts.
+	covered += "[chart-values]"
 	for _, c := range cases {
 		covered += c.Findings
 	}

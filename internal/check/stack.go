@@ -59,10 +59,10 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 	}
 	findings := slices.Concat(
 		promiseSecrets(t, secrets, s),
-		rules.Stack(t, bootstrapCilium(t, s)),
+		rules.Stack(t, site(t, s)),
 		catalogFindings(projectDir, s),
 		damagedSecrets(projectDir, s),
-		collisions(projectDir, s),
+		collisions(projectDir, s, t),
 	)
 	// A catalog that cannot be read says so itself, and cannot say which Secrets its apps will have.
 	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {
@@ -73,6 +73,10 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 
 // StackTree builds a stack's tiers on top of what the program installs before Flux.
 func StackTree(projectDir string, s *settings.Settings) (*tree.Tree, error) {
+	return someTiers(projectDir, s, func(string) bool { return true })
+}
+
+func someTiers(projectDir string, s *settings.Settings, wanted func(tier string) bool) (*tree.Tree, error) {
 	repo, known, err := open(projectDir)
 	if err != nil {
 		return nil, err
@@ -91,6 +95,9 @@ func StackTree(projectDir string, s *settings.Settings) (*tree.Tree, error) {
 
 	var kustomizations []*build.Object
 	for _, tier := range tiers.Graph(s) {
+		if !wanted(tier.Name) {
+			continue
+		}
 		// The project is the root here, wherever it sits in its repository.
 		data, err := json.Marshal(tier.Spec(""))
 		if err != nil {
@@ -106,7 +113,10 @@ func StackTree(projectDir string, s *settings.Settings) (*tree.Tree, error) {
 			"spec":     map[string]any(spec),
 		}, graphFile))
 	}
-	t := tree.Load(repo, known, kustomizations)
+	t, err := withInventory(repo, known, s.Stack, func() *tree.Tree { return tree.Load(repo, known, kustomizations) })
+	if err != nil {
+		return nil, err
+	}
 	for _, tier := range t.Tiers {
 		if lacksSecrets(t, tier) {
 			tier.Failure = nil
@@ -154,6 +164,21 @@ func damagedSecrets(projectDir string, s *settings.Settings) (findings Findings)
 		})
 	}
 	return findings
+}
+
+func site(t *tree.Tree, s *settings.Settings) rules.Site {
+	n := s.Network
+	taken := []rules.Address{{Key: "network.vip", Addr: n.VIP}, {Key: "network.gateway", Addr: n.Gateway}}
+	for i, node := range s.Nodes() {
+		taken = append(taken, rules.Address{Key: nodeKey(s, i) + ".address", Addr: node.Address})
+	}
+	for _, resolver := range n.DNS {
+		taken = append(taken, rules.Address{Key: "network.dns", Addr: resolver, MayBeService: true})
+	}
+	return rules.Site{
+		Cilium: bootstrapCilium(t, s), Subnet: n.CIDR, Services: n.ServiceCIDR, Taken: taken, Nodes: len(s.Nodes()),
+		ProductionACME: s.Platform.Issuer == settings.IssuerProduction,
+	}
 }
 
 func bootstrapCilium(t *tree.Tree, s *settings.Settings) rules.Bootstrap {

@@ -1,13 +1,18 @@
 package check
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
 	"coldstart/internal/check/projecttest"
+	"coldstart/internal/check/schema"
+	"coldstart/internal/check/source"
+	"coldstart/stacks/settings"
 )
 
 const prodFile = "Pulumi.prod.yaml"
@@ -42,8 +47,12 @@ func TestStorageProfilesInPlatformConfigAreSentBackToTheirTier(t *testing.T) {
 			File: "gitops/platform-config/storage-profiles.yaml", Line: f.Line,
 			Message: f.Object + ` in tier "platform-config" needs its CRD, which comes from the running operator of CDI/cdi in the same tier, ` +
 				`so neither is ever applied; move ` + f.Object + ` to tier "platform-config-cdi"`,
+			Cause: findings[0].Cause, Blocks: f.Blocks,
 		}, f)
 	}
+	require.Len(t, findings.Folded(), 1)
+	require.ErrorContains(t, findings.Err(), `(the same goes for StorageProfile/longhorn-vm)`)
+	require.ErrorContains(t, findings.Err(), `ignore: [{rule: crd-order, tier: "platform-config"}]`)
 }
 
 func TestAnOverrideCoversOnlyWhatItNames(t *testing.T) {
@@ -77,9 +86,16 @@ func TestEditsThatBreakAShippedStack(t *testing.T) {
 		{finding.StackCollision, replace(prodFile, "vmId: 210", "vmId: 150"), "servers[0].vmId: 150 is also k3s-dev-1 of stack dev"},
 		{finding.StackCollision, func(t *testing.T, p projecttest.Project) { p.Write(t, "Pulumi.copy.yaml", p.Read(t, prodFile)) },
 			"network.loadBalancerPool: 192.168.2.20-192.168.2.30 collides with network.loadBalancerPool of stack copy"},
+		{finding.StackCollision, replace("gitops/external-dns/release.yaml", "txtOwnerId: ${CLUSTER_NAME}", "txtSuffix: x"), `shares the txtOwnerId "default" with stack dev`},
+		{finding.StackCollision, replace("gitops/velero/release.yaml", "prefix: ${BACKUP_PREFIX}", "prefix: all"), "/all with stack dev"},
+		{finding.HostAccess, func(t *testing.T, p projecttest.Project) {
+			p.Write(t, "gitops/secrets/prod/apps/kustomization.yaml", "resources: [pod.yaml]\n")
+			p.Write(t, "gitops/secrets/prod/apps/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: whoami}, spec: {hostPID: true, containers: [{name: p}]}}")
+		}, "uses hostPID, which the policy host-access denies in namespace whoami"},
 		{finding.AppDefinition, replace("gitops/apps/services/whoami.yaml", "image:", "imgae:"), "gitops/apps/services/whoami.yaml:"},
 		{finding.StaleApps, replace("gitops/apps/services/whoami.yaml", "traefik/whoami", "example/whoami"), "coldstart apps"},
 		{finding.CiliumMismatch, replace("gitops/cilium/values.yaml", "${K3S_API_HOST}", "192.168.2.10"), `has k8sServiceHost "192.168.2.10"`},
+		{finding.CiliumMismatch, replace("gitops/cilium/release.yaml", "  valuesFrom:", "  values: {debug: {enabled: true}}\n  valuesFrom:"), "has other values than the bootstrap release (debug)"},
 		{finding.UndefinedVariable, replace("gitops/gateway/gateway.yaml", "${GATEWAY_VIP}", "${GATEWAY_IP}"), "uses ${GATEWAY_IP}"},
 		{finding.StorageClassOrder, func(t *testing.T, p projecttest.Project) {
 			p.Add(t, "gitops/gateway/classes.yaml", p.Remove(t, "gitops/storage/classes.yaml"))
@@ -123,4 +139,29 @@ func TestOrdinarySpellingsOfAStackFileGiveTheSameFindings(t *testing.T) {
 	want := checkStack(t, p, "prod")
 	p.Write(t, prodFile, "\ufeff"+strings.NewReplacer("\n", " \r\n", "vmId: 210", `vmId: "210"`, "vip: 192.168.2.9", `vip: " 192.168.2.9 "`).Replace(p.Read(t, prodFile)))
 	require.Equal(t, want, checkStack(t, p, "prod"))
+}
+
+func TestTheShippedObjectsFitUpstreamsCRDs(t *testing.T) {
+	upstream := os.Getenv("COLDSTART_UPSTREAM")
+	if upstream == "" {
+		t.Skip("set COLDSTART_UPSTREAM")
+	}
+	crds := map[string]*build.Object{}
+	for _, o := range build.Loose(source.New(os.DirFS(upstream)), "crds", "CustomResourceDefinition") {
+		crds[o.Defines()] = o
+	}
+	s, problems := settings.LoadFile("../..", "prod")
+	require.NoError(t, problems.Err())
+	tiers, err := StackTree("../..", s)
+	require.NoError(t, err)
+	checked := 0
+	for _, tier := range tiers.Tiers {
+		for _, o := range tier.Objects {
+			if crd := crds[o.Type()]; crd != nil {
+				checked++
+				require.Empty(t, schema.Of(crd, o.Version).Check(o), o.String())
+			}
+		}
+	}
+	require.Greater(t, checked, 50)
 }

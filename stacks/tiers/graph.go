@@ -127,7 +127,9 @@ var (
 )
 
 // waveHealth passes image scans at once: a registry's rate limit must not stall a wave.
+// It holds the next wave until an app's database is up.
 var waveHealth = []fluxspec.HealthCheck{
+	{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Current: condition("Ready")},
 	{APIVersion: "image.toolkit.fluxcd.io/v1", Kind: "ImageRepository", Current: "true"},
 	{APIVersion: "image.toolkit.fluxcd.io/v1", Kind: "ImagePolicy", Current: "true"},
 }

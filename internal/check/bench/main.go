@@ -1,13 +1,15 @@
 // Command bench times `coldstart check` against one `flux build` for each tier,
-// and on growing repositories. Run it from the project's root:
+// on growing repositories, and on growing numbers of apps. Run it from the project's root:
 //
-//	go run ./internal/check/bench
+//	go run ./internal/check/bench [ROOT ENTRY_DIR]
 //
+// The arguments name a real repository without errors, which is compared with flux as well.
 // It takes flux from $FLUX or the PATH, and exits with 1 when a target is missed.
 package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -19,15 +21,18 @@ import (
 	"syscall"
 	"time"
 
+	"coldstart/internal/check"
 	"coldstart/internal/check/fixture"
 )
 
 const (
 	baseTiers = 80
 	// maxShare is the part of the flux loop's time that the check may take.
-	maxShare = 0.2
+	maxShare = 0.1
 	// maxGrowth is how much more a tier may cost in the largest repository than in the smallest.
 	maxGrowth = 1.25
+	// maxAppGrowth is how much more 400 apps may cost than 100.
+	maxAppGrowth = 5
 )
 
 // cost is what some processes took. On a busy machine CPU time is the steadier figure.
@@ -57,11 +62,11 @@ func (c *cost) run(dir, program string, args ...string) error {
 	return nil
 }
 
-// timeCheck returns the median of three runs.
-func timeCheck(coldstart, repo string) (cost, error) {
+// median returns the median of three runs.
+func median(dir, program string, args ...string) (cost, error) {
 	runs := make([]cost, 3)
 	for i := range runs {
-		if err := runs[i].run(repo, coldstart, "check", "--flux", fixture.Entry); err != nil {
+		if err := runs[i].run(dir, program, args...); err != nil {
 			return cost{}, err
 		}
 	}
@@ -69,16 +74,31 @@ func timeCheck(coldstart, repo string) (cost, error) {
 	return runs[1], nil
 }
 
-func timeFlux(flux, repo string, tiers int) (total cost, err error) {
-	for n := 0; n < tiers && err == nil; n++ {
-		name := fmt.Sprintf("tier-%d", n)
-		err = total.run(repo, flux, "build", "kustomization", name, "--dry-run",
-			"--path", fmt.Sprintf("tiers/%d", n), "--kustomization-file", filepath.Join(fixture.Entry, name+".yaml"))
+// timeFlux runs flux once for each tier that the checker builds.
+func timeFlux(flux, repo, entry, scratch string) (total cost, tiers int, err error) {
+	t, err := check.FluxTree(repo, entry)
+	if err != nil {
+		return total, 0, err
 	}
-	return total, err
+	for _, tier := range t.Tiers {
+		if tier.Implied || tier.Unread != "" {
+			continue
+		}
+		manifest, _ := json.Marshal(tier.Object.Body) // It came from JSON.
+		file := filepath.Join(scratch, "kustomization.json")
+		if err := os.WriteFile(file, manifest, 0o600); err != nil {
+			return total, 0, err
+		}
+		if err := total.run(repo, flux, "build", "kustomization", tier.Object.Name, "--namespace", tier.Object.Namespace,
+			"--dry-run", "--path", tier.Spec.Path, "--kustomization-file", file); err != nil {
+			return total, 0, err
+		}
+		tiers++
+	}
+	return total, tiers, nil
 }
 
-func bench(dir string) error {
+func bench(dir string, repository []string) error {
 	flux, err := exec.LookPath(cmp.Or(os.Getenv("FLUX"), "flux"))
 	if err != nil {
 		return fmt.Errorf("%w; put flux on the PATH or name it in FLUX", err)
@@ -94,6 +114,26 @@ func bench(dir string) error {
 			missed = append(missed, errors.New("missed: "+what))
 		}
 	}
+	againstFlux := func(repo, entry string, ours cost) error {
+		loop, tiers, err := timeFlux(flux, repo, entry, dir)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("flux build loop, %3d tiers  %s\n", tiers, loop)
+		ratio("share of the loop's time", ours.wall.Seconds()/loop.wall.Seconds(), maxShare)
+		ratio("share of the loop's CPU time", ours.cpu.Seconds()/loop.cpu.Seconds(), maxShare)
+		return nil
+	}
+	if len(repository) == 2 {
+		ours, err := median(repository[0], coldstart, "check", "--flux", repository[1])
+		if err != nil {
+			return err
+		}
+		fmt.Printf("coldstart check, %s  %s\n", repository[1], ours)
+		if err := againstFlux(repository[0], repository[1], ours); err != nil {
+			return err
+		}
+	}
 	var base, last cost
 	sizes := []int{baseTiers, 200, 400, 800}
 	for _, tiers := range sizes {
@@ -101,25 +141,30 @@ func bench(dir string) error {
 		if err := generate(repo, tiers); err != nil {
 			return err
 		}
-		if last, err = timeCheck(coldstart, repo); err != nil {
+		if last, err = median(repo, coldstart, "check", "--flux", fixture.Entry); err != nil {
 			return err
 		}
 		fmt.Printf("coldstart check, %3d tiers  %s\n", tiers, last)
 		if tiers != baseTiers {
 			continue
 		}
-		loop, err := timeFlux(flux, repo, tiers)
-		if err != nil {
+		base = last
+		if err := againstFlux(repo, fixture.Entry, base); err != nil {
 			return err
 		}
-		base = last
-		fmt.Printf("flux build loop, %3d tiers  %s\n", tiers, loop)
-		ratio("share of the loop's time", base.wall.Seconds()/loop.wall.Seconds(), maxShare)
-		ratio("share of the loop's CPU time", base.cpu.Seconds()/loop.cpu.Seconds(), maxShare)
 	}
 	scale := float64(slices.Max(sizes)) / baseTiers
 	ratio("CPU time for each tier, largest to smallest", last.cpu.Seconds()/base.cpu.Seconds()/scale, maxGrowth)
 	ratio("memory for each tier, largest to smallest", last.peakMiB/base.peakMiB/scale, maxGrowth)
+	var renders, checks [2]cost
+	for i, apps := range []int{100, 400} {
+		if renders[i], checks[i], err = timeApps(coldstart, filepath.Join(dir, fmt.Sprint("apps-", apps)), apps); err != nil {
+			return err
+		}
+		fmt.Printf("coldstart apps,  %d apps   %s\ncoldstart check, %[1]d apps   %[3]s\n", apps, renders[i], checks[i])
+	}
+	ratio("CPU time of apps, 400 to 100", renders[1].cpu.Seconds()/renders[0].cpu.Seconds(), maxAppGrowth)
+	ratio("CPU time of check, 400 to 100", checks[1].cpu.Seconds()/checks[0].cpu.Seconds(), maxAppGrowth)
 	return errors.Join(missed...)
 }
 
@@ -127,7 +172,7 @@ func main() {
 	log.SetFlags(0)
 	dir, err := os.MkdirTemp("", "coldstart-bench-")
 	if err == nil {
-		err = errors.Join(bench(dir), os.RemoveAll(dir))
+		err = errors.Join(bench(dir, os.Args[1:]), os.RemoveAll(dir))
 	}
 	if err != nil {
 		log.Fatal(err)

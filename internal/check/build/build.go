@@ -45,15 +45,20 @@ type Remote struct {
 	File string
 	// Base is true for resources and components, and false for patches and generator inputs.
 	Base bool
+	// Included is true when the source brings it in, through spec.include or a submodule.
+	Included bool
 }
 
 // Result is what a tier applies, as far as it can be seen offline.
 type Result struct {
 	Objects []*Object
 	Remotes []Remote
+	// Lost is the names and the text of the files that a failed build left out.
+	Lost string
 }
 
-// Run builds one tier. Its error is always an *Error.
+// Run builds one tier. Its error is always an *Error. The result then holds what
+// builds without the broken files, so that one of them does not hide all the rest.
 func Run(src *source.Source, spec Spec) (Result, error) {
 	p := newPlan(src, false)
 	result, err := p.run(spec)
@@ -63,7 +68,7 @@ func Run(src *source.Source, spec Spec) (Result, error) {
 		result, err = p.run(spec)
 	}
 	if err != nil {
-		return Result{Remotes: p.remotes}, p.explain(err, source.Clean(spec.Path))
+		return salvage(src, spec), p.explain(err, source.Clean(spec.Path))
 	}
 	return result, nil
 }
@@ -73,20 +78,30 @@ func (p *plan) run(spec Spec) (Result, error) {
 	if err := p.addRoot(dir, spec); err != nil {
 		return Result{}, err
 	}
+	objects, ok := p.inParts(dir)
+	if !ok {
+		var err error
+		if objects, err = p.objects(dir); err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{Objects: objects, Remotes: p.remotes}, nil
+}
+
+func (p *plan) objects(dir string) (objects []*Object, err error) {
 	resources, err := p.kustomize(dir)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
-	result := Result{Remotes: p.remotes}
 	for _, r := range resources.Resources() {
 		body, _ := plain(r.YNode()).(map[string]any)
 		o := NewObject(body, p.src.Origin(p.takeOrigin(body, dir)))
 		if o.Name == "" || o.Kind == "" || o.Version == "" {
-			return Result{}, &Error{File: o.File, Reason: "an object lacks apiVersion, kind or metadata.name"}
+			return nil, &Error{File: o.File, Reason: "an object lacks apiVersion, kind or metadata.name"}
 		}
-		result.Objects = append(result.Objects, o)
+		objects = append(objects, o)
 	}
-	return result, nil
+	return objects, nil
 }
 
 // kustomize keeps its OpenAPI schema in unguarded globals.

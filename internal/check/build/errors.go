@@ -63,7 +63,7 @@ func brief(err error) string {
 		mount+"/", "", "././", "", "error unmarshaling JSON: while decoding JSON: json: ", "", "MalformedYAMLError: ", "", "error converting YAML to JSON: ", "",
 		"missing Resource metadata", "this file is not a Kubernetes manifest",
 	).Replace(text)
-	text = redact(strings.Join(strings.Fields(text), " "))
+	text = Redact(strings.Join(strings.Fields(text), " "))
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit], "") + "…"
 	}

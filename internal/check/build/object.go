@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -205,4 +206,60 @@ func (o *Object) Concealed(placeholder func(field, key string) string) Fields {
 		body["metadata"] = map[string]any(metadata)
 	}
 	return body
+}
+
+// Merge lays over on top of base as Helm does, and changes neither.
+func Merge(base, over map[string]any) map[string]any {
+	out := make(map[string]any, len(base)+len(over))
+	maps.Copy(out, base)
+	for key, value := range over {
+		lower, lowerIsMap := out[key].(map[string]any)
+		if upper, upperIsMap := value.(map[string]any); lowerIsMap && upperIsMap {
+			value = Merge(lower, upper)
+		}
+		out[key] = value
+	}
+	return out
+}
+
+// Strings returns the strings in the list at a path of keys, or the one string that is there.
+func (f Fields) Strings(keys ...string) (texts []string) {
+	list, isList := f.Get(keys...).([]any)
+	if !isList {
+		list = []any{f.Get(keys...)}
+	}
+	for _, v := range list {
+		if text, ok := v.(string); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// On reports whether the value at a path of keys is true, as a boolean or as text.
+func (f Fields) On(keys ...string) bool {
+	return f.Get(keys...) == true || slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(f.Text(keys...)))
+}
+
+// Int returns the whole number at a path of keys, which may be quoted.
+func (f Fields) Int(keys ...string) (n int, ok bool) {
+	n, err := strconv.Atoi(fmt.Sprint(f.Get(keys...)))
+	return n, err == nil
+}
+
+// IsCRD reports whether o is a CustomResourceDefinition.
+func (o *Object) IsCRD() bool { return o.Type() == "apiextensions.k8s.io/CustomResourceDefinition" }
+
+// Defines is the group/Kind of a CustomResourceDefinition.
+func (o *Object) Defines() string {
+	return o.Body.Text("spec", "group") + "/" + o.Body.Text("spec", "names", "kind")
+}
+
+// Labels returns the object's labels.
+func (o *Object) Labels() map[string]string {
+	labels := map[string]string{}
+	for key, value := range o.Body.Map("metadata", "labels") {
+		labels[key] = fmt.Sprint(value)
+	}
+	return labels
 }

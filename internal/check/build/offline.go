@@ -20,16 +20,20 @@ var (
 	credentials = regexp.MustCompile(`://[^/@\s]*@`)
 )
 
-func redact(url string) string { return credentials.ReplaceAllString(url, "://") }
+// Redact removes the user and password from the URLs in a text.
+func Redact(url string) string { return credentials.ReplaceAllString(url, "://") }
 
 // takeOffline removes the URLs in every field but resources and components.
 // kustomize has no switch for this: it downloads any path that is a URL.
 func (p *plan) takeOffline(dir, file string, k *types.Kustomization) error {
 	remote := func(name string) bool {
+		url, included := name, false
 		if !httpURL.MatchString(name) {
-			return false
+			if url, included = p.src.Elsewhere(path.Join(dir, name)); !included || name == "" || strings.Contains(name, "=") {
+				return false
+			}
 		}
-		p.remotes = append(p.remotes, Remote{URL: redact(name), File: p.src.Origin(file)})
+		p.remotes = append(p.remotes, Remote{URL: Redact(url), File: p.src.Origin(file), Included: included})
 		return true
 	}
 	k.Crds = slices.DeleteFunc(k.Crds, remote)

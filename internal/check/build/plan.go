@@ -31,6 +31,9 @@ type plan struct {
 	// lenient lets a patch match nothing.
 	lenient   bool
 	ownSchema bool
+	// salvaging leaves out the resources that cannot be read, and collects their names and text in lost.
+	salvaging bool
+	lost      strings.Builder
 }
 
 type folder struct {
@@ -38,6 +41,7 @@ type folder struct {
 	file string
 	// text is nil until everything that the folder includes is planned.
 	text            []byte
+	kustomization   *types.Kustomization
 	documents, size int
 }
 
@@ -70,7 +74,7 @@ func (p *plan) include(dir, from string) (*folder, error) {
 }
 
 func (p *plan) add(dir, file string, k *types.Kustomization) error {
-	f := &folder{file: file, documents: 1}
+	f := &folder{file: file, kustomization: k, documents: 1}
 	p.folders[dir] = f
 	modernise(k)
 	empty := k.CheckEmpty()
@@ -116,36 +120,58 @@ func isInline(entry string) bool { return strings.ContainsAny(entry, "\n{") }
 func (p *plan) bases(dir string, f *folder, entries []string) ([]string, error) {
 	var local []string
 	for _, entry := range entries {
-		name := path.Join(dir, entry)
-		isDir, err := p.src.Stat(name)
+		isLocal, err := p.base(dir, f, entry)
 		switch {
-		case err != nil && remoteURL.MatchString(entry):
-			p.remotes = append(p.remotes, Remote{URL: redact(entry), File: p.src.Origin(f.file), Base: true})
-			continue
-		case path.IsAbs(entry):
-			return nil, &Error{File: f.file, Reason: entry + " is outside the repository"}
+		case err != nil && p.salvaging:
+			p.lose(path.Join(dir, entry))
 		case err != nil:
-			return nil, &Error{File: f.file, Reason: err.Error()}
-		case isDir:
-			child, err := p.include(name, f.file)
-			if err != nil {
-				return nil, err
-			}
-			f.documents, f.size = f.documents+child.documents, f.size+child.size
-		default:
-			data, err := p.src.ReadFile(name)
-			if err != nil {
-				return nil, &Error{File: name, Reason: err.Error()}
-			}
-			p.manifests[name] = data
-			f.documents, f.size = f.documents+1+bytes.Count(data, []byte("\n---")), f.size+len(data)
+			return nil, err
+		case isLocal:
+			// With this prefix kustomize cannot take a folder named user@host for a repository.
+			local = append(local, "./"+entry)
 		}
 		if f.documents > MaxDocuments || f.size > MaxTierSize {
 			return nil, &Error{File: f.file, Reason: fmt.Sprintf(
 				"it includes more than the limit of %d documents or %d MiB for one tier", MaxDocuments, MaxTierSize>>20)}
 		}
-		// With this prefix kustomize cannot take a folder named user@host for a repository.
-		local = append(local, "./"+entry)
 	}
 	return local, nil
+}
+
+func (p *plan) base(dir string, f *folder, entry string) (isLocal bool, err error) {
+	name := path.Join(dir, entry)
+	isDir, err := p.src.Stat(name)
+	url, elsewhere := p.src.Elsewhere(name)
+	if err != nil && remoteURL.MatchString(entry) {
+		url, elsewhere = entry, true
+	}
+	switch {
+	case elsewhere:
+		p.remotes = append(p.remotes, Remote{URL: Redact(url), File: p.src.Origin(f.file), Base: true, Included: url != entry})
+		return false, nil
+	case path.IsAbs(entry):
+		return false, &Error{File: f.file, Reason: entry + " is outside the repository"}
+	case err != nil:
+		return false, &Error{File: f.file, Reason: err.Error()}
+	case isDir:
+		child, err := p.include(name, f.file)
+		if err != nil {
+			return false, err
+		}
+		f.documents, f.size = f.documents+child.documents, f.size+child.size
+		return true, nil
+	}
+	data, err := p.src.ReadFile(name)
+	if err != nil {
+		return false, &Error{File: name, Reason: err.Error()}
+	}
+	documents := 1 + bytes.Count(data, []byte("\n---"))
+	if p.salvaging && documents <= MaxDocuments {
+		if _, err := parse(data); err != nil {
+			return false, err
+		}
+	}
+	p.manifests[name] = data
+	f.documents, f.size = f.documents+documents, f.size+len(data)
+	return true, nil
 }

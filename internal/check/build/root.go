@@ -24,13 +24,18 @@ func (p *plan) addRoot(dir string, spec Spec) error {
 	file := p.kustomizationIn(dir)
 	if file == "" {
 		file, k.Resources = dir, p.scan(dir)
+		for _, url := range p.src.MountedUnder(dir) {
+			p.remotes = append(p.remotes, Remote{URL: Redact(url), File: dir, Base: true, Included: true})
+		}
 	} else {
 		data, err := p.src.ReadFile(file)
 		if err == nil {
 			// Unlike kustomize, Flux drops unknown keys in this one file.
 			err = yaml.Unmarshal(data, &k)
 		}
-		if err != nil {
+		if err != nil && p.salvaging && onlyLists(data) {
+			k = types.Kustomization{Resources: slices.DeleteFunc(p.scan(dir), func(name string) bool { return path.Base(name) == path.Base(file) })}
+		} else if err != nil {
 			return &Error{File: file, Reason: brief(err)}
 		}
 	}
@@ -81,7 +86,7 @@ func (p *plan) overlay(k *types.Kustomization, dir string, spec Spec) error {
 	}
 	for _, component := range spec.Components {
 		if remoteURL.MatchString(component) || path.IsAbs(component) {
-			return &Error{Reason: "its component " + redact(component) + " must be a local, relative path"}
+			return &Error{Reason: "its component " + Redact(component) + " must be a local, relative path"}
 		}
 		if !spec.IgnoreMissingComponents || p.src.IsDir(path.Join(dir, component)) {
 			k.Components = append(k.Components, component)

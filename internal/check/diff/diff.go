@@ -97,7 +97,7 @@ func (r *Report) compare(base, head *tree.Tree) {
 	slices.SortFunc(r.Changes, func(a, b Change) int {
 		return cmp.Or(cmp.Compare(a.Action, b.Action), cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Patch, b.Patch))
 	})
-	r.compareRemotes(base, head)
+	r.compareRemotes(base, head, skip)
 }
 
 func index(t *tree.Tree, skip map[string]bool) map[build.ID]tree.Placed {
@@ -194,12 +194,14 @@ func waitsFor(t *tree.Tree, tier, other *tree.Tier, seen map[*tree.Tier]bool) bo
 	return slices.ContainsFunc(t.DependsOn(tier), func(dep *tree.Tier) bool { return dep == other || waitsFor(t, dep, other, seen) })
 }
 
-func (r *Report) compareRemotes(base, head *tree.Tree) {
+func (r *Report) compareRemotes(base, head *tree.Tree, skip map[string]bool) {
 	remotes := func(t *tree.Tree) map[string]bool {
 		found := map[string]bool{}
 		for _, tier := range t.Tiers {
 			for _, remote := range tier.Remotes {
-				found[remote.URL+" in tier "+tier.Name()] = true
+				if !skip[tier.Name()] {
+					found[remote.URL+" in tier "+tier.Name()] = true
+				}
 			}
 		}
 		return found

@@ -20,6 +20,9 @@ func (r *Report) summary() string {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[action], action))
 		}
 	}
+	if len(parts) == 0 && len(r.Unknown) > 0 {
+		return "no object changes in what could be compared"
+	}
 	if len(parts) == 0 {
 		return "no object changes"
 	}

@@ -23,12 +23,17 @@ const (
 	UndefinedVariable  Rule = "undefined-variable"
 	SharedOwnership    Rule = "shared-ownership"
 	UnreadSource       Rule = "unread-source"
+	NamespaceOrder     Rule = "namespace-order"
+	BlockedReference   Rule = "blocked-reference"
+	HealthCheck        Rule = "health-check"
+	ChartValues        Rule = "chart-values"
+	Schema             Rule = "schema"
+	DanglingBackend    Rule = "dangling-backend"
 )
 
 // Rules for this project's stacks, where everything that precedes Flux is known.
 const (
 	Settings            Rule = "settings"
-	NamespaceOrder      Rule = "namespace-order"
 	SecretOrder         Rule = "secret-order"
 	StorageClassOrder   Rule = "storage-class-order"
 	StorageProfileOrder Rule = "storage-profile-order"
@@ -39,14 +44,25 @@ const (
 	StackCollision      Rule = "stack-collision"
 	AppDefinition       Rule = "app-definition"
 	StaleApps           Rule = "stale-apps"
+	CiliumValues        Rule = "cilium-values"
+	AddressPool         Rule = "address-pool"
+	WebhookLockout      Rule = "webhook-lockout"
+	HostAccess          Rule = "host-access"
+	DeniedImporters     Rule = "denied-importers"
+	TierTimeout         Rule = "tier-timeout"
+	LoginDiscovery      Rule = "login-discovery"
+	DrainBlocked        Rule = "drain-blocked"
+	ACMEQuota           Rule = "acme-quota"
 )
 
 // Rules lists every rule.
 func Rules() []Rule {
 	return []Rule{
 		BuildFailed, DanglingDependency, DependencyCycle, CRDOrder, UndefinedVariable, SharedOwnership, UnreadSource,
-		Settings, NamespaceOrder, SecretOrder, StorageClassOrder, StorageProfileOrder, PlaintextSecret,
+		NamespaceOrder, BlockedReference, HealthCheck, ChartValues, Schema, DanglingBackend,
+		Settings, SecretOrder, StorageClassOrder, StorageProfileOrder, PlaintextSecret,
 		HelmRetry, FloatingVersion, CiliumMismatch, StackCollision, AppDefinition, StaleApps,
+		CiliumValues, AddressPool, WebhookLockout, HostAccess, DeniedImporters, TierTimeout, LoginDiscovery, DrainBlocked, ACMEQuota,
 	}
 }
 
@@ -71,6 +87,13 @@ type Finding struct {
 	File    string `json:"file"`
 	Line    int    `json:"-"`
 	Message string `json:"message"`
+
+	// Cause is the same for the findings of one rule that one repair ends. See List.Folded.
+	Cause string `json:"-"`
+	// Label names the finding among others of its cause, where its tier or object would not.
+	Label string `json:"-"`
+	// Blocks is the number of tiers that are stuck behind an error.
+	Blocks int `json:"-"`
 }
 
 // String is the finding on one line.
@@ -105,10 +128,71 @@ func (l List) Sorted() List {
 	l = slices.Clone(l)
 	slices.SortFunc(l, func(a, b Finding) int {
 		return cmp.Or(
-			cmp.Compare(rank[a.Severity], rank[b.Severity]), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
+			cmp.Compare(rank[a.Severity], rank[b.Severity]), cmp.Compare(b.Blocks, a.Blocks), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
 			cmp.Compare(a.Tier, b.Tier), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Message, b.Message))
 	})
 	return slices.Compact(l)
+}
+
+const alsoFor = " (the same goes for "
+
+// Folded keeps the first finding of each cause, and makes it name the others.
+func (l List) Folded() List {
+	type key struct {
+		rule     Rule
+		severity Severity
+		cause    string
+	}
+	var folded List
+	places, others := map[key]int{}, map[int]List{}
+	for _, f := range l {
+		k := key{f.Rule, f.Severity, f.Cause}
+		if i, seen := places[k]; seen && f.Cause != "" {
+			others[i] = append(others[i], f)
+			continue
+		}
+		places[k], folded = len(folded), append(folded, f)
+	}
+	for i, rest := range others {
+		if names := folded[i].namesOf(rest); len(names) > 0 {
+			folded[i].Message += alsoFor + Some(names) + ")"
+		}
+	}
+	return folded
+}
+
+// namesOf names the other findings of f's cause: by object in its own tier, and by tier
+// elsewhere. Objects of kinds that have not been named yet come first.
+func (f Finding) namesOf(others List) []string {
+	var first, later []string
+	kind := func(f Finding) string { kind, _, _ := strings.Cut(f.Object, "/"); return kind }
+	named, kinds := map[string]bool{cmp.Or(f.Label, f.Object): true}, map[string]bool{kind(f): true}
+	for _, other := range others {
+		name, repeats := cmp.Or(other.Label, other.Object), false
+		if other.Label == "" && other.Tier != f.Tier {
+			name = fmt.Sprintf("tier %q", other.Tier)
+		} else if other.Label == "" {
+			repeats, kinds[kind(other)] = kinds[kind(other)], true
+		}
+		switch {
+		case named[name]:
+		case repeats:
+			later = append(later, name)
+		default:
+			first = append(first, name)
+		}
+		named[name] = true
+	}
+	return append(first, later...)
+}
+
+// Some joins the first few items, and counts the rest.
+func Some(items []string) string {
+	const shown = 5
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
 
 // Of returns the findings of one severity.
@@ -118,7 +202,7 @@ func (l List) Of(severity Severity) List {
 
 // Err lists the errors and says how to override one. It is nil when there are none.
 func (l List) Err() error {
-	errs := l.Of(Error)
+	errs := l.Of(Error).Folded()
 	if len(errs) == 0 {
 		return nil
 	}
@@ -138,7 +222,8 @@ func (f Finding) override() string {
 	if f.Tier != "" {
 		entry += fmt.Sprintf(", tier: %q", f.Tier)
 	}
-	if f.Object != "" {
+	// One entry should cover all that was folded into the finding.
+	if f.Object != "" && !strings.Contains(f.Message, alsoFor) {
 		entry += fmt.Sprintf(", object: %q", f.Object)
 	}
 	return entry + "}"

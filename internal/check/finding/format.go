@@ -25,6 +25,8 @@ func (l List) summary() string {
 	mark, errs := "✓", len(l.Of(Error))
 	if errs > 0 {
 		mark = "✗"
+	} else if len(l.Of(Unknown)) > 0 {
+		mark = "?" // What was not seen may hold an error.
 	}
 	return fmt.Sprintf("%s %s, %s, %d unknown", mark, Count(errs, "error"), Count(len(l.Of(Warning)), "warning"), len(l.Of(Unknown)))
 }

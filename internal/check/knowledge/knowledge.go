@@ -68,7 +68,7 @@ type Remote struct {
 type Operator struct {
 	Kind  string `key:"kind" required:"true"`
 	Kinds Kinds  `key:"kinds"`
-	// Healthy is the CEL expression that Flux needs in order to wait for those kinds.
+	// Healthy is the CEL expression that Flux needs in order to wait for the object and those kinds.
 	// It is empty when the object has a Ready condition of its own.
 	Healthy string `key:"healthy"`
 	// Secrets are names in the object's namespace, in which {a.b} is a field of the object.
@@ -138,7 +138,7 @@ func (b *Base) KindsOfChart(name string) (kinds Kinds) {
 // Remote returns the first entry for a URL, or nil.
 func (b *Base) Remote(url string) *Remote {
 	for i, r := range b.Remotes {
-		pattern, parts := segments(r.URL), segments(url)
+		pattern, parts := Segments(r.URL), Segments(url)
 		if len(parts) >= len(pattern) && slices.EqualFunc(pattern, parts[:len(pattern)], matches) {
 			return &b.Remotes[i]
 		}
@@ -152,9 +152,10 @@ func matches(pattern, name string) bool {
 }
 
 // SameRepository reports whether two URLs differ only in spelling.
-func SameRepository(a, b string) bool { return a != "" && slices.Equal(segments(a), segments(b)) }
+func SameRepository(a, b string) bool { return a != "" && slices.Equal(Segments(a), Segments(b)) }
 
-func segments(url string) []string {
+// Segments splits a URL into its host and path, without what differs between spellings.
+func Segments(url string) []string {
 	url, _, _ = strings.Cut(strings.ToLower(url), "?")
 	if _, rest, ok := strings.Cut(url, "://"); ok {
 		url = rest

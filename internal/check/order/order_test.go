@@ -26,7 +26,7 @@ func randomGraph(r *rand.Rand, cyclic bool) *Graph {
 	return g
 }
 
-// finishes plays the graph naively, without the needs that are set aside.
+// finishes runs the graph naively, without the needs that are set aside.
 func finishes(g *Graph, aside map[Need]Loop) bool {
 	done := make([]bool, len(g.before))
 	pending := func(e Event) bool { return !done[e] }
@@ -96,4 +96,15 @@ func TestANeedThatIsOnlyStuckBehindADeadlockIsNotBlamed(t *testing.T) {
 	cause := g.Need(applied, []Event{chart})
 	g.Need(g.Event(), []Event{chart})
 	require.Equal(t, map[Need]Loop{cause: {applied, chart}}, g.Solve().Deadlocks)
+}
+
+func TestANeedThatOnlyRacesInsideADeadlockIsNotBlamed(t *testing.T) {
+	var g Graph
+	first := g.Event()
+	firstChart, second := g.Event(first), g.Event(first)
+	cause := g.Need(first, []Event{g.Event(second)})
+	g.Need(second, []Event{firstChart})
+	deadlocks := g.Solve().Deadlocks
+	require.Len(t, deadlocks, 1)
+	require.Contains(t, deadlocks, cause)
 }

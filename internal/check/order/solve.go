@@ -8,36 +8,34 @@ type Loop []Event
 // Solution holds the causes of every event that never happens. Events that are
 // merely stuck behind a cause are not listed.
 type Solution struct {
-	// Cycles are loops of gates, one for each knot.
+	// Cycles are loops of gates, one for each group of events that wait for each other.
 	Cycles []Loop
 	// Deadlocks are the needs whose providers all wait for the needing event, with one such loop.
 	Deadlocks map[Need]Loop
 }
 
-// Solve plays the graph from nothing. It sets each cause aside once found and
-// plays on, so that one fault does not hide those behind it.
+// Solve simulates the graph from nothing. It sets each cause aside once found and
+// goes on, so that one fault neither hides nor multiplies those behind it.
 func (g *Graph) Solve() Solution {
 	solution := Solution{Deadlocks: map[Need]Loop{}}
 	gates := func(e Event) []Event { return g.before[e] }
-	gateKnots := findKnots(len(g.before), gates)
-	for _, members := range gateKnots.members {
-		solution.Cycles = append(solution.Cycles, gateKnots.loop(members[0], gates(members[0]), gates))
+	gateCycles := findCycles(len(g.before), gates)
+	for _, members := range gateCycles.members {
+		solution.Cycles = append(solution.Cycles, gateCycles.loop(members[0], gates(members[0]), gates))
 	}
 
-	p := newPlay(g, gateKnots)
+	p := newSimulation(g, gateCycles)
 	for p.run(); p.left > 0; p.run() {
-		knots := findKnots(len(g.before), p.waitsFor)
+		stuck := findCycles(len(g.before), p.waitsFor)
 		var causes []Need
-		for _, members := range knots.members {
-			// A knot that waits for another may come undone once that one is set aside.
-			if !knots.closed(members, p.waitsFor) {
+		for _, members := range stuck.members {
+			// A cycle that waits for another may come undone once that one is set aside.
+			if !stuck.closed(members, p.waitsFor) {
 				continue
 			}
-			for _, e := range members {
-				for _, n := range p.open(e) {
-					solution.Deadlocks[n] = knots.loop(e, g.needs[n].anyOf, p.waitsFor)
-					causes = append(causes, n)
-				}
+			for _, n := range p.causes(members) {
+				solution.Deadlocks[n] = stuck.loop(g.needs[n].event, g.needs[n].anyOf, p.waitsFor)
+				causes = append(causes, n)
 			}
 		}
 		for _, n := range causes {
@@ -47,10 +45,29 @@ func (g *Graph) Solve() Solution {
 	return solution
 }
 
-// play is one run of the graph, ignoring the gates inside a cycle.
-type play struct {
+// causes picks the needs to blame for a cycle. A need whose providers all wait for
+// it through gates alone is a fault whatever else is repaired. Without one, the
+// needs hold each other up, and to break one of them may be enough.
+func (p *simulation) causes(members []Event) []Need {
+	var open, certain []Need
+	for _, e := range members {
+		for _, n := range p.open(e) {
+			open = append(open, n)
+			if !slices.ContainsFunc(p.needs[n].anyOf, func(provider Event) bool { return provider != e && !p.Ordered(provider, e) }) {
+				certain = append(certain, n)
+			}
+		}
+	}
+	if len(certain) > 0 {
+		return certain
+	}
+	return open[:1]
+}
+
+// simulation is one run of the graph, ignoring the gates inside a cycle.
+type simulation struct {
 	*Graph
-	cycles   knots
+	cycles   cycles
 	blockers []int
 	needsOf  [][]Need
 	provides [][]Need
@@ -59,9 +76,9 @@ type play struct {
 	left     int
 }
 
-func newPlay(g *Graph, cycles knots) *play {
+func newSimulation(g *Graph, cycles cycles) *simulation {
 	n := len(g.before)
-	p := &play{
+	p := &simulation{
 		Graph: g, cycles: cycles, left: n, met: make([]bool, len(g.needs)),
 		blockers: make([]int, n), needsOf: make([][]Need, n), provides: make([][]Need, n),
 	}
@@ -89,7 +106,7 @@ func newPlay(g *Graph, cycles knots) *play {
 	return p
 }
 
-func (p *play) run() {
+func (p *simulation) run() {
 	for ; len(p.due) > 0; p.left-- {
 		e := p.due[0]
 		p.due = p.due[1:]
@@ -104,25 +121,25 @@ func (p *play) run() {
 	}
 }
 
-func (p *play) meet(n Need) {
+func (p *simulation) meet(n Need) {
 	if !p.met[n] {
 		p.met[n] = true
 		p.unblock(p.needs[n].event)
 	}
 }
 
-func (p *play) unblock(e Event) {
+func (p *simulation) unblock(e Event) {
 	if p.blockers[e]--; p.blockers[e] == 0 {
 		p.due = append(p.due, e)
 	}
 }
 
-func (p *play) open(e Event) []Need {
+func (p *simulation) open(e Event) []Need {
 	return slices.DeleteFunc(slices.Clone(p.needsOf[e]), func(n Need) bool { return p.met[n] })
 }
 
 // waitsFor lists the events that have not happened and hold e up.
-func (p *play) waitsFor(e Event) []Event {
+func (p *simulation) waitsFor(e Event) []Event {
 	var events []Event
 	for _, prior := range p.before[e] {
 		if p.blockers[prior] > 0 && !p.cycles.together(e, prior) {

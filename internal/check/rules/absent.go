@@ -3,12 +3,17 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/agext/levenshtein"
+
+	"coldstart/internal/check/bootstrap"
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
 	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
 )
 
@@ -17,20 +22,30 @@ type absences struct {
 	// existing kinds and objects precede Flux.
 	existingKinds   knowledge.Kinds
 	existingObjects map[tree.Ref]bool
-	// intended kinds and objects, the latter without namespace, are in tiers that
-	// do not build. That is reported once, and not again for all that uses them.
+	// installers are the files that install things outside Flux, unless the user has said what does.
+	installers bootstrap.Files
+	// intended kinds and objects, the latter without namespace, are in tiers that are suspended or
+	// do not build. That is reported once, and not again for all that uses them. So is lost text.
 	intendedKinds   knowledge.Kinds
 	intendedObjects map[tree.Ref]bool
-	// unread are the tiers and remote bases that could hold anything.
-	unread []provider
+	lost            []*tree.Tier
+	unseen          []unseen
+	unreadCharts    []*release
 	// generators make objects in the cluster from templates.
-	generators    []tree.Placed
-	unknownCharts bool
+	generators []tree.Placed
+	// named holds the objects of each kind and name, in any namespace. Names are without a generator's hash.
+	named map[tree.Ref][]tree.Ref
 }
 
-func (p *proof) surveyAbsences() {
-	before := p.Known.Before
-	a := absences{existingKinds: slices.Clone(before.Kinds), existingObjects: map[tree.Ref]bool{}, intendedObjects: map[tree.Ref]bool{}}
+// ofDistributions are the API groups that only a Kubernetes distribution brings.
+var ofDistributions = knowledge.Kinds{"talos.dev", "*.k0sproject.io", "helm.cattle.io", "k3s.cattle.io", "*.openshift.io", "*.gke.io", "cloud.google.com"}
+
+var hashSuffix = regexp.MustCompile(`-[bcdfghkmt2456789]{10}$`)
+
+func (p *proof) collectAbsences() {
+	before, a := p.Known.Before, &p.absent
+	a.existingKinds, a.existingObjects = slices.Clone(before.Kinds), map[tree.Ref]bool{}
+	a.intendedObjects, a.named = map[tree.Ref]bool{}, map[tree.Ref][]tree.Ref{}
 	for _, ref := range before.Objects {
 		a.existingObjects[ref] = true
 	}
@@ -41,43 +56,41 @@ func (p *proof) surveyAbsences() {
 		a.existingKinds = append(a.existingKinds, p.Known.KindsOfChart(name)...)
 	}
 	for _, tier := range p.Tiers {
+		if len(tier.Parents) == 0 {
+			a.existingObjects[tree.Ref{Kind: "Namespace", Name: tier.Object.Namespace}] = true
+		}
 		for _, o := range tier.Intended {
-			p.intend(&a, o)
+			p.intend(o)
 		}
-		unread := provider{event: p.steps[tier].definitions, tier: tier, url: fmt.Sprintf("tier %q", tier.Name())}
-		_, generated := p.Generator(tier.Source())
-		// A tier whose source is missing, or whose cluster is another, brings nothing here.
-		if tier.Unread != "" && tier.SourceURL == "" && tier.Spec.KubeConfig == nil &&
-			(generated || build.Unresolved(tier.Spec.Path) || a.existingObjects[tier.Source()]) {
-			a.unread = append(a.unread, unread)
-		}
-		for _, url := range remoteBases(tier) {
-			if unread.url = url; p.Known.Remote(url) == nil {
-				a.unread = append(a.unread, unread)
-			}
+		if tier.Failure != nil {
+			a.lost = append(a.lost, tier)
 		}
 	}
+	applied := map[string]bool{}
 	p.each(func(o tree.Placed) {
+		applied[o.File] = true
+		name := tree.Ref{Kind: o.Kind, Name: hashSuffix.ReplaceAllString(o.Name, "")}
+		a.named[name] = append(a.named[name], refOf(o.Object))
+		if p.lacksNamespace(o) {
+			p.intend(o.Object)
+		}
 		if o.Type() == "fluxcd.controlplane.io/ResourceSet" {
 			a.generators = append(a.generators, o)
 		}
 	})
-	for _, r := range p.releases {
-		if r.known == nil {
-			a.unknownCharts = true
-		} else if key := r.precedesFlux(); key != "" && !before.Complete && !slices.Contains(before.Charts, r.chart) {
-			a.existingKinds = append(a.existingKinds, p.Known.KindsOfChart(r.chart)...)
-			p.report(finding.CRDOrder, finding.Unknown, r.Placed, "the CRDs of %s were assumed to precede Flux, which cannot start without a chart that has %s on; to confirm that, %s",
-				r.chart, key, declare("before.charts"))
-		}
+	if !before.Complete {
+		a.existingKinds = append(a.existingKinds, ofDistributions...)
+		a.installers = bootstrap.Find(p.Repo.Unfiltered(), p.Known, func(name string) bool { return applied[name] })
 	}
-	p.absent = a
+	a.unreadCharts = slices.DeleteFunc(slices.Clone(p.releases), (*release).rendered)
+	a.unseen = p.collectUnseen()
 }
 
-func (p *proof) intend(a *absences, o *build.Object) {
+func (p *proof) intend(o *build.Object) {
+	a := &p.absent
 	a.intendedObjects[tree.Ref{Kind: o.Kind, Name: o.Name}] = true
-	if isCRD(o) {
-		a.intendedKinds = append(a.intendedKinds, definedKind(o))
+	if o.IsCRD() {
+		a.intendedKinds = append(a.intendedKinds, o.Defines())
 	}
 	if o.Type() == tree.HelmReleaseType {
 		a.intendedKinds = append(a.intendedKinds, p.Known.KindsOfChart(cmp.Or(o.Body.Text("spec", "chart", "spec", "chart"), o.Name))...)
@@ -92,65 +105,123 @@ func (p *proof) intend(a *absences, o *build.Object) {
 	}
 }
 
-// excused reports whether an object that no tier provides needs no finding.
-func (a absences) excused(ref tree.Ref) bool {
-	return a.existingObjects[ref] || a.intendedObjects[tree.Ref{Kind: ref.Kind, Name: ref.Name}]
+// precedes reports whether an object exists before Flux starts, by the user's word or by a file that creates it.
+func (p *proof) precedes(ref tree.Ref) bool {
+	return p.absent.existingObjects[ref] || p.absent.installers.Making(ref) != nil
 }
 
-// mayHold names something unseen that may bring an object, or returns "".
-func (a absences) mayHold(ref tree.Ref) string {
-	if build.Unresolved(ref.String()) {
-		return "a variable whose value is not in the repository"
+// excused reports whether an object that user needs, and that no tier provides, calls for no
+// finding of its own. It reports the assumption if that rests on a file that may never be run.
+func (p *proof) excused(user tree.Placed, ref tree.Ref) bool {
+	if p.absent.existingObjects[ref] || p.absent.intendedObjects[tree.Ref{Kind: ref.Kind, Name: ref.Name}] || p.lacksNamespace(user) {
+		return true
 	}
-	for _, generator := range a.generators {
-		if generator.Body.Contains(ref.Kind) {
-			return generator.String()
+	for _, tier := range p.absent.lost {
+		if strings.Contains(tier.Lost, ref.Name) || tier == user.Tier && tier.Lost != "" {
+			return true
 		}
 	}
-	if len(a.unread) > 0 {
-		return a.unread[0].url
-	}
-	return ""
+	return p.assumeMade(user, ref)
 }
 
-// mayDefine names something unseen that plausibly brings the CRD of a use, or
-// returns "": one that comes before the use, or is named after CRDs or the kind.
-func (p *proof) mayDefine(u use) string {
-	group, _, _ := strings.Cut(u.kind, "/")
-	labels := strings.Split(group, ".")
-	for _, unread := range p.absent.unread {
-		name := strings.ToLower(unread.url + " " + unread.tier.Name())
-		named := slices.ContainsFunc(append(labels[:len(labels)-1], "crd"), func(word string) bool { return strings.Contains(name, word) })
-		if u.kind != "" && (named || p.graph.Ordered(u.at, unread.event)) {
-			return unread.url
+func (p *proof) assumeMade(user tree.Placed, ref tree.Ref) bool {
+	file := p.absent.installers.Making(ref)
+	if file != nil && !file.Certain() {
+		p.assume(user, finding.DanglingDependency, ref.String(), file.Name+" creates it", "before.objects")
+	}
+	return file != nil
+}
+
+// assumeDefined is assumeMade for the CRD of a use.
+func (p *proof) assumeDefined(u use) bool {
+	if before := p.Known.Before; before.Complete || len(before.Charts) > 0 {
+		return false
+	}
+	group, kind, _ := strings.Cut(u.kind, "/")
+	if file := p.absent.installers.Defining(group, kind, p.about(group, kind)); file != nil {
+		if !file.Certain() {
+			p.assume(u.users[0], finding.CRDOrder, "the API group "+group, file.Name+" installs it", "before.kinds")
+		}
+		return true
+	}
+	for _, r := range p.releases {
+		if r.known != nil && r.precedesFlux() != "" && p.Known.KindsOfChart(r.Chart).Has(group, kind) {
+			p.assume(r.Placed, finding.CRDOrder, "the API group "+group, fmt.Sprintf("Flux cannot start without a %s that has %s on", r.Chart, r.precedesFlux()), "before.kinds")
+			return true
 		}
 	}
-	return ""
+	return false
 }
 
-// dangling reports a reference to a Flux object that nothing applies.
-func (p *proof) dangling(at tree.Placed, verb string, ref tree.Ref) {
-	if p.absent.excused(ref) {
-		return
+func (p *proof) assume(at tree.Placed, rule finding.Rule, what, because, key string) {
+	if !p.assumed[what] {
+		p.assumed[what] = true
+		f := p.report(rule, finding.Unknown, at, "%s was assumed to precede Flux, because %s; to confirm that, %s", what, because, declare(key))
+		f.Cause, f.Label = "assumed", what
 	}
-	remedy, holder := "add it or correct the name", p.absent.mayHold(ref)
-	if other, ok := p.namesake(ref); ok {
-		remedy = "did you mean " + other.String() + "?"
-	}
-	if holder != "" {
-		p.report(finding.DanglingDependency, finding.Unknown, at,
-			"%s %s %s, which is in no manifest that can be read; if it comes from %s, %s", describe(at), verb, ref, holder, declare("before.objects"))
-		return
-	}
-	p.report(finding.DanglingDependency, finding.Error, at, "%s %s %s, which does not exist; %s", describe(at), verb, ref, remedy)
 }
 
-// namesake finds an object of the same kind and name in another namespace, the usual cause of a dangling reference.
-func (p *proof) namesake(ref tree.Ref) (best tree.Ref, found bool) {
-	for other := range p.objects {
-		if other.Kind == ref.Kind && other.Name == ref.Name && (!found || other.Namespace < best.Namespace) {
-			best, found = other, true
+// reference is one from a Flux object to another, which nothing applies.
+type reference struct {
+	from tree.Placed
+	at   order.Event
+	verb string
+	to   tree.Ref
+}
+
+// dangling records such a reference. It is judged once the order is known.
+func (p *proof) dangling(from tree.Placed, at order.Event, verb string, to tree.Ref) {
+	p.references = append(p.references, reference{from, at, verb, to})
+}
+
+func (p *proof) checkReferences() {
+	for _, r := range p.references {
+		if p.excused(r.from, r.to) {
+			continue
+		}
+		isData := r.to.Kind == "ConfigMap" || r.to.Kind == "Secret"
+		holder, hint := p.mayHold(r.to, r.at), p.nearMiss(r.to)
+		if holder == "" && isData {
+			holder = p.mayCopy(r.to)
+		}
+		// Secrets are often made by hand, and kept out of git.
+		if holder == "" && hint == "" && r.to.Kind == "Secret" && !p.Known.Before.Complete {
+			holder = "outside Flux"
+		}
+		if holder != "" {
+			f := p.report(finding.DanglingDependency, finding.Unknown, r.from,
+				"%s %s %s, which is in no manifest that can be read; if it comes from %s, %s", describe(r.from), r.verb, r.to, holder, declare("before.objects"))
+			f.Cause, f.Label = holder, r.to.String()
+			continue
+		}
+		p.report(finding.DanglingDependency, finding.Error, r.from, "%s %s %s, which does not exist; %s",
+			describe(r.from), r.verb, r.to, cmp.Or(hint, "add it or correct the name")).Cause = r.to.String()
+	}
+}
+
+// nearMiss gives the repair for the usual causes of a dangling reference, or returns "".
+func (p *proof) nearMiss(ref tree.Ref) string {
+	namesakes := p.absent.named[tree.Ref{Kind: ref.Kind, Name: ref.Name}]
+	for _, other := range namesakes {
+		if other.Namespace == ref.Namespace && other.Name != ref.Name {
+			return fmt.Sprintf("its generator names it %s, so set disableNameSuffixHash: true there", other.Name)
 		}
 	}
-	return best, found
+	if len(namesakes) > 0 {
+		return "did you mean " + namesakes[0].String() + "?"
+	}
+	// A Secret with a similar name is as likely another Secret.
+	best, least := "", min(3, 1+len(ref.Name)/4)
+	for name, others := range p.absent.named {
+		if name.Kind != ref.Kind || ref.Kind == "Secret" || !slices.Contains(others, tree.Ref{Kind: ref.Kind, Namespace: ref.Namespace, Name: name.Name}) {
+			continue
+		}
+		if distance := levenshtein.Distance(name.Name, ref.Name, nil); distance < least || distance == least && name.Name < best {
+			best, least = name.Name, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "did you mean " + tree.Ref{Kind: ref.Kind, Namespace: ref.Namespace, Name: best}.String() + "?"
 }

@@ -20,25 +20,35 @@ func (p *proof) checkBuilds() {
 			if failure.Unsure {
 				severity, remedy = finding.Unknown, "what it lacks may be in a remote base, so copy that into the repository to check it"
 			}
-			p.reportIn(cmp.Or(failure.File, self.File), finding.BuildFailed, severity, self, "tier %q does not build: %s; %s", tier.Name(), failure.Reason, remedy)
+			p.reportIn(cmp.Or(failure.File, self.File), finding.BuildFailed, severity, self, "tier %q does not build: %s; %s", tier.Name(), failure.Reason, remedy).Cause =
+				cmp.Or(failure.File, self.File) + failure.Reason
 		}
+		_, generated := p.Generator(tier.Source())
 		switch {
+		case tier.Spec.Suspend && slices.ContainsFunc(p.Tiers, func(other *tree.Tier) bool { return !other.Spec.Suspend && slices.Contains(p.DependsOn(other), tier) }):
+			// The tiers that wait for it say so.
+		case tier.Spec.Suspend:
+			p.report(finding.UnreadSource, finding.Warning, self, "tier %q is suspended, so a new cluster gets nothing from it; resume it or remove it", tier.Name()).Cause = "suspended"
 		case tier.SourceURL != "":
-			if p.Known.Remote(tier.SourceURL) == nil {
-				p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s; to say what it brings, %s",
-					tier.Name(), tier.Unread, declare("remotes"))
+			if !p.knowsRemote(tier.SourceURL) {
+				p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s; to learn what it brings, %s, or %s",
+					tier.Name(), tier.Unread, readCharts, declare("remotes")).Cause = "remote"
 			}
-		case tier.Unread != "":
-			p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s", tier.Name(), tier.Unread)
+		// A source that is in no manifest has a finding of its own.
+		case tier.Unread != "" && (tier.Spec.KubeConfig != nil || build.Unresolved(tier.Spec.Path) || generated || p.precedes(tier.Source())):
+			p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s", tier.Name(), tier.Unread).Cause = tier.Unread
 		}
 		p.checkRemotes(tier)
 	}
+	if len(p.Tiers) == 1 && len(p.releases) == 0 && p.Tiers[0].Implied && p.Tiers[0].Failure == nil {
+		p.report(finding.UnreadSource, finding.Unknown, itself(p.Tiers[0]), "the entry folder holds no Flux Kustomization or HelmRelease; name the folder that Flux was bootstrapped with")
+	}
 	for _, generator := range p.absent.generators {
-		p.report(finding.UnreadSource, finding.Unknown, generator, "%s makes objects from templates, which were not checked", describe(generator))
+		p.report(finding.UnreadSource, finding.Unknown, generator, "%s makes objects from templates, which were not checked", describe(generator)).Cause = "templates"
 	}
 	p.each(func(o tree.Placed) {
 		if o.Type() == "Secret" && o.Encrypted() && o.Tier.Spec.Decryption == nil && !o.Marked("decrypt", "disabled") {
-			p.report(finding.BuildFailed, finding.Error, o, "%s is encrypted with SOPS, but the tier does not decrypt; give it spec.decryption", describe(o))
+			p.report(finding.BuildFailed, finding.Error, o, "%s is encrypted with SOPS, but the tier does not decrypt; give it spec.decryption", describe(o)).Cause = "decryption " + o.Tier.Name()
 		}
 		if field := notText(o.Object); field != "" {
 			p.report(finding.BuildFailed, finding.Error, o,
@@ -48,19 +58,28 @@ func (p *proof) checkBuilds() {
 	})
 }
 
+// knowsRemote reports whether all that matters of a remote base is known.
+func (p *proof) knowsRemote(url string) bool {
+	if contents, recorded := p.Inventory.Remotes[url]; recorded {
+		return !slices.ContainsFunc(contents.Objects, leadsOn)
+	}
+	return p.Known.Remote(url) != nil
+}
+
 func (p *proof) checkRemotes(tier *tree.Tier) {
 	inputs := map[string][]string{}
 	for _, remote := range tier.Remotes {
 		if !remote.Base {
 			inputs[remote.File] = append(inputs[remote.File], remote.URL)
-		} else if p.Known.Remote(remote.URL) == nil {
-			p.reportIn(remote.File, finding.UnreadSource, finding.Unknown, itself(tier),
-				"tier %q includes %s, which was not fetched; copy it into the repository, or %s", tier.Name(), remote.URL, declare("remotes"))
+		} else if !p.knowsRemote(remote.URL) {
+			f := p.reportIn(remote.File, finding.UnreadSource, finding.Unknown, itself(tier),
+				"tier %q includes %s, which was not fetched; %s, or %s", tier.Name(), remote.URL, readCharts, declare("remotes"))
+			f.Cause, f.Label = "remote", remote.URL
 		}
 	}
 	for file, urls := range inputs {
 		p.reportIn(file, finding.UnreadSource, finding.Unknown, itself(tier),
-			"tier %q was built without %s, such as %s; copy them into the repository to check them", tier.Name(), finding.Count(len(urls), "remote file"), urls[0])
+			"tier %q was built without %s, such as %s; copy them into the repository to check them", tier.Name(), finding.Count(len(urls), "remote file"), urls[0]).Cause = "inputs"
 	}
 }
 

@@ -13,25 +13,21 @@ import (
 
 var exactVersion = regexp.MustCompile(`^(v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?|sha256:[0-9a-f]{64})$`)
 
-func (a action) retries() bool {
-	return a.Remediation.Retries != 0 || a.Strategy.Name == "RetryOnFailure"
-}
-
 func (p *proof) checkReleases() {
 	for _, r := range p.releases {
-		if !r.spec.Install.retries() {
+		if !r.Spec.Install.Retries() {
 			p.report(finding.HelmRetry, finding.Error, r.Placed,
 				"%s has no retry policy, so one slow install stalls it for good; set install.strategy.name: RetryOnFailure", describe(r.Placed))
-		} else if !r.spec.Upgrade.retries() {
+		} else if !r.Spec.Upgrade.Retries() {
 			p.report(finding.HelmRetry, finding.Warning, r.Placed,
 				"%s does not retry upgrades, so one slow upgrade stalls it; set upgrade.strategy.name: RetryOnFailure", describe(r.Placed))
 		}
 		// A chart from git or a bucket has the version of its source.
-		versioned := slices.Contains([]string{"HelmRepository", "OCIRepository", "HelmChart"}, r.source.Kind)
-		unreadable := build.Unresolved(r.version) || r.spec.ChartRef != nil && len(p.Find(r.source)) == 0
-		if versioned && !unreadable && !exactVersion.MatchString(r.version) {
+		versioned := slices.Contains([]string{"HelmRepository", "OCIRepository", "HelmChart"}, r.Source.Kind)
+		unreadable := build.Unresolved(r.ChartVersion) || r.Spec.ChartRef != nil && len(p.Find(r.Source)) == 0
+		if versioned && !unreadable && !exactVersion.MatchString(r.ChartVersion) {
 			p.report(finding.FloatingVersion, finding.Error, r.Placed,
-				"%s follows version %q of its chart, so a rebuild may install another; pin one version, such as 1.2.3", describe(r.Placed), cmp.Or(r.version, "*"))
+				"%s follows version %q of its chart, so a rebuild may install another; pin one version, such as 1.2.3", describe(r.Placed), cmp.Or(r.ChartVersion, "*"))
 		}
 	}
 }
@@ -48,32 +44,36 @@ type Bootstrap struct {
 
 // checkCilium makes sure that Flux upgrades the running release in place. Under
 // any other name it would install a second CNI, and on pruning remove the only one.
-func (p *proof) checkCilium(b Bootstrap) {
-	found := false
+func (p *proof) checkCilium(site Site) {
+	b, found := site.Cilium, false
 	for _, r := range p.releases {
-		if r.chart != "cilium" || b.Name == "" {
+		if r.Chart != "cilium" || b.Name == "" {
 			continue
 		}
 		found = true
-		name := r.Name
-		if r.spec.TargetNamespace != "" {
-			name = r.spec.TargetNamespace + "-" + name
-		}
+		p.checkCiliumValues(r, site)
 		for _, c := range []struct{ field, got, want string }{
-			{"releaseName", cmp.Or(r.spec.ReleaseName, name), b.Name},
-			{"targetNamespace", r.target, b.Namespace},
-			{"storageNamespace", cmp.Or(r.spec.StorageNamespace, r.Namespace), b.Namespace},
-			{"chart version", strings.TrimPrefix(r.version, "v"), strings.TrimPrefix(b.Version, "v")},
-			{"k8sServiceHost", r.values.Text("k8sServiceHost"), b.APIHost},
+			{"releaseName", r.HelmName(), b.Name},
+			{"targetNamespace", r.Target, b.Namespace},
+			{"storageNamespace", cmp.Or(r.Spec.StorageNamespace, r.Namespace), b.Namespace},
+			{"chart version", strings.TrimPrefix(r.ChartVersion, "v"), strings.TrimPrefix(b.Version, "v")},
+			{"k8sServiceHost", r.Values.Text("k8sServiceHost"), b.APIHost},
 		} {
 			if c.got != c.want {
 				p.report(finding.CiliumMismatch, finding.Error, r.Placed,
 					"%s has %s %q, where the bootstrap release has %q; make them equal", describe(r.Placed), c.field, c.got, c.want)
 			}
 		}
-		if differing := differences(r.values, b.Values, ""); b.Values != nil && len(differing) > 0 {
+		if differing := differences(r.Values, b.Values, ""); b.Values != nil && len(differing) > 0 {
 			p.report(finding.CiliumMismatch, finding.Error, r.Placed,
-				"%s has other values than the bootstrap release (%s); set them in the values file that both read", describe(r.Placed), some(differing))
+				"%s has other values than the bootstrap release (%s); set them in the values file that both read", describe(r.Placed), finding.Some(differing))
+		}
+		certain, probable := r.kindsNeeded()
+		for _, kind := range slices.Concat(certain, probable) {
+			if group, name, _ := strings.Cut(kind, "/"); !p.absent.existingKinds.Has(group, name) {
+				p.report(finding.CiliumValues, finding.Error, r.Placed,
+					"%s has values that need the CRD of %s, but Cilium is first installed before any tier; switch that off, and write the object in a later tier", describe(r.Placed), kind)
+			}
 		}
 		if r.Tier.Spec.Prune && !r.Marked("prune", "disabled") {
 			p.report(finding.CiliumMismatch, finding.Error, r.Placed, "%s can be pruned, which would uninstall the CNI; turn pruning off", describe(r.Placed))
@@ -89,7 +89,7 @@ func (p *proof) checkCilium(b Bootstrap) {
 // differences lists the keys at which two sets of values differ.
 func differences(a, b map[string]any, prefix string) []string {
 	var keys []string
-	for key := range merge(a, b) {
+	for key := range build.Merge(a, b) {
 		left, leftIsMap := a[key].(map[string]any)
 		if right, rightIsMap := b[key].(map[string]any); leftIsMap && rightIsMap {
 			keys = append(keys, differences(left, right, prefix+key+".")...)

@@ -25,16 +25,16 @@ func (p *proof) checkOwnership() {
 		if first.Tier == o.Tier {
 			return
 		}
-		severity, harm := finding.Error, "they overwrite each other"
+		severity, harm, cause := finding.Error, "they overwrite each other", first.Tier.Name()+" "+o.Tier.Name()
 		if same(first.Object, o.Object) {
 			harm = "either may prune it"
 			// Copies of what holds no state and only needs to exist are a common, working habit.
 			if o.Type() == "Namespace" || o.Group == "source.toolkit.fluxcd.io" {
-				severity = p.tolerated()
+				severity, cause = p.tolerated(), "copies"
 			}
 		}
 		p.report(finding.SharedOwnership, severity, o, "%s is also applied by tier %q, from %s, so %s; keep it in one tier",
-			describe(o), first.Tier.Name(), first.File, harm)
+			describe(o), first.Tier.Name(), first.File, harm).Cause = cause
 	})
 }
 

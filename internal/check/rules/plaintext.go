@@ -16,7 +16,7 @@ func (p *proof) checkPlaintext() {
 	p.each(func(o tree.Placed) {
 		if keys := plaintextKeys(o.Object); len(keys) > 0 {
 			reported[o.File] = true
-			p.report(finding.PlaintextSecret, finding.Error, o, plaintextMessage, describe(o), some(keys))
+			p.report(finding.PlaintextSecret, finding.Error, o, plaintextMessage, describe(o), finding.Some(keys))
 		}
 	})
 	// A Secret is in git whether or not a tier of this stack applies it.
@@ -24,7 +24,7 @@ func (p *proof) checkPlaintext() {
 		if keys := plaintextKeys(o); len(keys) > 0 && !reported[o.File] {
 			p.findings = append(p.findings, finding.Finding{
 				Rule: finding.PlaintextSecret, Severity: finding.Error, Object: o.String(), File: o.File,
-				Message: fmt.Sprintf(plaintextMessage, o.ID, some(keys)),
+				Message: fmt.Sprintf(plaintextMessage, o.ID, finding.Some(keys)),
 			})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
+	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
@@ -38,6 +39,14 @@ func (v provider) String() string {
 	}
 }
 
+// name is the manifest or URL that would have to move.
+func (v provider) name() string {
+	if v.by != nil {
+		return v.by.String()
+	}
+	return v.url
+}
+
 func (p *proof) provide(v provider, kinds knowledge.Kinds, objects []tree.Ref) {
 	for _, pattern := range kinds {
 		p.kinds[pattern] = append(p.kinds[pattern], v)
@@ -50,8 +59,8 @@ func (p *proof) provide(v provider, kinds knowledge.Kinds, objects []tree.Ref) {
 func (p *proof) collectProviders() {
 	p.each(func(o tree.Placed) {
 		v := provider{event: p.stage(o), tier: o.Tier, by: o.Object}
-		if isCRD(o.Object) {
-			p.provide(v, knowledge.Kinds{definedKind(o.Object)}, nil)
+		if o.IsCRD() {
+			p.provide(v, knowledge.Kinds{o.Defines()}, nil)
 		}
 		for i, operator := range p.Known.Operators {
 			if operator.Kind != o.Type() {
@@ -69,8 +78,8 @@ func (p *proof) collectProviders() {
 	})
 	for _, r := range p.releases {
 		v := provider{event: r.installed, tier: r.Tier, by: r.Object, release: r}
-		if r.spec.Install.CreateNamespace {
-			p.provide(v, nil, []tree.Ref{{Kind: "Namespace", Name: r.target}})
+		if r.Spec.Install.CreateNamespace && r.Spec.KubeConfig == nil {
+			p.provide(v, nil, []tree.Ref{{Kind: "Namespace", Name: r.Target}})
 		}
 		if r.known == nil {
 			continue
@@ -83,8 +92,16 @@ func (p *proof) collectProviders() {
 	}
 	for _, tier := range p.Tiers {
 		for _, url := range remoteBases(tier) {
-			if remote := p.Known.Remote(url); remote != nil {
-				p.provide(provider{event: p.steps[tier].definitions, tier: tier, url: url}, remote.Kinds, remote.Objects)
+			v := provider{event: p.steps[tier].definitions, tier: tier, url: url}
+			if contents, recorded := p.Inventory.Remotes[url]; recorded {
+				effect := effectOf(contents)
+				p.provide(v, effect.Kinds, effect.Objects)
+				for _, ref := range effect.Objects {
+					// The kustomization that includes it may move it to another namespace.
+					p.absent.intendedObjects[tree.Ref{Kind: ref.Kind, Name: ref.Name}] = true
+				}
+			} else if remote := p.Known.Remote(url); remote != nil {
+				p.provide(v, remote.Kinds, remote.Objects)
 			}
 		}
 	}
@@ -104,10 +121,6 @@ func remoteBases(tier *tree.Tier) []string {
 	return urls
 }
 
-func definedKind(crd *build.Object) string {
-	return crd.Body.Text("spec", "group") + "/" + crd.Body.Text("spec", "names", "kind")
-}
-
 var field = regexp.MustCompile(`\{[^}]+\}`)
 
 // secretsOf lists the Secrets that an operator makes for an object.
@@ -120,6 +133,18 @@ func secretsOf(operator knowledge.Operator, o *build.Object) []tree.Ref {
 		refs = append(refs, tree.Ref{Kind: "Secret", Namespace: o.Namespace, Name: name})
 	}
 	return refs
+}
+
+// served lists the versions of a kind that v serves, and is empty when they cannot be seen.
+func (p *proof) served(v provider, kind string) []string {
+	switch {
+	case v.release != nil && v.release.rendered():
+		return strings.Fields(v.release.read.CRDs[kind])
+	case v.by != nil && v.by.IsCRD():
+		return inventory.Served(v.by)
+	default:
+		return strings.Fields(p.Inventory.Remotes[v.url].CRDs[kind])
+	}
 }
 
 // providersOf lists what brings the CRD of a kind.

@@ -5,16 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/openapi"
-	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/finding"
-	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
 )
 
-// useProvisions records the Namespaces, Secrets, StorageClasses and StorageProfiles that objects use.
+// useProvisions records the Secrets, StorageClasses and StorageProfiles that objects use.
 func (p *proof) useProvisions() {
 	var defaultClass []provider
 	anywhere := map[string][]provider{}
@@ -36,13 +32,8 @@ func (p *proof) useProvisions() {
 		}
 	})
 	p.each(func(o tree.Placed) {
-		if o.Namespace != "" {
-			p.require(finding.NamespaceOrder, p.stage(o), o, tree.Ref{Kind: "Namespace", Name: o.Namespace})
-		} else if surelyNamespaced(o.Object) {
-			p.report(finding.NamespaceOrder, finding.Error, o, "%s has no namespace, and Flux supplies none; set metadata.namespace", describe(o))
-		}
 		// These describe other objects, and use nothing themselves.
-		if isCRD(o.Object) || strings.HasSuffix(o.Group, "kyverno.io") || o.Type() == "ConfigMap" || o.Type() == "Secret" ||
+		if o.IsCRD() || strings.HasSuffix(o.Group, "kyverno.io") || o.Type() == "ConfigMap" || o.Type() == "Secret" ||
 			o.Type() == "PersistentVolume" || o.Type() == tree.HelmReleaseType || o.Type() == tree.KustomizationType {
 			return
 		}
@@ -65,49 +56,17 @@ func (p *proof) useProvisions() {
 		p.useProfiles(o, diskClass)
 	})
 	for _, r := range p.releases {
-		if r.target != r.Namespace && !r.spec.Install.CreateNamespace {
-			p.require(finding.NamespaceOrder, r.installed, r.Placed, tree.Ref{Kind: "Namespace", Name: r.target})
-		}
-		for _, from := range r.spec.ValuesFrom {
+		for _, from := range r.Spec.ValuesFrom {
 			if from.Kind == "Secret" && !from.Optional {
 				p.require(finding.SecretOrder, r.installed, r.Placed, from.In(r.Namespace))
 			}
 		}
-		for _, name := range secretsIn(r.values, true) {
-			p.require(finding.SecretOrder, r.ready, r.Placed, tree.Ref{Kind: "Secret", Namespace: r.target, Name: name})
+		for _, name := range secretsIn(r.Values, true) {
+			p.require(finding.SecretOrder, r.ready, r.Placed, tree.Ref{Kind: "Secret", Namespace: r.Target, Name: name})
 		}
-		for _, name := range classesIn(r.values) {
+		for _, name := range classesIn(r.Values) {
 			p.require(finding.StorageClassOrder, r.ready, r.Placed, tree.Ref{Kind: "StorageClass", Name: name})
 		}
-	}
-}
-
-func surelyNamespaced(o *build.Object) bool {
-	builtIn, _ := openapi.IsNamespaceScoped(kyaml.TypeMeta{APIVersion: o.Body.Text("apiVersion"), Kind: o.Kind})
-	return builtIn || strings.HasSuffix(o.Group, ".toolkit.fluxcd.io")
-}
-
-// require records that user needs an object by the time of an event.
-func (p *proof) require(rule finding.Rule, at order.Event, user tree.Placed, ref tree.Ref) {
-	providers := p.objects[ref]
-	switch {
-	case p.absent.existingObjects[ref] || build.Unresolved(ref.String()):
-	case len(providers) > 0:
-		p.use(use{rule: rule, at: at, users: []tree.Placed{user}, what: ref.String(), providers: providers})
-	case p.absent.excused(ref):
-	default:
-		holder := p.absent.mayHold(ref)
-		for _, r := range p.releases {
-			// Charts name what they make after the release.
-			if ref.Kind == "Secret" && r.target == ref.Namespace && strings.HasPrefix(ref.Name, r.Name) && r.Object != user.Object {
-				holder = "the chart of " + r.String()
-			}
-		}
-		if holder != "" {
-			p.report(rule, finding.Unknown, user, "%s needs %s, which is in no manifest; if it comes from %s, %s", describe(user), ref, holder, declare("before.objects"))
-			return
-		}
-		p.report(rule, finding.Error, user, "%s needs %s, which nothing provides; add it to this tier or one that it depends on", describe(user), ref)
 	}
 }
 
@@ -129,7 +88,7 @@ func (p *proof) useProfiles(o tree.Placed, defaultClass string) {
 		ref := tree.Ref{Kind: "StorageProfile", Name: class}
 		if providers := p.objects[ref]; len(providers) > 0 {
 			p.use(use{rule: finding.StorageProfileOrder, at: p.stage(o), users: []tree.Placed{o}, what: ref.String(), providers: providers})
-		} else if !p.absent.excused(ref) {
+		} else if !p.excused(o, ref) {
 			p.report(finding.StorageProfileOrder, finding.Warning, o,
 				"%s has a disk on class %q, which has no StorageProfile, so CDI guesses its access and volume modes; write one in an earlier tier", describe(o), class)
 		}
@@ -186,15 +145,32 @@ func distinct(names []string) []string {
 
 func (p *proof) defaultClasses() (classes []tree.Placed) {
 	p.each(func(o tree.Placed) {
-		if o.Kind == "StorageClass" && o.Body.Text("metadata", "annotations", "storageclass.kubernetes.io/is-default-class") == "true" {
+		annotations := o.Body.Map("metadata", "annotations")
+		if o.Kind == "StorageClass" && (annotations.On("storageclass.kubernetes.io/is-default-class") || annotations.On("storageclass.beta.kubernetes.io/is-default-class")) {
 			classes = append(classes, o)
 		}
 	})
 	return classes
 }
 
+// checkDefaultClass wants exactly one default class, counting the one that Longhorn makes unless told not to.
 func (p *proof) checkDefaultClass() {
-	classes := p.defaultClasses()
+	classes, fromChart := p.defaultClasses(), false
+	for _, r := range p.releases {
+		if r.Chart != "longhorn" || r.Values.Get("persistence", "createStorageClass") == false {
+			continue
+		}
+		isDefault := r.Values.Get("persistence", "defaultClass") != false
+		if fromChart = fromChart || isDefault; len(p.Find(tree.Ref{Kind: "StorageClass", Name: "longhorn"})) > 0 || isDefault && len(classes) > 0 {
+			p.report(finding.StorageClassOrder, finding.Error, r.Placed,
+				"%s makes its own StorageClass longhorn, which replaces ours or is a second default; set persistence.createStorageClass: false", describe(r.Placed))
+		}
+	}
+	p.each(func(o tree.Placed) {
+		if len(classes) == 0 && !fromChart && len(p.absent.lost) == 0 && o.Type() == "PersistentVolumeClaim" && o.Body.Get("spec", "storageClassName") == nil && o.Body.Get("spec", "volumeName") == nil {
+			p.report(finding.StorageClassOrder, finding.Error, o, "%s names no class and none is the default, so it is never bound; mark one StorageClass as the default", describe(o)).Cause = "no default"
+		}
+	})
 	for _, class := range classes {
 		if class.Name != classes[0].Name {
 			p.report(finding.StorageClassOrder, finding.Error, class,

@@ -1,137 +1,80 @@
 package rules
 
 import (
-	"cmp"
-	"maps"
-	"path"
+	"strings"
 
-	"coldstart/internal/check/build"
+	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
-	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 )
 
-// release is a HelmRelease, with its chart and values resolved.
+// release is a HelmRelease, with what is known of its chart.
 type release struct {
-	tree.Placed
-	spec releaseSpec
+	*tree.Release
 	// installed is when Helm has applied the chart, CRDs included, and ready when its pods are up.
 	installed, ready order.Event
-
-	// target is the namespace that the chart is installed in.
-	target         string
-	source         tree.Ref
-	chart, version string
-	// known is nil for a chart that the knowledge does not cover.
-	known  *knowledge.Chart
-	values build.Fields
-	// partial means that some of the values cannot be read.
-	partial bool
+	// read is what its chart renders with today's values, and nil if `coldstart charts` has not recorded that.
+	read *inventory.Release
+	// known is nil for a chart that neither the knowledge nor an earlier record covers.
+	known *knowledge.Chart
 }
 
-type releaseSpec struct {
-	Chart struct {
-		Spec struct {
-			Chart     string         `json:"chart"`
-			Version   string         `json:"version"`
-			SourceRef tree.Reference `json:"sourceRef"`
-		} `json:"spec"`
-	} `json:"chart"`
-	ChartRef         *tree.Reference  `json:"chartRef"`
-	DependsOn        []tree.Reference `json:"dependsOn"`
-	ValuesFrom       []tree.Reference `json:"valuesFrom"`
-	ReleaseName      string           `json:"releaseName"`
-	TargetNamespace  string           `json:"targetNamespace"`
-	StorageNamespace string           `json:"storageNamespace"`
-	Install          action           `json:"install"`
-	Upgrade          action           `json:"upgrade"`
-}
-
-type action struct {
-	CRDs            string `json:"crds"`
-	CreateNamespace bool   `json:"createNamespace"`
-	Remediation     struct {
-		Retries int `json:"retries"`
-	} `json:"remediation"`
-	Strategy struct {
-		Name string `json:"name"`
-	} `json:"strategy"`
-}
-
-func (p *proof) newRelease(o tree.Placed) *release {
-	r := &release{Placed: o}
-	spec := maps.Clone(o.Body.Map("spec"))
-	delete(spec, "values")
-	_ = spec.Decode(&r.spec) // A field of the wrong type stays empty, and the rules that read it say so.
-	r.installed = p.event(o, p.steps[o.Tier].applied)
-	r.ready = p.event(o, r.installed)
-	r.target = cmp.Or(r.spec.TargetNamespace, o.Namespace)
-	p.resolveChart(r)
-	p.resolveValues(r)
+func (p *proof) newRelease(resolved *tree.Release) *release {
+	r := &release{Release: resolved, known: p.Known.Chart(resolved.Chart, resolved.URL())}
+	r.installed = p.event(r.Placed, p.steps[r.Tier].applied)
+	r.ready = p.event(r.Placed, r.installed)
+	switch entry, recorded := p.Inventory.Releases[r.Key()]; {
+	case !recorded || entry.Chart != r.Chart:
+	case entry.Inputs == r.Inputs():
+		if r.read = &entry; entry.Refused == "" && !r.Partial {
+			r.known = asRendered(r.known, entry.Contents)
+		} else if r.known == nil && entry.Refused == "" {
+			r.known = asRendered(nil, entry.Contents)
+		}
+	case r.known == nil && entry.Refused == "":
+		// A chart seldom stops bringing a kind, so an old record is better than none.
+		r.known = asRendered(nil, inventory.Contents{CRDs: entry.CRDs})
+	}
 	return r
 }
 
-func (p *proof) resolveChart(r *release) {
-	chart := r.spec.Chart.Spec
-	r.source, r.chart, r.version = chart.SourceRef.In(r.Namespace), path.Base(chart.Chart), chart.Version
-	if r.spec.ChartRef != nil {
-		r.source, r.chart = r.spec.ChartRef.In(r.Namespace), r.spec.ChartRef.Name
+// rendered reports whether all that the chart makes is known.
+func (r *release) rendered() bool { return r.read != nil && r.read.Refused == "" && !r.Partial }
+
+// asRendered replaces what is assumed of a chart with what it renders. It keeps what no
+// template shows: the CRDs and objects that its pods make, and the CRDs that they look for.
+func asRendered(assumed *knowledge.Chart, c inventory.Contents) *knowledge.Chart {
+	chart := knowledge.Chart{Provides: []knowledge.Effect{effectOf(c)}, Needs: []knowledge.Effect{{Kinds: c.Needs}}}
+	if assumed == nil {
+		return &chart
 	}
-	var url string
-	if found := p.Find(r.source); len(found) > 0 {
-		spec := found[0].Body.Map("spec")
-		switch url = spec.Text("url"); r.source.Kind {
-		case "OCIRepository":
-			r.chart = path.Base(url)
-			r.version = cmp.Or(spec.Text("ref", "digest"), spec.Text("ref", "semver"), spec.Text("ref", "tag"))
-		case "HelmChart":
-			r.chart, r.version = path.Base(spec.Text("chart")), spec.Text("version")
+	chart.PrecedesFluxWhen, chart.Needs = assumed.PrecedesFluxWhen, append(chart.Needs, assumed.Needs...)
+	for _, effect := range assumed.Provides {
+		if len(effect.Objects) > 0 || len(c.CRDs) == 0 && !assumed.CRDsFolder {
+			chart.Provides = append(chart.Provides, effect)
 		}
 	}
-	r.known = p.Known.Chart(r.chart, url)
+	return &chart
 }
 
-func (p *proof) resolveValues(r *release) {
-	r.values = build.Fields{}
-	for _, from := range r.spec.ValuesFrom {
-		if from.TargetPath != "" {
-			continue
-		}
-		found := p.Find(from.In(r.Namespace))
-		if len(found) == 0 || found[0].Kind == "Secret" || found[0].Encrypted() {
-			r.partial = true
-			continue
-		}
-		text := []byte(found[0].Data()[cmp.Or(from.ValuesKey, "values.yaml")])
-		if source.CheckAliases(text) != nil {
-			r.partial = true
-			continue
-		}
-		values, err := build.ParseFields(text)
-		r.values, r.partial = merge(r.values, values), r.partial || err != nil
+func effectOf(c inventory.Contents) (e knowledge.Effect) {
+	for kind := range c.CRDs {
+		e.Kinds = append(e.Kinds, kind)
 	}
-	r.values = merge(r.values, r.Body.Map("spec", "values"))
-}
-
-// merge lays over on top of base as Helm does, and changes neither.
-func merge(base, over map[string]any) map[string]any {
-	out := make(map[string]any, len(base)+len(over))
-	maps.Copy(out, base)
-	for key, value := range over {
-		lower, lowerIsMap := out[key].(map[string]any)
-		if upper, upperIsMap := value.(map[string]any); lowerIsMap && upperIsMap {
-			value = merge(lower, upper)
+	for _, name := range c.Objects {
+		var ref knowledge.Ref
+		if ref.UnmarshalText([]byte(name)) == nil {
+			e.Objects = append(e.Objects, ref)
 		}
-		out[key] = value
 	}
-	return out
+	return e
 }
 
 // precedesFlux returns the value which shows that the chart was installed before Flux, or "".
 func (r *release) precedesFlux() string {
 	for _, key := range r.known.PrecedesFluxWhen {
-		if (knowledge.Effect{When: []string{key}}).Applies(r.values) {
+		if r.Values.On(strings.Split(key, ".")...) {
 			return key
 		}
 	}
@@ -141,11 +84,11 @@ func (r *release) precedesFlux() string {
 // brings reports whether the release has an effect of its chart. Values that
 // cannot be read get the benefit of the doubt.
 func (r *release) brings(e knowledge.Effect) bool {
-	if len(e.Kinds) > 0 && r.known.CRDsFolder && r.spec.Install.CRDs == "Skip" {
+	if r.Spec.KubeConfig != nil || len(e.Kinds) > 0 && r.known.CRDsFolder && r.Spec.Install.CRDs == "Skip" {
 		return false
 	}
-	if r.partial {
+	if r.Partial {
 		e.When = nil
 	}
-	return e.Applies(r.values)
+	return e.Applies(r.Values)
 }

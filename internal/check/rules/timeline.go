@@ -45,18 +45,16 @@ func (p *proof) layOut() {
 		s.ready = p.event(self, s.applied)
 		p.steps[tier] = s
 	}
-	p.each(func(o tree.Placed) {
-		if o.Type() == tree.HelmReleaseType && p.released[refOf(o.Object)] == nil {
-			r := p.newRelease(o)
-			p.releases, p.released[refOf(o.Object)] = append(p.releases, r), r
-		}
-	})
+	for _, resolved := range p.Releases() {
+		r := p.newRelease(resolved)
+		p.releases, p.released[refOf(r.Object)] = append(p.releases, r), r
+	}
 }
 
 // stage is the event in which an object is applied.
 func (p *proof) stage(o tree.Placed) order.Event {
 	switch s := p.steps[o.Tier]; {
-	case isCRD(o.Object) || o.Type() == "Namespace" || o.Type() == "rbac.authorization.k8s.io/ClusterRole":
+	case o.IsCRD() || o.Type() == "Namespace" || o.Type() == "rbac.authorization.k8s.io/ClusterRole":
 		return s.definitions
 	case strings.HasSuffix(o.Kind, "Class"):
 		return s.classes
@@ -64,8 +62,6 @@ func (p *proof) stage(o tree.Placed) order.Event {
 		return s.applied
 	}
 }
-
-func isCRD(o *build.Object) bool { return o.Type() == "apiextensions.k8s.io/CustomResourceDefinition" }
 
 // wire adds every wait that the manifests spell out.
 func (p *proof) wire() {
@@ -76,10 +72,10 @@ func (p *proof) wire() {
 			ref := d.As("Kustomization").In(tier.Object.Namespace)
 			switch dep := p.Tier(ref); {
 			case dep == nil:
-				p.dangling(itself(tier), "depends on", ref)
+				p.dangling(itself(tier), s.start, "depends on", ref)
 			case dep.Spec.Suspend && !tier.Spec.Suspend:
 				p.report(finding.DanglingDependency, p.tolerated(), itself(tier),
-					"tier %q depends on %q, which is suspended and so never Ready on a new cluster; resume it or drop the dependency", tier.Name(), dep.Name())
+					"tier %q depends on %q, which is suspended and so never Ready on a new cluster; resume it or drop the dependency", tier.Name(), dep.Name()).Cause = dep.Name()
 			case d.ReadyExpr != "" && !strings.Contains(d.ReadyExpr, "Ready"):
 				// The expression replaces the wait for Ready.
 			default:
@@ -96,10 +92,10 @@ func (p *proof) wire() {
 		}
 	}
 	for _, r := range p.releases {
-		for _, d := range r.spec.DependsOn {
+		for _, d := range r.Spec.DependsOn {
 			ref := d.As("HelmRelease").In(r.Namespace)
 			if dep := p.released[ref]; dep == nil {
-				p.dangling(r.Placed, "depends on", ref)
+				p.dangling(r.Placed, r.installed, "depends on", ref)
 			} else if d.ReadyExpr == "" || strings.Contains(d.ReadyExpr, "Ready") {
 				p.graph.Gate(r.installed, dep.ready)
 			}
@@ -113,7 +109,7 @@ func (p *proof) wireParents(tier *tree.Tier) {
 	case 1:
 		p.graph.Gate(start, p.steps[tier.Parents[0]].applied)
 	default:
-		p.retry(start, itself(tier), "its own manifest", p.objects[tier.Ref()])
+		p.retry(start, itself(tier), tier.Ref(), p.objects[tier.Ref()])
 	}
 }
 
@@ -136,7 +132,7 @@ func (p *proof) await(tier *tree.Tier, ref tree.Ref) {
 
 func hasHealthExpression(tier *tree.Tier, o *build.Object) bool {
 	return slices.ContainsFunc(tier.Spec.HealthCheckExprs, func(e tree.Reference) bool {
-		return (e.Kind == o.Kind || e.Kind == "") && strings.HasPrefix(e.APIVersion, o.Group+"/")
+		return (e.Kind == o.Kind || e.Kind == "") && strings.HasPrefix(e.APIVersion, o.Group+"/") && strings.TrimSpace(e.Current) != "true"
 	})
 }
 
@@ -155,12 +151,12 @@ func (p *proof) wireHealthChecks(tier *tree.Tier) {
 			}
 		case ref.Kind == "HelmRelease" || ref.Kind == "Kustomization":
 			if tier.Failure == nil && tier.Unread == "" {
-				p.dangling(itself(tier), "has a health check on", ref)
+				p.dangling(itself(tier), ready, "has a health check on", ref)
 			}
 		default:
 			// It is in no manifest, so one of the tier's own charts or operators makes it.
 			for _, o := range tier.Objects {
-				if r := p.released[refOf(o)]; r != nil && (ref.Kind == "CustomResourceDefinition" || r.target == ref.Namespace) {
+				if r := p.released[refOf(o)]; r != nil && (ref.Kind == "CustomResourceDefinition" || r.Target == ref.Namespace) {
 					p.graph.Gate(ready, r.installed)
 				}
 				_, group, _ := strings.Cut(ref.Name, ".")

@@ -1,10 +1,10 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"coldstart/internal/check/build"
@@ -14,7 +14,7 @@ import (
 
 func (p *proof) checkVariables() {
 	undefined, consequence := finding.Error, ""
-	if !p.strict && p.fluxIsLenient() {
+	if !p.strict && p.controller("kustomize-controller").lenient() {
 		undefined, consequence = finding.Warning, " and this Flux replaces with nothing"
 	}
 	defined := map[string]bool{}
@@ -22,19 +22,26 @@ func (p *proof) checkVariables() {
 		for name := range tier.Variables {
 			defined[name] = true
 		}
+		// A tier that was not built has read no variables, but its spec may list some.
+		if tier.Spec.PostBuild != nil {
+			for name := range tier.Spec.PostBuild.Substitute {
+				defined[name] = true
+			}
+		}
 	}
+	injector, first := p.variablesInjected(), len(p.findings)
 	for _, tier := range p.Tiers {
 		for _, fault := range tier.Faults {
 			at := tree.Placed{Object: fault.Object, Tier: tier}
 			switch {
 			case len(fault.Undefined) > 0 && len(tier.Opaque) == 0:
 				p.report(finding.UndefinedVariable, undefined, at, "%s uses %s, which nothing defines%s; define it, give it a default, or write $%s to keep the text",
-					describe(at), tokens(fault.Undefined), consequence, build.Token(fault.Undefined[0]))
+					describe(at), tokens(fault.Undefined), consequence, build.Token(fault.Undefined[0])).Cause = fault.Undefined[0]
 			case fault.Err != nil && !unknownValues(tier, fault):
 				p.report(finding.BuildFailed, finding.Error, at,
 					"%s fails substitution: %s; write $${...} to keep the text, or annotate it kustomize.toolkit.fluxcd.io/substitute: disabled", describe(at), fault.Err)
 			case fault.Err != nil:
-				p.report(finding.UndefinedVariable, finding.Unknown, at, "%s was checked as written, because it cannot be read without values that are not in the repository", describe(at))
+				p.report(finding.UndefinedVariable, finding.Unknown, at, "%s was checked as written, because it cannot be read without values that are not in the repository", describe(at)).Cause = "as written"
 			}
 		}
 		for name := range tier.Variables {
@@ -47,6 +54,13 @@ func (p *proof) checkVariables() {
 		}
 	}
 	p.checkOpaque()
+	for i, f := range p.findings[first:] {
+		if injector != "" && f.Rule == finding.UndefinedVariable {
+			f.Severity, f.Cause, f.Label = finding.Unknown, "injected", ""
+			f.Message = fmt.Sprintf("tier %q uses variables that it is not given, unless %s adds them in the cluster; to check them, set spec.postBuild in git", f.Tier, injector)
+			p.findings[first+i] = f
+		}
+	}
 }
 
 var variableName = regexp.MustCompile(`^[_[:alpha:]]\w*$`)
@@ -69,7 +83,7 @@ func tokens(names []string) string {
 	for i, name := range names {
 		out[i] = build.Token(name)
 	}
-	return some(out)
+	return finding.Some(out)
 }
 
 // checkOpaque reports each source of variables that cannot be read, once.
@@ -96,17 +110,23 @@ func (p *proof) checkOpaque() {
 	}
 	for ref, r := range readings {
 		slices.Sort(r.names)
-		missing := r.required && len(p.objects[ref]) == 0 && !p.absent.excused(ref)
+		at, start := itself(r.first), p.steps[r.first].start
+		missing := r.required && len(p.objects[ref]) == 0 && !p.excused(at, ref)
+		// Variables are often made by hand, but hardly under the name of an object that is in git.
+		hint := p.nearMiss(ref)
+		decided := missing && (p.Known.Before.Complete || hint != "" && p.mayCopy(ref) == "") && p.mayHold(ref, start) == ""
 		unchecked := ""
 		if len(r.names) > 0 {
 			unchecked = fmt.Sprintf(", so %s cannot be checked", tokens(slices.Compact(r.names)))
 		}
-		switch at := itself(r.first); {
-		case missing && p.Known.Before.Complete && p.absent.mayHold(ref) == "":
-			p.report(finding.UndefinedVariable, finding.Error, at, "tier %q takes variables from %s, which does not exist; add it to an earlier tier", r.first.Name(), ref)
+		switch {
+		case decided:
+			p.report(finding.UndefinedVariable, finding.Error, at, "tier %q takes variables from %s, which does not exist; %s", r.first.Name(), ref, cmp.Or(hint, "add it to an earlier tier"))
+		case p.absent.intendedObjects[tree.Ref{Kind: ref.Kind, Name: ref.Name}]:
 		case missing || unchecked != "":
-			p.report(finding.UndefinedVariable, finding.Unknown, at, "tier %q takes variables from %s, which is not in the repository%s; %s",
+			f := p.report(finding.UndefinedVariable, finding.Unknown, at, "tier %q takes variables from %s, which is not in the repository%s; %s",
 				r.first.Name(), ref, unchecked, declare("before.variables"))
+			f.Cause, f.Label = "outside", ref.String()
 		}
 	}
 }
@@ -116,12 +136,16 @@ var token = regexp.MustCompile(`(\$+)\{([_[:alpha:]]\w*)(:?[=-][^}]*)?\}`)
 // checkUnsubstituted reports variables that would be applied as written.
 func (p *proof) checkUnsubstituted(tier *tree.Tier, defined map[string]bool) {
 	for _, o := range tier.Objects {
-		// A child's patches are substituted by the child.
-		if o.Type() == tree.KustomizationType || isCRD(o) || o.Type() == "Secret" || o.Marked("substitute", "disabled") || !o.Body.Contains("${") {
+		isTier := o.Type() == tree.KustomizationType
+		if isTier && tier.Implied || o.IsCRD() || o.Type() == "Secret" || o.Marked("substitute", "disabled") || !o.Body.Contains("${") {
 			continue
 		}
 		var names []string
 		o.Body.Walk(func(keys []string, value any) {
+			// A child's patches and images are substituted by the child, and its path has a finding of its own.
+			if isTier && !slices.Contains(keys, "substitute") && !slices.Contains(keys, "dependsOn") && !slices.Contains(keys, "sourceRef") {
+				return
+			}
 			text, _ := value.(string)
 			// Scripts and dashboards have variables of their own.
 			script := strings.Contains(text, "\n") || slices.Contains(keys, "command") || slices.Contains(keys, "args")
@@ -141,36 +165,6 @@ func (p *proof) checkUnsubstituted(tier *tree.Tier, defined map[string]bool) {
 		slices.Sort(names)
 		p.report(finding.UndefinedVariable, severity, at,
 			"%s uses %s, but the tier does not substitute, so the text is applied as written; give it variables in spec.postBuild",
-			describe(at), tokens(slices.Compact(names)))
+			describe(at), tokens(slices.Compact(names))).Cause = "not substituted"
 	}
-}
-
-var fluxMinor = regexp.MustCompile(`^v?2\.(\d+)`)
-
-// fluxIsLenient reports whether the repository installs a Flux that takes an
-// undefined variable for an empty one, as those before 2.9 do by default.
-func (p *proof) fluxIsLenient() bool {
-	var old, switchedOff, switchedOn bool
-	look := func(body build.Fields, version string) {
-		if m := fluxMinor.FindStringSubmatch(version); m != nil {
-			minor, _ := strconv.Atoi(m[1])
-			old = old || minor < 9
-		}
-		switchedOff = switchedOff || body.Contains("StrictPostBuildSubstitutions=false")
-		switchedOn = switchedOn || body.Contains("StrictPostBuildSubstitutions=true")
-	}
-	p.each(func(o tree.Placed) {
-		switch {
-		case o.Kind == "Deployment" && o.Name == "kustomize-controller":
-			look(o.Body, o.Body.Text("metadata", "labels", "app.kubernetes.io/version"))
-		case o.Kind == "FluxInstance":
-			look(o.Body, o.Body.Text("spec", "distribution", "version"))
-		}
-	})
-	for _, r := range p.releases {
-		if r.chart == "flux-instance" {
-			look(r.values, r.values.Text("instance", "distribution", "version"))
-		}
-	}
-	return switchedOff || old && !switchedOn
 }

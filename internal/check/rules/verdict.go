@@ -15,14 +15,16 @@ type use struct {
 	rule  finding.Rule
 	at    order.Event
 	users []tree.Placed
-	// what completes the sentence "X needs ...", and kind is set when that is a CRD.
+	// what completes the sentence "X needs ...", and kind is set when that is a CRD, or else object.
 	what, kind string
+	object     tree.Ref
 	providers  []provider
 	// patient uses need no order, only to be met in the end.
 	patient bool
-	// probable uses are a guess from a chart's values, and never more than a warning.
-	probable bool
-	need     order.Need
+	// probable uses are never more than a warning. They are a guess from a chart's
+	// values, or with guessed set, their providers are a guess from a name.
+	probable, guessed bool
+	need              order.Need
 }
 
 func (u use) events() []order.Event {
@@ -35,8 +37,11 @@ func (u use) events() []order.Event {
 
 // origin says how v provides what is used, without naming one object twice.
 func (u use) origin(v provider) string {
-	if v.String() == u.what || v.by != nil && isCRD(v.by) {
+	if v.String() == u.what || v.by != nil && v.by.IsCRD() {
 		return "is"
+	}
+	if u.guessed {
+		return "probably comes from " + v.String()
 	}
 	return "comes from " + v.String()
 }
@@ -54,23 +59,16 @@ func (p *proof) judge() {
 	for _, loop := range solution.Cycles {
 		p.reportCycle(loop)
 	}
-	type race struct {
-		user, provider *tree.Tier
-	}
-	raced := map[race]bool{}
 	for _, u := range p.uses {
-		if loop, deadlocked := solution.Deadlocks[u.need]; deadlocked {
+		loop, deadlocked := solution.Deadlocks[u.need]
+		switch {
+		case !deadlocked && (u.patient || p.graph.Ordered(u.at, u.events()...)):
+		case u.kind != "" && p.assumeDefined(u):
+		case u.object.Name != "" && (deadlocked && p.assumeMade(u.users[0], u.object) || p.precedes(u.object)):
+		case deadlocked:
 			p.reportDeadlock(u, loop)
-			continue
-		}
-		if u.patient || p.graph.Ordered(u.at, u.events()...) {
-			continue
-		}
-		// One edge repairs them all, and elsewhere than in our stacks nobody overrides them one by one.
-		v := p.nearest(u)
-		if key := (race{u.users[0].Tier, v.tier}); p.strict || !raced[key] {
-			raced[key] = true
-			p.reportRace(u, v)
+		default:
+			p.reportRace(u, p.nearest(u))
 		}
 	}
 }
@@ -105,21 +103,30 @@ func (p *proof) trace(loop order.Loop) string {
 
 func (p *proof) reportDeadlock(u use, loop order.Loop) {
 	v := u.providers[max(slices.Index(u.events(), loop[1%len(loop)]), 0)]
+	var unread string
+	if u.kind != "" {
+		unread = p.mayDefine(u)
+	}
 	for _, user := range u.users {
 		problem := fmt.Sprintf("in tier %q, which waits for it (%s)", v.tier.Name(), p.trace(loop))
-		remedy := "move one of them, or turn the dependency around"
+		remedy := fmt.Sprintf("move %s to %s, or %s to an earlier tier", user.String(), p.tierAfter(v, u), v.name())
+		if user.Object == user.Tier.Object {
+			remedy = "move " + v.name() + " to an earlier tier"
+		}
 		if v.tier == user.Tier {
 			problem, remedy = "in the same tier, so neither is ever applied", "move "+user.String()+" to "+p.tierAfter(v, u)
-			if user.Object == user.Tier.Object || user.Type() == tree.HelmReleaseType {
-				problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move that to an earlier tier"
+			if u.rule == finding.NamespaceOrder {
+				remedy = "add a manifest for " + u.what + " to this tier"
+			} else if user.Object == user.Tier.Object || user.Type() == tree.HelmReleaseType {
+				problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move "+v.name()+" to an earlier tier"
 			} else if u.rule == finding.StorageProfileOrder {
 				problem = "in the same tier, so the disk may be made first"
 			}
 		}
 		severity := finding.Error
-		if unread := p.mayDefine(u); unread != "" {
+		if unread != "" {
 			severity = finding.Unknown
-			remedy += fmt.Sprintf(", or if %s brings it too %s", unread, declare("remotes"))
+			remedy += fmt.Sprintf(", or if %s brings it too %s", unread, readCharts)
 		} else if !p.strict {
 			key := "before.objects"
 			if u.kind != "" {
@@ -127,8 +134,17 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 			}
 			remedy += ", or if it precedes Flux " + declare(key)
 		}
-		p.report(u.rule, severity, user, "%s needs %s, which %s %s; %s", describe(user), u.what, u.origin(v), problem, remedy)
+		p.report(u.rule, severity, user, "%s needs %s, which %s %s; %s", describe(user), u.what, u.origin(v), problem, remedy).Cause =
+			"deadlock " + v.tier.Name() + " " + cause(user.Tier == v.tier, v)
 	}
+}
+
+// cause groups the deadlocks that one repair ends: all that must leave a tier, or all that one provider comes too late for.
+func cause(sameTier bool, v provider) string {
+	if sameTier {
+		return ""
+	}
+	return v.String()
 }
 
 // tierAfter names the tier in which a user of v belongs: one that directly
@@ -157,14 +173,27 @@ func (p *proof) tierAfter(v provider, u use) string {
 	return strings.TrimSuffix(fmt.Sprintf("a new tier that depends on %q, and %s", v.tier.Name(), p.makeWait(v)), ", and ")
 }
 
-// nearest picks the provider that takes the least work to wait for.
+// nearest picks the provider that takes the least work to wait for: one whose tier comes
+// first already, or else one whose tier can come first, and a manifest before a chart.
 func (p *proof) nearest(u use) provider {
-	for _, v := range u.providers {
-		if p.graph.Ordered(u.at, p.steps[v.tier].start) {
-			return v
+	user := u.users[0].Tier
+	effort := func(v provider) (n int) {
+		switch {
+		case p.graph.Ordered(v.event, u.at):
+			n = 8
+		case v.tier == user && u.users[0].Type() == tree.HelmReleaseType:
+			n = 4
+		case v.tier == user || p.graph.Ordered(p.steps[v.tier].ready, p.steps[user].start):
+			n = 6
+		case !p.graph.Ordered(u.at, p.steps[v.tier].start):
+			n = 2
 		}
+		if v.release != nil {
+			n++
+		}
+		return n
 	}
-	return u.providers[0]
+	return slices.MinFunc(u.providers, func(a, b provider) int { return effort(a) - effort(b) })
 }
 
 // makeWait says how to keep v's tier from being Ready before v, or returns "" when it already is kept.
@@ -183,27 +212,32 @@ func (p *proof) makeWait(v provider) string {
 }
 
 func (p *proof) reportRace(u use, v provider) {
-	severity, verb, users := p.tolerated(), "needs", u.users
+	severity, verb := p.tolerated(), "needs"
 	if u.probable {
-		severity, verb = finding.Warning, "probably needs"
+		severity = finding.Warning
 	}
-	if !p.strict {
-		users = users[:1]
+	if u.probable && !u.guessed {
+		verb = "probably needs"
 	}
-	for _, user := range users {
+	for _, user := range u.users {
 		start, ready := p.steps[user.Tier].start, p.steps[v.tier].ready
-		var remedy string
-		switch {
-		case v.release != nil && user.Type() == tree.HelmReleaseType && v.tier == user.Tier:
-			remedy = fmt.Sprintf("add %s/%s to its dependsOn", v.by.Namespace, v.by.Name)
-		case v.tier == user.Tier || p.graph.Ordered(ready, start):
-			remedy = "move that to a tier which this one can depend on"
+		// Races that one kind of repair ends have one cause.
+		var remedy, repair string
+		switch isRelease := user.Type() == tree.HelmReleaseType && u.at != p.stage(user); {
+		case v.release != nil && isRelease && (v.tier == user.Tier || p.graph.Ordered(ready, start)) && !p.graph.Ordered(v.event, u.at):
+			remedy, repair = fmt.Sprintf("add %s/%s to its dependsOn", v.by.Namespace, v.by.Name), v.String()
+		case u.rule == finding.NamespaceOrder && v.release != nil:
+			remedy, repair = "add a manifest for "+u.what+" to a tier that both depend on", "namespace"
+		case v.tier == user.Tier && !isRelease && u.kind != "":
+			remedy, repair = "move "+user.String()+" to "+p.tierAfter(v, u), "split"
+		case v.tier == user.Tier || p.graph.Ordered(ready, start) || slices.Contains(user.Tier.Parents, v.tier):
+			remedy, repair = "move that to a tier which this one can depend on", "move"
 		case p.graph.Ordered(start, ready):
-			remedy = p.makeWait(v)
+			remedy, repair = p.makeWait(v), "wait"
 		default:
-			remedy = strings.TrimSuffix(fmt.Sprintf("add dependsOn %q to tier %q, and %s", v.tier.Name(), user.Tier.Name(), p.makeWait(v)), ", and ")
+			remedy, repair = strings.TrimSuffix(fmt.Sprintf("add dependsOn %q to tier %q, and %s", v.tier.Name(), user.Tier.Name(), p.makeWait(v)), ", and "), "edge"
 		}
 		p.report(u.rule, severity, user, "%s %s %s, which %s in tier %q, but does not wait for it; %s",
-			describe(user), verb, u.what, u.origin(v), v.tier.Name(), remedy)
+			describe(user), verb, u.what, u.origin(v), v.tier.Name(), remedy).Cause = repair + " " + v.tier.Name()
 	}
 }

@@ -32,6 +32,8 @@ type Source struct {
 	// first and last are the ignore rules that rank below and above those in .sourceignore files.
 	first, last []gitignore.Pattern
 	folders     map[string]*folder
+	// mounts are the folders that another repository fills.
+	mounts []Mount
 }
 
 type folder struct {

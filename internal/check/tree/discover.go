@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 // tier that is not built yet, so each waits for them for as long as others advance.
 func (t *Tree) discover() {
 	for advanced := true; advanced && len(t.Tiers) <= MaxTiers; {
-		advanced = t.sweep(false) || t.unstick() || t.sweep(true)
+		advanced = t.sweep(false) || t.settleOneWaiting() || t.sweep(true)
 	}
 	if len(t.Tiers) > MaxTiers {
 		root := &Tier{Object: t.Tiers[0].Object, Spec: Spec{SourceRef: t.Tiers[0].Spec.SourceRef}}
@@ -40,8 +41,8 @@ func (t *Tree) sweep(force bool) (advanced bool) {
 	return advanced
 }
 
-// unstick settles one waiting tier that may hold what the others wait for.
-func (t *Tree) unstick() bool {
+// settleOneWaiting settles one waiting tier that may hold what the others wait for.
+func (t *Tree) settleOneWaiting() bool {
 	wanted := map[string]bool{}
 	for _, tier := range t.Tiers {
 		if tier.settled {
@@ -65,6 +66,7 @@ func (t *Tree) unstick() bool {
 
 func (t *Tree) advance(tier *Tier, force bool) (advanced bool) {
 	if !tier.built {
+		t.sources.complete = force
 		src, decided := t.contents(tier.Source())
 		if !decided && !force {
 			return false
@@ -87,14 +89,18 @@ func (t *Tree) build(tier *Tier, src *source.Source) {
 	if src == nil {
 		tier.settled, tier.Unread = true, "its source "+tier.Source().String()+" is not this repository"
 		if placed := t.Find(tier.Source()); len(placed) > 0 {
-			tier.SourceURL = placed[0].Body.Text("spec", "url") + "/" + source.Clean(tier.Spec.Path)
+			tier.SourceURL = build.Redact(placed[0].Body.Text("spec", "url")) + "/" + source.Clean(tier.Spec.Path)
 		}
 		return
 	}
+	if url, elsewhere := src.Elsewhere(source.Clean(tier.Spec.Path)); elsewhere {
+		tier.settled, tier.Unread, tier.SourceURL = true, "its folder comes from another repository", build.Redact(url)
+		return
+	}
 	result, err := build.Run(src, tier.Spec.Spec)
-	tier.Objects, tier.Remotes = result.Objects, result.Remotes
+	tier.Objects, tier.Remotes, tier.Lost = result.Objects, result.Remotes, result.Lost
 	if errors.As(err, &tier.Failure) {
-		tier.settled, tier.Intended = true, build.Loose(src, source.Clean(tier.Spec.Path), "")
+		tier.Intended = build.Loose(src, source.Clean(tier.Spec.Path), "")
 	}
 }
 
@@ -138,10 +144,18 @@ func (t *Tree) variablesIn(ref Ref, reader *Tier) (map[string]string, bool) {
 			o = placed[0].Object
 		} else if i := slices.IndexFunc(reader.Objects, func(o *build.Object) bool { return knowledge.RefTo(o.ID) == ref }); i >= 0 {
 			o = reader.Objects[i]
-		} else {
+		}
+		switch keys, listed := t.secretKeys[ref]; {
+		case o != nil:
+			data = o.Data()
+		case listed:
+			data = map[string]string{}
+			for _, key := range keys {
+				data[key] = ""
+			}
+		default:
 			return nil, false
 		}
-		data = o.Data()
 	}
 	for name, value := range data {
 		if ref.Kind == "Secret" || build.IsCiphertext(value) {
@@ -179,8 +193,34 @@ func (t *Tree) settle(tier *Tier) {
 			t.add(o, tier)
 		case generatorType:
 			t.sources.addGenerator(Placed{o, tier})
+		default:
+			if name, keys := secretKeys(o); len(keys) > 0 {
+				t.secretKeys[Ref{Kind: "Secret", Namespace: o.Namespace, Name: name}] = keys
+			}
 		}
 	}
+}
+
+// secretKeys returns the name and the keys of the Secret that an operator makes from o, if o lists them all.
+func secretKeys(o *build.Object) (name string, keys []string) {
+	switch spec := o.Body.Map("spec"); o.Type() {
+	case "bitnami.com/SealedSecret":
+		return o.Name, slices.AppendSeq(slices.Collect(maps.Keys(spec.Map("encryptedData"))), maps.Keys(spec.Map("template", "data")))
+	case "external-secrets.io/ExternalSecret":
+		name, template := cmp.Or(spec.Text("target", "name"), o.Name), spec.Map("target", "template")
+		keys = slices.Collect(maps.Keys(template.Map("data")))
+		switch {
+		case template.Get("templateFrom") != nil || spec.Text("target", "creationPolicy") == "Merge":
+		case len(keys) > 0 && template.Text("mergePolicy") != "Merge":
+			return name, keys
+		case spec.Get("dataFrom") == nil:
+			for _, entry := range spec.Items("data") {
+				keys = append(keys, entry.Text("secretKey"))
+			}
+			return name, keys
+		}
+	}
+	return "", nil
 }
 
 func setMetadata(o *build.Object, field string, entries map[string]string) {

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type sources struct {
 	contents   map[Ref]*source.Source
 	// packaged is the folder of the repository that its OCI artifacts and buckets hold.
 	packaged string
+	// complete is set while no tier that is yet to be built can bring another source.
+	complete bool
 }
 
 func newSources(repo *source.Source, known *knowledge.Base) sources {
@@ -135,8 +138,68 @@ func (t *Tree) contents(ref Ref) (src *source.Source, decided bool) {
 	if t.sources.local[ref] || t.isCopyOfLocal(placed[0].Object) {
 		src = t.sources.view(ref, placed[0].Body.Text("spec", "ignore"))
 	}
+	t.sources.contents[ref] = src // Sources that include each other end here.
+	if src, decided = t.withIncludes(placed[0].Object, src); !decided {
+		delete(t.sources.contents, ref)
+		return nil, false
+	}
 	t.sources.contents[ref] = src
 	return src, true
+}
+
+// withIncludes adds what source-controller copies into a GitRepository's files, which are
+// nil for another repository. What is not in this repository is known only by its URL.
+func (t *Tree) withIncludes(repository *build.Object, own *source.Source) (src *source.Source, decided bool) {
+	var copies []source.Copy
+	var mounts []source.Mount
+	if own == nil {
+		mounts = append(mounts, source.Mount{Dir: ".", URL: repository.Body.Text("spec", "url")})
+	} else if repository.Body.Get("spec", "recurseSubmodules") == true {
+		mounts = own.Submodules()
+	}
+	for _, include := range repository.Body.Items("spec", "include") {
+		ref := Ref{Kind: "GitRepository", Namespace: repository.Namespace, Name: include.Text("repository", "name")}
+		from, to := source.Clean(include.Text("fromPath")), source.Clean(cmp.Or(include.Text("toPath"), ref.Name))
+		other, decided := t.contents(ref)
+		switch found := t.Find(ref); {
+		case !decided && !t.sources.complete:
+			return nil, false
+		case other != nil && other.IsFile(from):
+			copies = append(copies, source.Copy{Source: other, From: from, To: to})
+		case other != nil:
+			copies = append(copies, source.Copy{Source: other, From: from + "/**", To: to})
+		case len(found) > 0:
+			mounts = append(mounts, source.Mount{Dir: to, URL: strings.TrimSuffix(found[0].Body.Text("spec", "url")+"/"+from, "/.")})
+		default:
+			mounts = append(mounts, source.Mount{Dir: to, URL: ref.String()})
+		}
+	}
+	if len(copies) > 0 {
+		if own != nil {
+			copies = slices.Insert(copies, 0, source.Copy{Source: own, From: "**"})
+		}
+		own = source.Assemble(copies)
+	}
+	if own == nil {
+		return nil, true
+	}
+	return own.WithMounts(mounts), true
+}
+
+// OwnURL is the URL of the repository that is being checked, or "".
+func (t *Tree) OwnURL() (url string) {
+	for ref := range t.sources.local {
+		for _, placed := range t.Find(ref) {
+			url = max(url, placed.Body.Text("spec", "url"))
+		}
+	}
+	return url
+}
+
+// Files returns the files of a source, or nil when they are not in this repository.
+func (t *Tree) Files(ref Ref) *source.Source {
+	src, _ := t.contents(ref)
+	return src
 }
 
 func (t *Tree) isCopyOfLocal(o *build.Object) bool {

@@ -21,6 +21,7 @@ type Spec struct {
 	Wait             bool        `json:"wait"`
 	HealthChecks     []Reference `json:"healthChecks"`
 	HealthCheckExprs []Reference `json:"healthCheckExprs"`
+	Timeout          string      `json:"timeout"`
 	Prune            bool        `json:"prune"`
 	Suspend          bool        `json:"suspend"`
 	PostBuild        *PostBuild  `json:"postBuild"`
@@ -47,6 +48,7 @@ type Reference struct {
 	Name       string `json:"name"`
 	Optional   bool   `json:"optional"`
 	ReadyExpr  string `json:"readyExpr"`
+	Current    string `json:"current"`
 	ValuesKey  string `json:"valuesKey"`
 	TargetPath string `json:"targetPath"`
 }

@@ -5,10 +5,13 @@ package tree
 
 import (
 	"cmp"
+	"fmt"
+	"reflect"
 	"slices"
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/check/build"
+	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/source"
 )
@@ -24,10 +27,14 @@ type Tree struct {
 	Tiers []*Tier
 	Known *knowledge.Base
 	Repo  *source.Source
+	// Inventory is what `coldstart charts` found in the charts and remote bases. It may be empty.
+	Inventory inventory.File
 
 	tiers   map[Ref]*Tier
 	objects map[Ref][]Placed
 	sources sources
+	// secretKeys are the keys of the Secrets that operators will make, where their objects list them.
+	secretKeys map[Ref][]string
 }
 
 // Placed is an object and the tier that applies it.
@@ -48,8 +55,10 @@ type Tier struct {
 
 	Objects []*build.Object
 	Remotes []build.Remote
-	// Failure is why it does not build. Intended then holds the objects that its files mention.
+	// Failure is why it does not build. Objects then holds what builds without the broken
+	// files, Lost the names and text of those, and Intended the objects that its files mention.
 	Failure  *build.Error
+	Lost     string
 	Intended []*build.Object
 	// Unread is why it was not built, and SourceURL where its manifests are instead.
 	Unread, SourceURL string
@@ -105,7 +114,10 @@ func (t *Tree) DependsOn(tier *Tier) []*Tier {
 }
 
 func newTree(repo *source.Source, known *knowledge.Base) *Tree {
-	return &Tree{Known: known, Repo: repo, tiers: map[Ref]*Tier{}, objects: map[Ref][]Placed{}, sources: newSources(repo, known)}
+	return &Tree{
+		Known: known, Repo: repo, tiers: map[Ref]*Tier{}, objects: map[Ref][]Placed{},
+		secretKeys: map[Ref][]string{}, sources: newSources(repo, known),
+	}
 }
 
 // Load follows Kustomizations that exist before Flux starts.
@@ -122,7 +134,7 @@ func Load(repo *source.Source, known *knowledge.Base, kustomizations []*build.Ob
 func LoadEntry(repo *source.Source, known *knowledge.Base, entry string) *Tree {
 	t := newTree(repo, known)
 	entry = source.Clean(entry)
-	result, _ := build.Run(repo, build.Spec{Path: entry}) // A failure recurs, and is recorded, when the tier is built.
+	result, err := build.Run(repo, build.Spec{Path: entry}) // A failure recurs, and is recorded, when the tier is built.
 	t.sources.findPackaged(entry, result.Objects)
 	t.sources.guess(result.Objects)
 
@@ -143,7 +155,7 @@ func LoadEntry(repo *source.Source, known *knowledge.Base, entry string) *Tree {
 		delete(t.sources.guessed, sourceOf(root))
 	}
 	tier := t.add(root, nil)
-	if tier.Implied = self < 0; tier.Implied && result.Objects != nil {
+	if tier.Implied = self < 0; err == nil && (tier.Implied || tier.buildsPlainly()) && !tier.settled {
 		tier.Objects, tier.Remotes, tier.built = result.Objects, result.Remotes, true
 	}
 	t.discover()
@@ -151,6 +163,11 @@ func LoadEntry(repo *source.Source, known *knowledge.Base, entry string) *Tree {
 		t.tiers[usual] = tier
 	}
 	return t
+}
+
+// buildsPlainly reports whether the tier is just its folder of the repository, with nothing laid over it.
+func (t *Tier) buildsPlainly() bool {
+	return reflect.DeepEqual(t.Spec.Spec, build.Spec{Path: t.Spec.Path}) && !isPackage(t.Source())
 }
 
 // Promise records that tier will apply an object which is not in the repository yet.
@@ -184,9 +201,12 @@ func (t *Tree) add(o *build.Object, parent *Tier) *Tier {
 	case tier.repeats() > 2:
 		tier.Failure = &build.Error{Reason: "its folder includes itself without end, under a new name each time"}
 	case tier.Spec.Suspend:
-		tier.Unread = "it is suspended"
+		result, _ := build.Run(t.Repo, tier.Spec.Spec) // Flux does not build it, so a failure is no fault.
+		tier.Unread, tier.Intended = "it is suspended", result.Objects
 	case tier.Spec.KubeConfig != nil:
 		tier.Unread = "it applies to another cluster"
+	case build.Unresolved(tier.Spec.Path) && parent != nil && parent.Variables == nil && !parent.Implied:
+		tier.Failure = &build.Error{Reason: fmt.Sprintf("its path %s holds a variable, but tier %q, which applies it, does not substitute", tier.Spec.Path, parent.Name())}
 	case build.Unresolved(tier.Spec.Path):
 		tier.Unread = "its path holds a variable whose value is not in the repository"
 	}

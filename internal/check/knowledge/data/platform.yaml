@@ -128,6 +128,7 @@ operators:
   - kind: cert-manager.io/Certificate
     secrets: ["{spec.secretName}"]
   - kind: postgresql.cnpg.io/Cluster
+    healthy: status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
     secrets:
       - "{metadata.name}-app"
       - "{metadata.name}-ca"
@@ -135,6 +136,7 @@ operators:
       - "{metadata.name}-server"
       - "{metadata.name}-superuser"
   - kind: k8s.keycloak.org/Keycloak
+    healthy: status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
     secrets: ["{metadata.name}-initial-admin"]
 
 clusterScoped:

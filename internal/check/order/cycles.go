@@ -2,16 +2,16 @@ package order
 
 import "slices"
 
-// knots are the strongly connected components that contain a loop.
-type knots struct {
+// cycles are the strongly connected components that contain a loop.
+type cycles struct {
 	members [][]Event
-	// of is 1 + the index of an event's knot, or 0.
+	// of is 1 + the index of an event's cycle, or 0.
 	of []int
 }
 
-// findKnots is Tarjan's algorithm.
-func findKnots(n int, edges func(Event) []Event) knots {
-	k := knots{of: make([]int, n)}
+// findCycles is Tarjan's algorithm.
+func findCycles(n int, edges func(Event) []Event) cycles {
+	c := cycles{of: make([]int, n)}
 	index, low, stacked := make([]int, n), make([]int, n), make([]bool, n)
 	var stack []Event
 	var count int
@@ -36,12 +36,12 @@ func findKnots(n int, edges func(Event) []Event) knots {
 		stack = stack[:bottom]
 		looped := len(members) > 1 || slices.Contains(out, e)
 		if looped {
-			k.members = append(k.members, slices.Sorted(slices.Values(members)))
+			c.members = append(c.members, slices.Sorted(slices.Values(members)))
 		}
 		for _, m := range members {
 			stacked[m] = false
 			if looped {
-				k.of[m] = len(k.members)
+				c.of[m] = len(c.members)
 			}
 		}
 	}
@@ -50,15 +50,15 @@ func findKnots(n int, edges func(Event) []Event) knots {
 			visit(e)
 		}
 	}
-	return k
+	return c
 }
 
-func (k knots) together(a, b Event) bool { return k.of[a] != 0 && k.of[a] == k.of[b] }
+func (c cycles) together(a, b Event) bool { return c.of[a] != 0 && c.of[a] == c.of[b] }
 
-// closed reports whether no edge leaves the knot.
-func (k knots) closed(members []Event, edges func(Event) []Event) bool {
+// closed reports whether no edge leaves the cycle.
+func (c cycles) closed(members []Event, edges func(Event) []Event) bool {
 	for _, e := range members {
-		if slices.ContainsFunc(edges(e), func(next Event) bool { return !k.together(e, next) }) {
+		if slices.ContainsFunc(edges(e), func(next Event) bool { return !c.together(e, next) }) {
 			return false
 		}
 	}
@@ -66,7 +66,7 @@ func (k knots) closed(members []Event, edges func(Event) []Event) bool {
 }
 
 // loop returns the shortest way from e, through one of first, back to e.
-func (k knots) loop(e Event, first []Event, edges func(Event) []Event) Loop {
+func (c cycles) loop(e Event, first []Event, edges func(Event) []Event) Loop {
 	from := map[Event]Event{}
 	for queue := []Event{e}; len(queue) > 0; queue = queue[1:] {
 		at, out := queue[0], first
@@ -83,7 +83,7 @@ func (k knots) loop(e Event, first []Event, edges func(Event) []Event) Loop {
 				slices.Reverse(loop)
 				return loop
 			}
-			if _, seen := from[next]; !seen && k.together(e, next) {
+			if _, seen := from[next]; !seen && c.together(e, next) {
 				from[next] = at
 				queue = append(queue, next)
 			}
