@@ -23,6 +23,9 @@ var (
 		"memory.floating", "memory.hugepages", "memory.keepHugepages", "memory.shared",
 	}
 
+	// The plugin plans to read these outputs again, on every preview, once a network card has been added by hand.
+	networkOutputs = []string{"ipv4Addresses", "ipv6Addresses", "networkInterfaceNames"}
+
 	// The plugin reports these as changed on every preview.
 	unstableDiskSettings = []string{"speed", "fileFormat"}
 
@@ -32,7 +35,7 @@ var (
 
 // ignoredChanges returns the paths of the plugin's inputs that this update leaves as they are.
 func (a Args) ignoredChanges() []string {
-	ignored := slices.Concat(replacing, ownersSettings, []string{"disks[0].importFrom"})
+	ignored := slices.Concat(replacing, ownersSettings, networkOutputs, []string{"disks[0].importFrom"})
 	// The host's physical drive prevents migration. Ejecting it needs no restart.
 	if a.Current == nil || !a.Current.HasPhysicalCD() {
 		ignored = append(ignored, "cdrom")
@@ -44,6 +47,8 @@ func (a Args) ignoredChanges() []string {
 			if drive.GiB >= disk.GiB { // it may have been grown by hand, and cannot shrink
 				settings = append(settings, "size")
 			}
+		} else if a.Current != nil { // the engine warns of ignored paths in a disk that is being added
+			continue
 		}
 		for _, setting := range settings {
 			ignored = append(ignored, fmt.Sprintf("disks[%d].%s", i, setting))
@@ -58,6 +63,16 @@ func (a Args) currentDrive(i int) *record.Drive {
 		return nil
 	}
 	return &a.Current.Drives[i]
+}
+
+// missingDisks returns the slots of the disks that state lists, and that the last refresh did not find.
+func (a Args) missingDisks() (slots []string) {
+	for i := range a.allDisks() {
+		if a.Current != nil && i < len(a.Current.Drives) && a.currentDrive(i) == nil {
+			slots = append(slots, slot(i))
+		}
+	}
+	return slots
 }
 
 // allDisks are the root disk and then the data disks.

@@ -96,7 +96,9 @@ func TestEveryInputOfAVMIsEitherManagedOrLeftAlone(t *testing.T) {
 	ignored := map[string]bool{}
 	for _, path := range register(t, func(a *Args) { a.Current = built(*a) }).Get("m/vm").IgnoreChanges {
 		path = "vm." + regexp.MustCompile(`\[\d+\]`).ReplaceAllString(path, "")
-		assert.Contains(t, s, path)
+		if !slices.Contains(networkOutputs, strings.TrimPrefix(path, "vm.")) {
+			assert.Contains(t, s, path)
+		}
 		ignored[path] = true
 	}
 	var check func(path string)

@@ -4,6 +4,7 @@ package vm
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -75,6 +76,13 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 		return nil, err
 	}
 
+	for _, slot := range args.missingDisks() {
+		warning := fmt.Sprintf("VM %d had no disk in %s at the last refresh. This update makes a blank one unless there is one by now. "+
+			"The Proxmox plugin then fails with \"disk interface not supported\": run `pulumi up` once more", args.ID, slot)
+		if err := ctx.Log.Warn(warning, &pulumi.LogArgs{Resource: machine}); err != nil {
+			return nil, err
+		}
+	}
 	vm, err := proxmox.NewVM(ctx, name+"/vm", args.proxmoxArgs(), children.With(
 		pulumi.Provider(args.Proxmox),
 		component.DependsOn(args.Image),
