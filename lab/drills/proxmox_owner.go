@@ -21,9 +21,11 @@ func init() {
 }
 
 // ownersEdits would each be undone by the plugin after a refresh. For amd-sev, it would replace the VM.
-var ownersEdits = map[string]string{"amd-sev": "type=std", "description": "Ask me first", "startup": "order=1", "cpuunits": "200", "tags": "mine"}
+var ownersEdits = map[string]string{
+	"amd-sev": "type=std", "cpuunits": "200", "description": "Ask me first", "net1": "virtio=02:00:00:00:00:01,bridge=vmbr0", "startup": "order=1", "tags": "mine",
+}
 
-// haDelay is longer than a power task's own state takes to show.
+// haDelay is how long the HA manager takes to act on a request, as it can on a real cluster.
 const haDelay = 12 * time.Second
 
 func migratedVM(ctx context.Context, l *harness.Lab) error {
@@ -69,7 +71,7 @@ func migratedVM(ctx context.Context, l *harness.Lab) error {
 		areOn("pve1", "pve2"),
 		vmIs(l, plainWorker, "as its owner edited it", func(vm proxmox.VM) bool {
 			for key, value := range ownersEdits {
-				if !strings.Contains(vm.Config[key], strings.TrimPrefix(value, "type=")) {
+				if vm.Config[key] != value {
 					return false
 				}
 			}
