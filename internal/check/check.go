@@ -10,12 +10,12 @@ import (
 	"io/fs"
 	"os"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // Findings is the result of a check, worst first. Folded gives one finding for each cause.

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"net/netip"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 	"coldstart/stacks/settings"
 )
 

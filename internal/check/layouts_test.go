@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/fixture"
 	"coldstart/internal/check/render"
+	"coldstart/internal/finding"
 )
 
 // tier is a Kustomization in flux-system. spec holds further fields, in flow style.

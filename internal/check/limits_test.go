@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/fixture"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // aliasBomb expands to a billion values.

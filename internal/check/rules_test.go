@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/fixture"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 var update = flag.Bool("update", false, "rewrite the findings of each fixture")

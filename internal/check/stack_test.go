@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/projecttest"
 	"coldstart/internal/check/schema"
 	"coldstart/internal/check/source"
+	"coldstart/internal/finding"
 	"coldstart/stacks/settings"
 )
 

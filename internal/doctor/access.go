@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/finding"
 	"coldstart/internal/preflight"
 )
 
@@ -18,7 +18,7 @@ import (
 const expiryNotice = 60 * 24 * time.Hour
 
 // holders returns the nodes that have the VIP on an interface.
-func (e *exam) holders() []string {
+func (e *evaluation) holders() []string {
 	holders := []string{}
 	for _, n := range e.s.Nodes() {
 		if slices.Contains(e.Nodes[n.Name].Addresses, e.Memory.Cluster.Founding.VIP) {
@@ -28,7 +28,7 @@ func (e *exam) holders() []string {
 	return holders
 }
 
-func (e *exam) vip() {
+func (e *evaluation) vip() {
 	const logs = "`k3s kubectl -n kube-system logs -l app.kubernetes.io/name=kube-vip` on a server"
 	vip, holders := e.Memory.Cluster.Founding.VIP, e.holders()
 	// A server that runs but cannot be asked may be the holder.
@@ -47,12 +47,12 @@ func (e *exam) vip() {
 	}
 }
 
-func (e *exam) renewKubeconfig() string {
+func (e *evaluation) renewKubeconfig() string {
 	return fmt.Sprintf("set api.kubeconfigGeneration to %d, run `pulumi up`, and export it again with `pulumi stack output kubeconfig --show-secrets`",
 		e.s.API.KubeconfigGeneration+1)
 }
 
-func (e *exam) certificates() {
+func (e *evaluation) certificates() {
 	if k := e.Kubeconfig; k != nil && !k.Client.NotAfter.IsZero() {
 		e.expiry("api.kubeconfigGeneration", k.Client.Name, k.Client.NotAfter, e.renewKubeconfig())
 	}
@@ -86,7 +86,7 @@ func earliest(certificates []probe.Certificate, authority bool) (first *probe.Ce
 	return first
 }
 
-func (e *exam) expiry(object, what string, notAfter time.Time, next string) {
+func (e *evaluation) expiry(object, what string, notAfter time.Time, next string) {
 	switch left, day := notAfter.Sub(e.Now), notAfter.UTC().Format(time.DateOnly); {
 	case left < 0:
 		e.fail(CertificateExpiry, object, fmt.Sprintf("%s expired on %s", what, day), next)
@@ -96,7 +96,7 @@ func (e *exam) expiry(object, what string, notAfter time.Time, next string) {
 }
 
 // certificateNames asks for no other server's name: adding a server restarts none of the rest.
-func (e *exam) certificateNames(n preflight.Node, served *probe.Certificate) {
+func (e *evaluation) certificateNames(n preflight.Node, served *probe.Certificate) {
 	if served == nil {
 		return
 	}
@@ -112,7 +112,7 @@ func (e *exam) certificateNames(n preflight.Node, served *probe.Certificate) {
 	}
 }
 
-func (e *exam) api() {
+func (e *evaluation) api() {
 	k, cluster := e.Kubeconfig, e.Cluster
 	if len(cluster.Unread) > 0 {
 		e.unsure(APIAccess, "api", "at the Kubernetes API, "+unread(cluster.Unread), "run this again; if it lasts, read `journalctl -u k3s` on a server")

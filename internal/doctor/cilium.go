@@ -22,7 +22,7 @@ func apiHost(spec probe.PodSpec) (host string, literal bool) {
 	return host, literal
 }
 
-func (e *exam) hasReadyAgent(node string) bool {
+func (e *evaluation) hasReadyAgent(node string) bool {
 	return slices.ContainsFunc(e.Cluster.Agents, func(p probe.Pod) bool {
 		return p.Spec.NodeName == node && p.Status.Conditions.Get("Ready").Status == "True"
 	})
@@ -31,7 +31,7 @@ func (e *exam) hasReadyAgent(node string) bool {
 // agentHosts returns what the agent on each node dials. The process's own
 // environment is preferred to its pod's, and the DaemonSet's is never used: an
 // agent keeps what it started with.
-func (e *exam) agentHosts() (hosts map[string]string, unknown []string) {
+func (e *evaluation) agentHosts() (hosts map[string]string, unknown []string) {
 	hosts = map[string]string{}
 	for _, pod := range e.Cluster.Agents {
 		node := pod.Spec.NodeName
@@ -51,7 +51,7 @@ func (e *exam) agentHosts() (hosts map[string]string, unknown []string) {
 	return hosts, unknown
 }
 
-func (e *exam) cilium() {
+func (e *evaluation) cilium() {
 	vip := e.Memory.Cluster.Founding.VIP.String()
 	hosts, unknown := e.agentHosts()
 	if len(unknown) > 0 {
@@ -76,7 +76,7 @@ func (e *exam) cilium() {
 	e.agents(hosts, vip)
 }
 
-func (e *exam) dialling(host string) string {
+func (e *evaluation) dialling(host string) string {
 	if host == "" {
 		return "has no KUBERNETES_SERVICE_HOST, so it dials a Service that only it could serve"
 	}
@@ -89,7 +89,7 @@ func (e *exam) dialling(host string) string {
 }
 
 // agents reports the working nodes that have no ready agent.
-func (e *exam) agents(hosts map[string]string, vip string) {
+func (e *evaluation) agents(hosts map[string]string, vip string) {
 	if e.Cluster.Agents == nil || e.failed(VIPHolder) {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 // lastFailure returns Flux's reason and message, if the tier's last attempt failed.
 // A retry replaces both with a progress note for as long as the tier's timeout,
 // so a stuck tier spends most of its time looking busy.
-func (e *exam) lastFailure(k probe.Kustomization) (reason, message string) {
+func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string) {
 	if ready := k.Ready(); ready.Status == "False" {
 		return cmp.Or(ready.Reason, "Failed"), ready.Message
 	}
@@ -30,7 +30,7 @@ func (e *exam) lastFailure(k probe.Kustomization) (reason, message string) {
 }
 
 // culprit names the pod or release that keeps a tier from being healthy.
-func (e *exam) culprit(k probe.Kustomization) (what, next string) {
+func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
 	for _, release := range e.Cluster.Releases {
 		m, ready := release.Metadata, release.Ready()
 		if m.Labels["kustomize.toolkit.fluxcd.io/name"] != k.Metadata.Name || ready.Status == "True" || ready.Reason == "DependencyNotReady" {
@@ -58,7 +58,7 @@ func (e *exam) culprit(k probe.Kustomization) (what, next string) {
 	return "", ""
 }
 
-func (e *exam) faultyPod(namespace string, belongs func(probe.Metadata) bool) (what, next string) {
+func (e *evaluation) faultyPod(namespace string, belongs func(probe.Metadata) bool) (what, next string) {
 	for _, pod := range e.Cluster.Pods {
 		if m, fault := pod.Metadata, podFault(pod); fault != "" && m.Namespace == namespace && belongs(m) {
 			next = fmt.Sprintf("see `kubectl -n %s describe pod %s`", namespace, m.Name)
@@ -90,7 +90,7 @@ func podFault(pod probe.Pod) string {
 	return ""
 }
 
-func (e *exam) tierAdvice(name, reason, message string) string {
+func (e *evaluation) tierAdvice(name, reason, message string) string {
 	switch text := strings.ToLower(message); {
 	case strings.Contains(text, "decrypt"):
 		return "make sure that ageKey is the key that gitops/secrets/" + e.s.Stack + " is encrypted to, and run `pulumi up`"

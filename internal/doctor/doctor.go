@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/finding"
 	"coldstart/stacks/settings"
 )
 
@@ -65,8 +65,8 @@ type Finding struct {
 	Next string `json:"next"`
 }
 
-// exam is one judging of the facts.
-type exam struct {
+// evaluation is one run of the rules over the facts.
+type evaluation struct {
 	*probe.Facts
 	s        *settings.Settings
 	etcd     etcdView
@@ -77,7 +77,7 @@ type exam struct {
 
 // Judge applies every rule. It touches nothing but the facts.
 func Judge(facts *probe.Facts) Report {
-	e := &exam{Facts: facts, s: facts.Settings, etcd: viewEtcd(facts), findings: []Finding{}, down: map[string]bool{}}
+	e := &evaluation{Facts: facts, s: facts.Settings, etcd: viewEtcd(facts), findings: []Finding{}, down: map[string]bool{}}
 	rules := []func(){e.stackFile, e.proxmox, e.addresses}
 	if facts.Founded() {
 		rules = append(rules, e.unfinished, e.quorum, e.nodes, e.strayMembers, e.vip, e.certificates, e.api, e.cilium, e.vars, e.flux, e.kit)
@@ -90,28 +90,28 @@ func Judge(facts *probe.Facts) Report {
 	return Report{Findings: e.findings, Observed: e.observed()}
 }
 
-func (e *exam) add(severity finding.Severity, rule Rule, object, message, next string) {
+func (e *evaluation) add(severity finding.Severity, rule Rule, object, message, next string) {
 	f := Finding{Rule: rule, Severity: severity, Object: object, Message: message, Next: next}
 	if !slices.Contains(e.findings, f) { // nodes share hosts, storages and bridges
 		e.findings = append(e.findings, f)
 	}
 }
 
-func (e *exam) fail(rule Rule, object, message, next string) {
+func (e *evaluation) fail(rule Rule, object, message, next string) {
 	e.add(finding.Error, rule, object, message, next)
 }
 
-func (e *exam) warn(rule Rule, object, message, next string) {
+func (e *evaluation) warn(rule Rule, object, message, next string) {
 	e.add(finding.Warning, rule, object, message, next)
 }
 
 // unsure reports what could not be seen, so that silence always means healthy.
-func (e *exam) unsure(rule Rule, object, message, next string) {
+func (e *evaluation) unsure(rule Rule, object, message, next string) {
 	e.add(finding.Unknown, rule, object, message, next)
 }
 
 // failed reports whether any of the rules has found an error so far.
-func (e *exam) failed(rules ...Rule) bool {
+func (e *evaluation) failed(rules ...Rule) bool {
 	return slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Severity == finding.Error && slices.Contains(rules, f.Rule) })
 }
 

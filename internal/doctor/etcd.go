@@ -88,7 +88,7 @@ func (v etcdView) margin() string {
 	return fmt.Sprintf(". %d of %d members are healthy", healthy, all)
 }
 
-func (e *exam) quorum() {
+func (e *evaluation) quorum() {
 	v := e.etcd
 	for _, name := range v.strangers {
 		e.down[name] = true
@@ -124,7 +124,7 @@ func (e *exam) quorum() {
 }
 
 // strayMembers count against the quorum, though no server of the stack is behind them.
-func (e *exam) strayMembers() {
+func (e *evaluation) strayMembers() {
 	for _, m := range e.etcd.members {
 		if slices.ContainsFunc(e.s.Servers, func(s settings.Node) bool { return s.Name == m.Node() || m.Name == "" && s.Address == m.Address }) {
 			continue

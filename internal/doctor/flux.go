@@ -9,7 +9,7 @@ import (
 	"coldstart/stacks/tiers"
 )
 
-func (e *exam) vars() {
+func (e *evaluation) vars() {
 	if e.Cluster.Vars == nil || e.fluxAbsent() {
 		return
 	}
@@ -41,11 +41,11 @@ func (e *exam) vars() {
 	}
 }
 
-func (e *exam) fluxAbsent() bool {
+func (e *evaluation) fluxAbsent() bool {
 	return e.Cluster.Controllers != nil && len(e.Cluster.Controllers) == 0
 }
 
-func (e *exam) flux() {
+func (e *evaluation) flux() {
 	c := e.Cluster
 	if e.fluxAbsent() {
 		if !e.failed(CiliumAgent) {
@@ -71,7 +71,7 @@ func (e *exam) flux() {
 	e.tiers()
 }
 
-func (e *exam) source() {
+func (e *evaluation) source() {
 	switch source := e.Cluster.Source; {
 	case source == nil:
 	case len(source) == 0:

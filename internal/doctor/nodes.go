@@ -17,7 +17,7 @@ func replace(n preflight.Node) string {
 func ifLost(n preflight.Node) string { return "If it will not come back, " + replace(n) }
 
 // nodes gives each node that has been part of the cluster at most one finding.
-func (e *exam) nodes() {
+func (e *evaluation) nodes() {
 	for _, n := range preflight.Nodes(e.s) {
 		seen, booted := e.Nodes[n.Name]
 		if !booted || e.Memory.Cluster.Nodes[n.Name].Generation == 0 || e.down[n.Name] {
@@ -72,7 +72,7 @@ func journal(n preflight.Node) string {
 }
 
 // machineFault looks below Kubernetes: at the VM, and at the service.
-func (e *exam) machineFault(n preflight.Node, seen probe.Node) (cause, next string) {
+func (e *evaluation) machineFault(n preflight.Node, seen probe.Node) (cause, next string) {
 	if seen.Err == nil {
 		// Without a quorum, k3s stops and starts on the servers that are not at fault.
 		if seen.Service == "active" || seen.Service == "activating" && (e.failed(EtcdQuorum) || e.vouchedFor(n)) {
@@ -88,7 +88,7 @@ func (e *exam) machineFault(n preflight.Node, seen probe.Node) (cause, next stri
 }
 
 // vouchedFor reports whether the rest of the cluster still hears from a node.
-func (e *exam) vouchedFor(n preflight.Node) bool {
+func (e *evaluation) vouchedFor(n preflight.Node) bool {
 	if m := e.etcd.member(n.Node); m != nil {
 		_, answered := e.etcd.health[m.Address]
 		return answered
@@ -97,7 +97,7 @@ func (e *exam) vouchedFor(n preflight.Node) bool {
 	return node != nil && node.Ready().Status == "True"
 }
 
-func (e *exam) memberFault(n preflight.Node) (cause, next string) {
+func (e *evaluation) memberFault(n preflight.Node) (cause, next string) {
 	if !e.etcd.quorate() {
 		return "", ""
 	}
@@ -112,14 +112,14 @@ func (e *exam) memberFault(n preflight.Node) (cause, next string) {
 	return "", ""
 }
 
-func (e *exam) kubeNode(name string) *probe.Object {
+func (e *evaluation) kubeNode(name string) *probe.Object {
 	if i := slices.IndexFunc(e.Cluster.Nodes, func(o probe.Object) bool { return o.Metadata.Name == name }); i >= 0 {
 		return &e.Cluster.Nodes[i]
 	}
 	return nil
 }
 
-func (e *exam) kubeletFault(n preflight.Node) (cause, next string) {
+func (e *evaluation) kubeletFault(n preflight.Node) (cause, next string) {
 	switch node := e.kubeNode(n.Name); {
 	case e.Cluster.Nodes == nil:
 	case node == nil:

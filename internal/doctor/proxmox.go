@@ -15,7 +15,7 @@ import (
 	"coldstart/internal/pve"
 )
 
-func (e *exam) proxmox() {
+func (e *evaluation) proxmox() {
 	p := e.Proxmox
 	if p == nil {
 		return
@@ -51,12 +51,12 @@ func (e *exam) proxmox() {
 }
 
 // tokenID is the part of the token that is not secret.
-func (e *exam) tokenID() string {
+func (e *evaluation) tokenID() string {
 	id, _, _ := strings.Cut(e.s.ProxmoxToken.Reveal(), "=")
 	return id
 }
 
-func (e *exam) proxmoxRefusal(err error) {
+func (e *evaluation) proxmoxRefusal(err error) {
 	endpoint := e.s.Proxmox.Endpoint
 	var untrusted *tls.CertificateVerificationError
 	switch {
@@ -73,7 +73,7 @@ func (e *exam) proxmoxRefusal(err error) {
 }
 
 // excused reports whether a privilege that the token lacks is not needed after all.
-func (e *exam) excused(path string) bool {
+func (e *evaluation) excused(path string) bool {
 	p, nodes := e.Proxmox, e.s.Nodes()
 	for _, n := range nodes {
 		switch host := p.Host(n.Host); {
@@ -87,7 +87,7 @@ func (e *exam) excused(path string) bool {
 	return path == "/" // Sys.AccessNetwork on every host allows downloads too
 }
 
-func (e *exam) privileges() {
+func (e *evaluation) privileges() {
 	var all, sets []string
 	paths := map[string][]string{}
 	for _, need := range probe.Needs(e.s) {
@@ -115,7 +115,7 @@ func (e *exam) privileges() {
 			strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ","), step.Quote(user), step.Quote(id)))
 }
 
-func (e *exam) vmID(n preflight.Node) {
+func (e *evaluation) vmID(n preflight.Node) {
 	if !slices.Contains(e.Proxmox.TakenIDs, n.VMID) {
 		return
 	}
@@ -128,7 +128,7 @@ func (e *exam) vmID(n preflight.Node) {
 }
 
 // host returns the node's host if it is there to be looked at.
-func (e *exam) host(n preflight.Node) *probe.Host {
+func (e *evaluation) host(n preflight.Node) *probe.Host {
 	host := e.Proxmox.Host(n.Host)
 	switch {
 	case host == nil:
@@ -153,7 +153,7 @@ func oneOf(names []string) string {
 	return "one of: " + some(slices.Sorted(slices.Values(names)))
 }
 
-func (e *exam) storage(host *probe.Host, key, name, content string) {
+func (e *evaluation) storage(host *probe.Host, key, name, content string) {
 	if host.Storages == nil {
 		return
 	}
@@ -184,7 +184,7 @@ func (e *exam) storage(host *probe.Host, key, name, content string) {
 	}
 }
 
-func (e *exam) bridge(host *probe.Host, n preflight.Node) {
+func (e *evaluation) bridge(host *probe.Host, n preflight.Node) {
 	var names []string
 	for _, b := range host.Bridges {
 		names = append(names, b.Name)
@@ -196,7 +196,7 @@ func (e *exam) bridge(host *probe.Host, n preflight.Node) {
 }
 
 // vmFault says why a node's VM cannot be running, if Proxmox knows.
-func (e *exam) vmFault(n preflight.Node) (cause, next string) {
+func (e *evaluation) vmFault(n preflight.Node) (cause, next string) {
 	p := e.Proxmox
 	if p == nil || p.Guests == nil {
 		return "", ""

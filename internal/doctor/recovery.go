@@ -11,7 +11,7 @@ import (
 	"coldstart/stacks/settings"
 )
 
-func (e *exam) kit() {
+func (e *evaluation) kit() {
 	if e.Kit != nil {
 		message, next, _ := strings.Cut(e.Kit.Error(), "; ")
 		e.warn(RecoveryKit, "kit", message, cmp.Or(next, "run `coldstart kit write --stack "+e.s.Stack+"`"))
@@ -19,7 +19,7 @@ func (e *exam) kit() {
 }
 
 // sharedFate warns of what a recovery needs, but would be lost with the cluster.
-func (e *exam) sharedFate() {
+func (e *evaluation) sharedFate() {
 	for _, place := range e.Places {
 		subject := fmt.Sprintf("%s, on %s,", place.What, cmp.Or(place.Host, "this machine"))
 		next := "move it to a machine that would survive the loss of every Proxmox host of the stack, and change " + place.Key
@@ -36,7 +36,7 @@ func (e *exam) sharedFate() {
 }
 
 // home says which part of the stack a place is on, if any.
-func (e *exam) home(place probe.Place) string {
+func (e *evaluation) home(place probe.Place) string {
 	network := e.s.Network
 	at := func(address netip.Addr) bool { return slices.Contains(place.Addresses, address) }
 	if strings.HasSuffix(place.Host, ".svc") || strings.HasSuffix(place.Host, ".cluster.local") ||

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/finding"
 )
 
 // Report is the doctor's answer. Its JSON is a public format.
@@ -47,7 +47,7 @@ type ObservedCertificate struct {
 	Names   []string  `json:"names"`
 }
 
-func (e *exam) observed() *Observed {
+func (e *evaluation) observed() *Observed {
 	if !e.Founded() {
 		return nil
 	}

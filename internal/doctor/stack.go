@@ -12,7 +12,7 @@ import (
 const wrongBackend = "If it is this stack's own, you are using the wrong state backend: check `pulumi whoami -v`"
 
 // stackFile reports what the next update would refuse before it looks at the network.
-func (e *exam) stackFile() {
+func (e *evaluation) stackFile() {
 	next := "do that, in " + settings.FileName(e.s.Stack) + " where it is a setting; `pulumi up` refuses until then"
 	problems := e.s.Placeholders()
 	_, err := preflight.Judge(e.s, e.Memory)
@@ -32,7 +32,7 @@ func (e *exam) stackFile() {
 	}
 }
 
-func (e *exam) addresses() {
+func (e *evaluation) addresses() {
 	if e.AnsweringErr != nil {
 		e.unsure(AddressInUse, "network", "cannot tell whether the addresses are free: "+e.AnsweringErr.Error(), "fix that, then run this again")
 	}
@@ -43,7 +43,7 @@ func (e *exam) addresses() {
 }
 
 // unfinished reports a stack whose state is behind its settings.
-func (e *exam) unfinished() {
+func (e *evaluation) unfinished() {
 	var unjoined []string
 	for _, n := range e.s.Nodes() {
 		if history := e.Memory.Cluster; !history.Joined(n.Name, n.Generation) || history.Nodes[n.Name].Unfinished {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"coldstart/components/fluxspec"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/finding"
 	"coldstart/stacks/tiers"
 )
 
@@ -41,7 +41,7 @@ func (g tierGraph) ahead(name string) map[string]bool {
 }
 
 // tiers reports each fault that has no other ahead of it, with what waits behind it.
-func (e *exam) tiers() {
+func (e *evaluation) tiers() {
 	if e.Cluster.Tiers == nil {
 		return
 	}
@@ -87,7 +87,7 @@ func tierFinding(severity finding.Severity, name, what, next string) *Finding {
 }
 
 // tierGraph holds the cluster's tiers, and those that should be there and are not.
-func (e *exam) tierGraph() tierGraph {
+func (e *evaluation) tierGraph() tierGraph {
 	g := tierGraph{}
 	for _, k := range e.Cluster.Tiers {
 		t := e.judgeTier(k)
@@ -118,7 +118,7 @@ func (e *exam) tierGraph() tierGraph {
 	return g
 }
 
-func (e *exam) judgeTier(k probe.Kustomization) *tierState {
+func (e *evaluation) judgeTier(k probe.Kustomization) *tierState {
 	name, ready := k.Metadata.Name, k.Ready()
 	stuck := func(severity finding.Severity, what, next string) *tierState {
 		return &tierState{blocks: true, fault: tierFinding(severity, name, what, next)}

@@ -13,6 +13,7 @@ import (
 
 	"coldstart/components/k3s"
 	"coldstart/components/state"
+	"coldstart/internal/cli"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/stacks/settings"
@@ -67,7 +68,7 @@ func newStack(t *testing.T) *live.Stack {
 	livetest.Command(t, "pulumi", fakePulumi)
 	t.Setenv("PULUMI_CONFIG_PASSPHRASE", "MARKER-passphrase")
 	stack := &live.Stack{
-		CLI:      live.CLI{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
+		CLI:      cli.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
 		Settings: &settings.Settings{Stack: "test", SSHPrivateKey: settings.NewSecret("MARKER-ssh")},
 	}
 	stack.Snapshot, stack.Memory.Cluster.Founding = state.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &k3s.Founding{}

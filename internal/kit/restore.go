@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/live"
+	"coldstart/internal/cli"
 	"coldstart/stacks/settings"
 )
 
@@ -27,8 +27,8 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 	if _, problems := settings.Parse(k.Stack, k.files[stackFile]); problems.Err() != nil {
 		return fmt.Errorf("the kit's stack file does not fit this release; check out the commit that it was written at:\n%w", problems.Err())
 	}
-	cli := live.CLI{Dir: projectDir, Stack: k.Stack}
-	if _, err := cli.Backend(ctx); err != nil {
+	pulumi := cli.Pulumi{Dir: projectDir, Stack: k.Stack}
+	if _, err := pulumi.Backend(ctx); err != nil {
 		return fmt.Errorf("%w\nChoose where the state is to live first, for example with `pulumi login --local`", err)
 	}
 	passphrase, hasPassphrase := k.files[passphraseFile]
@@ -37,7 +37,7 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 			return err
 		}
 	}
-	exists, err := requireEmpty(ctx, cli)
+	exists, err := requireEmpty(ctx, pulumi)
 	if err != nil {
 		return err
 	}
@@ -51,11 +51,11 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 		return err
 	}
 	if !exists {
-		if _, err := cli.Run(ctx, nil, "stack", "init"); err != nil {
+		if _, err := pulumi.Run(ctx, "", "stack", "init"); err != nil {
 			return err
 		}
 	}
-	if _, err := cli.Run(ctx, bytes.NewReader(k.files[stateFile]), "stack", "import"); err != nil {
+	if _, err := pulumi.Run(ctx, string(k.files[stateFile]), "stack", "import"); err != nil {
 		return err
 	}
 
@@ -70,14 +70,14 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 }
 
 // requireEmpty reports whether the backend has the stack. If it cannot tell, `stack init` will say why.
-func requireEmpty(ctx context.Context, cli live.CLI) (exists bool, err error) {
-	text, unreadable := cli.Run(ctx, nil, "stack", "export")
+func requireEmpty(ctx context.Context, pulumi cli.Pulumi) (exists bool, err error) {
+	text, unreadable := pulumi.Run(ctx, "", "stack", "export")
 	var state struct {
 		Deployment struct{ Resources []json.RawMessage }
 	}
 	if unreadable == nil && (json.Unmarshal(text, &state) != nil || len(state.Deployment.Resources) > 0) {
 		return true, fmt.Errorf("this backend already has state for stack %s, which may be newer than the kit; nothing was changed. "+
-			"To replace it, log in to another backend, or export it and run `pulumi stack rm --force --preserve-config %[1]s`", cli.Stack)
+			"To replace it, log in to another backend, or export it and run `pulumi stack rm --force --preserve-config %[1]s`", pulumi.Stack)
 	}
 	return unreadable == nil, nil
 }

@@ -105,7 +105,7 @@ func checkTarget(file string) error {
 
 func gather(ctx context.Context, stack *live.Stack) (*Kit, error) {
 	name := stack.Settings.Stack
-	state, errState := stack.CLI.Run(ctx, nil, "stack", "export")
+	state, errState := stack.CLI.Run(ctx, "", "stack", "export")
 	config, errConfig := os.ReadFile(filepath.Join(stack.CLI.Dir, settings.FileName(name)))
 	k := &Kit{
 		Manifest: Manifest{Format: format, Stack: name, Written: time.Now().UTC().Truncate(time.Second), Fingerprint: fingerprint(stack)},

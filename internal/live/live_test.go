@@ -90,7 +90,7 @@ func TestOpenGoesThroughPulumi(t *testing.T) {
 	printed, err := json.Marshal(entries)
 	require.NoError(t, err)
 	livetest.Command(t, "pulumi", fmt.Sprintf(`[[ -f Pulumi.lab.yaml ]] && case "$*" in
-		'config --json --show-secrets --stack lab --non-interactive') echo %s ;;
+		'config --show-secrets --json --stack lab --non-interactive') echo %s ;;
 		'stack export --show-secrets --stack lab --non-interactive') echo %s ;;
 		*) exit 1 ;; esac`, step.Quote(string(printed)), step.Quote(export)))
 

@@ -168,10 +168,10 @@ func (s *Session) carryOut(ctx context.Context, request record.Restore) error {
 	if err != nil {
 		return err
 	}
-	pulumi := s.updater()
+	pulumi := s.CLI
 	pulumi.Env = []string{record.RestoreVariable + "=" + string(text)}
 	s.sayf("Restoring etcd, and joining the nodes to it.")
-	if err := pulumi.Up(ctx); err != nil {
+	if err := pulumi.Up(ctx, s.Out); err != nil {
 		return err
 	}
 	// The snapshot has the keys, variables and tiers of its own time. Cilium's release is Flux's to mend.
@@ -181,7 +181,7 @@ func (s *Session) carryOut(ctx context.Context, request record.Restore) error {
 	}); err != nil {
 		return err
 	}
-	return pulumi.Up(ctx)
+	return pulumi.Up(ctx, s.Out)
 }
 
 // refresh reads the resources whose type is wanted.
@@ -196,8 +196,8 @@ func (s *Session) refresh(ctx context.Context, wanted func(kind string) bool) er
 			urns = append(urns, string(r.URN))
 		}
 	}
-	if err := s.updater().Refresh(ctx, urns); err != nil {
+	if err := s.CLI.Refresh(ctx, s.Out, urns); err != nil {
 		return err
 	}
-	return s.reread(ctx)
+	return s.ReadState(ctx)
 }

@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,7 +22,7 @@ type deployment struct {
 }
 
 func (s *Session) export(ctx context.Context) (*deployment, error) {
-	text, err := s.CLI.Run(ctx, nil, "stack", "export")
+	text, err := s.CLI.Run(ctx, "", "stack", "export")
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +90,7 @@ func (s *Session) ForgetHost(ctx context.Context, host string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.CLI.Run(ctx, bytes.NewReader(text), "stack", "import"); err != nil {
+	if _, err := s.CLI.Run(ctx, string(text), "stack", "import"); err != nil {
 		return err
 	}
 	s.sayf("Forgot %s. Give its nodes another host, and another vmId if Proxmox still lists theirs. Then raise their generation and run `pulumi up`; "+

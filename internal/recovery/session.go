@@ -25,14 +25,6 @@ type Session struct {
 
 func (s *Session) sayf(format string, args ...any) { _, _ = fmt.Fprintf(s.Out, format+"\n", args...) }
 
-func (s *Session) updater() live.Updater { return live.Updater{CLI: s.CLI, Out: s.Out} }
-
-// reread follows an update.
-func (s *Session) reread(ctx context.Context) (err error) {
-	s.State, err = s.CLI.State(ctx)
-	return err
-}
-
 func (s *Session) requireCluster() error {
 	if s.Memory.Cluster.Founding == nil {
 		return fmt.Errorf("the state of stack %s holds no cluster. If the state was lost, bring it back first with `coldstart kit restore`: see docs/recovery.md", s.CLI.Stack)

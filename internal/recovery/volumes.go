@@ -4,14 +4,12 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
 	"time"
 
 	"coldstart/components/step"
-	"coldstart/internal/live"
 )
 
 var (
@@ -53,10 +51,10 @@ func (s *Session) RestoreVolumes(ctx context.Context, name string, namespaces []
 			"To start the apps without their data, remove recovery.holdApps from the stack and run `pulumi up`", err)
 	}
 	s.sayf("The data is back. Releasing the app tiers.")
-	if err := s.CLI.Unset(ctx, "recovery"); err != nil {
+	if _, err := s.CLI.Run(ctx, "", "config", "rm", "recovery"); err != nil {
 		return err
 	}
-	if err := s.updater().Up(ctx); err != nil {
+	if err := s.CLI.Up(ctx, s.Out); err != nil {
 		return fmt.Errorf("%w\nThe volumes are restored; run `pulumi up` to finish", err)
 	}
 	s.sayf("Restored %d volumes from %s.", len(claims), backup.Name)
@@ -76,13 +74,13 @@ func (s *Session) describeVolumes(backup Backup, claims []string) string {
 }
 
 func (s *Session) restoreHeld(ctx context.Context, backup Backup, claims []string) error {
-	if err := s.updater().Up(ctx); err != nil {
+	if err := s.CLI.Up(ctx, s.Out); err != nil {
 		return err
 	}
-	if err := s.reread(ctx); err != nil {
+	if err := s.ReadState(ctx); err != nil {
 		return err
 	}
-	shell, err := s.anyServer(ctx)
+	shell, err := s.DialServer(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,17 +108,6 @@ func (s *Session) restoreHeld(ctx context.Context, backup Backup, claims []strin
 		}
 	}
 	return nil
-}
-
-func (s *Session) anyServer(ctx context.Context) (_ *live.Shell, failures error) {
-	for _, server := range s.Settings.Servers {
-		shell, err := s.Dial(ctx, server)
-		if err == nil {
-			return shell, nil
-		}
-		failures = errors.Join(failures, err)
-	}
-	return nil, failures
 }
 
 // veleroRestore is a velero.io/v1 Restore.

@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"coldstart/internal/cli"
 	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
@@ -70,16 +70,10 @@ func (s *Shell) Exec(ctx context.Context, command string, stdin io.Reader, stdou
 		session.Stdin, session.Stdout, session.Stderr = stdin, stdout, &stderr
 		err = session.Run(command)
 	}
-	said := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "error: ")
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case said != "":
-		err = errors.New(said)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.node, cli.Cause(ctx, err, stderr.String()))
 	}
-	return fmt.Errorf("%s: %w", s.node, err)
+	return nil
 }
 
 // Close logs out.

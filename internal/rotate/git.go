@@ -9,7 +9,6 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/components/step"
-	"coldstart/internal/live"
 	"coldstart/internal/livecheck"
 	"coldstart/stacks/settings"
 )
@@ -47,20 +46,16 @@ func (r Rotation) Git(ctx context.Context, key string) error {
 
 // handToFlux runs an update, and then has Flux prove that the objects work with what it was given.
 func (r Rotation) handToFlux(ctx context.Context, objects ...string) error {
-	if err := (live.Updater{CLI: r.CLI, Out: r.Out}).Up(ctx); err != nil {
+	if err := r.CLI.Up(ctx, r.Out); err != nil {
 		return err
 	}
-	var failures error
-	for _, server := range r.Settings.Servers {
-		shell, err := r.Dial(ctx, server)
-		if err == nil {
-			_, err = shell.Run(ctx, reconcileScript, map[string]string{
-				"NAMESPACE": fluxspec.Namespace, "OBJECTS": strings.Join(objects, "\n"), "TIMEOUT": string(step.Seconds(r.Settings.Timeouts.Network)),
-			})
-			shell.Close()
-			return err
-		}
-		failures = errors.Join(failures, err)
+	shell, err := r.DialServer(ctx)
+	if err != nil {
+		return err
 	}
-	return failures
+	defer shell.Close()
+	_, err = shell.Run(ctx, reconcileScript, map[string]string{
+		"NAMESPACE": fluxspec.Namespace, "OBJECTS": strings.Join(objects, "\n"), "TIMEOUT": string(step.Seconds(r.Settings.Timeouts.Network)),
+	})
+	return err
 }

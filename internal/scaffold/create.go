@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/cli"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
@@ -88,7 +89,7 @@ func (j *job) writeStackFile(context.Context) error {
 
 func (j *job) storeKeys(ctx context.Context) (err error) {
 	if j.ProxmoxToken != "" {
-		if err := j.setSecret(ctx, "proxmoxToken", j.ProxmoxToken); err != nil {
+		if err := j.pulumi().SetSecret(ctx, "proxmoxToken", j.ProxmoxToken); err != nil {
 			return err
 		}
 	}
@@ -114,7 +115,7 @@ func (j *job) storeSSHKey(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	// Pulumi drops one final newline, and OpenSSH reads no key without it.
-	err = j.setSecret(ctx, name, string(pem.EncodeToMemory(block))+"\n")
+	err = j.pulumi().SetSecret(ctx, name, string(pem.EncodeToMemory(block))+"\n")
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public))) + " " + comment, err
 }
 
@@ -170,9 +171,9 @@ func (j *job) guardSecretsFolder() error {
 }
 
 func (j *job) commit(ctx context.Context) error {
-	if _, err := git(ctx, j.Folder.Path, "add", "--", settings.FileName(j.stack), needs.Folder(j.stack, false)); err != nil {
+	if _, err := cli.Git(ctx, j.Folder.Path, "add", "--", settings.FileName(j.stack), needs.Folder(j.stack, false)); err != nil {
 		return err
 	}
-	_, err := git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")
+	_, err := cli.Git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")
 	return err
 }

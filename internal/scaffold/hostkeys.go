@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"coldstart/internal/cli"
 )
 
 // GitServer is the SSH server behind a repository's URL.
@@ -30,8 +32,8 @@ func (g GitServer) String() string { return knownhosts.Normalize(net.JoinHostPor
 
 // KeysIn returns the server's keys from a known_hosts file, hashed or not. It contacts nothing.
 func (g GitServer) KeysIn(ctx context.Context, file string) (string, error) {
-	found, err := run(ctx, command{name: "ssh-keygen", args: []string{"-F", g.String(), "-f", file}})
-	if keys := g.lines(found); keys != "" {
+	found, err := cli.Command{Program: "ssh-keygen"}.Output(ctx, "-F", g.String(), "-f", file)
+	if keys := g.lines(string(found)); keys != "" {
 		return keys, nil
 	}
 	return "", fmt.Errorf("%s has no key for %s; add what `%s` prints (%w)", file, g, g.scanCommand(), cmp.Or(err, errNoKey))
@@ -39,8 +41,8 @@ func (g GitServer) KeysIn(ctx context.Context, file string) (string, error) {
 
 // Scan asks the server for its keys.
 func (g GitServer) Scan(ctx context.Context) (string, error) {
-	found, err := run(ctx, command{name: "ssh-keyscan", args: []string{"-T", "10", "-p", g.Port, g.Host}})
-	if keys := g.lines(found); keys != "" {
+	found, err := cli.Command{Program: "ssh-keyscan"}.Output(ctx, "-T", "10", "-p", g.Port, g.Host)
+	if keys := g.lines(string(found)); keys != "" {
 		return keys, nil
 	}
 	return "", fmt.Errorf("%s gave no host key; check the repository's URL (%w)", g, cmp.Or(err, errNoKey))

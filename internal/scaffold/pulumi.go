@@ -2,12 +2,13 @@ package scaffold
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
+
+	"coldstart/internal/cli"
 )
 
 // Backend is where Pulumi keeps state, and how a new stack's secrets are encrypted.
@@ -20,24 +21,15 @@ type Backend struct {
 }
 
 // Connect makes sure that Pulumi is logged in, before any question is asked.
-func (b *Backend) Connect(ctx context.Context, f *Folder) error {
+func (b *Backend) Connect(ctx context.Context, f *Folder) (err error) {
 	dir := ""
 	if f.HasProject { // Pulumi.yaml may name the backend
 		dir = f.Path
 	}
-	out, err := b.pulumi(ctx, dir, "", "whoami", "--json")
-	if errors.Is(err, exec.ErrNotFound) {
-		return err
-	}
-	var who struct{ URL string }
-	if err == nil {
-		err = json.Unmarshal([]byte(out), &who)
-	}
-	if err != nil {
+	if b.url, err = (cli.Pulumi{Dir: dir}).Backend(ctx); err != nil && !errors.Is(err, exec.ErrNotFound) {
 		return fmt.Errorf("there is nowhere to keep the stack's state. Run `pulumi login --local` to keep it on this machine, or `pulumi login` for Pulumi Cloud (%w)", err)
 	}
-	b.url = who.URL
-	return nil
+	return err
 }
 
 // NeedsPassphrase reports whether the stack would be encrypted with a passphrase that nobody has given.
@@ -52,38 +44,32 @@ func (b *Backend) NeedsPassphrase() bool {
 	return b.SecretsProvider == "passphrase"
 }
 
-func (b *Backend) pulumi(ctx context.Context, dir, stdin string, args ...string) (string, error) {
-	c := command{name: "pulumi", dir: dir, stdin: stdin, args: append(args, "--non-interactive"), env: []string{"PULUMI_SKIP_UPDATE_CHECK=true"}}
-	if b.Passphrase != "" {
-		c.env = append(c.env, "PULUMI_CONFIG_PASSPHRASE="+b.Passphrase)
+func (j *job) pulumi() cli.Pulumi {
+	p := cli.Pulumi{Dir: j.Folder.Path, Stack: j.stack}
+	if j.Backend.Passphrase != "" {
+		p.Env = []string{"PULUMI_CONFIG_PASSPHRASE=" + j.Backend.Passphrase}
 	}
-	return run(ctx, c)
+	return p
 }
 
 // createStack refuses a name that the backend knows: that state may be a running cluster's.
 func (j *job) createStack(ctx context.Context) error {
-	args := []string{"stack", "init", j.stack, "--no-select"}
+	args := []string{"stack", "init", "--no-select"}
 	if j.Backend.SecretsProvider != "" {
 		args = append(args, "--secrets-provider="+j.Backend.SecretsProvider)
 	}
-	if _, err := j.Backend.pulumi(ctx, j.Folder.Path, "", args...); err != nil {
+	if _, err := j.pulumi().Run(ctx, "", args...); err != nil {
 		return fmt.Errorf("cannot create stack %s. If it exists, choose another name, or remove an unused one with `pulumi stack rm` (%w)", j.stack, err)
 	}
 	j.undo = append(j.undo, func() error {
-		_, err := j.Backend.pulumi(context.WithoutCancel(ctx), j.Folder.Path, "", "stack", "rm", j.stack, "--yes", "--preserve-config")
+		_, err := j.pulumi().Run(context.WithoutCancel(ctx), "", "stack", "rm", "--yes", "--preserve-config")
 		return err
 	})
 	return nil
 }
 
 func (j *job) selectStack(ctx context.Context) error {
-	_, err := j.Backend.pulumi(ctx, j.Folder.Path, "", "stack", "select", j.stack)
-	return err
-}
-
-// setSecret sends the value on standard input, where no other user can see it.
-func (j *job) setSecret(ctx context.Context, key, value string) error {
-	_, err := j.Backend.pulumi(ctx, j.Folder.Path, value, "config", "set", "--secret", "--stack", j.stack, key)
+	_, err := j.pulumi().Run(ctx, "", "stack", "select")
 	return err
 }
 
@@ -93,5 +79,5 @@ type newAgeKey struct{ *job }
 func (newAgeKey) Load(context.Context) (string, error) { return "", nil }
 
 func (k newAgeKey) Save(ctx context.Context, key string) error {
-	return k.setSecret(ctx, "ageKey", key)
+	return k.pulumi().SetSecret(ctx, "ageKey", key)
 }

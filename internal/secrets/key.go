@@ -1,16 +1,14 @@
 package secrets
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"slices"
 	"strings"
 
 	"filippo.io/age"
 
+	"coldstart/internal/cli"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
 )
@@ -33,26 +31,20 @@ func (p PulumiConfig) Load(ctx context.Context) (string, error) {
 	if !p.Settings.AgeKey.IsSet() {
 		return "", nil
 	}
-	return p.run(ctx, "", "get", "ageKey")
+	key, err := cli.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.Run(ctx, "", "config", "get", "ageKey")
+	return strings.TrimSpace(string(key)), p.advise(err)
 }
 
 // Save implements KeyStore.
 func (p PulumiConfig) Save(ctx context.Context, key string) error {
-	_, err := p.run(ctx, key, "set", "--secret", "ageKey")
-	return err
+	return p.advise(cli.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.SetSecret(ctx, "ageKey", key))
 }
 
-func (p PulumiConfig) run(ctx context.Context, stdin string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "pulumi", slices.Concat([]string{"config"}, args, []string{"--stack", p.Settings.Stack, "--non-interactive"})...)
-	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stdin, cmd.Stderr = p.ProjectDir, strings.NewReader(stdin), &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("`pulumi config %s` failed (%w). The stack must exist (`pulumi stack init %s`), "+
-			"and its passphrase, if it has one, be in PULUMI_CONFIG_PASSPHRASE\n%s",
-			strings.Join(args, " "), err, p.Settings.Stack, strings.TrimSpace(stderr.String()))
+func (p PulumiConfig) advise(err error) error {
+	if err == nil {
+		return nil
 	}
-	return strings.TrimSpace(string(out)), nil
+	return fmt.Errorf("%w\nThe stack must exist (`pulumi stack init %s`), and its passphrase, if it has one, be in PULUMI_CONFIG_PASSPHRASE", err, p.Settings.Stack)
 }
 
 // errNoKey is Unlock's answer for a stack that has never had a key.

@@ -117,7 +117,7 @@ func rotateKeys(ctx context.Context, l *harness.Lab) error {
 
 // fluxHasOnlyTheNewAgeKey deletes a decrypted Secret, which only that key can bring back.
 func fluxHasOnlyTheNewAgeKey(ctx context.Context, l *harness.Lab, old *live.Stack) error {
-	now, err := old.CLI.Settings(ctx)
+	now, err := live.ReadSettings(ctx, old.CLI)
 	if err != nil {
 		return err
 	}

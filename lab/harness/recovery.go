@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"coldstart/internal/bucket"
+	"coldstart/internal/cli"
 	"coldstart/internal/live"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
@@ -81,7 +82,7 @@ func (l *Lab) S3(ctx context.Context) (*bucket.Bucket, error) {
 
 func (l *Lab) s3Keys(ctx context.Context) (s3Secret, error) {
 	if l.Settings.Etcd.S3.Bucket != "" {
-		s, err := live.CLI{Dir: l.Dir, Stack: l.Stack}.Settings(ctx)
+		s, err := live.ReadSettings(ctx, cli.Pulumi{Dir: l.Dir, Stack: l.Stack})
 		if err != nil {
 			return s3Secret{}, err
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/check/finding"
+	"coldstart/internal/finding"
 )
 
 // Check configures the cold-start proof.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/projecttest"
+	"coldstart/internal/cli"
 	"coldstart/stacks/settings"
 )
 
@@ -24,7 +25,7 @@ func compareEdits(t *testing.T, before, after func(projecttest.Project)) *Report
 		{"init", "-q"}, {"add", "."},
 		{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "commit", "-qm", "base"},
 	} {
-		_, err := git(t.Context(), string(p), "", args...)
+		_, err := cli.Git(t.Context(), string(p), args...)
 		require.NoError(t, err)
 	}
 	after(p)

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"coldstart/internal/check/finding"
+	"coldstart/internal/finding"
 )
 
 func (r *Report) summary() string {

@@ -8,49 +8,38 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"coldstart/internal/check/source"
+	"coldstart/internal/cli"
 )
 
 // ErrNoRevision means that the base names no commit.
 var ErrNoRevision = errors.New("is not a commit in this repository; in a shallow clone, fetch it first")
 
-func git(ctx context.Context, dir, stdin string, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "git", args...)
-	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, strings.NewReader(stdin), &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("git %s: %w: %s", args[0], err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return out, nil
-}
-
 func resolve(ctx context.Context, dir, ref string) (string, error) {
-	if _, err := git(ctx, dir, "", "rev-parse", "--git-dir"); err != nil {
+	if _, err := cli.Git(ctx, dir, "rev-parse", "--git-dir"); err != nil {
 		return "", err
 	}
-	commit, err := git(ctx, dir, "", "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
+	commit, err := cli.Git(ctx, dir, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
 	if err != nil {
 		return "", fmt.Errorf("%q %w", ref, ErrNoRevision)
 	}
-	return string(bytes.TrimSpace(commit)), nil
+	return commit, nil
 }
 
 // export writes the regular files that dir held at a commit. It reads the blobs
 // themselves, as Flux does: an archive or a checkout would apply attributes and filters.
 func export(ctx context.Context, dir, commit, into string) error {
-	listing, err := git(ctx, dir, "", "ls-tree", "-r", "-z", "--long", commit)
+	listing, err := cli.Git(ctx, dir, "ls-tree", "-r", "-z", "--long", commit)
 	if err != nil {
 		return err
 	}
 	var names, blobs []string
-	for entry := range strings.SplitSeq(string(listing), "\x00") {
+	for entry := range strings.SplitSeq(listing, "\x00") {
 		meta, name, _ := strings.Cut(entry, "\t")
 		fields := strings.Fields(meta) // mode, type, hash, size
 		if len(fields) != 4 || !strings.HasPrefix(fields[0], "100") || !filepath.IsLocal(name) {
@@ -61,7 +50,7 @@ func export(ctx context.Context, dir, commit, into string) error {
 			names, blobs = append(names, name), append(blobs, fields[2]+"\n")
 		}
 	}
-	contents, err := git(ctx, dir, strings.Join(blobs, ""), "cat-file", "--batch=%(objectsize)")
+	contents, err := cli.Command{Program: "git", Dir: dir, Stdin: strings.Join(blobs, "")}.Output(ctx, "cat-file", "--batch=%(objectsize)")
 	if err != nil {
 		return err
 	}
@@ -86,15 +75,15 @@ func export(ctx context.Context, dir, commit, into string) error {
 // changedCode lists the files of the Pulumi program that differ from a commit's.
 func changedCode(ctx context.Context, dir, commit string) ([]string, error) {
 	program := []string{"--", "main.go", "go.mod", "stacks", "components"}
-	changed, err := git(ctx, dir, "", append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
+	changed, err := cli.Git(ctx, dir, append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
 	if err != nil {
 		return nil, err
 	}
-	untracked, err := git(ctx, dir, "", append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, program...)...)
+	untracked, err := cli.Git(ctx, dir, append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, program...)...)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(strings.Split(string(changed)+string(untracked), "\x00"), func(file string) bool {
+	return slices.DeleteFunc(strings.Split(changed+untracked, "\x00"), func(file string) bool {
 		return file == "" || strings.HasSuffix(file, "_test.go") || strings.Contains(file, "/testdata/")
 	}), nil
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/sergi/go-diff/diffmatchpatch"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/render"
+	"coldstart/internal/finding"
 )
 
 // contextLines is how many unchanged lines stand around a change.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 	"coldstart/stacks/settings"
 )
 

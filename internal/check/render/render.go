@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // Select returns the named tier, or every tier when name is empty.

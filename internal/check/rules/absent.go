@@ -11,10 +11,10 @@ import (
 
 	"coldstart/internal/check/bootstrap"
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // absences is what is known about things that no built tier provides.

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // namespaceLabels are those of a Namespace in the cluster.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // checkBuilds reports tiers that do not build, and what could not be read.

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/inventory"
 	"coldstart/internal/check/schema"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // readCharts is the remedy for what has not been read.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // controller is how the repository sets up one of Flux's controllers.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // checkHealth reports the databases and the like that a waiting tier passes before they are up.

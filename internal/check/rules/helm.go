@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
+	"coldstart/internal/finding"
 )
 
 var exactVersion = regexp.MustCompile(`^(v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?|sha256:[0-9a-f]{64})$`)

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // useKinds records the CRD that each object and each chart needs.

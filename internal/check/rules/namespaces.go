@@ -8,10 +8,10 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // useNamespaces records the Namespace that each object and each chart goes into.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // ciliumSwitches are the values without which Cilium ignores objects of a kind, or their pods have no Services.

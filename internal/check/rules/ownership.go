@@ -4,8 +4,8 @@ import (
 	"reflect"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // checkOwnership reports objects that two tiers apply. Each takes the object

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 const plaintextMessage = "%s has unencrypted values (%s); encrypt it with SOPS, and change any value that was committed"

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // useProvisions records the Secrets, StorageClasses and StorageProfiles that objects use.

@@ -9,10 +9,10 @@ import (
 	"net/netip"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 type proof struct {

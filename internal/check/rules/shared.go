@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // Claim is a place outside the cluster that only one cluster may write to.

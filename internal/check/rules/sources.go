@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // useSources records what tiers and releases read before they can start. Flux

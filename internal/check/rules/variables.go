@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 func (p *proof) checkVariables() {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/check/finding"
 	"coldstart/internal/check/order"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/finding"
 )
 
 // use is something that must exist by the time of an event.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/cli"
 )
 
 // repository stands in for the project, with a command that compiles at once.
@@ -26,7 +27,7 @@ func repository(t *testing.T) string {
 	}
 	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	for _, args := range [][]string{{"init", "-qb", "main"}, {"add", "."}, {"-c", "user.name=t", "-c", "user.email=t@git.test", "commit", "-m", "First"}, {"tag", "v1.2.3"}} {
-		_, err := git(dir, args...)
+		_, err := cli.Git(t.Context(), dir, args...)
 		require.NoError(t, err)
 	}
 	return dir
@@ -35,7 +36,7 @@ func repository(t *testing.T) string {
 func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
 	r := release{checkout: repository(t), out: t.TempDir(), targets: []string{runtime.GOOS + "/" + runtime.GOARCH}}
 	require.NoError(t, os.WriteFile(filepath.Join(r.checkout, "cmd/coldstart/main.go"), []byte("uncommitted"), 0o644))
-	require.NoError(t, r.build())
+	require.NoError(t, r.build(t.Context()))
 
 	t.Chdir(r.out)
 	name := "coldstart-v1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH + ".tar.gz"
@@ -51,7 +52,7 @@ func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
 
 func TestABadRequestIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	checkout, shallow, out := repository(t), t.TempDir(), filepath.Join(t.TempDir(), "dist")
-	_, err := git(shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
+	_, err := cli.Git(t.Context(), shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
 	require.NoError(t, err)
 	for want, r := range map[string]release{
 		"is not a target":       {checkout: checkout, targets: []string{"plan9/386"}},
@@ -59,7 +60,7 @@ func TestABadRequestIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"git fetch --unshallow": {checkout: shallow},
 	} {
 		r.out = out
-		assert.ErrorContains(t, r.build(), want)
+		assert.ErrorContains(t, r.build(t.Context()), want)
 	}
 	assert.NoDirExists(t, out)
 }

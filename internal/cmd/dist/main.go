@@ -4,18 +4,20 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"coldstart/internal/cli"
 )
 
 // bundlePath is where internal/scaffold embeds the project from.
@@ -39,14 +41,14 @@ func main() {
 	targets := flag.String("targets", "", "some of "+strings.Join(allTargets, " ")+" (default: all)")
 	flag.Parse()
 	r.targets, r.buildFlags = strings.Fields(*targets), flag.Args()
-	if err := r.build(); err != nil {
+	if err := r.build(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
 }
 
-func (r release) build() error {
-	if err := r.settle(); err != nil {
+func (r release) build(ctx context.Context) error {
+	if err := r.fillDefaults(ctx); err != nil {
 		return err
 	}
 	work, err := os.MkdirTemp("", "coldstart-dist-")
@@ -56,11 +58,11 @@ func (r release) build() error {
 	defer os.RemoveAll(work)
 	// From a clone, so that the command and the project it carries are the same commit.
 	source := filepath.Join(work, "source")
-	if _, err := git(r.checkout, "clone", "--quiet", ".", source); err != nil {
+	if _, err := cli.Git(ctx, r.checkout, "clone", "--quiet", ".", source); err != nil {
 		return err
 	}
-	_, bundleErr := git(source, "bundle", "create", "--quiet", bundlePath, "HEAD", "--tags")
-	stamp, stampErr := git(source, "log", "-1", "--format=%ct")
+	_, bundleErr := cli.Git(ctx, source, "bundle", "create", "--quiet", bundlePath, "HEAD", "--tags")
+	stamp, stampErr := cli.Git(ctx, source, "log", "-1", "--format=%ct")
 	seconds, parseErr := strconv.ParseInt(stamp, 10, 64)
 	if err := errors.Join(bundleErr, stampErr, parseErr, os.MkdirAll(r.out, 0o755)); err != nil {
 		return err
@@ -70,9 +72,9 @@ func (r release) build() error {
 	for _, target := range r.targets {
 		system, processor, _ := strings.Cut(target, "/")
 		binary := filepath.Join(work, "coldstart")
-		build := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w -X main.version=" + r.version, "-o", binary}, r.buildFlags, []string{"./cmd/coldstart"})...)
-		build.Dir, build.Env, build.Stderr = source, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOOS="+system, "GOARCH="+processor), os.Stderr
-		if err := build.Run(); err != nil {
+		compiler := cli.Command{Program: "go", Dir: source, Env: []string{"CGO_ENABLED=0", "GOWORK=off", "GOOS=" + system, "GOARCH=" + processor}}
+		args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w -X main.version=" + r.version, "-o", binary}, r.buildFlags, []string{"./cmd/coldstart"})
+		if _, err := compiler.Output(ctx, args...); err != nil {
 			return fmt.Errorf("building for %s: %w", target, err)
 		}
 		archive, err := pack(time.Unix(seconds, 0), member{binary, 0o755}, member{filepath.Join(source, "LICENSE"), 0o644}, member{filepath.Join(source, bundlePath), 0o644})
@@ -89,8 +91,8 @@ func (r release) build() error {
 	return os.WriteFile(filepath.Join(r.out, "SHA256SUMS"), sums.Bytes(), 0o644)
 }
 
-// settle fills in the defaults, and refuses what would fail only after minutes of compiling.
-func (r *release) settle() (err error) {
+// fillDefaults also refuses what would fail only after minutes of compiling.
+func (r *release) fillDefaults(ctx context.Context) (err error) {
 	if len(r.targets) == 0 {
 		r.targets = allTargets
 	}
@@ -99,29 +101,19 @@ func (r *release) settle() (err error) {
 			return fmt.Errorf("%q is not a target; choose from %s", target, strings.Join(allTargets, " "))
 		}
 	}
-	if shallow, err := git(r.checkout, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "false" {
+	if shallow, err := cli.Git(ctx, r.checkout, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "false" {
 		return errors.Join(errors.New("a release carries the project's history; build it in a full git clone, or run `git fetch --unshallow`"), err)
 	}
 	if r.version == "" {
-		if r.version, err = git(r.checkout, "describe", "--tags", "--match=v*", "--always"); err != nil {
+		if r.version, err = cli.Git(ctx, r.checkout, "describe", "--tags", "--match=v*", "--always"); err != nil {
 			return err
 		}
 	}
 	if !versionPattern.MatchString(r.version) {
 		return fmt.Errorf("%q cannot be part of a file's name; use a version such as v1.2.3", r.version)
 	}
-	if changes, _ := git(r.checkout, "status", "--porcelain"); changes != "" {
+	if changes, _ := cli.Git(ctx, r.checkout, "status", "--porcelain"); changes != "" {
 		fmt.Fprintln(os.Stderr, "dist: uncommitted changes are left out")
 	}
 	return nil
-}
-
-func git(dir string, args ...string) (string, error) {
-	cmd := exec.Command("git", args...)
-	cmd.Dir, cmd.Stderr = dir, os.Stderr
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("git %s: %w", args[0], err)
-	}
-	return strings.TrimSpace(string(out)), err
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/diff"
-	"coldstart/internal/check/finding"
+	"coldstart/internal/finding"
 )
 
 const (

@@ -1,15 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
+
+	"coldstart/internal/cli"
 )
 
 var errNoStack = errors.New("the backend has no such stack")
@@ -27,30 +27,17 @@ type planStep struct {
 	DiffReasons, ReplaceReasons []string
 }
 
-func pulumi(ctx context.Context, into any, args ...string) error {
-	cmd := exec.CommandContext(ctx, "pulumi", append(args, "--json", "--non-interactive", "--color=never")...)
-	// A preview discards its checkpoints, yet spends most of a large stack's time on them. Never run an update so.
-	cmd.Env = append(cmd.Environ(), "PULUMI_SKIP_CHECKPOINTS=true")
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	// A failed preview still prints its diagnostics, so the output is read either way.
-	if err := cmp.Or(err, json.Unmarshal(out, into)); err != nil {
-		return fmt.Errorf("pulumi %s: %w\n%s", args[0], err, strings.TrimSpace(stderr.String()))
-	}
-	return nil
-}
-
 func preview(ctx context.Context, stack string) (*plan, error) {
 	var known []struct{ Name string }
-	if err := pulumi(ctx, &known, "stack", "ls"); err != nil {
+	if err := (cli.Pulumi{}).JSON(ctx, &known, "stack", "ls"); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(known, func(k struct{ Name string }) bool { return k.Name == stack || strings.HasSuffix(k.Name, "/"+stack) }) {
 		return nil, errNoStack
 	}
 	var p plan
-	if err := pulumi(ctx, &p, "preview", "--stack", stack); err != nil {
+	out, err := cli.Pulumi{Stack: stack}.Preview(ctx)
+	if err := cmp.Or(err, json.Unmarshal(out, &p)); err != nil {
 		return nil, fmt.Errorf("%s\n%w", strings.Join(p.messages("error"), "\n"), err)
 	}
 	return &p, nil

@@ -24,6 +24,7 @@ import (
 
 	"coldstart/components/k3s"
 	"coldstart/components/state"
+	"coldstart/internal/cli"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
@@ -55,7 +56,7 @@ func newStack(t *testing.T, endpoint string) (*live.Stack, livetest.Key) {
 		s.Servers[i].SSH = s.API.Forward
 	}
 	livetest.Command(t, "pulumi", `echo '{"url": "gs://state"}'`)
-	return &live.Stack{Settings: s, CLI: live.CLI{Dir: t.TempDir()}, State: live.State{Snapshot: state.Snapshot{}}}, key
+	return &live.Stack{Settings: s, CLI: cli.Pulumi{Dir: t.TempDir()}, State: live.State{Snapshot: state.Snapshot{}}}, key
 }
 
 // newServer is not started yet. It fails the test at any request that could change something.

@@ -1,5 +1,5 @@
-// Package finding is the checker's vocabulary: its rules, what it reports, and
-// the formats it reports in.
+// Package finding is plain data: the names of the checker's rules, what it and the doctor
+// report, and the formats they report in.
 package finding
 
 import (
