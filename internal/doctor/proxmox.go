@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/components/step"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/preflight"
 	"coldstart/internal/pve"
+	"coldstart/internal/shell"
 )
 
 func (e *evaluation) proxmox() {
@@ -112,7 +112,7 @@ func (e *evaluation) privileges() {
 	user, _, _ := strings.Cut(id, "!")
 	e.fail(ProxmoxPrivileges, "proxmoxToken", fmt.Sprintf("the token %s lacks %s", id, strings.Join(sets, "; ")),
 		fmt.Sprintf("on a Proxmox host, run `pveum role add Coldstart --privs %s` (`role modify` if it exists) and `pveum acl modify / --roles Coldstart --users %s --tokens %s`",
-			strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ","), step.Quote(user), step.Quote(id)))
+			strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ","), shell.Quote(user), shell.Quote(id)))
 }
 
 func (e *evaluation) vmID(n preflight.Node) {
@@ -176,7 +176,7 @@ func (e *evaluation) storage(host *probe.Host, key, name, content string) {
 	case !bool(found.Active):
 		e.fail(ProxmoxStorage, name, fmt.Sprintf("storage %s is not active on %s", name, host.Name), "see `pvesm status` there, or "+instead)
 	default: // content types are the same on every host
-		next := fmt.Sprintf("on a Proxmox host, run `pvesm set %s --content %s`", name, step.Quote(strings.TrimPrefix(found.Content+","+content, ",")))
+		next := fmt.Sprintf("on a Proxmox host, run `pvesm set %s --content %s`", name, shell.Quote(strings.TrimPrefix(found.Content+","+content, ",")))
 		if len(fit) > 0 {
 			next += ", or " + instead
 		}

@@ -11,11 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/k3s"
-	"coldstart/components/state"
 	"coldstart/internal/cli"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -71,7 +70,7 @@ func newStack(t *testing.T) *live.Stack {
 		CLI:      cli.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
 		Settings: &settings.Settings{Stack: "test", SSHPrivateKey: settings.NewSecret("MARKER-ssh")},
 	}
-	stack.Snapshot, stack.Memory.Cluster.Founding = state.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &k3s.Founding{}
+	stack.Snapshot, stack.Memory.Cluster.Founding = record.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &record.Founding{}
 	return stack
 }
 
@@ -120,11 +119,11 @@ func TestAKitGoesStaleWithMachinesAndKeysButNotWithCommits(t *testing.T) {
 	stack := newStack(t)
 	require.ErrorContains(t, Check(stack.CLI.Dir, stack), "no recovery kit")
 	written(t, stack)
-	stack.Snapshot["cluster/tiers/apps-wave-0/wait"] = state.Resource{Triggers: []string{"inputs=new"}}
+	stack.Snapshot["cluster/tiers/apps-wave-0/wait"] = record.Resource{Triggers: []string{"inputs=new"}}
 	require.NoError(t, Check(stack.CLI.Dir, stack))
 
 	for _, change := range []func(){
-		func() { stack.Snapshot["cluster/s1/first-boot"] = state.Resource{Stdout: "another key"} },
+		func() { stack.Snapshot["cluster/s1/first-boot"] = record.Resource{Stdout: "another key"} },
 		func() { stack.Settings.SSHPrivateKey = settings.NewSecret("rotated") },
 	} {
 		change()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"coldstart/internal/live"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -62,8 +63,8 @@ func secrets(stack *live.Stack) map[string]string {
 		"proxmoxToken": s.ProxmoxToken, "sshPrivateKey": s.SSHPrivateKey, "bastionPrivateKey": s.BastionPrivateKey,
 		"gitPrivateKey": s.GitPrivateKey, "gitPassword": s.GitPassword, "ageKey": s.AgeKey,
 		"etcdS3AccessKey": s.EtcdS3AccessKey, "etcdS3SecretKey": s.EtcdS3SecretKey,
-		"server-token": settings.NewSecret(stack.Kept(live.Cluster + "/server-token")),
-		"agent-token":  settings.NewSecret(stack.Kept(live.Cluster + "/agent-token")),
+		"server-token": settings.NewSecret(stack.Token("server-token")),
+		"agent-token":  settings.NewSecret(stack.Token("agent-token")),
 	} {
 		if secret.Reveal() != "" {
 			all[name] = secret.Reveal()
@@ -82,7 +83,7 @@ func fingerprint(stack *live.Stack) string {
 		_, _ = fmt.Fprintf(hash, "%q %q\n", name, values[name])
 	}
 	for _, name := range slices.Sorted(maps.Keys(stack.Snapshot)) {
-		if r := stack.Snapshot[name]; !strings.HasPrefix(name, live.Cluster+"/tiers/") && name != live.Cluster+"/flux-fetch" {
+		if r := stack.Snapshot[name]; strings.HasPrefix(name, record.Cluster+"/") && !strings.HasPrefix(name, record.Cluster+"/tiers/") && name != record.Cluster+"/flux-fetch" {
 			_, _ = fmt.Fprintf(hash, "%q %q %q %q %t\n", name, r.Input, r.Stdout, r.Triggers, r.Protection)
 		}
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/state"
-	"coldstart/components/step"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
+	"coldstart/internal/record"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
@@ -40,7 +40,7 @@ func TestStateIsReadWithItsSecrets(t *testing.T) {
 	s, err := live.ParseState([]byte(export))
 	require.NoError(t, err)
 	assert.Equal(t, "kind: Config", s.Kubeconfig)
-	assert.Equal(t, "first", s.Kept("cluster/server-token"))
+	assert.Equal(t, "first", s.Token("server-token"))
 	assert.Equal(t, "key", s.HostKey("a"), "a resource that waits to be deleted must not count")
 	assert.Equal(t, "2", s.Snapshot["cluster/a/first-boot"].When("generation"))
 	assert.Equal(t, "a", s.Memory.Cluster.Founding.Founder)
@@ -92,7 +92,7 @@ func TestOpenGoesThroughPulumi(t *testing.T) {
 	livetest.Command(t, "pulumi", fmt.Sprintf(`[[ -f Pulumi.lab.yaml ]] && case "$*" in
 		'config --show-secrets --json --stack lab --non-interactive') echo %s ;;
 		'stack export --show-secrets --stack lab --non-interactive') echo %s ;;
-		*) exit 1 ;; esac`, step.Quote(string(printed)), step.Quote(export)))
+		*) exit 1 ;; esac`, shell.Quote(string(printed)), shell.Quote(export)))
 
 	stack, err := live.Open(t.Context(), project(t), "lab")
 	require.NoError(t, err)
@@ -122,7 +122,7 @@ func reach(t *testing.T, handle livetest.Handler) (*live.Stack, settings.Node, l
 	s, problems := settings.FromConfig("lab", values, []string{"sshPrivateKey"})
 	require.NoError(t, problems.Err())
 	s.Servers[0].SSH = server.Forward
-	return &live.Stack{Settings: s, State: live.State{Snapshot: state.Snapshot{"cluster/a/first-boot": {Stdout: server.HostKey}}}}, s.Servers[0], key
+	return &live.Stack{Settings: s, State: live.State{Snapshot: record.Snapshot{"cluster/a/first-boot": {Stdout: server.HostKey}}}}, s.Servers[0], key
 }
 
 func echo(command string, stdin io.Reader, stdout, _ io.Writer) int {
@@ -141,7 +141,7 @@ func TestValuesTravelOnStandardInput(t *testing.T) {
 
 func TestOnlyTheRecordedHostKeyIsAccepted(t *testing.T) {
 	stack, node, _ := reach(t, echo)
-	stack.Snapshot["cluster/a/first-boot"] = state.Resource{Stdout: livetest.NewKey(t).Public}
+	stack.Snapshot["cluster/a/first-boot"] = record.Resource{Stdout: livetest.NewKey(t).Public}
 	_, err := stack.Run(t.Context(), node, "work", nil)
 	require.ErrorContains(t, err, "host key mismatch")
 

@@ -13,9 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/components/state"
 	"coldstart/internal/bucket"
-	"coldstart/internal/live"
+	"coldstart/internal/record"
 	"coldstart/internal/secrets"
 	"coldstart/stacks/tiers"
 )
@@ -57,7 +56,7 @@ func (s *Session) Backups(ctx context.Context) (*Backups, error) {
 	}
 	access, errAccess := vault.Get("backup-access-key")
 	secret, errSecret := vault.Get("backup-secret-key")
-	own, errOwn := state.Recall[string](s.Snapshot, live.Cluster+tiers.BackupRecord)
+	own, errOwn := record.Get[string](s.Snapshot, record.Cluster+tiers.BackupRecord)
 	if err := errors.Join(errAccess, errSecret, errOwn); err != nil {
 		return nil, err
 	}

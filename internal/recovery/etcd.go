@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/components/proxmox"
 	"coldstart/internal/live"
 	"coldstart/internal/preflight"
 	"coldstart/internal/record"
@@ -35,22 +35,20 @@ func (s *Session) RestoreEtcd(ctx context.Context, source string) error {
 	}
 	request := record.Restore{ID: time.Now().UTC().Format("20060102-150405"), File: snapshot.File, SHA256: snapshot.SHA256}
 
-	// The plan supposes that the silent nodes are gone. Proxmox is asked once it is agreed.
-	silent := s.silentNodes(ctx)
-	if _, err := judgeRestore(s.Settings, s.Memory, request, silent); err != nil {
+	// The plan supposes that the unreachable nodes are gone. Proxmox is asked once it is agreed.
+	unreachable := s.unreachableNodes(ctx)
+	plan, _, err := judgeRestore(s.Settings, s.Memory, request, unreachable)
+	if err != nil {
 		return unchanged(err)
 	}
-	if err := s.Confirm(describeRestore(s.CLI.Stack, snapshot, silent)); err != nil {
+	if err := s.Confirm(describeRestore(s.CLI.Stack, snapshot, plan)); err != nil {
 		return err
 	}
-	if err := s.refresh(ctx, func(kind string) bool { return kind == proxmox.VMType || kind == proxmox.FileType }); err != nil {
+	if err := s.refresh(ctx, s.mayBeLost(plan)); err != nil {
 		return fmt.Errorf("%w\nNothing was stopped. If a Proxmox host is dead, run `coldstart restore forget-host` first", err)
 	}
-	if err := requireGone(s.Settings, s.Memory, silent); err != nil {
-		return fmt.Errorf("nothing was stopped:\n%w", err)
-	}
-	generations, err := judgeRestore(s.Settings, s.Memory, request, nil)
-	if err != nil {
+	_, generations, err := judgeRestore(s.Settings, s.Memory, request, nil)
+	if err := cmp.Or(requireGone(s.Settings, s.Memory, unreachable), err); err != nil {
 		return fmt.Errorf("nothing was stopped:\n%w", err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(generations)) {
@@ -93,25 +91,42 @@ func (s *Session) obtain(ctx context.Context, source string, scratch *os.File) (
 	return found, err
 }
 
-// silentNodes returns why each node that has had a VM cannot be logged in to.
-func (s *Session) silentNodes(ctx context.Context) map[string]error {
-	silent := map[string]error{}
-	built := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool {
-		past := s.Memory.Machines[n.Name]
-		// The update itself waits for a VM whose first boot an earlier attempt did not see.
-		return past.Identity == nil || past.Exists && s.Snapshot[live.Cluster+"/"+n.Name+"/first-boot"].When("generation") != strconv.Itoa(past.Identity.Generation)
-	})
-	for _, a := range s.askAll(ctx, built, "true", nil) {
-		if a.err != nil {
-			silent[a.node.Name] = a.err
-		}
-	}
-	return silent
+// isBlank is true of a VM whose first boot no update has seen. The next update waits for it.
+func (s *Session) isBlank(node string) bool {
+	past, firstBoot := s.Memory.Machines[node], s.Snapshot[record.Cluster+"/"+node+"/first-boot"]
+	return past.Exists && (past.Identity == nil || firstBoot.When("generation") != strconv.Itoa(past.Identity.Generation))
 }
 
-// judgeRestore returns the generations to raise, by key, or what the program
+// unreachableNodes returns why each node that has booted cannot be logged in to.
+func (s *Session) unreachableNodes(ctx context.Context) map[string]error {
+	unreachable := map[string]error{}
+	booted := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool { return s.Memory.Machines[n.Name].Identity == nil || s.isBlank(n.Name) })
+	for _, a := range s.askAll(ctx, booted, "true", nil) {
+		if a.err != nil {
+			unreachable[a.node.Name] = a.err
+		}
+	}
+	return unreachable
+}
+
+// mayBeLost picks what to ask Proxmox about: the VMs that are blank or that the user has agreed to lose, and
+// the images for their successors. No other VM is refreshed, so nothing that a refresh finds can get it replaced.
+func (s *Session) mayBeLost(plan preflight.Plan) func(live.URN) bool {
+	vms := map[string]bool{}
+	for name := range s.Memory.Machines {
+		named := func(d record.Departure) bool { return d.Name == name }
+		if s.isBlank(name) || slices.ContainsFunc(slices.Concat(plan.Replaced, plan.Removed), named) {
+			vms[record.Cluster+"/"+name+"/vm"] = true
+		}
+	}
+	return func(urn live.URN) bool {
+		return len(vms) > 0 && isOnProxmox(urn) && (urn.Type() != record.VMType || vms[urn.Name()])
+	}
+}
+
+// judgeRestore returns the plan and the generations to raise, by key, or what the program
 // would refuse. It takes the VMs of the nodes in gone to be lost.
-func judgeRestore(s *settings.Settings, memory preflight.Memory, request record.Restore, gone map[string]error) (map[string]int, error) {
+func judgeRestore(s *settings.Settings, memory preflight.Memory, request record.Restore, gone map[string]error) (preflight.Plan, map[string]int, error) {
 	memory.Machines, memory.Cluster = maps.Clone(memory.Machines), memory.Cluster.Restoring(request)
 	edited, generations := *s, map[string]int{}
 	edited.Servers, edited.Workers = slices.Clone(s.Servers), slices.Clone(s.Workers)
@@ -129,12 +144,12 @@ func judgeRestore(s *settings.Settings, memory preflight.Memory, request record.
 			}
 		}
 	}
-	_, err := preflight.Judge(&edited, memory)
-	return generations, err
+	plan, err := preflight.Judge(&edited, memory)
+	return plan, generations, err
 }
 
 // requireGone refuses to leave a machine with the old etcd on it where it could wake up.
-func requireGone(s *settings.Settings, memory preflight.Memory, silent map[string]error) (err error) {
+func requireGone(s *settings.Settings, memory preflight.Memory, unreachable map[string]error) (err error) {
 	replaced := map[string]bool{}
 	for _, n := range s.Nodes() {
 		past := memory.Machines[n.Name]
@@ -146,21 +161,24 @@ func requireGone(s *settings.Settings, memory preflight.Memory, silent map[strin
 		case !memory.Machines[name].Exists || willGo:
 		case !listed:
 			err = errors.Join(err, fmt.Errorf("%s is no longer listed, but Proxmox still has its VM. Delete it there, or list it again until the restore is done", name))
-		case silent[name] != nil:
-			err = errors.Join(err, fmt.Errorf("%s does not answer, but Proxmox still has its VM. Start it; or, to get a blank one, delete it there (%w)", name, silent[name]))
+		case unreachable[name] != nil:
+			err = errors.Join(err, fmt.Errorf("%s does not answer, but Proxmox still has its VM. Start it; or, to get a blank one, delete it there (%w)", name, unreachable[name]))
 		}
 	}
 	return err
 }
 
-func describeRestore(stack string, snapshot Copy, silent map[string]error) string {
-	plan := fmt.Sprintf("This reboots every node of %s, which stops every app, and puts etcd back to\n  %s, taken %s.\n"+
+func describeRestore(stack string, snapshot Copy, plan preflight.Plan) string {
+	text := fmt.Sprintf("This stops k3s on every node of %s, and puts etcd back to\n  %s, taken %s.\n"+
 		"Every change to Kubernetes objects since then is undone. Data in volumes is not touched.",
 		stack, snapshot.Name, snapshot.Taken.Format("2006-01-02 15:04 MST"))
-	if len(silent) > 0 {
-		plan += "\nThese do not answer, and get blank VMs if Proxmox no longer has theirs: " + strings.Join(slices.Sorted(maps.Keys(silent)), ", ")
+	for _, d := range plan.Replaced {
+		text += fmt.Sprintf("\n%s gets a blank VM, if Proxmox no longer has its own or the stack file has raised its generation.", d.Name)
 	}
-	return plan
+	for _, d := range plan.Removed {
+		text += fmt.Sprintf("\n%s is removed, as the stack file asks.", d.Name)
+	}
+	return text
 }
 
 func (s *Session) carryOut(ctx context.Context, request record.Restore) error {
@@ -174,26 +192,25 @@ func (s *Session) carryOut(ctx context.Context, request record.Restore) error {
 	if err := pulumi.Up(ctx, s.Out); err != nil {
 		return err
 	}
+	if err := s.ReadState(ctx); err != nil {
+		return err
+	}
 	// The snapshot has the keys, variables and tiers of its own time. Cilium's release is Flux's to mend.
 	s.sayf("Bringing Flux's keys, variables and tiers up to date.")
-	if err := s.refresh(ctx, func(kind string) bool {
-		return strings.HasPrefix(kind, "kubernetes:") && !strings.HasPrefix(kind, "kubernetes:helm.sh/")
+	if err := s.refresh(ctx, func(urn live.URN) bool {
+		return strings.HasPrefix(urn.Type(), "kubernetes:") && !strings.HasPrefix(urn.Type(), "kubernetes:helm.sh/")
 	}); err != nil {
 		return err
 	}
 	return pulumi.Up(ctx, s.Out)
 }
 
-// refresh reads the resources whose type is wanted.
-func (s *Session) refresh(ctx context.Context, wanted func(kind string) bool) error {
-	d, err := s.export(ctx)
-	if err != nil {
-		return err
-	}
+// refresh reads the wanted resources again, and no others.
+func (s *Session) refresh(ctx context.Context, wanted func(live.URN) bool) error {
 	var urns []string
-	for _, r := range d.Resources {
-		if wanted(string(r.Type)) {
-			urns = append(urns, string(r.URN))
+	for _, urn := range s.URNs {
+		if wanted(urn) {
+			urns = append(urns, string(urn))
 		}
 	}
 	if err := s.CLI.Refresh(ctx, s.Out, urns); err != nil {

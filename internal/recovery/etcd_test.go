@@ -1,11 +1,12 @@
 package recovery
 
 import (
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,14 +56,14 @@ var errSilence = errors.New("no route to host")
 
 func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
 	s, memory := deployed(t, "s2", "w1")
-	generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, map[string]error{"s3": errSilence})
+	_, generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, map[string]error{"s3": errSilence})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"servers[1].generation": 5, "servers[2].generation": 2, "workers[0].generation": 2}, generations)
 	assert.Equal(t, 4, s.Servers[1].Generation, "the plan edits a copy")
 	assert.True(t, memory.Machines["s3"].Exists, "the plan edits a copy")
 
 	s.Servers[1].Generation = 5 // by an attempt that failed
-	generations, err = judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
+	_, generations, err = judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int{"workers[0].generation": 2}, generations)
 }
@@ -70,7 +71,7 @@ func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
 func TestARestoreKeepsTheOtherRefusals(t *testing.T) {
 	s, memory := deployed(t, "s1", "s2")
 	s.Network.VIP, s.Servers[2].Generation = s.Network.VIP.Prev(), 2
-	_, err := judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
+	_, _, err := judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
 	assert.ErrorContains(t, err, "network.vip")
 	assert.ErrorContains(t, err, "s3 is protected")
 }
@@ -118,19 +119,45 @@ func TestSnapshotsAreMergedAndOrderedByTheTimeInTheirNames(t *testing.T) {
 	}, all)
 }
 
-func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
-	const vmURN = "urn:pulumi:test::coldstart::proxmoxve:index/vmLegacy:VmLegacy::"
-	var d deployment
-	require.NoError(t, json.Unmarshal([]byte(`{"resources": [
-		{"urn": "`+vmURN+`a", "type": "proxmoxve:index/vmLegacy:VmLegacy", "protect": true, "inputs": {"nodeName": "pve1"}},
-		{"urn": "`+vmURN+`b", "type": "proxmoxve:index/vmLegacy:VmLegacy", "inputs": {"nodeName": "pve2"}},
-		{"urn": "token", "type": "pulumi:index:Stash", "inputs": {"nodeName": "pve1"},
-		 "dependencies": ["`+vmURN+`a", "`+vmURN+`b"], "propertyDependencies": {"input": ["`+vmURN+`a"]}}]}`), &d.DeploymentV3))
+func TestOnlyVMsThatAreBlankOrThatThePlanNamesAreRefreshed(t *testing.T) {
+	s, memory := deployed(t)
+	session := &Session{Stack: &live.Stack{Settings: s, State: live.State{Memory: memory, Snapshot: record.Snapshot{}}}}
+	for _, n := range s.Nodes() {
+		session.Snapshot["cluster/"+n.Name+"/first-boot"] = record.Resource{Triggers: []string{fmt.Sprint("generation=", n.Generation)}}
+	}
+	refreshed := func(gone map[string]error) (names []string, question string) {
+		plan, _, err := judgeRestore(s, memory, record.Restore{ID: "r"}, gone)
+		require.NoError(t, err)
+		for _, end := range []string{
+			record.VMType + "::cluster/s1/vm", record.VMType + "::cluster/s2/vm", record.VMType + "::cluster/w1/vm",
+			"proxmoxve:download/file:File::cluster/image", "kubernetes:core/v1:Secret::cluster/flux-age-key",
+		} {
+			if urn := live.URN("urn:pulumi:test::coldstart::coldstart:index:Parent$" + end); session.mayBeLost(plan)(urn) {
+				names = append(names, urn.Name())
+			}
+		}
+		return names, describeRestore("test", Copy{}, plan)
+	}
+	names, question := refreshed(nil)
+	assert.Empty(t, names, "with every node up, Proxmox is not asked")
+	assert.NotContains(t, question, "blank VM")
 
-	assert.Equal(t, []string{"a"}, d.forget("pve1"))
-	require.Len(t, d.Resources, 2)
-	token := d.Resources[1]
-	require.Len(t, token.Dependencies, 1)
-	assert.Equal(t, "b", token.Dependencies[0].Name())
-	assert.Empty(t, token.PropertyDependencies["input"])
+	delete(session.Snapshot, "cluster/w1/first-boot")
+	names, question = refreshed(map[string]error{"s2": errSilence})
+	assert.Equal(t, []string{"cluster/s2/vm", "cluster/w1/vm", "cluster/image"}, names)
+	assert.Contains(t, question, "s2 gets a blank VM")
+}
+
+func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
+	expand := strings.NewReplacer("VM:", "urn:pulumi:test::coldstart::"+record.VMType+"::").Replace
+	const moved = `{"urn": "VM:b", "inputs": {"nodeName": "pve1"}, "outputs": {"nodeName": "pve2"}, "later": 9007199254740993}`
+	edited, names, err := forget([]byte(expand(`{"version": 3, "deployment": {"resources": [
+		{"urn": "VM:a", "protect": true, "outputs": {"nodeName": "pve1"}}, `+moved+`,
+		{"urn": "token", "outputs": {"nodeName": "pve1"}, "deletedWith": "VM:a", "replaceWith": ["VM:a"],
+		 "dependencies": ["VM:a", "VM:b"], "propertyDependencies": {"input": ["VM:a"]}}]}}`)), "pve1")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a"}, names)
+	assert.JSONEq(t, expand(`{"version": 3, "deployment": {"resources": [`+moved+`,
+		{"urn": "token", "outputs": {"nodeName": "pve1"}, "replaceWith": [], "dependencies": ["VM:b"], "propertyDependencies": {"input": []}}]}}`), string(edited))
+	assert.Contains(t, string(edited), "9007199254740993")
 }

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,71 +9,76 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
-	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
-
-	"coldstart/components/proxmox"
+	"coldstart/internal/live"
 	"coldstart/stacks/settings"
 )
 
-// deployment is a stack's state, with its secrets still encrypted.
-type deployment struct {
-	apitype.DeploymentV3
-	envelope apitype.UntypedDeployment
-}
-
-func (s *Session) export(ctx context.Context) (*deployment, error) {
-	text, err := s.CLI.Run(ctx, "", "stack", "export")
-	if err != nil {
-		return nil, err
-	}
-	d := &deployment{}
-	if err := json.Unmarshal(text, &d.envelope); err != nil {
-		return nil, err
-	}
-	return d, json.Unmarshal(d.envelope.Deployment, &d.DeploymentV3)
-}
-
-// forget drops the VMs and images of a Proxmox host, and every reference to them.
+// forget drops the VMs and images of a Proxmox host from an export, and every reference to them.
 // Pulumi's own `state delete` would take all that depends on them too, the tokens included.
-func (d *deployment) forget(host string) (names []string) {
-	gone := map[resource.URN]bool{}
-	d.Resources = slices.DeleteFunc(d.Resources, func(r apitype.ResourceV3) bool {
-		if (r.Type != proxmox.VMType && r.Type != proxmox.FileType) || r.Inputs["nodeName"] != host {
-			return false
-		}
-		gone[r.URN], names = true, append(names, r.URN.Name())
-		return true
-	})
-	isGone := func(urn resource.URN) bool { return gone[urn] }
-	for i := range d.Resources {
-		r := &d.Resources[i]
-		r.Dependencies = slices.DeleteFunc(r.Dependencies, isGone)
-		for key, urns := range r.PropertyDependencies {
-			r.PropertyDependencies[key] = slices.DeleteFunc(urns, isGone)
+func forget(export []byte, host string) (edited []byte, names []string, err error) {
+	// The state is not typed, so that fields which a later Pulumi adds are written back.
+	var file map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(export))
+	decoder.UseNumber()
+	if decoder.Decode(&file) != nil {
+		return nil, nil, errors.New("`pulumi stack export` did not print a stack's state")
+	}
+	deployment, _ := file["deployment"].(map[string]any)
+	resources, _ := deployment["resources"].([]any)
+	var kept, gone []any
+	isGone := func(urn any) bool { return slices.Contains(gone, urn) }
+	dropFrom := func(lists map[string]any, key string) {
+		if urns, isList := lists[key].([]any); isList {
+			lists[key] = slices.DeleteFunc(urns, isGone)
 		}
 	}
-	return names
+	for _, entry := range resources { // each comes after those that it refers to
+		r, _ := entry.(map[string]any)
+		urn, _ := r["urn"].(string)
+		if outputs, _ := r["outputs"].(map[string]any); isOnProxmox(live.URN(urn)) && outputs["nodeName"] == host {
+			gone, names = append(gone, urn), append(names, live.URN(urn).Name())
+			continue
+		}
+		dropFrom(r, "dependencies")
+		dropFrom(r, "replaceWith")
+		byProperty, _ := r["propertyDependencies"].(map[string]any)
+		for key := range byProperty {
+			dropFrom(byProperty, key)
+		}
+		if isGone(r["deletedWith"]) {
+			delete(r, "deletedWith")
+		}
+		kept = append(kept, r)
+	}
+	if len(names) > 0 {
+		deployment["resources"] = kept
+	}
+	edited, err = json.Marshal(file)
+	return edited, names, err
 }
+
+// isOnProxmox is true of VMs and images.
+func isOnProxmox(urn live.URN) bool { return strings.HasPrefix(urn.Type(), "proxmoxve:") }
 
 // ForgetHost takes a dead Proxmox host's VMs out of state. A refresh cannot: it
 // fails when a host does not answer.
 func (s *Session) ForgetHost(ctx context.Context, host string) error {
-	d, err := s.export(ctx)
+	export, err := s.CLI.Run(ctx, "", "stack", "export")
 	if err != nil {
 		return err
 	}
-	names := d.forget(host)
+	edited, names, err := forget(export, host)
+	if err != nil {
+		return err
+	}
 	if len(names) == 0 {
 		return fmt.Errorf("the state of stack %s has nothing on a Proxmox host called %q", s.CLI.Stack, host)
 	}
-	hosted := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool {
-		past := s.Memory.Machines[n.Name]
-		return !past.Exists || past.Identity == nil || past.Identity.Host != host
-	})
+	hosted := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool { return s.Memory.Machines[n.Name].Host != host })
 	for _, a := range s.askAll(ctx, hosted, "true", nil) {
 		if a.err == nil {
-			err = errors.Join(err, fmt.Errorf("%s runs on %s and answers, so that host is not dead", a.node.Name, host))
+			err = errors.Join(err, fmt.Errorf("%s runs on %s and answers, so that host is not dead. If Proxmox has moved it, run `%s` first",
+				a.node.Name, host, live.RefreshCommand(a.node.Name+"/vm")))
 		}
 	}
 	if err != nil {
@@ -83,14 +89,7 @@ func (s *Session) ForgetHost(ctx context.Context, host string) error {
 		s.CLI.Stack, host, strings.Join(names, "\n  "))); err != nil {
 		return err
 	}
-	if d.envelope.Deployment, err = json.Marshal(d.DeploymentV3); err != nil {
-		return err
-	}
-	text, err := json.Marshal(d.envelope)
-	if err != nil {
-		return err
-	}
-	if _, err := s.CLI.Run(ctx, string(text), "stack", "import"); err != nil {
+	if _, err := s.CLI.Run(ctx, string(edited), "stack", "import"); err != nil {
 		return err
 	}
 	s.sayf("Forgot %s. Give its nodes another host, and another vmId if Proxmox still lists theirs. Then raise their generation and run `pulumi up`; "+

@@ -15,9 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/components/step"
 	"coldstart/internal/bucket"
-	"coldstart/internal/live"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
@@ -127,7 +126,7 @@ func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
 	if err := s.requireCluster(); err != nil {
 		return "", err
 	}
-	vars := map[string]string{"NAME": prefix, "FOLDER": snapshotFolder, "TIMEOUT": string(step.Seconds(s.Settings.Timeouts.Join))}
+	vars := map[string]string{"NAME": prefix, "FOLDER": snapshotFolder, "TIMEOUT": shell.Seconds(s.Settings.Timeouts.Join)}
 	var failures error
 	for _, server := range s.Settings.Servers {
 		output, err := s.Run(ctx, server, saveScript, vars)
@@ -198,12 +197,12 @@ func (s *Session) download(ctx context.Context, place, name string, w io.Writer)
 		return s.snapshotBucket().Get(ctx, s.Settings.SnapshotFolder()+"/"+name, w)
 	}
 	servers := s.Settings.Servers
-	shell, err := s.Dial(ctx, servers[slices.IndexFunc(servers, func(n settings.Node) bool { return n.Name == place })])
+	login, err := s.Dial(ctx, servers[slices.IndexFunc(servers, func(n settings.Node) bool { return n.Name == place })])
 	if err != nil {
 		return err
 	}
-	defer shell.Close()
-	return shell.Exec(ctx, "sudo -n cat "+step.Quote(path.Join(snapshotFolder, name)), nil, w)
+	defer login.Close()
+	return login.Exec(ctx, "sudo -n cat "+shell.Quote(path.Join(snapshotFolder, name)), nil, w)
 }
 
 func (s *Session) verify(file *os.File, label string) (sum string, err error) {
@@ -211,7 +210,7 @@ func (s *Session) verify(file *os.File, label string) (sum string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if sum, err = Verify(file, info.Size(), s.Kept(live.Cluster+"/server-token")); err != nil {
+	if sum, err = Verify(file, info.Size(), s.Token("server-token")); err != nil {
 		return "", fmt.Errorf("%s %w", label, err)
 	}
 	return sum, nil

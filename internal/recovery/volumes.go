@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/components/step"
+	"coldstart/internal/shell"
 )
 
 var (
@@ -80,11 +80,11 @@ func (s *Session) restoreHeld(ctx context.Context, backup Backup, claims []strin
 	if err := s.ReadState(ctx); err != nil {
 		return err
 	}
-	shell, err := s.DialServer(ctx)
+	login, err := s.DialServer(ctx)
 	if err != nil {
 		return err
 	}
-	defer shell.Close()
+	defer login.Close()
 	restore := newRestore("coldstart-"+time.Now().UTC().Format("20060102-150405"), backup, namespacesOf(claims), s.Settings.Timeouts.Volumes)
 	text, err := json.Marshal(restore)
 	if err != nil {
@@ -94,7 +94,7 @@ func (s *Session) restoreHeld(ctx context.Context, backup Backup, claims []strin
 	vars := map[string]string{
 		"BACKUP": backup.Name, "FOLDER": backup.Folder, "LOCATION": "earlier-" + path.Base(backup.Folder),
 		"CLAIMS": strings.Join(claims, "\n"), "RESTORE": string(text),
-		"TIER_TIMEOUT": string(step.Seconds(t.Tier)), "DRAIN_TIMEOUT": string(step.Seconds(t.Drain)), "VOLUMES_TIMEOUT": string(step.Seconds(t.Volumes)),
+		"TIER_TIMEOUT": shell.Seconds(t.Tier), "DRAIN_TIMEOUT": shell.Seconds(t.Drain), "VOLUMES_TIMEOUT": shell.Seconds(t.Volumes),
 	}
 	for _, stage := range []struct{ doing, script string }{
 		{"Waiting for Velero to see " + backup.Name, findScript},
@@ -103,7 +103,7 @@ func (s *Session) restoreHeld(ctx context.Context, backup Backup, claims []strin
 		{"Starting what was stopped", resumeScript},
 	} {
 		s.sayf("%s.", stage.doing)
-		if _, err := shell.Run(ctx, stage.script, vars); err != nil {
+		if _, err := login.Run(ctx, stage.script, vars); err != nil {
 			return err
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"coldstart/components/fluxspec"
-	"coldstart/components/step"
 	"coldstart/internal/livecheck"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
@@ -49,13 +49,13 @@ func (r Rotation) handToFlux(ctx context.Context, objects ...string) error {
 	if err := r.CLI.Up(ctx, r.Out); err != nil {
 		return err
 	}
-	shell, err := r.DialServer(ctx)
+	login, err := r.DialServer(ctx)
 	if err != nil {
 		return err
 	}
-	defer shell.Close()
-	_, err = shell.Run(ctx, reconcileScript, map[string]string{
-		"NAMESPACE": fluxspec.Namespace, "OBJECTS": strings.Join(objects, "\n"), "TIMEOUT": string(step.Seconds(r.Settings.Timeouts.Network)),
+	defer login.Close()
+	_, err = login.Run(ctx, reconcileScript, map[string]string{
+		"NAMESPACE": fluxspec.Namespace, "OBJECTS": strings.Join(objects, "\n"), "TIMEOUT": shell.Seconds(r.Settings.Timeouts.Network),
 	})
 	return err
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/state"
-	"coldstart/components/step"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
+	"coldstart/internal/record"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
@@ -30,7 +30,7 @@ func TestAKeyThatDoesNotLogInNeverBecomesTheStacks(t *testing.T) {
 		return 0
 	})
 	stack := &live.Stack{Settings: &settings.Settings{SSHPrivateKey: settings.NewSecret(old.Private), Servers: []settings.Node{{Name: "s1", SSH: server.Forward}}}}
-	stack.Kubeconfig, stack.Snapshot = "up", state.Snapshot{"cluster/s1/first-boot": {Stdout: server.HostKey}}
+	stack.Kubeconfig, stack.Snapshot = "up", record.Snapshot{"cluster/s1/first-boot": {Stdout: server.HostKey}}
 
 	err := Rotation{Stack: stack, Out: io.Discard}.SSH(t.Context(), livetest.NewKey(t).Private)
 	assert.ErrorContains(t, err, "the new key does not log in everywhere")
@@ -50,7 +50,7 @@ func TestRevokingRemovesWhatAnInterruptedRotationLeftAndNobodyElsesKey(t *testin
 		require.NoError(t, os.WriteFile(keys(user), []byte(text), 0o600))
 	}
 	run := func(script, key string) {
-		program, err := step.Program(script, map[string]string{"OWNER": "ops", "OLD": "ssh-ed25519 FIRST", "NEW": "ssh-ed25519 " + key, "RECORD": filepath.Join(homes, "record")})
+		program, err := shell.Program(script, map[string]string{"OWNER": "ops", "OLD": "ssh-ed25519 FIRST", "NEW": "ssh-ed25519 " + key, "RECORD": filepath.Join(homes, "record")})
 		require.NoError(t, err)
 		bash := exec.CommandContext(t.Context(), "bash", "-s")
 		bash.Stdin = strings.NewReader(program)

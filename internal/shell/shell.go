@@ -7,7 +7,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 //go:embed prelude.sh
@@ -33,3 +35,6 @@ func Program(script string, vars map[string]string) (string, error) {
 
 // Quote makes text one shell word with no expansion in it.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Seconds is a deadline as scripts take it.
+func Seconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"coldstart/internal/cli"
+	"coldstart/internal/live"
 )
 
 var errNoStack = errors.New("the backend has no such stack")
@@ -23,7 +24,8 @@ type plan struct {
 type diagnostic struct{ Message, Severity string }
 
 type planStep struct {
-	Op, URN                     string
+	Op                          string
+	URN                         live.URN
 	DiffReasons, ReplaceReasons []string
 }
 
@@ -55,24 +57,13 @@ func (p *plan) messages(severity string) (messages []string) {
 // changes leaves out components, which only group the others, and the halves of a replacement.
 func (p *plan) changes() []planStep {
 	steps := slices.DeleteFunc(slices.Clone(p.Steps), func(s planStep) bool {
-		kind, _ := s.resource()
+		kind := s.URN.Type()
 		return !slices.Contains([]string{"create", "update", "replace", "delete"}, s.Op) || strings.HasPrefix(kind, "coldstart:") || kind == "pulumi:pulumi:Stack"
 	})
 	slices.SortStableFunc(steps, func(a, b planStep) int {
-		_, first := a.resource()
-		_, second := b.resource()
-		return cmp.Or(cmp.Compare(a.weight(), b.weight()), strings.Compare(first, second))
+		return cmp.Or(cmp.Compare(a.weight(), b.weight()), strings.Compare(a.URN.Name(), b.URN.Name()))
 	})
 	return steps
-}
-
-// resource reads urn:pulumi:STACK::PROJECT::PARENT$TYPE::NAME.
-func (s planStep) resource() (kind, name string) {
-	parts := strings.SplitN(s.URN, "::", 4)
-	if len(parts) < 4 {
-		return "", s.URN
-	}
-	return parts[2][strings.LastIndex(parts[2], "$")+1:], parts[3]
 }
 
 func (s planStep) destroys() bool { return s.Op == "replace" || s.Op == "delete" }
@@ -87,7 +78,7 @@ const (
 )
 
 func (s planStep) weight() weight {
-	switch kind, _ := s.resource(); {
+	switch kind := s.URN.Type(); {
 	case strings.HasPrefix(kind, "proxmoxve:"):
 		return machine
 	case strings.HasPrefix(kind, "command:"):
@@ -97,7 +88,7 @@ func (s planStep) weight() weight {
 }
 
 func (s planStep) String() string {
-	kind, name := s.resource()
+	kind, name := s.URN.Type(), s.URN.Name()
 	text := fmt.Sprintf("%s %s (%s)", s.Op, name, kind)
 	reasons := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.ReplaceReasons, s.DiffReasons))))
 	switch {

@@ -17,10 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/diff"
+	"coldstart/internal/live"
 )
 
 func step(op, kind, name string) planStep {
-	return planStep{Op: op, URN: "urn:pulumi:s::coldstart::coldstart:index:Node$" + kind + "::" + name}
+	return planStep{Op: op, URN: live.URN("urn:pulumi:s::coldstart::coldstart:index:Node$" + kind + "::" + name)}
 }
 
 func TestLossesOfEveryStackComeFirstAndMachinesBeforeScripts(t *testing.T) {

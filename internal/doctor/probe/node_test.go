@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/step"
 	"coldstart/internal/live/livetest"
+	"coldstart/internal/shell"
 )
 
 // runScript runs node.sh over files, on a machine whose every network command is a stub.
@@ -26,10 +26,10 @@ func runScript(t *testing.T, role, curl string, files map[string]string) (Node, 
 		require.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o600))
 	}
 	livetest.Command(t, "curl", curl)
-	livetest.Command(t, "openssl", "echo CONNECTED; cat "+step.Quote(root+"/served"))
+	livetest.Command(t, "openssl", "echo CONNECTED; cat "+shell.Quote(root+"/served"))
 	livetest.Command(t, "systemctl", `[[ $2 == k3s ]] && echo active || { echo failed; exit 3; }`)
 	livetest.Command(t, "ip", `echo '2: eth0    inet 192.0.2.10/24 brd 192.0.2.255 scope global eth0'; echo '2: eth0    inet 192.0.2.9/32 scope global eth0'`)
-	program, err := step.Program(nodeScript, map[string]string{"ROLE": role, "ROOT": root})
+	program, err := shell.Program(nodeScript, map[string]string{"ROLE": role, "ROOT": root})
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), "bash", "-s")
 	cmd.Stdin, cmd.Stderr = strings.NewReader(program), t.Output()

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"coldstart/components/state"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/preflight"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -65,7 +65,7 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	p, s := prober{stack, timeout}, stack.Settings
 	f := &Facts{Settings: s, Memory: stack.Memory, Pending: stack.Pending, Now: time.Now()}
 	// A record that cannot be read shows up as a difference in cluster-vars.
-	if folder, _ := state.Recall[string](stack.Snapshot, live.Cluster+tiers.BackupRecord); folder != nil {
+	if folder, _ := record.Get[string](stack.Snapshot, record.Cluster+tiers.BackupRecord); folder != nil {
 		f.BackupFolder = *folder
 	}
 	// The addresses of a stack file that nobody has filled in belong to strangers.

@@ -22,13 +22,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/k3s"
-	"coldstart/components/state"
 	"coldstart/internal/cli"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/preflight"
 	"coldstart/internal/pve"
+	"coldstart/internal/record"
 	"coldstart/stacks/settings"
 )
 
@@ -56,7 +55,7 @@ func newStack(t *testing.T, endpoint string) (*live.Stack, livetest.Key) {
 		s.Servers[i].SSH = s.API.Forward
 	}
 	livetest.Command(t, "pulumi", `echo '{"url": "gs://state"}'`)
-	return &live.Stack{Settings: s, CLI: cli.Pulumi{Dir: t.TempDir()}, State: live.State{Snapshot: state.Snapshot{}}}, key
+	return &live.Stack{Settings: s, CLI: cli.Pulumi{Dir: t.TempDir()}, State: live.State{Snapshot: record.Snapshot{}}}, key
 }
 
 // newServer is not started yet. It fails the test at any request that could change something.
@@ -211,7 +210,7 @@ func TestTheAPIIsReadWithTheKubeconfig(t *testing.T) {
 func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 	stack, key := newStack(t, serve(t, proxmoxAPI))
 	stack.Kubeconfig = kubeconfigFor(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
-	stack.Memory.Cluster.Founding = &k3s.Founding{}
+	stack.Memory.Cluster.Founding = &record.Founding{}
 	b := livetest.NewServer(t, key, func(_ string, stdin io.Reader, stdout, stderr io.Writer) int {
 		switch program, _ := io.ReadAll(stdin); {
 		case strings.Contains(string(program), "ROLE='server'"):
@@ -225,9 +224,9 @@ func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 		return 0
 	})
 	stack.Settings.Servers[1].SSH = b.Forward
-	stack.Snapshot["cluster/a/first-boot"], stack.Snapshot["cluster/b/first-boot"] = state.Resource{Stdout: b.HostKey}, state.Resource{Stdout: b.HostKey}
+	stack.Snapshot["cluster/a/first-boot"], stack.Snapshot["cluster/b/first-boot"] = record.Resource{Stdout: b.HostKey}, record.Resource{Stdout: b.HostKey}
 
-	stack.Snapshot["cluster/backups"] = state.Resource{Input: `{"format": 1, "record": "20300101"}`}
+	stack.Snapshot["cluster/backups"] = record.Resource{Input: `{"format": 1, "record": "20300101"}`}
 
 	facts := Gather(t.Context(), stack, patient)
 	assert.Equal(t, "20300101", facts.BackupFolder)
@@ -243,6 +242,6 @@ func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 func TestAFrozenNodeMissesItsDeadline(t *testing.T) {
 	stack, key := newStack(t, serve(t, proxmoxAPI))
 	stack.Settings.Servers[0].SSH = livetest.Listen(t, func(net.Conn) {})
-	stack.Snapshot["cluster/a/first-boot"] = state.Resource{Stdout: key.Public}
+	stack.Snapshot["cluster/a/first-boot"] = record.Resource{Stdout: key.Public}
 	assert.EqualError(t, prober{stack, brief}.nodes(t.Context())["a"].Err, "no answer within 20ms")
 }
