@@ -14,7 +14,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what is wrong with a stack, and what to do next",
-		Long: `Looks at Proxmox and, once the stack is up, at its nodes, etcd, VIP, certificates,
+		Long: `Checks Proxmox and, once the stack is up, its nodes, etcd, VIP, certificates,
 Cilium agents and tiers. It changes nothing, and prints nothing when all is well.
 Run it before the first pulumi up too: it checks the token, storage, ids and addresses.
 
@@ -37,7 +37,7 @@ It exits with 1 when it finds an error, and with 0 for warnings alone.`,
 		}
 		facts := probe.Gather(ctx, stack, probe.DefaultTimeout)
 		if err := ctx.Err(); err != nil {
-			return err // every look that was cut short would pass for a fault
+			return err // every request that was cut short would pass for a fault
 		}
 		report := doctor.Judge(facts)
 		if *asJSON {

@@ -59,3 +59,12 @@ func TestOnlyAPreviewSkipsCheckpoints(t *testing.T) {
 	require.NoError(t, pulumi.Up(t.Context(), &ran))
 	assert.Empty(t, ran.String())
 }
+
+func TestARefreshDoesNotHideAFailedUp(t *testing.T) {
+	livetest.Command(t, "pulumi", `echo '[{"kind": "refresh", "result": "succeeded"},
+		{"kind": "update", "result": "failed", "startTime": "2030-01-01T00:00:00.000Z"}, {"kind": "update", "result": "succeeded"}]'`)
+	last, err := cli.Pulumi{}.LastUp(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "failed", last.Result)
+	assert.Equal(t, 2030, last.StartTime.Year())
+}

@@ -56,6 +56,26 @@ func (p Pulumi) Backend(ctx context.Context) (string, error) {
 	return who.URL, err
 }
 
+// Update is an entry of a stack's history.
+type Update struct {
+	// Kind is update for `pulumi up`; otherwise refresh, destroy and so on.
+	Kind string
+	// Result is succeeded, failed or in-progress.
+	Result    string
+	StartTime time.Time
+}
+
+// LastUp returns the most recent `pulumi up`, or the zero Update. State alone does not
+// show that one failed: it keeps the outputs and steps of the one before.
+func (p Pulumi) LastUp(ctx context.Context) (Update, error) {
+	var history []Update // newest first
+	err := p.JSON(ctx, &history, "stack", "history", "--page-size=20")
+	if i := slices.IndexFunc(history, func(u Update) bool { return u.Kind == "update" }); i >= 0 {
+		return history[i], err
+	}
+	return Update{}, err
+}
+
 // Set writes one plain setting, such as servers[1].generation, to the stack's file.
 func (p Pulumi) Set(ctx context.Context, key, value string) error {
 	_, err := p.Run(ctx, "", "config", "set", "--plaintext", "--path", key, value)

@@ -63,6 +63,13 @@ func TestNodesAndEtcd(t *testing.T) {
 
 		{"a restore that stopped half-way", func(f *probe.Facts) { f.Memory.Cluster.Restores.Begun = "1" }, one("error unfinished-update state"), one("restore etcd")},
 		{"a killed update", func(f *probe.Facts) { f.Pending = one("cluster/b/k3s") }, one("warning unfinished-update state"), one("cluster/b/k3s")},
+		{"a failed update, which leaves no trace in state", func(f *probe.Facts) { f.LastUp.Result, f.LastUp.StartTime = "failed", now },
+			one("warning unfinished-update state"), one("2030-01-01 00:00 UTC, failed")},
+		{"a history that cannot be read", func(f *probe.Facts) { f.LastUpErr = errSilent }, one("unknown unfinished-update state"), nil},
+		{"a removed node's VM that is left over", func(f *probe.Facts) {
+			f.Settings.Workers, f.Settings.Remove = nil, one("w")
+			f.Cluster.Nodes, f.Cluster.Agents = f.Cluster.Nodes[:3], f.Cluster.Agents[:3]
+		}, one("warning unfinished-update w"), one("its VM 213 has not been deleted")},
 		{"a node that is yet to be built is not down", func(f *probe.Facts) {
 			delete(f.Nodes, "w")
 			delete(f.Memory.Machines, "w")

@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"coldstart/components/fluxspec"
 	"coldstart/internal/doctor/probe"
 )
 
 // lastFailure returns Flux's reason and message, if the tier's last attempt failed.
 // A retry replaces both with a progress note for as long as the tier's timeout,
-// so a stuck tier spends most of its time looking busy.
+// so a stuck tier seems busy for most of the time.
 func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string) {
 	if ready := k.Ready(); ready.Status == "False" {
 		return cmp.Or(ready.Reason, "Failed"), ready.Message
@@ -27,6 +29,19 @@ func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string)
 		}
 	}
 	return reason, latest.Message
+}
+
+// supersededAt returns when the commit arrived that has replaced the one on which the tier last failed, if one has.
+func (e *evaluation) supersededAt(k probe.Kustomization) (arrived time.Time, superseded bool) {
+	failedOn := k.Status.LastAttemptedRevision
+	if k.Ready().Status != "False" && len(k.Status.History) > 0 {
+		failedOn = k.Status.History[0].Metadata.Revision
+	}
+	if ref := k.Spec.SourceRef; len(e.Cluster.Source) == 0 || ref.Kind != "GitRepository" || ref.Name != fluxspec.SourceName {
+		return arrived, false
+	}
+	fetched := e.Cluster.Source[0].Status.Artifact
+	return fetched.LastUpdateTime, failedOn != "" && fetched.Revision != "" && failedOn != fetched.Revision
 }
 
 // culprit names the pod or release that keeps a tier from being healthy.
@@ -49,6 +64,12 @@ func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
 	}
 	for _, entry := range k.Status.Inventory.Entries {
 		id := strings.Split(entry.ID, "_")
+		for _, d := range e.Cluster.Deployments {
+			// A pod that admission or a quota denies never exists.
+			if denied := d.Status.Conditions.Get("ReplicaFailure"); denied.Status == "True" && entry.ID == d.Metadata.Namespace+"_"+d.Metadata.Name+"_apps_Deployment" {
+				return fmt.Sprintf("Deployment %s/%s, whose pods cannot be created: %s", id[0], id[1], excerpt(denied.Message)), "fix that in git, and push"
+			}
+		}
 		if len(id) == 4 && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, id[3]) {
 			if what, next = e.faultyPod(id[0], func(p probe.Metadata) bool { return strings.HasPrefix(p.Name, id[1]+"-") }); what != "" {
 				return fmt.Sprintf("%s %s/%s, whose %s", id[3], id[0], id[1], what), next

@@ -17,8 +17,8 @@ type etcdView struct {
 	members []probe.Member
 	// health holds each member's best answer to any server.
 	health map[netip.Addr]probe.Health
-	// strangers are the servers that are healthy in some other cluster.
-	strangers []string
+	// splitOff are the servers that are healthy in some other cluster.
+	splitOff []string
 }
 
 func viewEtcd(f *probe.Facts) etcdView {
@@ -35,7 +35,7 @@ func viewEtcd(f *probe.Facts) etcdView {
 	for _, s := range f.Settings.Servers {
 		node := f.Nodes[s.Name]
 		if healthy(s) && !slices.ContainsFunc(node.Members, func(m probe.Member) bool { return slices.Contains(v.members, m) }) {
-			v.strangers = append(v.strangers, s.Name)
+			v.splitOff = append(v.splitOff, s.Name)
 		}
 		for address, health := range node.Health {
 			if !v.health[address].Healthy {
@@ -72,7 +72,7 @@ func (v etcdView) votes() (healthy, answering, all int) {
 // quorate needs only one healthy member, since a member without a quorum is not healthy.
 func (v etcdView) quorate() bool {
 	return slices.ContainsFunc(v.members, func(m probe.Member) bool {
-		return v.health[m.Address].Healthy && !slices.Contains(v.strangers, m.Node())
+		return v.health[m.Address].Healthy && !slices.Contains(v.splitOff, m.Node())
 	})
 }
 
@@ -90,7 +90,7 @@ func (v etcdView) margin() string {
 
 func (e *evaluation) quorum() {
 	v := e.etcd
-	for _, name := range v.strangers {
+	for _, name := range v.splitOff {
 		e.down[name] = true
 		e.fail(EtcdSplit, name, name+" runs a second etcd cluster, apart from the other servers",
 			"stop k3s on it at once, or both will announce the VIP. Then raise its generation and run `pulumi up`")
@@ -130,10 +130,10 @@ func (e *evaluation) strayMembers() {
 			continue
 		}
 		name := cmp.Or(m.Node(), m.Address.String())
-		next := fmt.Sprintf("remove it with `kubectl delete node %s`, or with `etcdctl member remove` if there is no such node", name)
-		if _, ours := e.Memory.Machines[name]; ours {
-			next = "run `pulumi up`, with its name under remove, to retire it"
+		if _, ours := e.Memory.Machines[name]; ours { // the rules on settings and on unfinished updates report it
+			continue
 		}
+		next := fmt.Sprintf("remove it with `kubectl delete node %s`, or with `etcdctl member remove` if there is no such node", name)
 		e.warn(EtcdMember, name, fmt.Sprintf("etcd has a member %s at %s that is not among the stack's servers", name, m.Address), next)
 	}
 }

@@ -190,6 +190,7 @@ func run(t *testing.T, start func(*testing.T) *probe.Facts, scenarios []scenario
 			}
 			require.Equal(t, s.want, got, text)
 			require.NotContains(t, text, "hunter2")
+			require.NotRegexp(t, "--refresh|pulumi refresh`", text, "a full refresh needs Proxmox and the API")
 			for _, phrase := range s.says {
 				require.Contains(t, text, phrase)
 			}

@@ -6,17 +6,21 @@ import (
 	"slices"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/live"
 	"coldstart/stacks/tiers"
 )
+
+// reapply is the advice for an object that was changed in the cluster, of which Pulumi's state does not know.
+func reapply(resource string) string {
+	return "run `" + live.RefreshCommand(resource) + "`, then `pulumi up`"
+}
 
 func (e *evaluation) vars() {
 	if e.Cluster.Vars == nil || e.fluxAbsent() {
 		return
 	}
-	// Pulumi compares with its state, which does not know of an edit made in the cluster.
-	const next = "run `pulumi up`, with --refresh if it was changed in the cluster and not in the stack file"
 	if len(e.Cluster.Vars) == 0 {
-		e.fail(ClusterVars, fluxspec.VarsName, "the ConfigMap cluster-vars is missing, and no tier builds without it", "run `pulumi up --refresh`")
+		e.fail(ClusterVars, fluxspec.VarsName, "the ConfigMap cluster-vars is missing, and no tier builds without it", reapply("flux-vars"))
 		return
 	}
 	have, want := e.Cluster.Vars[0].Data, tiers.Vars(e.s)
@@ -37,7 +41,8 @@ func (e *evaluation) vars() {
 		}
 	}
 	if len(differences) > 0 {
-		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+some(differences), next)
+		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+some(differences),
+			"run `pulumi up`. If it was changed in the cluster and not in the stack file, "+reapply("flux-vars"))
 	}
 }
 
@@ -75,7 +80,7 @@ func (e *evaluation) source() {
 	switch source := e.Cluster.Source; {
 	case source == nil:
 	case len(source) == 0:
-		e.fail(GitSource, "git.url", "Flux has no git source", "run `pulumi up --refresh`")
+		e.fail(GitSource, "git.url", "Flux has no git source", reapply("flux-source"))
 	case source[0].Spec.Suspend:
 		e.warn(GitSource, "git.url", "the git source is suspended, so no commit arrives", "run `flux resume source git "+fluxspec.SourceName+"`")
 	case source[0].Ready().Status == "False":

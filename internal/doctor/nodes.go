@@ -71,24 +71,24 @@ func journal(n preflight.Node) string {
 	return fmt.Sprintf("read `journalctl -u %s` on it. %s", unit(n), ifLost(n))
 }
 
-// machineFault looks below Kubernetes: at the VM, and at the service.
+// machineFault checks what is below Kubernetes: the VM and the service.
 func (e *evaluation) machineFault(n preflight.Node, seen probe.Node) (cause, next string) {
 	if seen.Err == nil {
 		// Without a quorum, k3s stops and starts on the servers that are not at fault.
-		if seen.Service == "active" || seen.Service == "activating" && (e.failed(EtcdQuorum) || e.vouchedFor(n)) {
+		if seen.Service == "active" || seen.Service == "activating" && (e.failed(EtcdQuorum) || e.seenByCluster(n)) {
 			return "", ""
 		}
 		return fmt.Sprintf("its %s service is %s", unit(n), cmp.Or(seen.Service, "missing")),
 			fmt.Sprintf("run `systemctl start --no-block %s` and %s", unit(n), journal(n))
 	}
-	if cause, next = e.vmFault(n); cause != "" || e.vouchedFor(n) {
+	if cause, next = e.vmFault(n); cause != "" || e.seenByCluster(n) {
 		return cause, next
 	}
-	return "it does not answer (" + excerpt(seen.Err.Error()) + ")", "look at its console in Proxmox, and " + sshAdvice(n, seen.Err) + ". " + ifLost(n)
+	return "it does not answer (" + excerpt(seen.Err.Error()) + ")", "open its console in Proxmox, and " + sshAdvice(n, seen.Err) + ". " + ifLost(n)
 }
 
-// vouchedFor reports whether the rest of the cluster still hears from a node.
-func (e *evaluation) vouchedFor(n preflight.Node) bool {
+// seenByCluster reports whether the rest of the cluster still hears from a node.
+func (e *evaluation) seenByCluster(n preflight.Node) bool {
 	if m := e.etcd.member(n.Node); m != nil {
 		_, answered := e.etcd.health[m.Address]
 		return answered

@@ -127,7 +127,7 @@ func (e *evaluation) vmID(n preflight.Node) {
 		fmt.Sprintf("pick another for %s.vmId. %s", n.Key, wrongBackend))
 }
 
-// host returns the node's host if it is there to be looked at.
+// host returns the node's host if it exists and is online.
 func (e *evaluation) host(n preflight.Node) *probe.Host {
 	host := e.Proxmox.Host(n.Host)
 	switch {

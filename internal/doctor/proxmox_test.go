@@ -23,7 +23,7 @@ func TestBeforeTheFirstUp(t *testing.T) {
 	}
 	run(t, vacant, []scenario{
 		{"a stack that is fit has no finding", func(*probe.Facts) {}, nil, nil},
-		{"a placeholder is reported, and so is what was not looked at", func(f *probe.Facts) {
+		{"a placeholder is reported, and so is what was not checked", func(f *probe.Facts) {
 			f.Settings.Proxmox.Endpoint, f.Proxmox = "https://pve.example.com:8006", nil
 		}, []string{"error settings proxmox.endpoint", "unknown proxmox-access proxmox.endpoint"}, one("placeholder")},
 		{"a rejected token is named without its secret", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: pve.StatusError{Code: 401}} },

@@ -11,7 +11,7 @@ import (
 // wrongBackend ends the advice on anything that is already there.
 const wrongBackend = "If it is this stack's own, you are using the wrong state backend: check `pulumi whoami -v`"
 
-// stackFile reports what the next update would refuse before it looks at the network.
+// stackFile reports what the next update would refuse without contacting anything.
 func (e *evaluation) stackFile() {
 	next := "do that, in " + settings.FileName(e.s.Stack) + " where it is a setting; `pulumi up` refuses until then"
 	problems := e.s.Placeholders()
@@ -28,7 +28,7 @@ func (e *evaluation) stackFile() {
 		e.fail(Settings, p.Key, p.Error(), next)
 	}
 	if e.Proxmox == nil {
-		e.unsure(ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not looked at", "set proxmox.endpoint and proxmoxToken, then run this again")
+		e.unsure(ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not checked", "set proxmox.endpoint and proxmoxToken, then run this again")
 	}
 }
 
@@ -56,11 +56,23 @@ func (e *evaluation) unfinished() {
 			"unless it is still running, run `coldstart restore etcd SNAPSHOT --stack "+e.s.Stack+"` again")
 	case len(e.Pending) > 0:
 		e.warn(UnfinishedUpdate, "state", "an update is running, or was killed, at "+some(e.Pending),
-			"if none is running, resume it as docs/operations.md describes")
+			"if none is running, run `pulumi cancel`, then `pulumi stack export | pulumi stack import`, then `pulumi up`")
+	case e.LastUp.Result == "failed":
+		e.warn(UnfinishedUpdate, "state", "the last `pulumi up`, begun at "+e.LastUp.StartTime.Format("2006-01-02 15:04 MST")+", failed or was refused",
+			"mend what it and any other finding report, and run `pulumi up`")
 	case len(unjoined) > 0:
 		e.warn(UnfinishedUpdate, "state", "no update has finished with "+some(unjoined), "run `pulumi up`")
 	case e.Kubeconfig == nil:
 		e.warn(UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
+	}
+	if e.LastUpErr != nil {
+		e.unsure(UnfinishedUpdate, "state", "cannot tell how the last update ended: "+excerpt(e.LastUpErr.Error()), "see `pulumi stack history`")
+	}
+	for _, name := range e.s.Remove {
+		if past := e.Memory.Machines[name]; past.Exists && past.Identity != nil {
+			e.warn(UnfinishedUpdate, name, fmt.Sprintf("%s is to be removed, but its VM %d has not been deleted", name, past.Identity.ID),
+				"run `pulumi up`, which deletes it once it has left the cluster")
+		}
 	}
 	if e.s.Recovery.HoldApps {
 		e.warn(UnfinishedUpdate, "recovery.holdApps", "the app tiers are held until their volumes have been restored",

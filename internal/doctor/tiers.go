@@ -12,8 +12,8 @@ import (
 	"coldstart/stacks/tiers"
 )
 
-// patience is how long a tier may be busy before that is worth saying. A healthy one is busy at every interval.
-const patience = 3 * time.Minute
+// slowAfter is how long a tier may be busy before that is worth saying. A healthy one is busy at every interval.
+const slowAfter = 3 * time.Minute
 
 // tierState is a tier's place in the search for root causes.
 type tierState struct {
@@ -54,7 +54,7 @@ func (e *evaluation) tiers() {
 	for _, name := range names {
 		if t := g[name]; ahead[name][name] && t.fault == nil {
 			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+some(t.needs),
-				"run `pulumi up --refresh` to put back the dependencies that stacks/tiers declares")
+				reapply("tiers/*")+", which puts back the dependencies that stacks/tiers declares")
 		}
 	}
 	for _, name := range names {
@@ -100,7 +100,7 @@ func (e *evaluation) tierGraph() tierGraph {
 	}
 	for _, declared := range tiers.Graph(e.s) {
 		if g[declared.Name] == nil {
-			t := &tierState{blocks: true, fault: tierFinding(finding.Warning, declared.Name, "is not in the cluster", "run `pulumi up`, with --refresh if it was deleted by hand")}
+			t := &tierState{blocks: true, fault: tierFinding(finding.Warning, declared.Name, "is not in the cluster", "run `pulumi up`. If it was deleted by hand, "+reapply("tiers/"+declared.Name))}
 			for _, d := range declared.DependsOn {
 				t.needs = append(t.needs, d.Name)
 			}
@@ -111,7 +111,7 @@ func (e *evaluation) tierGraph() tierGraph {
 		for _, name := range g[k.Metadata.Name].needs {
 			if g[name] == nil {
 				g[name] = &tierState{blocks: true, fault: tierFinding(finding.Error, name, "does not exist, but "+k.Metadata.Name+" depends on it",
-					"take it out of that tier's dependsOn, or run `pulumi up --refresh` if that tier is the stack's")}
+					"take it out of that tier's dependsOn. If that tier is the stack's, "+reapply("tiers/"+k.Metadata.Name))}
 			}
 		}
 	}
@@ -132,26 +132,32 @@ func (e *evaluation) judgeTier(k probe.Kustomization) *tierState {
 		return t
 	case ready.Status == "True":
 		return &tierState{}
-	case ready.Reason == "DependencyNotReady",
+	case ready.Reason == "DependencyNotReady", ready.Reason == "HealthCheckCanceled",
 		ready.Reason == "ArtifactFailed" && e.failed(GitSource),
 		ready.Reason == "BuildFailed" && e.failed(ClusterVars):
 		return &tierState{waiting: true}
 	}
 	reason, failure := e.lastFailure(k)
+	since := ready.LastTransitionTime
+	if since.IsZero() {
+		since = k.Metadata.CreationTimestamp
+	}
+	if arrived, superseded := e.supersededAt(k); superseded && reason != "" {
+		if e.Now.Sub(arrived) <= slowAfter {
+			return stuck(finding.Unknown, "failed on an earlier commit, and has not finished with the latest", "run this again in a few minutes")
+		}
+		reason, since = "", arrived
+	}
 	// Only a tier that got as far as applying can be held up by what it applied.
 	if reason == "" || reason == "HealthCheckFailed" {
 		if culprit, next := e.culprit(k); culprit != "" {
 			return stuck(finding.Error, "is stuck on "+culprit, next)
 		}
 	}
-	since := ready.LastTransitionTime
-	if since.IsZero() {
-		since = k.Metadata.CreationTimestamp
-	}
 	switch busy := e.Now.Sub(since); {
 	case reason != "":
 		return stuck(finding.Error, "is stuck: "+excerpt(failure), e.tierAdvice(name, reason, failure))
-	case busy > patience:
+	case busy > slowAfter:
 		return stuck(finding.Warning, fmt.Sprintf("has been busy for %s", finding.Count(int(busy.Minutes()), "minute")),
 			"if it is not just slow, "+e.tierAdvice(name, "HealthCheckFailed", ""))
 	}

@@ -41,6 +41,19 @@ func release(tier, name, ready, message string) probe.Object {
 	return o
 }
 
+// attempts is a tier's history at the commit "old".
+func attempts(results ...string) (history []probe.Attempt) {
+	for _, result := range results {
+		history = append(history, decode[probe.Attempt](`{"lastReconciledStatus": %q, "metadata": {"revision": "old"}}`, result))
+	}
+	return history
+}
+
+func fetched(f *probe.Facts, revision string, ago time.Duration) {
+	artifact := &f.Cluster.Source[0].Status.Artifact
+	artifact.Revision, artifact.LastUpdateTime = revision, now.Add(-ago)
+}
+
 func TestFlux(t *testing.T) {
 	platform, wave := one("error stuck-tier platform"), one("error stuck-tier apps-wave-1")
 	busy := func(f *probe.Facts, name string) *probe.Kustomization {
@@ -62,7 +75,7 @@ func TestFlux(t *testing.T) {
 		{"no variables explain a failed build", func(f *probe.Facts) {
 			f.Cluster.Vars = []probe.ConfigMap{}
 			hold(f, "cilium", "False", "BuildFailed", "substitute from 'ConfigMap/cluster-vars' error")
-		}, one("error cluster-vars cluster-vars"), nil},
+		}, one("error cluster-vars cluster-vars"), one("pulumi refresh --target '**::cluster/flux-vars'")},
 		{"a dead controller, though every tier still says Ready", func(f *probe.Facts) { f.Cluster.Controllers[0].Status.AvailableReplicas = 0 },
 			one("error flux-controller flux-system"), one("kustomize-controller")},
 		{"a failed fetch explains the tiers without a source", func(f *probe.Facts) {
@@ -84,15 +97,36 @@ func TestFlux(t *testing.T) {
 		},
 			one("warning stuck-tier platform"), one("9 minutes")},
 		{"a retry does not hide the last failure", func(f *probe.Facts) {
-			busy(f, "platform").Status.History = []struct{ LastReconciledStatus string }{{"HealthCheckFailed"}, {"ReconciliationSucceeded"}}
+			busy(f, "platform").Status.History = attempts("HealthCheckFailed", "ReconciliationSucceeded")
 			const event = `{"involvedObject": {"name": %q}, "message": %q, "lastTimestamp": "2029-12-31T23:%d:00Z"}`
 			f.Cluster.Warnings = []probe.Event{
 				decode[probe.Event](event, "platform", "timeout waiting for CDI", 40), decode[probe.Event](event, "platform", "older", 20), decode[probe.Event](event, "gateway", "other", 50),
 			}
 		}, platform, one("timeout waiting for CDI")},
 		{"a failure that was overcome is forgotten", func(f *probe.Facts) {
-			busy(f, "platform").Status.History = []struct{ LastReconciledStatus string }{{"ReconciliationSucceeded"}, {"HealthCheckFailed"}}
+			busy(f, "platform").Status.History = attempts("ReconciliationSucceeded", "HealthCheckFailed")
 		}, nil, nil},
+		{"an earlier commit's failure is not reported as current", func(f *probe.Facts) {
+			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
+			fetched(f, "new", 25*time.Second)
+		}, one("unknown stuck-tier platform"), one("earlier commit")},
+		{"nor before Flux has begun on the new one", func(f *probe.Facts) {
+			hold(f, "platform", "False", "BuildFailed", "broken").Status.LastAttemptedRevision = "old"
+			fetched(f, "new", time.Second)
+		}, one("unknown stuck-tier platform"), nil},
+		{"but the latest commit's is", func(f *probe.Facts) {
+			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
+			fetched(f, "old", time.Second)
+		}, platform, nil},
+		{"and so is a new commit that takes long", func(f *probe.Facts) {
+			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
+			fetched(f, "new", 7*time.Minute)
+		}, one("warning stuck-tier platform"), one("7 minutes")},
+		{"a pod that admission denies", func(f *probe.Facts) {
+			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
+			const denied = `{"metadata": {"namespace": %q, "name": "wiki"}, "status": {"conditions": [{"type": "ReplicaFailure", "status": "True", "message": %q}]}}`
+			f.Cluster.Deployments = []probe.Workload{decode[probe.Workload](denied, "other", "quota"), decode[probe.Workload](denied, "wiki", "hostPath is forbidden")}
+		}, wave, one("Deployment wiki/wiki, whose pods cannot be created: hostPath is forbidden")},
 		{"the failed release is named", func(f *probe.Facts) {
 			busy(f, "platform")
 			f.Cluster.Releases = []probe.Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
@@ -146,7 +180,7 @@ func TestOnlyRootCausesAreReported(t *testing.T) {
 			ready, broken := probe.Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
 			if broken {
 				ready.Status, ready.Reason = "False", "BuildFailed"
-			} else if held && random.IntN(2) == 0 { // or it has not looked again yet
+			} else if held && random.IntN(2) == 0 { // or it has not reconciled again yet
 				ready.Status, ready.Reason = "False", "DependencyNotReady"
 			}
 			if troubled[name] = broken || held; broken && !held {

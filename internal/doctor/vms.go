@@ -9,11 +9,12 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/live"
 	"coldstart/internal/preflight"
 )
 
 // builtVM returns the VM that an update has made for a node, if Proxmox shows it and the next update keeps it.
-func (e *exam) builtVM(n preflight.Node) *probe.Guest {
+func (e *evaluation) builtVM(n preflight.Node) *probe.Guest {
 	past := e.Memory.Machines[n.Name]
 	if !past.Exists || past.Identity == nil || past.Identity.Generation != n.Generation {
 		return nil
@@ -22,19 +23,20 @@ func (e *exam) builtVM(n preflight.Node) *probe.Guest {
 }
 
 // vmHost reports a VM that has been migrated, and returns whether it has.
-func (e *exam) vmHost(n preflight.Node, vm *probe.Guest) (moved bool) {
+func (e *evaluation) vmHost(n preflight.Node, vm *probe.Guest) (moved bool) {
 	past := e.Memory.Machines[n.Name]
 	setHost := fmt.Sprintf("set %s.host to %s", n.Key, vm.Host)
+	refresh := "run `" + live.RefreshCommand(n.Name+"/vm") + "`"
 	switch known := cmp.Or(past.Host, past.Identity.Host); {
 	case vm.Host != known:
-		next := "run `pulumi refresh`; the VM cannot be changed or deleted until then"
+		next := refresh + "; the VM cannot be changed or deleted until then"
 		if vm.Host != n.Host {
 			next += ". If it is to stay there, " + setHost
 		}
 		e.warn(VMMoved, n.Name, fmt.Sprintf("the VM of %s is on %s, and Pulumi's state has it on %s", n.Name, vm.Host, known), next)
 	case vm.Host != n.Host && n.Host == past.Identity.Host: // any other host is an edit, which the rule on settings judges
 		e.warn(VMMoved, n.Name, fmt.Sprintf("the VM of %s is on %s, and a replacement would be made on %s", n.Name, vm.Host, n.Host),
-			setHost+", or migrate the VM back and run `pulumi refresh`")
+			setHost+", or migrate the VM back and "+refresh)
 	default:
 		return false
 	}
@@ -42,7 +44,7 @@ func (e *exam) vmHost(n preflight.Node, vm *probe.Guest) (moved bool) {
 }
 
 // vmConfig reports what in a VM's configuration would do harm later.
-func (e *exam) vmConfig(n preflight.Node, vm *probe.Guest) {
+func (e *evaluation) vmConfig(n preflight.Node, vm *probe.Guest) {
 	if vm.Config == nil {
 		return
 	}

@@ -84,7 +84,7 @@ func (s *Session) snapshotBucket() *bucket.Bucket {
 // that does not answer and goes on, and fails only if none does.
 func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 	all, answered := catalogue{}, false
-	heard := func(err error) bool {
+	listed := func(err error) bool {
 		if err != nil {
 			s.sayf("Not listed: %v", err)
 		}
@@ -93,7 +93,7 @@ func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 	}
 	if b := s.snapshotBucket(); b != nil {
 		entries, err := b.List(ctx, s.Settings.SnapshotFolder())
-		heard(err)
+		listed(err)
 		for _, e := range entries {
 			if !e.Folder {
 				all.add(InS3, e.Name, e.Size, e.Modified)
@@ -101,7 +101,7 @@ func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 		}
 	}
 	for _, a := range s.askAll(ctx, s.Settings.Servers, listScript, map[string]string{"FOLDER": snapshotFolder}) {
-		if !heard(a.err) {
+		if !listed(a.err) {
 			continue
 		}
 		for line := range strings.Lines(a.output) {
@@ -141,7 +141,7 @@ func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
 	return "", fmt.Errorf("no server could take a snapshot:\n%w", failures)
 }
 
-// requireUploaded looks for itself, because k3s only logs an upload that failed.
+// requireUploaded checks the bucket, because k3s only logs an upload that failed.
 func (s *Session) requireUploaded(ctx context.Context, name, server string) error {
 	b := s.snapshotBucket()
 	if b == nil {

@@ -33,9 +33,10 @@ type Cluster struct {
 	Certificates []ManagedCertificate
 
 	// These explain a tier that is not Ready, and are read only when there is one.
-	Releases []Object
-	Pods     []Pod
-	Warnings []Event
+	Releases    []Object
+	Deployments []Workload
+	Pods        []Pod
+	Warnings    []Event
 }
 
 // alive is read from etcd, so that a server which has lost the others does not pass.
@@ -128,6 +129,7 @@ func readCluster(ctx context.Context, get getter) *Cluster {
 	if slices.ContainsFunc(c.Tiers, func(k Kustomization) bool { return k.Ready().Status != "True" }) {
 		read(
 			list(&c.Releases, "/apis/helm.toolkit.fluxcd.io/v2/helmreleases"),
+			list(&c.Deployments, "/apis/apps/v1/deployments"),
 			list(&c.Pods, "/api/v1/pods?fieldSelector=status.phase%21%3DSucceeded"),
 			list(&c.Warnings, "/api/v1"+flux+"/events?fieldSelector=type%3DWarning,involvedObject.kind%3DKustomization"),
 		)

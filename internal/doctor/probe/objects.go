@@ -36,7 +36,14 @@ func (cs Conditions) Get(conditionType string) Condition {
 type Object struct {
 	Metadata Metadata
 	Spec     struct{ Suspend bool }
-	Status   struct{ Conditions Conditions }
+	Status   struct {
+		Conditions Conditions
+		// Artifact is the commit that a GitRepository has fetched.
+		Artifact struct {
+			Revision       string
+			LastUpdateTime time.Time
+		}
+	}
 }
 
 // Ready is its Ready condition.
@@ -47,12 +54,14 @@ type Kustomization struct {
 	Metadata Metadata
 	Spec     struct {
 		Suspend   bool
+		SourceRef struct{ Kind, Name string }
 		DependsOn []struct{ Namespace, Name string }
 	}
 	Status struct {
 		Conditions Conditions
 		// History has the latest finished attempt first.
-		History []struct{ LastReconciledStatus string }
+		History               []Attempt
+		LastAttemptedRevision string
 		// Inventory names each applied object as namespace_name_group_Kind.
 		Inventory struct{ Entries []struct{ ID string } }
 	}
@@ -60,6 +69,12 @@ type Kustomization struct {
 
 // Ready is its Ready condition.
 func (k Kustomization) Ready() Condition { return k.Status.Conditions.Get("Ready") }
+
+// Attempt is one finished reconciliation of a tier.
+type Attempt struct {
+	LastReconciledStatus string
+	Metadata             struct{ Revision string }
+}
 
 // PodSpec is a pod's, or a template's.
 type PodSpec struct {
@@ -92,7 +107,10 @@ type Pod struct {
 type Workload struct {
 	Metadata Metadata
 	Spec     struct{ Template struct{ Spec PodSpec } }
-	Status   struct{ AvailableReplicas int }
+	Status   struct {
+		AvailableReplicas int
+		Conditions        Conditions
+	}
 }
 
 // Event is a warning about an object.

@@ -1,5 +1,5 @@
 // Package probe gathers the facts that the doctor judges. It only reads, every
-// look has a deadline, and a look that fails is itself a fact.
+// request has a deadline, and a request that fails is itself a fact.
 package probe
 
 import (
@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"coldstart/internal/cli"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/livecheck"
@@ -22,12 +23,14 @@ import (
 // DefaultTimeout is the deadline of one request or login.
 const DefaultTimeout = 10 * time.Second
 
-// Facts are what one look at a stack found.
+// Facts are what was found out about a stack.
 type Facts struct {
 	Settings *settings.Settings
 	Memory   preflight.Memory
 	// Pending names the resources that a running or killed update was working on.
-	Pending []string
+	Pending   []string
+	LastUp    cli.Update
+	LastUpErr error
 	// BackupFolder is this cluster's own folder under the stack's backups, once it has one.
 	BackupFolder string
 	Now          time.Time
@@ -53,13 +56,13 @@ type Facts struct {
 // Founded reports whether state remembers a cluster.
 func (f *Facts) Founded() bool { return f.Memory.Cluster.Founding != nil }
 
-// prober takes the looks at one stack.
+// prober reads from one stack's Proxmox, nodes and cluster.
 type prober struct {
 	stack   *live.Stack
 	timeout time.Duration
 }
 
-// Gather looks at everything that the stack's state says should be there.
+// Gather reads everything that the stack's state says should be there.
 // timeout bounds each request and each login.
 func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Facts {
 	p, s := prober{stack, timeout}, stack.Settings
@@ -68,7 +71,7 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	if folder, _ := record.Get[string](stack.Snapshot, record.Cluster+tiers.BackupRecord); folder != nil {
 		f.BackupFolder = *folder
 	}
-	// The addresses of a stack file that nobody has filled in belong to strangers.
+	// The addresses of a stack file that nobody has filled in may be other people's machines.
 	if !f.Founded() && (isPlaceholder(s, "proxmox.endpoint") || !s.ProxmoxToken.IsSet()) {
 		return f
 	}
@@ -85,6 +88,7 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	})
 	if f.Founded() {
 		f.Kit = kit.Check(stack.CLI.Dir, stack)
+		wg.Go(func() { f.LastUp, f.LastUpErr = stack.CLI.LastUp(ctx) })
 		wg.Go(func() {
 			f.Nodes = p.nodes(ctx)
 			f.Kubeconfig, f.Cluster = p.cluster(ctx, f.Nodes)
@@ -98,7 +102,7 @@ func isPlaceholder(s *settings.Settings, key string) bool {
 	return slices.ContainsFunc(s.Placeholders(), func(p settings.Problem) bool { return p.Key == key })
 }
 
-// within gives a look that takes several steps the time for all of them.
+// within gives a probe that takes several steps the time for all of them.
 func (p prober) within(ctx context.Context, steps int) (context.Context, context.CancelFunc) {
 	limit := time.Duration(steps) * p.timeout
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %s", limit))
@@ -112,9 +116,9 @@ func explain(ctx context.Context, err error) error {
 	return err
 }
 
-// each returns look(item) for every item, in order, taking several looks at once.
+// each returns read(item) for every item, in order, reading several at once.
 // It stays under the ten logins in progress that a bastion's sshd allows by default.
-func each[In, Out any](items []In, look func(In) Out) []Out {
+func each[In, Out any](items []In, read func(In) Out) []Out {
 	results := make([]Out, len(items))
 	slots := make(chan struct{}, 8)
 	var wg sync.WaitGroup
@@ -122,7 +126,7 @@ func each[In, Out any](items []In, look func(In) Out) []Out {
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
-			results[i] = look(item)
+			results[i] = read(item)
 		})
 	}
 	wg.Wait()
