@@ -12,6 +12,9 @@ import (
 	"time"
 )
 
+// ErrNotFound means that a program is not on the PATH.
+var ErrNotFound = exec.ErrNotFound
+
 // Command is how to run a program.
 type Command struct {
 	Program, Dir string
@@ -44,8 +47,8 @@ func (c Command) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 func (c Command) explain(args []string, err error) error {
-	if errors.Is(err, exec.ErrNotFound) {
-		return fmt.Errorf("install %s: %w", c.Program, exec.ErrNotFound)
+	if errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("install %s: %w", c.Program, ErrNotFound)
 	}
 	words := []string{c.Program}
 	for _, arg := range args {

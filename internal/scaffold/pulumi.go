@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 
 	"coldstart/internal/cli"
@@ -26,7 +25,7 @@ func (b *Backend) Connect(ctx context.Context, f *Folder) (err error) {
 	if f.HasProject { // Pulumi.yaml may name the backend
 		dir = f.Path
 	}
-	if b.url, err = (cli.Pulumi{Dir: dir}).Backend(ctx); err != nil && !errors.Is(err, exec.ErrNotFound) {
+	if b.url, err = (cli.Pulumi{Dir: dir}).Backend(ctx); err != nil && !errors.Is(err, cli.ErrNotFound) {
 		return fmt.Errorf("there is nowhere to keep the stack's state. Run `pulumi login --local` to keep it on this machine, or `pulumi login` for Pulumi Cloud (%w)", err)
 	}
 	return err
