@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/record"
 )
 
 func TestNodesAndEtcd(t *testing.T) {
@@ -16,6 +17,14 @@ func TestNodesAndEtcd(t *testing.T) {
 		}
 	}
 	lostB := one("error etcd-member b")
+	// takeOutW is a departure of the worker that has got as far as deleting its Node.
+	takeOutW := func(f *probe.Facts, confirmed bool) {
+		history := f.Memory.Cluster.Nodes["w"]
+		if history.Departure = (&record.Departure{Name: "w", Generation: 1}); confirmed {
+			history.Departed = history.Departure
+		}
+		f.Memory.Cluster.Nodes["w"], f.Cluster.Nodes, f.Cluster.Agents = history, f.Cluster.Nodes[:3], f.Cluster.Agents[:3]
+	}
 	run(t, healthy, []scenario{
 		{"a healthy cluster has no finding", func(*probe.Facts) {}, nil, nil},
 		{"a stopped server is one finding", func(f *probe.Facts) { powerOff(f, "b") }, lostB,
@@ -34,6 +43,17 @@ func TestNodesAndEtcd(t *testing.T) {
 		{"a member that was removed", func(f *probe.Facts) {
 			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members[:1], n.Members[2]) })
 		}, lostB, one("no longer a member")},
+		{"a removed member is not to be started again", func(f *probe.Facts) {
+			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members[:1], n.Members[2]) })
+			f.Nodes["b"] = probe.Node{Service: "failed"}
+		}, lostB, one("no longer a member")},
+		{"an undone removal has one piece of advice", func(f *probe.Facts) { takeOutW(f, true) }, one("error settings workers[0]"), one("cannot rejoin")},
+		{"also when the departure was not confirmed", func(f *probe.Facts) { takeOutW(f, false) }, one("error node-down w"), one("generation to 2 and run `pulumi up`, or move its name")},
+		{"a replacement that is half done", func(f *probe.Facts) { takeOutW(f, true); f.Settings.Workers[0].Generation = 2 },
+			one("warning unfinished-update state"), one("finished with w")},
+		{"a generation that has been raised is not raised again", func(f *probe.Facts) { powerOff(f, "w"); f.Settings.Workers[0].Generation = 2 },
+			[]string{"error node-down w", "warning unfinished-update state"}, one("generation to 2")},
+		{"a Node that was deleted by hand", func(f *probe.Facts) { f.Cluster.Nodes = f.Cluster.Nodes[:3] }, one("error node-down w"), one("restart k3s-agent")},
 		{"a learner", func(f *probe.Facts) { everyServer(f, func(n *probe.Node) { n.Members[1].Learner = true }) }, lostB, one("learner")},
 		{"a member that is no server", func(f *probe.Facts) {
 			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members, probe.Member{Name: "old-0123abcd"}) })
@@ -68,7 +88,7 @@ func TestNodesAndEtcd(t *testing.T) {
 		{"a history that cannot be read", func(f *probe.Facts) { f.LastUpErr = errSilent }, one("unknown unfinished-update state"), nil},
 		{"a removed node's VM that is left over", func(f *probe.Facts) {
 			f.Settings.Workers, f.Settings.Remove = nil, one("w")
-			f.Cluster.Nodes, f.Cluster.Agents = f.Cluster.Nodes[:3], f.Cluster.Agents[:3]
+			takeOutW(f, true)
 		}, one("warning unfinished-update w"), one("its VM 213 has not been deleted")},
 		{"a node that is yet to be built is not down", func(f *probe.Facts) {
 			delete(f.Nodes, "w")

@@ -8,6 +8,7 @@ import (
 
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/preflight"
+	"coldstart/internal/record"
 )
 
 func replace(n preflight.Node) string {
@@ -23,8 +24,17 @@ func (e *evaluation) nodes() {
 		if !booted || e.Memory.Cluster.Nodes[n.Name].Generation == 0 || e.down[n.Name] {
 			continue
 		}
+		built := *cmp.Or(e.Memory.Machines[n.Name].Identity, &n.Identity)
+		n.Generation = built.Generation // the settings may already describe its successor
+		if e.Memory.Cluster.Nodes[n.Name].Departed.Of(built) {
+			e.down[n.Name] = true // the rule on settings, or that on unfinished updates, has the advice
+			continue
+		}
 		rule, message := NodeDown, "%s is down: %s"
-		cause, next := e.machineFault(n, seen)
+		cause, next := e.departureFault(n, built)
+		if cause == "" {
+			cause, next = e.machineFault(n, seen)
+		}
 		if n.Identity.Role == preflight.Server {
 			if cause == "" {
 				cause, next = e.memberFault(n)
@@ -55,7 +65,7 @@ func sshAdvice(n preflight.Node, err error) string {
 	case strings.Contains(err.Error(), "host key mismatch"):
 		return "another machine has its address, or it was reinstalled. In the second case, " + replace(n)
 	case strings.Contains(err.Error(), "unable to authenticate"):
-		return "set sshPrivateKey to a key that it knows"
+		return "put back the sshPrivateKey that it knows, and change keys only with `coldstart rotate ssh`"
 	}
 	return "check the way to it from this machine: " + n.Key + ".ssh, ssh.bastion and any firewall"
 }
@@ -69,6 +79,17 @@ func unit(n preflight.Node) string {
 
 func journal(n preflight.Node) string {
 	return fmt.Sprintf("read `journalctl -u %s` on it. %s", unit(n), ifLost(n))
+}
+
+// departureFault finds a node that has left the cluster, which starting or restarting it would not mend.
+func (e *evaluation) departureFault(n preflight.Node, built record.Identity) (cause, next string) {
+	switch {
+	case built.Role == preflight.Server && e.etcd.quorate() && e.etcd.member(n.Node) == nil:
+		return "it is no longer a member", replace(n)
+	case e.Memory.Cluster.Nodes[n.Name].Departure.Of(built) && e.Cluster.Nodes != nil && e.kubeNode(n.Name) == nil:
+		return "an update that did not finish has taken it out of the cluster", replace(n) + ", or move its name to remove"
+	}
+	return "", ""
 }
 
 // machineFault checks what is below Kubernetes: the VM and the service.
@@ -103,7 +124,6 @@ func (e *evaluation) memberFault(n preflight.Node) (cause, next string) {
 	}
 	switch m := e.etcd.member(n.Node); {
 	case m == nil:
-		return "it is no longer a member", replace(n)
 	case m.Learner:
 		return "it is a learner, which has no vote", "give it a minute to catch up, then " + journal(n)
 	case !e.etcd.health[m.Address].Healthy:
