@@ -23,18 +23,10 @@ It exits with 1 when it finds an error, and with 0 for warnings alone.`,
 		Example: "  coldstart doctor --stack prod\n  coldstart doctor --stack prod --json",
 		Args:    cobra.NoArgs,
 	}
-	name := stackFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the findings, and what was observed, as JSON")
 	verbose := cmd.Flags().BoolP("verbose", "v", false, "also print what was observed, such as who holds the VIP")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if _, err := loadStack(*name); err != nil {
-			return err
-		}
+	return withLiveStack(cmd, func(stack *live.Stack, _ []string) (err error) {
 		ctx := cmd.Context()
-		stack, err := live.Open(ctx, projectDir, *name)
-		if err != nil {
-			return err
-		}
 		facts := probe.Gather(ctx, stack, probe.DefaultTimeout)
 		if err := ctx.Err(); err != nil {
 			return err // every request that was cut short would pass for a fault
@@ -49,6 +41,5 @@ It exits with 1 when it finds an error, and with 0 for warnings alone.`,
 			return errSilent
 		}
 		return err
-	}
-	return cmd
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,13 +23,13 @@ const proxmoxTokenVariable = "COLDSTART_PROXMOX_TOKEN"
 // initRun is one run of init.
 type initRun struct {
 	scaffold.Request
-	answers      scaffold.Answers
-	knownHosts   string
-	scanHostKey  bool
-	noQuestions  bool
-	dryRun       bool
-	cmd          *cobra.Command
-	conversation *conversation // nil when nobody is there to ask
+	answers     scaffold.Answers
+	knownHosts  string
+	scanHostKey bool
+	noQuestions bool
+	dryRun      bool
+	cmd         *cobra.Command
+	prompter    *prompter // nil when nobody is there to ask
 }
 
 func initCommand() *cobra.Command {
@@ -72,14 +73,15 @@ scan the git server's host key.`,
 	flags.BoolVar(&r.scanHostKey, "scan-host-key", false, "ask the git server for its host keys")
 	flags.StringVar(&a.Domain, "domain", "", "services are published under it (default: NAME.internal)")
 	flags.StringVar(&a.Issuer, "issuer", "", "private (the default), letsencrypt-staging or letsencrypt-production")
-	flags.IntVar(&a.Servers, "servers", scaffold.DefaultServers, "control-plane nodes")
-	flags.IntVar(&a.Workers, "workers", 0, "further nodes")
-	flags.IntVar(&a.FirstVMID, "first-vm-id", 0, "the first VM's id (default: 300, or the next hundred that no stack uses)")
-	flags.IntVar(&a.Cores, "cores", 0, "each node's cores (default: 4)")
+	a.Servers = scaffold.DefaultServers
+	flags.Var((*decimal)(&a.Servers), "servers", "control-plane nodes")
+	flags.Var((*decimal)(&a.Workers), "workers", "further nodes")
+	flags.Var((*decimal)(&a.FirstVMID), "first-vm-id", "the first VM's id (default: 300, or the next hundred that no stack uses)")
+	flags.Var((*decimal)(&a.Cores), "cores", "each node's cores (default: 4)")
 	flags.StringVar(&a.Memory, "memory", "", "each node's memory (default: 8GB)")
 	flags.StringVar(&a.Datastore, "datastore", "", "Proxmox storage for the disks (default: local-lvm)")
 	flags.StringVar(&a.Bridge, "bridge", "", "Proxmox bridge (default: vmbr0)")
-	flags.IntVar(&a.VLAN, "vlan", 0, "VLAN tag (default: untagged)")
+	flags.Var((*decimal)(&a.VLAN), "vlan", "VLAN tag (default: untagged)")
 	flags.BoolVar(&a.Protect, "protect", false, "refuse to delete the VMs")
 	flags.StringVar(&r.Backend.SecretsProvider, "secrets-provider", "", "passed to pulumi stack init")
 	flags.StringVar(&r.Source.URL, "from", "", "the git `URL` of the project to lay down (default: the copy inside a release)")
@@ -92,9 +94,24 @@ scan the git server's host key.`,
 	return cmd
 }
 
+// decimal is an integer flag that reads 010 as ten, as the stack file does. The flag library's own reads it as octal.
+type decimal int
+
+func (d *decimal) Type() string   { return "int" }
+func (d *decimal) String() string { return strconv.Itoa(int(*d)) }
+
+func (d *decimal) Set(text string) error {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil {
+		return errors.New("give a whole number, such as 10")
+	}
+	*d = decimal(n)
+	return nil
+}
+
 func (r *initRun) run() error {
 	if !r.noQuestions {
-		r.conversation = newConversation(r.cmd)
+		r.prompter = newPrompter(r.cmd)
 	}
 	for _, step := range []func() error{r.inspect, r.compose, r.findHostKeys} {
 		if err := step(); err != nil {
@@ -140,8 +157,8 @@ func (r *initRun) inspect() (err error) {
 }
 
 func (r *initRun) compose() (err error) {
-	if r.conversation != nil {
-		if err := r.conversation.interview(&r.answers, r.Folder.Stacks); err != nil {
+	if r.prompter != nil {
+		if err := r.prompter.askSettings(&r.answers, r.Folder.Stacks); err != nil {
 			return err
 		}
 	}
@@ -173,8 +190,8 @@ func (r *initRun) findHostKeys() (err error) {
 	} else if home, noHome := os.UserHomeDir(); noHome == nil && !r.scanHostKey {
 		*keys, _ = server.KeysIn(ctx, filepath.Join(home, ".ssh", "known_hosts")) // without any, it is a step left to do
 	}
-	if *keys == "" && !r.scanHostKey && r.conversation != nil {
-		if r.scanHostKey, err = r.conversation.confirm(fmt.Sprintf("Ask %s for its SSH host keys now?", server)); err != nil {
+	if *keys == "" && !r.scanHostKey && r.prompter != nil {
+		if r.scanHostKey, err = r.prompter.confirm(fmt.Sprintf("Ask %s for its SSH host keys now?", server)); err != nil {
 			return err
 		}
 	}
@@ -190,28 +207,28 @@ func (r *initRun) findHostKeys() (err error) {
 
 func (r *initRun) gatherSecrets() (err error) {
 	r.Values = func(value needs.Value) (string, error) {
-		if text := os.Getenv(value.Env()); text != "" || value.Generated || r.conversation == nil {
+		if text := os.Getenv(value.Env()); text != "" || value.Generated || r.prompter == nil {
 			return text, nil
 		}
-		return r.conversation.secret(value, nil)
+		return r.prompter.secret(value, nil)
 	}
 	if r.ProxmoxToken = strings.TrimSpace(os.Getenv(proxmoxTokenVariable)); r.ProxmoxToken != "" {
 		if err := scaffold.CheckToken(r.ProxmoxToken); err != nil {
 			return fmt.Errorf("%s: %w", proxmoxTokenVariable, err)
 		}
-	} else if r.conversation != nil {
+	} else if r.prompter != nil {
 		token := needs.Value{ID: "Token", Doc: "Proxmox API token, as user@realm!name=uuid. Leave it empty to set it later."}
-		if r.ProxmoxToken, err = r.conversation.secret(token, scaffold.CheckToken); err != nil {
+		if r.ProxmoxToken, err = r.prompter.secret(token, scaffold.CheckToken); err != nil {
 			return err
 		}
 	}
 	if !r.Backend.NeedsPassphrase() {
 		return nil
 	}
-	if r.conversation == nil {
+	if r.prompter == nil {
 		return errors.New("set PULUMI_CONFIG_PASSPHRASE, with which Pulumi encrypts the stack's secrets, or run this on a terminal to be asked")
 	}
-	r.Backend.Passphrase, err = r.conversation.newPassphrase()
+	r.Backend.Passphrase, err = r.prompter.newPassphrase()
 	return err
 }
 

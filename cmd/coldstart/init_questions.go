@@ -16,28 +16,28 @@ import (
 	"coldstart/stacks/settings"
 )
 
-// conversation asks on standard error, so that --dry-run can be redirected.
-type conversation struct {
+// prompter asks on standard error, so that --dry-run can be redirected.
+type prompter struct {
 	cmd      *cobra.Command
 	terminal int
 	lines    *bufio.Reader
 }
 
-// newConversation returns nil unless a person is at standard input.
-func newConversation(cmd *cobra.Command) *conversation {
+// newPrompter returns nil unless a person is at standard input.
+func newPrompter(cmd *cobra.Command) *prompter {
 	file, ok := cmd.InOrStdin().(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return nil
 	}
-	return &conversation{cmd, int(file.Fd()), bufio.NewReader(file)}
+	return &prompter{cmd, int(file.Fd()), bufio.NewReader(file)}
 }
 
-// interview asks for what the flags left out, and again after a wrong answer.
-func (c *conversation) interview(a *scaffold.Answers, others []*settings.Settings) (err error) {
+// askSettings asks for what the flags left out, and again after a wrong answer.
+func (p *prompter) askSettings(a *scaffold.Answers, others []*settings.Settings) (err error) {
 	ask := func(flag, question, proposal string, set func(string)) {
-		for err == nil && !c.cmd.Flags().Changed(flag) {
+		for err == nil && !p.cmd.Flags().Changed(flag) {
 			var answer string
-			if answer, err = c.line(question, proposal); err != nil || answer == "" {
+			if answer, err = p.line(question, proposal); err != nil || answer == "" {
 				continue
 			}
 			set(answer)
@@ -45,7 +45,7 @@ func (c *conversation) interview(a *scaffold.Answers, others []*settings.Setting
 			if wrong == nil {
 				return
 			}
-			c.cmd.PrintErrln("  " + wrong.Error())
+			p.cmd.PrintErrln("  " + wrong.Error())
 		}
 	}
 	ask("subnet", "Subnet for the nodes, such as 192.168.1.0/24", "", func(s string) { a.Subnet = s })
@@ -53,48 +53,48 @@ func (c *conversation) interview(a *scaffold.Answers, others []*settings.Setting
 		ask("gateway", "Its router", subnet.Addr().Next().String(), func(s string) { a.Gateway = s })
 	}
 	ask("proxmox", "Proxmox's host name or URL", "", func(s string) { a.Proxmox = s })
-	if err == nil && !c.cmd.Flags().Changed("proxmox-insecure") {
-		a.ProxmoxInsecure, err = c.confirm("Accept its certificate unchecked, as a self-signed one needs?")
+	if err == nil && !p.cmd.Flags().Changed("proxmox-insecure") {
+		a.ProxmoxInsecure, err = p.confirm("Accept its certificate unchecked, as a self-signed one needs?")
 	}
 	ask("proxmox-hosts", "Proxmox nodes to spread the VMs over", "pve", func(s string) { a.ProxmoxHosts = strings.Fields(strings.ReplaceAll(s, ",", " ")) })
 	ask("git-url", "URL of your git repository", "", func(s string) { a.GitURL = s })
 	ask("domain", "Domain for the services", scaffold.DefaultDomain(a.Name), func(s string) { a.Domain = s })
 	// If it does not compose, a flag is wrong, and the caller says which.
-	if draft, wrong := scaffold.Compose(*a, others); wrong == nil && err == nil && !c.cmd.Flags().Changed("first-address") {
-		c.cmd.PrintErrf("\nThese addresses must be free, and outside DHCP:\n")
-		err = draft.WriteAddresses(c.cmd.ErrOrStderr())
+	if draft, wrong := scaffold.Compose(*a, others); wrong == nil && err == nil && !p.cmd.Flags().Changed("first-address") {
+		p.cmd.PrintErrf("\nThese addresses must be free, and outside DHCP:\n")
+		err = draft.WriteAddresses(p.cmd.ErrOrStderr())
 		ask("first-address", "Start them at", draft.Settings.Network.VIP.String(), func(s string) { a.FirstAddress = s })
 	}
 	return err
 }
 
 // line gives up on Ctrl-C, which does not interrupt a read.
-func (c *conversation) line(question, proposal string) (string, error) {
+func (p *prompter) line(question, proposal string) (string, error) {
 	if proposal != "" {
 		question += " [" + proposal + "]"
 	}
-	c.cmd.PrintErr(question + ": ")
+	p.cmd.PrintErr(question + ": ")
 	var text string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		text, err = c.lines.ReadString('\n')
+		text, err = p.lines.ReadString('\n')
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		if err == nil {
+		if err == nil || text != "" { // piped input may lack the last newline
 			return cmp.Or(strings.TrimSpace(text), proposal), nil
 		}
-	case <-c.cmd.Context().Done():
+	case <-p.cmd.Context().Done():
 	}
-	c.cmd.PrintErrln()
+	p.cmd.PrintErrln()
 	return "", errors.New("stopped, and nothing was changed")
 }
 
-func (c *conversation) confirm(question string) (bool, error) {
+func (p *prompter) confirm(question string) (bool, error) {
 	for {
-		answer, err := c.line(question+" (yes or no)", "no")
+		answer, err := p.line(question+" (yes or no)", "no")
 		switch answer = strings.ToLower(answer); {
 		case err != nil, answer == "n", answer == "no":
 			return false, err
@@ -105,22 +105,22 @@ func (c *conversation) confirm(question string) (bool, error) {
 }
 
 // secret may return nothing, which leaves the value for later.
-func (c *conversation) secret(value needs.Value, check func(string) error) (string, error) {
+func (p *prompter) secret(value needs.Value, check func(string) error) (string, error) {
 	for {
-		text, err := askHidden(c.cmd.Context(), c.terminal, c.cmd.ErrOrStderr(), value)
+		text, err := askHidden(p.cmd.Context(), p.terminal, p.cmd.ErrOrStderr(), value)
 		if text = strings.TrimSpace(text); err != nil || text == "" || check == nil {
 			return text, err
 		}
 		if err = check(text); err == nil {
 			return text, nil
 		}
-		c.cmd.PrintErrln("  " + err.Error())
+		p.cmd.PrintErrln("  " + err.Error())
 	}
 }
 
-func (c *conversation) newPassphrase() (string, error) {
+func (p *prompter) newPassphrase() (string, error) {
 	ask := func(doc string) (string, error) {
-		return askHidden(c.cmd.Context(), c.terminal, c.cmd.ErrOrStderr(), needs.Value{ID: "Passphrase", Doc: doc})
+		return askHidden(p.cmd.Context(), p.terminal, p.cmd.ErrOrStderr(), needs.Value{ID: "Passphrase", Doc: doc})
 	}
 	for {
 		first, err := ask("Choose the passphrase that encrypts the stack's secrets. Without it, the cluster cannot be managed.")
@@ -131,6 +131,6 @@ func (c *conversation) newPassphrase() (string, error) {
 		if err != nil || first == second && first != "" {
 			return first, err
 		}
-		fmt.Fprintln(c.cmd.ErrOrStderr(), "  They are empty, or differ.")
+		fmt.Fprintln(p.cmd.ErrOrStderr(), "  They are empty, or differ.")
 	}
 }

@@ -1,5 +1,5 @@
 // Command coldstart is the companion of the Pulumi program: it checks, renders
-// and looks after a stack. Each command is a file here, with its logic in internal/.
+// and maintains a stack. Each command is a file here, with its logic in internal/.
 package main
 
 import (
@@ -54,7 +54,7 @@ func loadStack(name string) (*settings.Settings, error) {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "coldstart",
-		Short:         "Check, render and look after a k3s home lab that converges from cold",
+		Short:         "Check, render and maintain a k3s home lab that converges from cold",
 		Example:       "  coldstart check --stack dev\n  coldstart graph --stack prod",
 		Version:       version,
 		SilenceUsage:  true,

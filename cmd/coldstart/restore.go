@@ -71,18 +71,9 @@ func withRecovery(cmd *cobra.Command, run func(s *recovery.Session, args []strin
 
 // askForStack wants the stack's name and not a yes, since the likely mistake is the wrong stack.
 func askForStack(cmd *cobra.Command, stack string) error {
-	fmt.Fprintf(cmd.ErrOrStderr(), "Type the stack's name to go ahead: ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no input is no
-		answer <- line
-	}()
-	select {
-	case line := <-answer:
-		if strings.TrimSpace(line) == stack {
-			return nil
-		}
-	case <-cmd.Context().Done():
+	prompt := prompter{cmd: cmd, lines: bufio.NewReader(cmd.InOrStdin())}
+	if answer, _ := prompt.line("Type the stack's name to go ahead", ""); answer == stack { // no input is no
+		return nil
 	}
 	return errors.New("not confirmed, so nothing was changed; a script passes --yes")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/live"
+	"coldstart/internal/remote"
 	"coldstart/internal/rotate"
 )
 
@@ -46,7 +47,7 @@ func rotateSSHCommand() *cobra.Command {
 	}
 	file := cmd.Flags().String("key", "", "the new private key's file (default a fresh key)")
 	return withRotation(cmd, func(r rotate.Rotation) error {
-		key, err := rotate.NewSSHKey()
+		key, err := remote.NewKey("")
 		if *file != "" {
 			key, err = readKeyFile(*file)
 		}

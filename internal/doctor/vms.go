@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/crypto/ssh"
-
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/live"
 	"coldstart/internal/preflight"
+	"coldstart/internal/remote"
 )
 
 // builtVM returns the VM that an update has made for a node, if Proxmox shows it and the next update keeps it.
@@ -60,11 +59,10 @@ func (e *evaluation) vmConfig(n preflight.Node, vm *probe.Guest) {
 		e.warn(VMPhysicalCD, n.Name, fmt.Sprintf("VM %d (%s) uses its host's CD drive, so Proxmox cannot migrate it", vm.ID, n.Name),
 			fmt.Sprintf("run `pulumi up` or, on %s, `qm set %d --%s none,media=cdrom`", vm.Host, vm.ID, slot))
 	}
-	signer, err := ssh.ParsePrivateKey([]byte(e.s.SSHPrivateKey.Reveal()))
+	own, err := remote.PublicKey(e.s.SSHPrivateKey.Reveal())
 	if err != nil { // the rule on settings reports that
 		return
 	}
-	own := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))
 	if keys := vm.Config.SSHKeys(); len(keys) > 0 && !slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, own) }) {
 		e.warn(CloudInitKey, "sshPrivateKey", "Proxmox holds an earlier SSH key for cloud-init, which authorises it again whenever a node's first boot is repeated",
 			"run `coldstart rotate ssh --stack "+e.s.Stack+"`")

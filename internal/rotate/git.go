@@ -9,6 +9,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/livecheck"
+	"coldstart/internal/remote"
 	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
@@ -24,7 +25,7 @@ func (r Rotation) Git(ctx context.Context, key string) error {
 	if !r.Settings.Git.UsesSSH() {
 		return errors.New("git.url is not SSH, so it has no deploy key; set gitPassword and run `pulumi up`")
 	}
-	public, err := publicKey(key)
+	public, err := remote.PublicKey(key)
 	if err := errors.Join(err, r.requireCluster()); err != nil {
 		return err
 	}

@@ -4,17 +4,13 @@ package rotate
 
 import (
 	"context"
-	"crypto/ed25519"
 	_ "embed"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-
-	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/live"
+	"coldstart/internal/remote"
 	"coldstart/stacks/settings"
 )
 
@@ -47,28 +43,6 @@ func (r Rotation) requireCluster() error {
 	return nil
 }
 
-// NewSSHKey makes an Ed25519 private key.
-func NewSSHKey() (string, error) {
-	_, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return "", err
-	}
-	block, err := ssh.MarshalPrivateKey(key, "")
-	if err != nil {
-		return "", err
-	}
-	return string(pem.EncodeToMemory(block)), nil
-}
-
-// publicKey returns the line for authorized_keys.
-func publicKey(private string) (string, error) {
-	signer, err := ssh.ParsePrivateKey([]byte(private))
-	if err != nil {
-		return "", errors.New("the key is not an SSH private key without a passphrase; make one with `ssh-keygen -t ed25519 -N ''`")
-	}
-	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))), nil
-}
-
 // SSH makes key the one that logs in to the nodes. Every node must be up. After
 // a failure, run it again with any key: the nodes remember which ones to revoke.
 func (r Rotation) SSH(ctx context.Context, key string) error {
@@ -76,8 +50,8 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 		return err
 	}
 	old := r.Settings.SSHPrivateKey.Reveal()
-	oldPublic, errOld := publicKey(old)
-	newPublic, errNew := publicKey(key)
+	oldPublic, errOld := remote.PublicKey(old)
+	newPublic, errNew := remote.PublicKey(key)
 	if err := errors.Join(errOld, errNew); err != nil {
 		return err
 	}

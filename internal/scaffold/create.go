@@ -2,20 +2,16 @@ package scaffold
 
 import (
 	"context"
-	"crypto/ed25519"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-
-	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/cli"
+	"coldstart/internal/remote"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
@@ -102,21 +98,13 @@ func (j *job) storeKeys(ctx context.Context) (err error) {
 // storeSSHKey makes a key, whose private half never touches the disk unencrypted, and returns its public half.
 func (j *job) storeSSHKey(ctx context.Context, name string) (string, error) {
 	comment := settings.Project + "-" + j.stack
-	_, private, err := ed25519.GenerateKey(nil)
+	private, err := remote.NewKey(comment)
 	if err != nil {
 		return "", err
 	}
-	block, err := ssh.MarshalPrivateKey(private, comment)
-	if err != nil {
-		return "", err
-	}
-	public, err := ssh.NewPublicKey(private.Public())
-	if err != nil {
-		return "", err
-	}
+	public, err := remote.PublicKey(private)
 	// Pulumi drops one final newline, and OpenSSH reads no key without it.
-	err = j.pulumi().SetSecret(ctx, name, string(pem.EncodeToMemory(block))+"\n")
-	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public))) + " " + comment, err
+	return public + " " + comment, errors.Join(err, j.pulumi().SetSecret(ctx, name, private+"\n"))
 }
 
 func (j *job) encryptSecrets(ctx context.Context) error {

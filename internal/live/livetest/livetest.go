@@ -3,8 +3,6 @@ package livetest
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"encoding/pem"
 	"errors"
 	"io"
 	"net"
@@ -17,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/ssh"
 
+	"coldstart/internal/remote"
 	"coldstart/stacks/settings"
 )
 
@@ -29,13 +28,11 @@ type Key struct {
 
 // NewKey makes a key pair.
 func NewKey(t testing.TB) Key {
-	_, private, err := ed25519.GenerateKey(nil)
+	private, err := remote.NewKey("")
 	require.NoError(t, err)
-	block, err := ssh.MarshalPrivateKey(private, "")
+	signer, err := ssh.ParsePrivateKey([]byte(private))
 	require.NoError(t, err)
-	signer, err := ssh.NewSignerFromKey(private)
-	require.NoError(t, err)
-	return Key{string(pem.EncodeToMemory(block)), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))), signer}
+	return Key{private, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))), signer}
 }
 
 // Handler plays one command, and returns its exit status.
