@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes this server the only member of an etcd that holds the snapshot. Its turn then starts it.
+# Makes this server the only member of an etcd that holds the snapshot. Its rollout then starts it.
 set -euo pipefail
 : "${SNAPSHOT:?}" "${VERSION:?}" "${CONFIG:?}" "${JOIN_TIMEOUT:?}"
 

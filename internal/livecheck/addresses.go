@@ -25,7 +25,7 @@ const (
 	concurrent = 128
 )
 
-// Answering returns the claims whose address some machine already has. It looks
+// Answering returns the claims whose address some machine already has. It probes
 // from where the program will connect: through a forward, the bastion, or directly.
 func Answering(ctx context.Context, s *settings.Settings, claims []preflight.Claim) ([]preflight.Claim, error) {
 	if len(claims) == 0 {

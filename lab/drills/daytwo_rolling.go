@@ -48,7 +48,7 @@ func upgradeFails(ctx context.Context, l *harness.Lab) error {
 	if err != nil {
 		return err
 	}
-	// Servers take their turns by name, so this one is second.
+	// Servers are rolled out in order of name, so this one is second.
 	victim, last := serversByName(l)[1].Name, serversByName(l)[2].Name
 	l.ServeK3s(bad, brokenOn(victim, bad))
 	return available(ctx, l, func() error {

@@ -26,13 +26,16 @@ import (
 func init() {
 	register(Drill{
 		Name:  "doctor",
-		Claim: "the doctor finds a Cilium agent pointed at a node, a stuck tier and a lost member, and is silent on a healthy cluster",
+		Claim: "the doctor finds a failed update, a Cilium agent pointed at a node, a stuck tier and a lost member, and is silent on a healthy cluster",
 		Setup: dayTwo,
 		Run:   intact(doctorDrill),
 	})
 }
 
 func doctorDrill(ctx context.Context, l *harness.Lab) error {
+	if err := doctorOnFailedUpdate(ctx, l); err != nil {
+		return err
+	}
 	before, err := l.Export(ctx)
 	if err != nil {
 		return err
@@ -51,12 +54,36 @@ func doctorDrill(ctx context.Context, l *harness.Lab) error {
 	return os.Remove(filepath.Join(l.Dir, kit.ReceiptFile(l.Stack)))
 }
 
+// doctorOnFailedUpdate has an update refused and deletes cluster-vars, then does what the doctor advises.
+func doctorOnFailedUpdate(ctx context.Context, l *harness.Lab) error {
+	const target = "**::cluster/flux-vars"
+	call, unpushed := doctorCall{ignore: []string{"recovery-kit", "stuck-tier"}}, filepath.Join(l.Dir, "gitops", "unpushed.txt")
+	return steps(
+		func() error { return os.WriteFile(unpushed, nil, 0o644) },
+		func() error { return errors.Join(harness.Refused(l.Up(ctx))("unpushed.txt"), os.Remove(unpushed)) },
+		kubectlStep(ctx, l, "-n", "flux-system", "delete", "configmap/cluster-vars"),
+		func() error {
+			_, err := call.finds(ctx, l, map[string]string{
+				"unfinished-update state":   "failed or was refused",
+				"cluster-vars cluster-vars": "`pulumi refresh --target '" + target + "'`, then `pulumi up`",
+			})
+			return err
+		},
+		func() error {
+			_, err := l.Pulumi(ctx, "refresh", "--yes", "--skip-preview", "--target", target)
+			return err
+		},
+		func() error { return apply(ctx, l) },
+		func() error { return doctorCall{ignore: []string{"recovery-kit"}}.comesToFind(ctx, l, nil) },
+	)
+}
+
 func doctorOnHealth(ctx context.Context, l *harness.Lab) error {
 	d, err := doctorCall{}.finds(ctx, l, map[string]string{"recovery-kit kit": "coldstart kit write"})
 	if err != nil {
 		return err
 	}
-	// Silence must come from having looked.
+	// Silence must come from having checked.
 	holder, err := l.VIPHolder()
 	if o, s := d.Observed, l.Settings; err != nil || !slices.Equal(o.VIPHolders, []string{holder}) || len(o.EtcdMembers) != len(s.Servers) ||
 		len(o.Certificates) != len(s.Servers)+1 || len(o.CiliumHosts) != len(s.Nodes()) || o.Tiers == 0 {
@@ -179,7 +206,7 @@ func doctorOnLostServers(ctx context.Context, l *harness.Lab) error {
 	}
 	second := l.Settings.Servers[slices.IndexFunc(l.Settings.Servers, func(n settings.Node) bool { return n.Name != first })].Name
 	lost := map[string]string{"etcd-member " + first: "is stopped. 2 of 3 members are healthy"}
-	// Flux's pods may have been on that server. The first look is taken while the VIP is still moving.
+	// Flux's pods may have been on that server. The doctor first runs while the VIP is still moving.
 	if _, err := (doctorCall{ignore: []string{"flux-controller", "vip-holder", "api-access"}}).finds(ctx, l, lost); err != nil {
 		return err
 	}
