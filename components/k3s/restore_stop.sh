@@ -7,7 +7,8 @@ set -euo pipefail
 installed=false
 for service in k3s k3s-agent; do
   [[ -f /etc/systemd/system/$service.service ]] || continue
-  # Started by a reboot with no data, a server would make a cluster of its own. The file has its rollout enable it again.
+  installed=true
+  # Started with no data, a server would make a cluster of its own. The file has the rollout enable it again.
   touch /var/lib/coldstart/restart
   systemctl disable --quiet "$service"
   timeout 120 systemctl stop "$service" || fail "$service did not stop on $(uname -n) within 120s"

@@ -169,7 +169,7 @@ func requireGone(s *settings.Settings, memory preflight.Memory, unreachable map[
 }
 
 func describeRestore(stack string, snapshot Copy, plan preflight.Plan) string {
-	text := fmt.Sprintf("This stops k3s on every node of %s, and puts etcd back to\n  %s, taken %s.\n"+
+	text := fmt.Sprintf("This reboots every node of %s, which stops every app, and puts etcd back to\n  %s, taken %s.\n"+
 		"Every change to Kubernetes objects since then is undone. Data in volumes is not touched.",
 		stack, snapshot.Name, snapshot.Taken.Format("2006-01-02 15:04 MST"))
 	for _, d := range plan.Replaced {
