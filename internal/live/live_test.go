@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -182,4 +183,26 @@ func TestACommandThatHangsEndsWithItsContext(t *testing.T) {
 	})
 	_, err := stack.Run(ctx, node, "work", nil)
 	assert.ErrorIs(t, err, late)
+}
+
+func TestAServerThatIsOffOrWithoutItsAPIIsPassedOver(t *testing.T) {
+	stack, _, key := reach(t, func(_ string, stdin io.Reader, _, _ io.Writer) int {
+		_, _ = io.Copy(io.Discard, stdin)
+		return 1
+	})
+	add := func(name string, server livetest.Server) {
+		stack.Settings.Servers = append(stack.Settings.Servers, settings.Node{Name: name, SSH: server.Forward})
+		stack.Snapshot["cluster/"+name+"/first-boot"] = record.Resource{Stdout: server.HostKey}
+	}
+	add("off", livetest.Server{Forward: livetest.Listen(t, func(c net.Conn) { _ = c.Close() }), HostKey: key.Public})
+	_, err := stack.DialServer(t.Context())
+	require.ErrorContains(t, err, "no server has a working Kubernetes API")
+	require.ErrorContains(t, err, "cannot log in to off")
+
+	add("well", livetest.NewServer(t, key, echo))
+	login, err := stack.DialServer(t.Context())
+	require.NoError(t, err)
+	defer login.Close()
+	_, err = login.Run(t.Context(), "work", nil)
+	assert.NoError(t, err)
 }
