@@ -12,6 +12,7 @@ import (
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
 	"coldstart/internal/preflight"
+	"coldstart/internal/pve"
 )
 
 // expiryNotice is inside the 120 days in which a restart of k3s renews a certificate.
@@ -131,7 +132,7 @@ func (e *evaluation) api() {
 	next := "check the way to the VIP from this machine: api.host, api.port and any firewall"
 	var untrusted *tls.CertificateVerificationError
 	switch {
-	case k.Server == "" || probe.HasStatus(k.Err, http.StatusUnauthorized):
+	case k.Server == "" || pve.HasStatus(k.Err, http.StatusUnauthorized):
 		next = e.renewKubeconfig()
 	case errors.As(k.Err, &untrusted):
 		next = "check that no other machine answers there. If none does, " + e.renewKubeconfig()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/pve"
 	"coldstart/internal/record"
 )
 
@@ -117,7 +118,7 @@ func TestTheWayIn(t *testing.T) {
 		{"a kubeconfig that expires soon", func(f *probe.Facts) { f.Kubeconfig.Client.NotAfter = now.Add(59 * day) },
 			one("warning certificate-expiry api.kubeconfigGeneration"), []string{"in 59 days", "api.kubeconfigGeneration to 2"}},
 		{"an expired one explains why it is refused", func(f *probe.Facts) {
-			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), probe.StatusError{Code: 401}
+			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), pve.StatusError{Code: 401}
 		},
 			one("error certificate-expiry api.kubeconfigGeneration"), one("expired on 2029-12-31")},
 		{"a worker's certificate", func(f *probe.Facts) { f.Nodes["w"].Certificates[1].NotAfter = now.Add(day) },

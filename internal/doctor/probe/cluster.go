@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/pve"
 	"coldstart/stacks/settings"
 )
 
@@ -50,8 +51,7 @@ func (p prober) cluster(ctx context.Context, nodes map[string]Node) (*Kubeconfig
 	if p.stack.Kubeconfig != "" {
 		parsed, trust := parseKubeconfig(p.stack.Kubeconfig)
 		if kubeconfig = parsed; trust != nil {
-			get, done := p.https(kubeconfig.Server, trust, http.Header{})
-			defer done()
+			get := p.https(kubeconfig.Server, trust)
 			if _, kubeconfig.Err = get(ctx, alive); kubeconfig.Err == nil {
 				return kubeconfig, readCluster(ctx, get)
 			}
@@ -80,7 +80,7 @@ func (p prober) clusterThrough(ctx context.Context, server settings.Node) (*Clus
 		defer cancel()
 		body, err := shell.Run(ctx, `kc get --raw "$API_PATH"`, map[string]string{"API_PATH": path})
 		if err != nil && strings.Contains(err.Error(), "(NotFound)") {
-			return nil, StatusError{http.StatusNotFound, "404 Not Found"}
+			return nil, pve.StatusError{Code: http.StatusNotFound, Status: "404 Not Found"}
 		}
 		return body, err
 	}
@@ -98,7 +98,7 @@ func list[T any](items *[]T, path string) func(context.Context, getter) error {
 		if err == nil {
 			err = json.Unmarshal(body, &answer)
 		}
-		if err != nil && !HasStatus(err, http.StatusNotFound) {
+		if err != nil && !pve.HasStatus(err, http.StatusNotFound) {
 			return fmt.Errorf("GET %s: %w", path, err)
 		}
 		*items = append([]T{}, answer.Items...)

@@ -233,7 +233,7 @@ func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 	assert.ErrorContains(t, facts.Nodes["a"].Err, "cannot log in to a")
 	assert.ErrorContains(t, facts.Kit, "no recovery kit")
 	assert.NotContains(t, facts.Nodes, "c", "it has never booted")
-	assert.True(t, HasStatus(facts.Kubeconfig.Err, http.StatusUnauthorized))
+	assert.True(t, pve.HasStatus(facts.Kubeconfig.Err, http.StatusUnauthorized))
 	require.NoError(t, facts.Cluster.Err)
 	assert.Empty(t, facts.Cluster.Unread)
 	assert.Equal(t, "through-b", facts.Cluster.Nodes[0].Metadata.Name)
