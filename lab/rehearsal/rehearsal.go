@@ -228,7 +228,11 @@ func (r *rehearsal) failOver(ctx context.Context) error {
 		return err
 	}
 	r.report.Failover = &Failover{From: holder, To: next, Seconds: progress.Seconds(took), LimitSeconds: limit.Seconds()}
-	r.Progress.Notef("killed %s; %s answered after %.1f s, of %s allowed (this times the kube-vip stand-in)", holder, next, took.Seconds(), limit)
+	timed := "the kube-vip stand-in"
+	if r.Real["kube-vip"] != "" {
+		timed = "the real kube-vip"
+	}
+	r.Progress.Notef("killed %s; %s answered after %.1f s, of %s allowed (this times %s)", holder, next, took.Seconds(), limit, timed)
 	if took > limit {
 		return fmt.Errorf("the kubeconfig was dead for %.1f s, more than %s", took.Seconds(), limit)
 	}
