@@ -40,7 +40,7 @@ func FluxTree(root, entry string) (*tree.Tree, error) {
 	return withInventory(repo, known, entry, func() *tree.Tree { return tree.LoadEntry(repo, known, entry) })
 }
 
-// withInventory loads a tree with what `coldstart charts` recorded for a stack or an entry folder.
+// withInventory loads a tree with what the inventory holds for a stack or an entry folder.
 func withInventory(repo *source.Source, known *knowledge.Base, stackOrEntry string, load func() *tree.Tree) (*tree.Tree, error) {
 	recorded, err := inventory.Load(repo, stackOrEntry)
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package inventory is the committed record of what a cluster's charts and remote
-// bases hold. `coldstart charts` writes it, and the checker reads it offline.
+// bases hold. The checker reads it offline, if it is there.
 package inventory
 
 import (
@@ -78,15 +78,9 @@ func Load(repo *source.Source, stackOrEntry string) (File, error) {
 		err = yaml.UnmarshalStrict(data, &f)
 	}
 	if err != nil {
-		return File{}, fmt.Errorf("%s cannot be read (%w); delete it, and run `coldstart charts`", Path(stackOrEntry), err)
+		return File{}, fmt.Errorf("%s cannot be read (%w); correct or delete it", Path(stackOrEntry), err)
 	}
 	return f, nil
-}
-
-// Marshal returns the file's text.
-func (f File) Marshal() ([]byte, error) {
-	text, err := yaml.Marshal(f)
-	return append([]byte("# Written by `coldstart charts`. Commit it, and do not edit it.\n"), text...), err
 }
 
 // ClusterScoped lists the recorded kinds that have no namespace.
@@ -98,38 +92,6 @@ func (f File) ClusterScoped() (kinds []string) {
 		kinds = append(kinds, c.ClusterScoped...)
 	}
 	return kinds
-}
-
-var referable = []string{"Namespace", "StorageClass", "ConfigMap", "Secret", "Kustomization", "HelmRelease", "GitRepository", "HelmRepository", "OCIRepository"}
-
-// Describe lists what objects provide and need. builtIn tells the kinds that every cluster has.
-func Describe(objects []*build.Object, builtIn func(group, kind string) bool) Contents {
-	c := Contents{CRDs: map[string]string{}}
-	for _, o := range objects {
-		switch {
-		case o.IsCRD():
-			c.CRDs[o.Defines()] = strings.Join(Served(o), " ")
-			if o.Body.Text("spec", "scope") == "Cluster" {
-				c.ClusterScoped = append(c.ClusterScoped, o.Defines())
-			}
-		case o.Type() == "Service":
-			c.Services = append(c.Services, ServiceOf(o))
-		case slices.Contains(referable, o.Kind):
-			c.Objects = append(c.Objects, o.String())
-		case o.Group != "" && !builtIn(o.Group, o.Kind):
-			c.Needs = append(c.Needs, o.Type())
-		}
-		for _, access := range HostAccess(o) {
-			c.HostAccess = append(c.HostAccess, access+" in "+o.Kind+"/"+o.Name)
-		}
-	}
-	c.Needs = slices.DeleteFunc(c.Needs, func(kind string) bool { _, own := c.CRDs[kind]; return own })
-	for _, list := range []*[]string{&c.ClusterScoped, &c.Needs, &c.Objects, &c.HostAccess} {
-		slices.Sort(*list)
-		*list = slices.Compact(*list)
-	}
-	slices.SortFunc(c.Services, func(a, b Service) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) })
-	return c
 }
 
 // Served lists the versions that a CRD serves.

@@ -13,8 +13,8 @@ import (
 	"coldstart/internal/finding"
 )
 
-// readCharts is the remedy for what has not been read.
-const readCharts = "run `coldstart charts`"
+// readCharts is the remedy for a record that is out of date.
+const readCharts = "update or delete its entry in " + inventory.Dir
 
 // checkCharts reports the values that a chart refuses, and the records that are out of date.
 func (p *proof) checkCharts() {

@@ -27,7 +27,7 @@ type Tree struct {
 	Tiers []*Tier
 	Known *knowledge.Base
 	Repo  *source.Source
-	// Inventory is what `coldstart charts` found in the charts and remote bases. It may be empty.
+	// Inventory is what is recorded of the charts and remote bases. It may be empty.
 	Inventory inventory.File
 
 	tiers   map[Ref]*Tier
