@@ -64,6 +64,15 @@ func TestWithTheFirstServerOffOnlyWhatConcernsItIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "s1 does not answer over SSH")
 }
 
+func TestARetriedRolloutAsksEtcdAgain(t *testing.T) {
+	o := newOwner(t, 1)
+	o.file.memory++
+	require.Error(t, o.update(fault{at: at("s1/restart")}))
+	o.guests["s3"].off = true
+	require.ErrorContains(t, o.update(fault{}), "s1/drain: stopping it could lose quorum")
+	o.settle()
+}
+
 func TestABrokenAppHoldsUpNoRemoval(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.waits = true

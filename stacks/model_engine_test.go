@@ -142,7 +142,7 @@ func (s *stack) apply(r *mocks.Resource, before *mocks.Record, f fault) (err err
 	case isVM(r):
 		r.Outputs["nodeName"] = resource.NewProperty(g.host)
 	case r.Type == "command:local:Command":
-		g.off = false // the restart step starts a VM that is off
+		s.restart(g)
 	case r.Type == "command:remote:Command":
 		err = s.run(r, failing && s.random.IntN(2) == 0)
 	}

@@ -126,14 +126,20 @@ func (w *world) run(r *mocks.Resource, halfway bool) error {
 	return nil
 }
 
+// restart also starts a VM that is off. With fewer than three servers, every restart is an outage.
+func (w *world) restart(g *guest) {
+	if n := len(w.voters()); g.voter && !g.off && n > 2 && 2*(w.votersDown()+1) >= n {
+		w.harmed("restarting %s lost quorum", g.name)
+	}
+	g.off = false
+}
+
 func (w *world) install(g *guest, r *mocks.Resource, halfway bool) error {
 	switch g.server = r.Var("ROLE") == "server"; {
 	case g.ejected:
 		return errors.New("it was removed from etcd")
 	case g.voter:
-		if n := len(w.voters()); n > 2 && 2*(w.votersDown()+1) >= n {
-			w.harmed("restarting %s lost quorum", g.name)
-		}
+		w.restart(g)
 	case g.server && r.Var("MAY_FOUND") == "true":
 		if w.founded {
 			w.harmed("%s founded a second cluster", g.name)

@@ -75,14 +75,19 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	if t.Machine != nil {
 		shape = t.Machine.Shape()
 	}
+	triggers := again(k.args.History.Restores, step.Values{
+		"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
+	})
+	// Another server may have stopped since a failed update's drain found that etcd could spare this one.
+	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && t.role == "server" {
+		triggers["retry"] = pulumi.String(retry)
+	}
 	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
 		Script: clusterFunctions + drainScript,
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain), "RESTORING": restoring,
 		}),
-		Triggers: again(k.args.History.Restores, step.Values{
-			"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
-		}),
+		Triggers: triggers,
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)
 	if err != nil {
 		return rolled{}, err

@@ -50,6 +50,8 @@ type NodeHistory struct {
 	Shape     Shape
 	// Unfinished is true if that rollout failed or was interrupted.
 	Unfinished bool
+	// Retry names the last rollout that stopped between its drain and its install, if any did.
+	Retry string
 	// Retired is the generation that was taken out of the cluster, if any.
 	Retired int
 	// Departure is the last that was begun under this name, and Departed the last that was confirmed.
@@ -81,6 +83,9 @@ func Recall(past Snapshot, name string) (History, error) {
 		n := NodeHistory{
 			Version: ready.When("version"), Attempted: drain.When("version"), Config: drain.When("config"),
 			Unfinished: drain.Stdout != ready.When("run"),
+		}
+		if n.Retry = drain.When("retry"); n.Unfinished && past[name+"/"+node+"/k3s"].When("run") != drain.Stdout {
+			n.Retry = drain.Stdout
 		}
 		n.Generation, _ = strconv.Atoi(ready.When("generation"))                                                    // zero without a finished rollout
 		_, _ = fmt.Sscanf(drain.When("machine"), shapeFormat, &n.Shape.Cores, &n.Shape.MemoryMiB, &n.Shape.CPUType) // zero without a VM
