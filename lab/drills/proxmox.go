@@ -24,11 +24,17 @@ var twoVMs = with(lean,
 )
 
 // proxmoxLab is shared by drills that leave its two VMs running, though their hosts and sizes move on.
-var proxmoxLab = &Setup{Stack: "prod", Converged: true, Set: twoVMs}
+// The first of them builds the cluster, and none waits for its tiers.
+var proxmoxLab = &Setup{Stack: "prod", Set: with(twoVMs, "rollout.waitForTiers=false")}
 
 // sameVMs wraps a drill in which no VM may be rebuilt or repeat its first boot, and that leaves nothing to do.
 func sameVMs(run drillFunc) drillFunc {
 	return func(ctx context.Context, l *harness.Lab) error {
+		if len(l.Proxmox.Guests()) == 0 {
+			if err := steps(upAfter(ctx, l), func() error { return l.Connect(ctx) }); err != nil {
+				return err
+			}
+		}
 		var checks []func() error
 		for _, n := range l.Settings.Nodes() {
 			before, err := l.VM(n.Name)
