@@ -62,13 +62,14 @@ func migratedVM(ctx context.Context, l *harness.Lab) error {
 		upAfter(ctx, l, "servers[0].host=pve3", "workers[0].host=pve4"),
 		areOn("pve3", "pve4"),
 
-		// A restore refreshes the VMs and updates, with no preview for anyone to read.
+		// A restore updates with no preview for anyone to read, and state is behind again.
 		func() (err error) {
 			snapshot, err = l.Coldstart(ctx, "snapshot", "save", "--stack", l.Stack)
 			return err
 		},
 		migrate("pve1", "pve2"),
 		func() error { return coldstart(ctx, l, "restore", "etcd", strings.TrimSpace(snapshot), "--yes")() },
+		refreshState(ctx, l),
 		areOn("pve1", "pve2"),
 		vmIs(l, plainWorker, "as its owner edited it", func(vm proxmox.VM) bool {
 			for key, value := range ownersEdits {
