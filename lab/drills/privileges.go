@@ -36,7 +36,7 @@ type lifeStage struct {
 // vmLife leaves out everything that runs on the VM.
 func vmLife(ctx context.Context, l *harness.Lab) []*lifeStage {
 	up := func() (string, error) {
-		return l.Up(ctx, "--target=**/proxmox", "--target=**/preflight", "--target=**:index:Image**", "--target=**:index:VirtualMachine**")
+		return l.Up(ctx, "--target=**/proxmox", "--target=**:index:Preflight**", "--target=**:index:Image**", "--target=**:index:VirtualMachine**")
 	}
 	nothing := func() error { return nil }
 	return []*lifeStage{
