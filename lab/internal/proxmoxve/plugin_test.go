@@ -3,6 +3,8 @@
 package proxmoxve
 
 import (
+	"cmp"
+	"fmt"
 	"testing"
 	"time"
 
@@ -161,6 +163,29 @@ func TestAProtectedVMEndsUpStoppedAndUndeleted(t *testing.T) {
 		require.NoError(w, w.update(s, w.vm()))
 		require.True(w, w.live().Running)
 		require.NoError(w, w.remove(s))
+	})
+}
+
+func TestAVMsLifeFailsWithoutAnyOnePrivilegeOfTheREADMEsRole(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		life := func(id int) error {
+			if _, err := w.create(binding.FileType, w.image()); err != nil {
+				return err
+			}
+			vm := w.vm(`"vmId": 100`, fmt.Sprint(`"vmId": `, id))
+			s, err := w.create(binding.VMType, vm)
+			if err != nil {
+				return err
+			}
+			require.NoError(w, w.Configure(id, map[string]string{"ide3": "cdrom,media=cdrom"}))
+			return cmp.Or(w.refresh(s), w.update(s, vm), w.remove(s))
+		}
+		for i, privilege := range w.Privileges() {
+			w.Withhold(privilege)
+			require.ErrorContains(w, life(101+i), "Permission check failed", privilege)
+		}
+		w.Withhold()
+		require.NoError(w, life(100))
 	})
 }
 
