@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/constant"
@@ -75,8 +76,11 @@ func Run(body pulumi.RunFunc) {
 	os.Exit(constant.ExitStatusLoggedError)
 }
 
-// stepFailed recognises what the engine tells the program once it has reported a failed resource itself.
-func stepFailed(err error) bool { return strings.Contains(err.Error(), "resource monitor shut down") }
+// stepFailed recognises the engine hanging up, which it does once it has reported a failed resource itself.
+func stepFailed(err error) bool {
+	return slices.ContainsFunc([]string{"resource monitor shut down", "code = Unavailable", "code = Canceled"},
+		func(sign string) bool { return strings.Contains(err.Error(), sign) })
+}
 
 // Cluster is everything that Deploy made.
 type Cluster struct {
