@@ -88,10 +88,10 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	booting := args.SSH
 	booting.Patience = timeout
 	firstBoot, err := step.Run(ctx, name+"/first-boot", booting, step.Step{
-		Script: firstBootScript,
-		Vars:   step.Values{"NAME": pulumi.String(args.Name), "ADDRESS": pulumi.String(args.Address.String()), "TIMEOUT": step.Seconds(timeout)},
-		When:   step.Values{"generation": generation},
-		Query:  true,
+		Script:   firstBootScript,
+		Vars:     step.Values{"NAME": pulumi.String(args.Name), "ADDRESS": pulumi.String(args.Address.String()), "TIMEOUT": step.Seconds(timeout)},
+		Triggers: step.Values{"generation": generation},
+		Query:    true,
 	}, children.With()...)
 	if err != nil {
 		return nil, err
@@ -113,7 +113,9 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
 			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(timeout),
 		},
-		When: step.Values{"generation": generation, "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))},
+		Triggers: step.Values{"generation": generation, "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))},
+		// A stack with no revision may have recorded a size that its file systems never got.
+		Revision: 1,
 	}, children.After(firstBoot)...)
 	if err != nil {
 		return nil, err
