@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"coldstart/lab/harness"
 )
@@ -30,6 +31,11 @@ type Setup struct {
 	Converged bool
 	// Tools are optional programs that its drills run.
 	Tools []string
+	// Prepare gathers what else they need, before the lab is sealed. It may change
+	// the options, and returns the host to launch the lab with.
+	Prepare func(context.Context, *harness.Host, *harness.Options) (*harness.Host, error)
+	// Deadline replaces the usual bound on each drill's time.
+	Deadline time.Duration
 }
 
 // Drill is one exercise.

@@ -65,6 +65,14 @@ func launch(ctx context.Context, host *harness.Host, o harness.Options, group []
 	for _, d := range group {
 		names = append(names, d.Name)
 	}
+	if setup.Prepare != nil {
+		var err error
+		if host, err = setup.Prepare(ctx, host, &o); err != nil {
+			// The other drills can still run.
+			fmt.Fprintf(os.Stderr, "error: %s cannot run: %v\n", names[0], err)
+			return []progress.Step{{Name: names[0]}}, ctx.Err()
+		}
+	}
 	var status proc.ExitError
 	if err := host.Launch(ctx, o, Role, names...); err != nil && !errors.As(err, &status) {
 		return nil, err
@@ -94,7 +102,7 @@ func RunGroup(args []string) error {
 		if l, err = harness.Start(context.Background(), o, out); err != nil || !group[0].Setup.Converged {
 			return err
 		}
-		return bounded(l, func(ctx context.Context, l *harness.Lab) error { return l.Converge(ctx) })
+		return bounded(l, deadline, func(ctx context.Context, l *harness.Lab) error { return l.Converge(ctx) })
 	})
 	var ran report
 	noLab := err != nil
@@ -103,7 +111,7 @@ func RunGroup(args []string) error {
 			// With no lab to run in, the whole group fails, and is not set up again.
 			ran.Drills = append(ran.Drills, progress.Step{Name: d.Name})
 		} else if err == nil {
-			err = out.Step(d.Name, func() error { return cmp.Or(bounded(l, d.Run), leaks(l)) })
+			err = out.Step(d.Name, func() error { return cmp.Or(bounded(l, cmp.Or(d.Setup.Deadline, deadline), d.Run), leaks(l)) })
 			steps := out.Steps()
 			ran.Drills = append(ran.Drills, steps[len(steps)-1])
 		}
@@ -117,8 +125,8 @@ func RunGroup(args []string) error {
 	return nil
 }
 
-func bounded(l *harness.Lab, run func(context.Context, *harness.Lab) error) error {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), deadline, fmt.Errorf("the drill took over %s", deadline))
+func bounded(l *harness.Lab, limit time.Duration, run func(context.Context, *harness.Lab) error) error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, fmt.Errorf("the drill took over %s", limit))
 	defer cancel()
 	return run(ctx, l)
 }

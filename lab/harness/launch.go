@@ -43,6 +43,8 @@ type Options struct {
 	Overlay string
 	// Tools are optional programs that this lab needs too.
 	Tools []string
+	// Inputs are the host's files and folders that a drill reads, by names of its own.
+	Inputs map[string]string
 }
 
 // Host is this machine, ready to launch labs.
@@ -101,6 +103,12 @@ func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 	})
 }
 
+// Box is the cache that this machine's tools are in.
+func (h *Host) Box() *toolbox.Box { return h.box }
+
+// CLI is the path of the project's coldstart command.
+func (h *Host) CLI() string { return h.programs["coldstart"] }
+
 // Launch runs the lab's binary in a new sandbox, in the given role. Its first
 // argument is o as JSON, for ParseOptions.
 func (h *Host) Launch(ctx context.Context, o Options, role string, args ...string) error {
@@ -131,9 +139,10 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	for name, value := range h.goEnv {
 		env = append(env, name+"="+value)
 	}
+	visible := slices.AppendSeq([]string{o.Project, o.Overlay, h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, maps.Values(o.Inputs))
 	return sandbox.Run(ctx, sandbox.Spec{
 		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
-		Visible:  slices.DeleteFunc([]string{o.Project, o.Overlay, h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, func(p string) bool { return p == "" }),
+		Visible:  slices.DeleteFunc(visible, func(p string) bool { return p == "" }),
 		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env,
 	})
 }

@@ -147,11 +147,14 @@ func (b *Box) run(cmd *exec.Cmd) error {
 	return err
 }
 
-// System makes sure of the system's own programs. Root gets them from apt, and
-// anyone else is told what to install.
-func (b *Box) System(ctx context.Context) error {
+// System makes sure of the system's own programs that every lab runs.
+func (b *Box) System(ctx context.Context) error { return b.Require(ctx, systemPackages) }
+
+// Require makes sure of system programs, which map to Debian's packages. Root
+// gets them from apt, and anyone else is told what to install.
+func (b *Box) Require(ctx context.Context, programs map[string]string) error {
 	var packages []string
-	for program, pkg := range systemPackages {
+	for program, pkg := range programs {
 		// Nodes see only the host's /usr, so a copy elsewhere on the PATH is no use.
 		if !slices.ContainsFunc([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, func(dir string) bool {
 			_, err := os.Stat(filepath.Join(dir, program))
