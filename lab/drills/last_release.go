@@ -1,0 +1,100 @@
+//go:build linux
+
+package drills
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"coldstart/lab/harness"
+	"coldstart/lab/internal/proc"
+)
+
+// lastRelease is the commit whose clusters today's code must take over.
+const lastRelease = "8b01bb92a88520dfefa7c42fe4fefb5d08972602"
+
+// The lab's project is the last release, and these inputs are today's.
+const (
+	todaysProject = "project"
+	todaysCLI     = "coldstart"
+)
+
+// prepareLastRelease unpacks the last release from the checkout's history, and readies the lab to run it.
+func prepareLastRelease(ctx context.Context, today *harness.Host, o *harness.Options) (*harness.Host, error) {
+	if _, err := runScript(ctx, o.Project, `git cat-file -e "$1^{commit}"`, lastRelease); err != nil {
+		return nil, fmt.Errorf("the git history of %s lacks commit %s, the last release. Use a full clone, or run git fetch --unshallow", o.Project, lastRelease)
+	}
+	dir := filepath.Join(today.Box().Cache, "releases", lastRelease)
+	const unpack = `[[ -d $2 ]] || { mkdir -p "${2%/*}"; draft=$(mktemp -d "$2.XXXX"); git archive "$1" | tar -x -C "$draft"; mv -T "$draft" "$2"; }`
+	if _, err := runScript(ctx, o.Project, unpack, lastRelease, dir); err != nil {
+		return nil, err
+	}
+	o.Inputs = map[string]string{todaysProject: o.Project, todaysCLI: today.CLI()}
+	o.Project = dir
+	return harness.Prepare(ctx, today.Box(), *o)
+}
+
+// runScript runs a script in dir, with a git that ignores the user's own configuration.
+func runScript(ctx context.Context, dir, script string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "bash", append([]string{"-euo", "pipefail", "-s", "--"}, args...)...)
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader("{\n"+script+"\n} </dev/null")
+	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_EDITOR=true",
+		"GIT_AUTHOR_NAME=lab", "GIT_AUTHOR_EMAIL=lab@lab.invalid", "GIT_COMMITTER_NAME=lab", "GIT_COMMITTER_EMAIL=lab@lab.invalid")
+	return proc.Output(cmd)
+}
+
+// ownersClone makes the working folder a clone of the release $1 with the owner's
+// work committed, whose upstream has gone on to $2. The lab copies neither lab/ nor file modes.
+const ownersClone = `upstream=$(mktemp -d)
+git init --quiet --bare --initial-branch=main "$upstream"
+for release in "$1" "$2"; do
+  git -C "$release" --git-dir="$upstream" --work-tree=. -c core.fileMode=false add --all -- . ':!lab'
+  git -C "$release" --git-dir="$upstream" --work-tree=. commit --quiet --allow-empty --message Release
+done
+git -C "$upstream" tag v1.2.3
+git init --quiet
+git remote add upstream "$upstream"
+git fetch --quiet --no-tags upstream main
+git reset --quiet FETCH_HEAD~
+git add --all
+git commit --quiet --message 'Set up my cluster'`
+
+// followingTheDocs surrounds the documented commands. The merge may conflict in the files that they then put back.
+const followingTheDocs = `cli=$1
+go() { "$cli" "${@:3}"; }
+git() { command git "$@" || [[ $1 == merge ]]; }
+%s
+! git grep --files-with-matches '^<<<<<<< ' >&2 || { echo 'these files are left with conflicts' >&2; exit 1; }`
+
+var takeRelease = regexp.MustCompile("(?s)## Take a new release\n.*?```sh\n(.*?)```")
+
+// takeTodaysCode runs the commands of docs/upgrading.md in the lab's copy of the last release,
+// gives the token the role of the new README, and pushes the result.
+func takeTodaysCode(ctx context.Context, l *harness.Lab) error {
+	page, err := os.ReadFile(filepath.Join(l.Inputs[todaysProject], "docs", "upgrading.md"))
+	documented := takeRelease.FindSubmatch(page)
+	if documented == nil {
+		return cmp.Or(err, fmt.Errorf("docs/upgrading.md has no commands that match %s", takeRelease))
+	}
+	if _, err := runScript(ctx, l.Dir, ownersClone, l.Project, l.Inputs[todaysProject]); err != nil {
+		return err
+	}
+	commands := strings.ReplaceAll(string(documented[1]), "--stack dev", "--stack "+l.Stack)
+	printed, err := runScript(ctx, l.Dir, fmt.Sprintf(followingTheDocs, commands), l.Inputs[todaysCLI])
+	if err := cmp.Or(err, os.WriteFile(filepath.Join(l.Logs(), "take-release.log"), []byte(printed), 0o644)); err != nil {
+		return fmt.Errorf("following docs/upgrading.md: %w", err)
+	}
+	role, err := harness.Role(l.Dir)
+	if err != nil {
+		return err
+	}
+	l.Proxmox.Revoke(l.Proxmox.Privileges()...)
+	l.Proxmox.Grant(role...)
+	return l.Push(ctx, "Take the new release")
+}
