@@ -47,6 +47,7 @@ TABLE
 # The files must keep their owners on the way from the archive to the file system.
 as_root=()
 ((EUID == 0)) || as_root=(fakeroot)
+# shellcheck disable=SC2016 # the inner shell expands it
 "${as_root[@]}" bash -ec '
   mkdir root && tar --extract --numeric-owner --exclude="./dev/*" --file root.tar --directory root
   mkfs.ext4 -q -F -L root -d root -E offset=$((128 << 20)) disk.img 1918M'
