@@ -136,6 +136,7 @@ func diagnostics(output string) string {
 	if _, after, found := strings.Cut(output, "\nDiagnostics:\n"); found {
 		output = after
 	}
+	output, _, _ = strings.Cut(output, "\nOutputs:\n")
 	return proc.Tail(output, 40)
 }
 
