@@ -59,7 +59,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	go func() {
 		var access cluster.Access
 		for proc.Sleep(ctx, 500*time.Millisecond) {
-			access = l.survey(access)
+			access = l.readAccess(access)
 			// Renamed into place, so that the reader never sees half of it.
 			_ = cmp.Or(WriteJSON(accessFile+".new", access), os.Rename(accessFile+".new", accessFile))
 		}
@@ -67,9 +67,9 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	return nil
 }
 
-// survey reads the servers' disks for the way into the cluster, and marks its
+// readAccess reads the servers' disks for the way into the cluster, and marks its
 // tokens. It stays with the last cluster while any server of that one exists.
-func (l *Lab) survey(last cluster.Access) cluster.Access {
+func (l *Lab) readAccess(last cluster.Access) cluster.Access {
 	var first, same cluster.Access
 	for _, guest := range l.Proxmox.Guests() {
 		ca, caErr := os.ReadFile(guest.Path(k3s.ServerCA + ".crt"))
