@@ -184,19 +184,19 @@ func interruptedUp(ctx context.Context, l *harness.Lab) error {
 	})(ctx, l)
 }
 
-// killAt kills an update just after it has begun to create a resource.
+// killAt kills an update just after it has begun to create or update a resource.
 func killAt(ctx context.Context, l *harness.Lab, resource string) error {
 	running, kill := context.WithCancel(ctx)
 	defer kill()
 	_, err := l.Watch(running, func(line string) {
-		if strings.Contains(line, resource+" creating") {
+		if strings.Contains(line, resource+" creating") || strings.Contains(line, resource+" updating") {
 			time.AfterFunc(300*time.Millisecond, kill)
 		}
 	}, "up", "--yes", "--skip-preview")
 	if running.Err() == nil {
 		return errors.Join(fmt.Errorf("the update ended before %s", resource), err)
 	}
-	l.Progress.Notef("killed while creating %s", resource)
+	l.Progress.Notef("killed at %s", resource)
 	return nil
 }
 
