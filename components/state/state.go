@@ -77,9 +77,10 @@ func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.Resour
 }
 
 // Stored waits for a record that Remember returned. It is false if the engine skipped
-// that record because something before it failed, and in a preview that would change it.
+// that record because something before it failed, and in a preview that would create it.
 func Stored(ctx *pulumi.Context, remembered pulumi.Resource) bool {
-	result, err := internals.UnsafeAwaitOutput(ctx.Context(), remembered.(*stash).Output)
+	// A skipped resource gets the outputs of a dry run, which for a record are known. Only its id is not.
+	result, err := internals.UnsafeAwaitOutput(ctx.Context(), remembered.(*stash).ID())
 	return err == nil && result.Known
 }
 
