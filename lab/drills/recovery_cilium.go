@@ -60,6 +60,10 @@ func refreshKeepsCilium(ctx context.Context, l *harness.Lab) error {
 		},
 		// The repository's index is otherwise read twice a day.
 		kubectlStep(ctx, l, "annotate", "--overwrite", "-n", "kube-system", "helmrepository/cilium", "reconcile.fluxcd.io/requestedAt="+version),
+		// On busy cores, the API server's first answer can take longer than the Kubernetes provider waits.
+		func() error {
+			return proc.Wait(ctx, "the API's schema", 3*time.Minute, func() error { return l.Get(ctx, "/openapi/v2", nil) })
+		},
 		func() error { return apply(ctx, l) },
 		func() error {
 			return proc.Wait(ctx, "Flux to upgrade Cilium", 3*time.Minute, func() (err error) {

@@ -55,9 +55,10 @@ func snapshotFails(ctx context.Context, l *harness.Lab) error {
 		save, save,
 		onServer("sh", "-c", fillFolder, snapshotFolder),
 		refusedWith(coldstart(ctx, l, "snapshot", "save"), "no server could take a snapshot", "free space"),
+		func() error { return l.EditStack("versions.k3s=" + next) },
 		func() error {
 			return undisturbed(func(ctx context.Context, l *harness.Lab) error {
-				return refusedWith(func() error { return apply(ctx, l, "versions.k3s="+next) }, "cannot take an etcd snapshot")()
+				return harness.Refused(l.Up(ctx))("cannot take an etcd snapshot")
 			})(ctx, l)
 		},
 		onServer("grep", "-q", "Failed to take etcd snapshot", "/var/log/journal/k3s.service.log"),
