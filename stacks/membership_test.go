@@ -73,6 +73,12 @@ func TestARetriedRolloutAsksEtcdAgain(t *testing.T) {
 	o.settle()
 }
 
+func TestAnUpdateThatContinuesPastAFailedDepartureEndsBeforeItsDeletions(t *testing.T) {
+	o := mocks.Options{After: up(t, nil, small), Skip: []string{at("w2/retire-after-joins")}}
+	_, err := attempt(o, small.with("workers", "[]", "remove", "[w1, w2]").settings(t))
+	assert.ErrorContains(t, err, "w2 has not left the cluster")
+}
+
 func TestABrokenAppHoldsUpNoRemoval(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.waits = true

@@ -20,7 +20,7 @@ func TestANumberWithALeadingZeroIsDecimal(t *testing.T) {
 }
 
 func TestOnlyTheStacksNameConfirms(t *testing.T) {
-	for input, confirms := range map[string]bool{"prod\n": true, " prod\r\n": true, "prod": true, "yes\n": false, "\n": false, "": false} {
+	for input, confirms := range map[string]bool{"prod\n": true, "prod\r\n": true, "\tprod\n": true, "prod": true, "yes\n": false, "\n": false, "": false} {
 		root := newRoot()
 		root.SetContext(t.Context())
 		root.SetErr(&strings.Builder{})

@@ -6,10 +6,12 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"coldstart/components/internal/component"
 	"coldstart/components/node"
@@ -61,16 +63,26 @@ type Retirement struct {
 	pulumi.ResourceState
 	component.Parts
 
-	// departed holds, by node, the record that follows its retire step.
-	departed map[string]pulumi.Resource
+	receipts []receipt
+}
+
+// receipt is what a node's last retire step printed: its Attempt, if it ran to its end in this update.
+// A record would not do, since the engine answers for a skipped resource with what it would have held.
+type receipt struct {
+	Departure
+	printed pulumi.StringOutput
 }
 
 // Confirmed waits until every node has left. End the program with its error: under
 // --continue-on-error, nothing else keeps Pulumi from deleting the VM of a node whose step failed.
 func (r *Retirement) Confirmed(ctx *pulumi.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(r.departed)) {
-		if !ctx.DryRun() && !state.Stored(ctx, r.departed[name]) {
-			return fmt.Errorf("%s has not left the cluster, so no VM was deleted. Mend what failed, then run pulumi up again", name)
+	if ctx.DryRun() {
+		return nil
+	}
+	for _, receipt := range r.receipts {
+		result, err := internals.UnsafeAwaitOutput(ctx.Context(), receipt.printed)
+		if printed, _ := result.Value.(string); err != nil || !strings.Contains(printed, receipt.Attempt) {
+			return fmt.Errorf("%s has not left the cluster, so no VM was deleted. Mend what failed, then run pulumi up again", receipt.Name)
 		}
 	}
 	return nil
@@ -82,7 +94,7 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 	if host == nil || args.Phase != BeforeJoins && args.Phase != AfterJoins {
 		return nil, errors.New(name + ": a retirement needs a phase and a server that stays")
 	}
-	r := &Retirement{departed: map[string]pulumi.Resource{}}
+	r := &Retirement{}
 	children, err := component.Register(ctx, "Retirement", name+"/"+string(args.Phase), r, opts)
 	if err != nil {
 		return nil, err
@@ -101,14 +113,20 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 		}
 	}
 	run := func(d Departure, role, script string, onlyDead bool) {
-		if err == nil {
-			previous, err = step.Run(ctx, name+"/"+d.Name+"/"+role, host.SSH, step.Step{
-				Script: clusterFunctions + script,
-				Vars: args.Timeouts.vars(step.Values{
-					"NODE": pulumi.String(d.Name), "LEAVING": step.Lines(leaving), "ONLY_DEAD": step.Flag(onlyDead), "SKIP_DRAIN": step.Flag(args.SkipDrain),
-				}),
-				Triggers: step.Values{"attempt": pulumi.String(d.Attempt)},
-			}, children.After(previous)...)
+		if err != nil {
+			return
+		}
+		var ran *remote.Command
+		ran, err = step.Run(ctx, name+"/"+d.Name+"/"+role, host.SSH, step.Step{
+			Script: clusterFunctions + script + `echo "$ATTEMPT"`,
+			Vars: args.Timeouts.vars(step.Values{
+				"NODE": pulumi.String(d.Name), "LEAVING": step.Lines(leaving), "ATTEMPT": pulumi.String(d.Attempt),
+				"ONLY_DEAD": step.Flag(onlyDead), "SKIP_DRAIN": step.Flag(args.SkipDrain),
+			}),
+			Triggers: step.Values{"attempt": pulumi.String(d.Attempt)},
+		}, children.After(previous)...)
+		if previous = ran; err == nil && script == retireScript && !onlyDead {
+			r.receipts = append(r.receipts, receipt{d, ran.Stdout})
 		}
 	}
 	retire := func(d Departure, script string) {
@@ -120,7 +138,6 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 		}
 		if d.Replaced == (args.Phase == BeforeJoins) {
 			remember(d, record.DepartedSuffix)
-			r.departed[d.Name] = previous
 		}
 	}
 	for _, d := range departures {

@@ -29,6 +29,8 @@ type Options struct {
 	Preview bool
 	// After is an earlier run, whose resources are this one's state.
 	After *Record
+	// Skip names steps that print nothing, like those that fail or are skipped under --continue-on-error.
+	Skip []string
 }
 
 // Run runs program. The record holds whatever was registered, even if the program failed.
@@ -39,7 +41,7 @@ func Run(o Options, program pulumi.RunFunc) (*Record, error) {
 	if o.After == nil {
 		o.After = &Record{}
 	}
-	m := &monitor{before: o.After, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
+	m := &monitor{skip: o.Skip, before: o.After, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
 	recorded := func(ctx *pulumi.Context) error {
 		ctx.Log = log{ctx.Log, m}
 		return program(ctx)
@@ -51,6 +53,7 @@ func Run(o Options, program pulumi.RunFunc) (*Record, error) {
 type monitor struct {
 	mu             sync.Mutex
 	before, record *Record
+	skip           []string
 }
 
 // log keeps what the program tells its user.
@@ -118,7 +121,7 @@ func (m *monitor) settle(r, old *Resource) {
 		r.Outputs["output"] = old.Outputs["output"]
 	case r.Type == state.RecordType:
 		r.Outputs["output"] = r.Inputs["input"]
-	case strings.HasPrefix(r.Type, "command:"):
+	case strings.HasPrefix(r.Type, "command:") && !slices.Contains(m.skip, r.Name):
 		r.Outputs["stdout"] = resource.NewProperty(m.stdout(r))
 	}
 }
@@ -141,6 +144,8 @@ func (m *monitor) stdout(r *Resource) string {
 		return "ssh-ed25519 key-of-" + r.Name
 	case "drain":
 		return fmt.Sprint("run-", m.record.runs)
+	case "retire-before-joins", "retire-after-joins":
+		return r.Var("ATTEMPT")
 	case "credentials":
 		return fmt.Sprintf("ca\ncertificate-%d\nprivate-key", m.record.runs)
 	default:

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"coldstart/internal/record"
 )
@@ -74,14 +73,6 @@ func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.Resour
 		return nil, err
 	}
 	return newStash(ctx, name, pulumi.String(data), opts)
-}
-
-// Stored waits for a record that Remember returned. It is false if the engine skipped
-// that record because something before it failed, and in a preview that would create it.
-func Stored(ctx *pulumi.Context, remembered pulumi.Resource) bool {
-	// A skipped resource gets the outputs of a dry run, which for a record are known. Only its id is not.
-	result, err := internals.UnsafeAwaitOutput(ctx.Context(), remembered.(*stash).ID())
-	return err == nil && result.Known
 }
 
 // Recall returns what Remember kept, or nil.

@@ -55,7 +55,7 @@ func prepare(t *tree, all []*settings.Settings) (*Plan, error) {
 func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error) {
 	apps := load(t.definitions, problems)
 	if problems.Err() != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
 	stacks, waves := make([]stack, len(all)), t.rendered.waves()
 	for i, s := range all {
@@ -73,7 +73,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	checkLimits(want, problems)
 	plan := &Plan{Changes: t.compare(want, problems), want: want}
 	if problems.Err() != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
 	for _, a := range apps {
 		summary := App{Name: a.Name, Tier: "apps-" + a.folder()}

@@ -103,7 +103,7 @@ func askProxmox(ctx context.Context, s *settings.Settings, newIDs, diskEdits []p
 	}
 	listed, err := client.Guests(ctx)
 	if err != nil && len(newIDs)+len(diskEdits) == 0 {
-		return nil, nil //nolint:nilerr // an update that needs no answer goes on while Proxmox is down
+		return nil, nil // an update that needs no answer goes on while Proxmox is down
 	} else if err != nil {
 		return failed(err)
 	}

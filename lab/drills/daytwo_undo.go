@@ -30,7 +30,7 @@ func undoRemoval(ctx context.Context, l *harness.Lab) error {
 		func() error { return l.EditStack(listing("servers", three[0]), removing(left, stuck)) },
 		func() error {
 			// With this flag Pulumi goes on to its deletions, and still must not take the member's VM.
-			return harness.Refused(l.Up(ctx, "--continue-on-error"))(stuck.Name+" did not drain", "default/stubborn", stuck.Name+" has not left the cluster")
+			return harness.Refused(l.Up(ctx, "--continue-on-error"))(stuck.Name+" did not drain", "default/stubborn", "no VM was deleted")
 		},
 		func() error {
 			_, err := l.Node(stuck.Name)

@@ -115,11 +115,12 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 		}
 		if v.tier == user.Tier {
 			problem, remedy = "in the same tier, so neither is ever applied", "move "+user.String()+" to "+p.tierAfter(v, u)
-			if u.rule == finding.NamespaceOrder {
+			switch {
+			case u.rule == finding.NamespaceOrder:
 				remedy = "add a manifest for " + u.what + " to this tier"
-			} else if user.Object == user.Tier.Object || user.Type() == tree.HelmReleaseType {
+			case user.Object == user.Tier.Object || user.Type() == tree.HelmReleaseType:
 				problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move "+v.name()+" to an earlier tier"
-			} else if u.rule == finding.StorageProfileOrder {
+			case u.rule == finding.StorageProfileOrder:
 				problem = "in the same tier, so the disk may be made first"
 			}
 		}
