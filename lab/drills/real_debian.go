@@ -231,7 +231,9 @@ func (n *debianNode) reboot(ctx context.Context) error {
 		func() error { return n.Start(ctx) },
 		func() error { return n.restoreStep(ctx, "restore_rebooted.sh") },
 		func() error { return n.firstBoot(ctx) },
-		func() error { return n.require(ctx, "(( $(ls /var/lib/cloud/instances | wc -l) == 2 ))", "! systemctl is-active k3s") },
+		func() error {
+			return n.require(ctx, "(( $(ls /var/lib/cloud/instances | wc -l) == 2 ))", "! systemctl is-active k3s")
+		},
 		func() error { return n.isPrepared(ctx) },
 	)
 }
