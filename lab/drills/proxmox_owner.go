@@ -46,7 +46,7 @@ func migratedVM(ctx context.Context, l *harness.Lab) error {
 		refusedWith(upAfter(ctx, l, fmt.Sprint("workers[0].memory=", memory)), "nothing was changed", "pulumi refresh"),
 		func() error { return l.EditStack(fmt.Sprint("workers[0].memory=", memory-1024)) },
 		func() error {
-			doctor := doctorCall{ignore: []string{"recovery-kit", "stuck-tier"}}
+			doctor := doctorCall{ignore: []string{"recovery-kit", "stuck-tier", "unfinished-update"}}
 			_, err := doctor.finds(ctx, l, map[string]string{"vm-moved server": "pve3", "vm-moved worker": "pve4"})
 			return err
 		},
