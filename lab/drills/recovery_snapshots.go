@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -94,17 +95,34 @@ func snapshotsNamed(ctx context.Context, l *harness.Lab, prefix string) ([]recov
 	return slices.DeleteFunc(list.Snapshots, func(s recovery.Snapshot) bool { return !strings.HasPrefix(s.Name, prefix) }), err
 }
 
-// scheduledSnapshotExpires waits until retention has replaced a scheduled snapshot, on the server and in the bucket.
+// scheduledSnapshotExpires waits until retention has removed a scheduled snapshot, from the server and from the bucket.
 func scheduledSnapshotExpires(ctx context.Context, l *harness.Lab) error {
-	var first string
-	return proc.Wait(ctx, "retention", 4*time.Minute, func() error {
+	// The bucket has room for the snapshots of five servers. Others fill it, which spares the drill five minutes.
+	const room = 5
+	var oldest string
+	err := proc.Wait(ctx, "a scheduled snapshot", 2*time.Minute, func() error {
 		scheduled, err := snapshotsNamed(ctx, l, "etcd-snapshot")
-		if err == nil && len(scheduled) == 1 && len(scheduled[0].Places) == 2 {
-			if first = cmp.Or(first, scheduled[0].Name); first != scheduled[0].Name {
-				return nil
-			}
+		if len(scheduled) == 0 {
+			return cmp.Or(err, errors.New("there is none"))
 		}
-		proc.Sleep(ctx, 15*time.Second)
+		oldest = scheduled[0].Name
+		return nil
+	})
+	bucket, s3Err := l.S3(ctx)
+	err = cmp.Or(err, s3Err)
+	for n := 0; n < room && err == nil; n++ {
+		name := fmt.Sprintf("etcd-snapshot-other%d-%d", n, time.Now().Unix())
+		err = bucket.Put(ctx, path.Join(l.Settings.SnapshotFolder(), name), strings.NewReader("a snapshot"))
+	}
+	if err != nil {
+		return err
+	}
+	return proc.Wait(ctx, "retention", 3*time.Minute, func() error {
+		scheduled, err := snapshotsNamed(ctx, l, "etcd-snapshot")
+		if err == nil && len(scheduled) == room && !slices.ContainsFunc(scheduled, func(s recovery.Snapshot) bool { return s.Name == oldest }) {
+			return nil
+		}
+		proc.Sleep(ctx, 10*time.Second)
 		return errors.Join(err, fmt.Errorf("the scheduled snapshots are %v", scheduled))
 	})
 }
