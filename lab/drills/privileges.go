@@ -19,7 +19,7 @@ func init() {
 	register(Drill{
 		Name:  "privileges",
 		Claim: "the README's role is enough to make, change and destroy a VM, and is not without any one of its privileges",
-		Setup: &Setup{Stack: "prod", Set: with(lean, "servers=[{name: server, address: 192.168.2.10, vmId: 210, host: pve1, protect: false}]", "workers=")},
+		Setup: &Setup{Stack: "prod", Set: with(lean, "servers=[{name: server, address: 192.168.2.10, vmId: 210, host: pve1, protect: false}]", "workers=", "rollout.waitForTiers=false")},
 		Run:   privileges,
 	})
 }
@@ -33,11 +33,8 @@ type lifeStage struct {
 	needed []string
 }
 
-// vmLife leaves out everything that runs on the VM.
 func vmLife(ctx context.Context, l *harness.Lab) []*lifeStage {
-	up := func() (string, error) {
-		return l.Up(ctx, "--target=**/proxmox", "--target=**:index:Preflight**", "--target=**:index:Image**", "--target=**:index:VirtualMachine**")
-	}
+	up := func() (string, error) { return l.Up(ctx) }
 	nothing := func() error { return nil }
 	return []*lifeStage{
 		{name: "creating a VM", prepare: nothing, run: up},
