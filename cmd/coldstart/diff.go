@@ -6,7 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"coldstart/internal/charts"
+	"coldstart/internal/check/build"
 	"coldstart/internal/check/diff"
+	"coldstart/internal/check/tree"
 )
 
 func init() { register(newDiff) }
@@ -24,6 +27,7 @@ never shown. It exits with 0 whether or not anything changed.`,
 	stack := stackFlag(cmd)
 	base := cmd.Flags().String("base", "", "the branch, tag or commit to compare with")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("stack"), cmd.MarkFlagRequired("base")))
+	withCharts := cmd.Flags().Bool("charts", false, "download the charts whose version or values change, and compare what they render")
 	format := formatFlag(cmd, "text", "markdown")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := requireStack(*stack); err != nil {
@@ -34,6 +38,14 @@ never shown. It exits with 0 whether or not anything changed.`,
 			return err
 		}
 		report, err := diff.Stack(cmd.Context(), projectDir, s, *base)
+		if err == nil && *withCharts {
+			var reader *charts.Reader
+			if reader, err = chartReader(s); err == nil {
+				report.CompareCharts(func(t *tree.Tree, r *tree.Release) ([]*build.Object, error) {
+					return reader.Render(cmd.Context(), t, r)
+				})
+			}
+		}
 		switch {
 		case errors.Is(err, diff.ErrNoRevision):
 			return usageError{fmt.Errorf("--base: %w", err)}

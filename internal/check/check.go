@@ -40,7 +40,7 @@ func FluxTree(root, entry string) (*tree.Tree, error) {
 	return withInventory(repo, known, entry, func() *tree.Tree { return tree.LoadEntry(repo, known, entry) })
 }
 
-// withInventory loads a tree with what the inventory holds for a stack or an entry folder.
+// withInventory loads a tree with what `coldstart charts` recorded for a stack or an entry folder.
 func withInventory(repo *source.Source, known *knowledge.Base, stackOrEntry string, load func() *tree.Tree) (*tree.Tree, error) {
 	recorded, err := inventory.Load(repo, stackOrEntry)
 	if err != nil {
@@ -49,6 +49,11 @@ func withInventory(repo *source.Source, known *knowledge.Base, stackOrEntry stri
 	known.ClusterScoped = append(known.ClusterScoped, recorded.ClusterScoped()...)
 	t := load()
 	t.Inventory = recorded
+	for _, tier := range t.Tiers {
+		if tier.SourceURL != "" && recorded.Remotes[tier.SourceURL].Revision != t.Revision(tier) {
+			delete(recorded.Remotes, tier.SourceURL)
+		}
+	}
 	return t, nil
 }
 

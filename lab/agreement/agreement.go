@@ -6,18 +6,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"coldstart/internal/check/fixture"
+	"coldstart/internal/check/knowledge"
 )
 
 // Cluster runs Flux, and has none of CDI, KubeVirt, ExternalDNS and Alloy.
 type Cluster struct {
 	// Mirror stands for "https://" in the URLs of charts and manifests.
 	Mirror string
+	// WithoutPlatform leaves out the trees that say what precedes Flux, since they use the platform's CRDs.
+	WithoutPlatform bool
 	// Publish replaces what it published before, and returns the revision once Flux has fetched it.
 	Publish func(context.Context, fixture.Files) (string, error)
 	Kubectl func(ctx context.Context, args ...string) (string, error)
@@ -48,17 +52,31 @@ func Run(ctx context.Context, c Cluster) error {
 	if err != nil {
 		return err
 	}
-	var broken, repaired []tree
+	broken, repaired := map[string][]tree{}, map[string][]tree{}
 	for _, fault := range cases {
-		if name := path.Base(fault.Name); fault.FluxSays != "" {
-			broken = append(broken, tree{name: name, files: fault.Broken, fluxSays: fault.FluxSays})
-			repaired = append(repaired, tree{name: name, files: fault.Repaired, fluxSays: ready})
+		if c.WithoutPlatform && fault.Broken[knowledge.FileName] != "" {
+			continue
+		}
+		if name, flag := path.Base(fault.Name), fault.FluxFlag; fault.FluxSays != "" {
+			broken[flag] = append(broken[flag], tree{name: name, files: fault.Broken, fluxSays: fault.FluxSays})
+			repaired[flag] = append(repaired[flag], tree{name: name, files: fault.Repaired, fluxSays: ready})
 		}
 	}
-	if err := c.compare(ctx, "broken", broken, hold); err != nil {
-		return err
+	// The trees that need no flag come first, since a flag stays on.
+	for _, flag := range slices.Sorted(maps.Keys(broken)) {
+		if flag != "" {
+			if err := c.addFlag(ctx, flag); err != nil {
+				return err
+			}
+		}
+		if err := c.compare(ctx, "broken", broken[flag], hold); err != nil {
+			return err
+		}
+		if err := c.compare(ctx, "repaired", repaired[flag], 0); err != nil {
+			return err
+		}
 	}
-	return c.compare(ctx, "repaired", repaired, 0)
+	return nil
 }
 
 func (c Cluster) compare(ctx context.Context, twin string, trees []tree, hold time.Duration) error {

@@ -20,7 +20,8 @@ func TestTheCheckerAgreesWithFlux(t *testing.T) {
 	}
 	bed := testbed.Start(t)
 	require.NoError(t, Run(t.Context(), Cluster{
-		Mirror: bed.Mirror + "/",
+		Mirror:          bed.Mirror + "/",
+		WithoutPlatform: true,
 		Publish: func(_ context.Context, files fixture.Files) (string, error) {
 			dir := t.TempDir()
 			if err := files.Write(dir); err != nil {

@@ -48,6 +48,17 @@ spec:
         - {op: add, path: /spec/timeout, value: 30s}
 `
 
+// addFlag restarts kustomize-controller with one more flag.
+func (c Cluster) addFlag(ctx context.Context, flag string) error {
+	const deployment = "deployment/kustomize-controller"
+	patch := fmt.Sprintf(`[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": %q}]`, flag)
+	if _, err := c.Kubectl(ctx, "patch", deployment, "--namespace=flux-system", "--type=json", "--patch", patch); err != nil {
+		return err
+	}
+	_, err := c.Kubectl(ctx, "rollout", "status", deployment, "--namespace=flux-system", "--timeout="+patience.String())
+	return err
+}
+
 // deploy publishes the trees side by side in one repository, and starts Flux on each.
 func (c Cluster) deploy(ctx context.Context, trees []tree) (revision string, err error) {
 	repository := fixture.Files{}
@@ -55,6 +66,10 @@ func (c Cluster) deploy(ctx context.Context, trees []tree) (revision string, err
 	for _, t := range trees {
 		fmt.Fprintf(&roots, root, rootName(t))
 		for name, content := range t.files {
+			// The checker's own files, and Flux's setup, are not for this cluster's Flux.
+			if strings.HasPrefix(name, ".coldstart-") || strings.HasPrefix(name, fixture.Bootstrap) {
+				continue
+			}
 			if file, inEntry := strings.CutPrefix(name, fixture.Entry+"/"); inEntry {
 				name = path.Join("entries", rootName(t), file)
 			}

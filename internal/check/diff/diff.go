@@ -55,6 +55,8 @@ type Report struct {
 	// Unknown lists what could not be compared.
 	Unknown []string
 	Changes []Change
+
+	base, head *tree.Tree
 }
 
 // compare fills in the changes between two trees.

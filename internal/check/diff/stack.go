@@ -66,6 +66,7 @@ func Stack(ctx context.Context, projectDir string, s *settings.Settings, ref str
 		r.Unknown = append(r.Unknown, "stacks/tiers changed, and both sides use today's: a tier or variable that was removed there is not shown, "+
 			"and a tier that uses a new variable stalls until up; see pulumi preview")
 	}
+	r.base, r.head = base, head
 	r.compare(base, head)
 	return r, nil
 }

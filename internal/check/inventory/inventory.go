@@ -1,8 +1,9 @@
 // Package inventory is the committed record of what a cluster's charts and remote
-// bases hold. The checker reads it offline, if it is there.
+// bases hold. `coldstart charts` writes it, and the checker reads it offline.
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,16 +20,18 @@ import (
 // Dir holds one file for each stack or entry folder, at the repository's root.
 const Dir = ".coldstart-charts"
 
-// Path is the file of a stack or an entry folder.
+// Path is the file of a stack or an entry folder. It holds YAML under another
+// extension, since a tier that scans the repository's root would take it for a manifest.
 func Path(stackOrEntry string) string {
-	return path.Join(Dir, strings.ReplaceAll(strings.Trim(source.Clean(stackOrEntry), "."), "/", "-")+".yaml")
+	name := strings.ReplaceAll(strings.Trim(source.Clean(stackOrEntry), "."), "/", "-")
+	return path.Join(Dir, cmp.Or(name, "root")+".lock")
 }
 
 // File is one cluster's record.
 type File struct {
 	// Releases are keyed by namespace/name, and Remotes by URL.
-	Releases map[string]Release  `json:"releases,omitempty"`
-	Remotes  map[string]Contents `json:"remotes,omitempty"`
+	Releases map[string]Release `json:"releases,omitempty"`
+	Remotes  map[string]Remote  `json:"remotes,omitempty"`
 	// Schemas hold, as JSON and by group/Kind/version, the schemas of the kinds that the repository uses.
 	Schemas map[string]string `json:"schemas,omitempty"`
 }
@@ -41,6 +44,13 @@ type Release struct {
 	Inputs string `json:"inputs"`
 	// Refused is why the chart does not render with the release's values.
 	Refused string `json:"refused,omitempty"`
+	Contents
+}
+
+// Remote is what a remote base, or a folder of another repository, holds.
+type Remote struct {
+	// Revision is that of a Flux source, whose URL does not name it.
+	Revision string `json:"revision,omitempty"`
 	Contents
 }
 
@@ -78,9 +88,15 @@ func Load(repo *source.Source, stackOrEntry string) (File, error) {
 		err = yaml.UnmarshalStrict(data, &f)
 	}
 	if err != nil {
-		return File{}, fmt.Errorf("%s cannot be read (%w); correct or delete it", Path(stackOrEntry), err)
+		return File{}, fmt.Errorf("%s cannot be read (%w); delete it, and run `coldstart charts`", Path(stackOrEntry), err)
 	}
 	return f, nil
+}
+
+// Marshal returns the file's text.
+func (f File) Marshal() ([]byte, error) {
+	text, err := yaml.Marshal(f)
+	return append([]byte("# Written by `coldstart charts`. Commit it, and do not edit it.\n"), text...), err
 }
 
 // ClusterScoped lists the recorded kinds that have no namespace.

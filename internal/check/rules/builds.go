@@ -31,8 +31,8 @@ func (p *proof) checkBuilds() {
 			p.report(finding.UnreadSource, finding.Warning, self, "tier %q is suspended, so a new cluster gets nothing from it; resume it or remove it", tier.Name()).Cause = "suspended"
 		case tier.SourceURL != "":
 			if !p.knowsRemote(tier.SourceURL) {
-				p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s; to learn what it brings, %s",
-					tier.Name(), tier.Unread, declare("remotes")).Cause = "remote"
+				p.report(finding.UnreadSource, finding.Unknown, self, "tier %q was not checked, because %s; to learn what it brings, %s, or %s",
+					tier.Name(), tier.Unread, readCharts, declare("remotes")).Cause = "remote"
 			}
 		// A source that is in no manifest has a finding of its own.
 		case tier.Unread != "" && (tier.Spec.KubeConfig != nil || build.Unresolved(tier.Spec.Path) || generated || p.precedes(tier.Source())):
@@ -73,7 +73,7 @@ func (p *proof) checkRemotes(tier *tree.Tier) {
 			inputs[remote.File] = append(inputs[remote.File], remote.URL)
 		} else if !p.knowsRemote(remote.URL) {
 			f := p.reportIn(remote.File, finding.UnreadSource, finding.Unknown, itself(tier),
-				"tier %q includes %s, which was not fetched; %s", tier.Name(), remote.URL, declare("remotes"))
+				"tier %q includes %s, which was not fetched; %s, or %s", tier.Name(), remote.URL, readCharts, declare("remotes"))
 			f.Cause, f.Label = "remote", remote.URL
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"coldstart/internal/finding"
 )
 
-// readCharts is the remedy for a record that is out of date.
-const readCharts = "update or delete its entry in " + inventory.Dir
+// readCharts is the remedy for what has not been read.
+const readCharts = "run `coldstart charts`"
 
 // checkCharts reports the values that a chart refuses, and the records that are out of date.
 func (p *proof) checkCharts() {
@@ -62,8 +62,10 @@ func (p *proof) schemaOf(o *build.Object) *schema.Schema {
 			return schema.Of(v.by, o.Version)
 		}
 	}
+	// The schema of another version of the chart would refuse the fields that an upgrade brings.
+	current := slices.ContainsFunc(p.kinds[o.Type()], func(v provider) bool { return len(p.served(v, o.Type())) > 0 })
 	var s schema.Schema
-	if json.Unmarshal([]byte(p.Inventory.Schemas[o.Type()+"/"+o.Version]), &s) != nil {
+	if !current || json.Unmarshal([]byte(p.Inventory.Schemas[o.Type()+"/"+o.Version]), &s) != nil {
 		return nil
 	}
 	return &s

@@ -180,8 +180,8 @@ func (p *proof) reportUnprovided(uses []use) {
 				p.report(finding.CRDOrder, severity, user, "%s needs the CRD of %s, which nothing installs; %s", describe(user), u.kind, remedy).Cause = group
 				continue
 			}
-			f := p.report(finding.CRDOrder, severity, user, "%s needs the CRD of %s, which nothing that was read installs; if it precedes Flux %s",
-				describe(user), u.kind, declare("before.kinds"))
+			f := p.report(finding.CRDOrder, severity, user, "%s needs the CRD of %s, which nothing that was read installs; %s, or if it precedes Flux %s",
+				describe(user), u.kind, readCharts, declare("before.kinds"))
 			f.Cause, f.Label = "unprovided", group
 		}
 	}

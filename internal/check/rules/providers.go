@@ -94,7 +94,7 @@ func (p *proof) collectProviders() {
 		for _, url := range remoteBases(tier) {
 			v := provider{event: p.steps[tier].definitions, tier: tier, url: url}
 			if contents, recorded := p.Inventory.Remotes[url]; recorded {
-				effect := effectOf(contents)
+				effect := effectOf(contents.Contents)
 				p.provide(v, effect.Kinds, effect.Objects)
 				for _, ref := range effect.Objects {
 					// The kustomization that includes it may move it to another namespace.

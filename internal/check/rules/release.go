@@ -14,7 +14,7 @@ type release struct {
 	*tree.Release
 	// installed is when Helm has applied the chart, CRDs included, and ready when its pods are up.
 	installed, ready order.Event
-	// read is what its chart renders with today's values, and nil if the inventory does not hold that.
+	// read is what its chart renders with today's values, and nil if `coldstart charts` has not recorded that.
 	read *inventory.Release
 	// known is nil for a chart that neither the knowledge nor an earlier record covers.
 	known *knowledge.Chart

@@ -127,7 +127,7 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 		severity := finding.Error
 		if unread != "" {
 			severity = finding.Unknown
-			remedy += fmt.Sprintf(", or if %s brings it too %s", unread, declare("charts"))
+			remedy += fmt.Sprintf(", or if %s brings it too %s", unread, readCharts)
 		} else if !p.strict {
 			key := "before.objects"
 			if u.kind != "" {

@@ -186,6 +186,16 @@ func (t *Tree) withIncludes(repository *build.Object, own *source.Source) (src *
 	return own.WithMounts(mounts), true
 }
 
+// Revision is the commit, tag, branch or range of versions that a tier's source follows, or "".
+func (t *Tree) Revision(tier *Tier) string {
+	found := t.Find(tier.Source())
+	if len(found) == 0 {
+		return ""
+	}
+	ref := found[0].Body.Map("spec", "ref")
+	return cmp.Or(ref.Text("commit"), ref.Text("digest"), ref.Text("name"), ref.Text("semver"), ref.Text("tag"), ref.Text("branch"))
+}
+
 // OwnURL is the URL of the repository that is being checked, or "".
 func (t *Tree) OwnURL() (url string) {
 	for ref := range t.sources.local {
