@@ -114,9 +114,30 @@ spec:
 		}, "from app/a.yaml"},
 		"ignored files, BOM and CRLF": {fixture.Files{
 			"cluster/t.yaml": "\ufeff" + strings.ReplaceAll(tier("app", "./app", ""), "\n", "\r\n"),
-			".sourceignore":  "# drafts\r\n/app/drafts/\r\n", "app/drafts/x.yaml": "[", "app/.sops.yaml": "creation_rules: []",
+			".sourceignore":  "# drafts\r\n/app/drafts/\r\n", "app/drafts/x.yaml": "[",
 			"app/a.yaml": configMap("a", ""),
 		}, "from app/a.yaml"},
+		"files that Flux ignores by default": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", ""), "docs/.sourceignore": "# none yet\n",
+			"app/.sops.yaml": "creation_rules: []", "app/a.yaml": configMap("a", ""),
+		}, "from app/a.yaml"},
+		"an image, since a .sourceignore anywhere replaces the defaults": {fixture.Files{
+			"cluster/t.yaml": tier("app", "./app", ""), "docs/.sourceignore": "*.md\n", "app/logo.png": "pixels",
+			"app/kustomization.yaml": "configMapGenerator: [{name: icons, namespace: default, files: [logo.png]}]",
+		}, "logo.png: pixels"},
+		"a remote dashboard that is not substituted": {fixture.Files{
+			"cluster/t.yaml":         tier("app", "./app", ""),
+			"app/kustomization.yaml": "configMapGenerator: [{name: board, namespace: default, files: ['https://example.com/dashboards/a.json']}]",
+		}, "name: board"},
+		"a Flux that its operator starts": {fixture.Files{
+			"cluster/t.yaml":  tier("operator", "./operator", "") + "---\n{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: flux-system}}",
+			"operator/a.yaml": release("flux-operator", ""),
+		}, "kind: FluxInstance"},
+		"variables that a script applies first": {fixture.Files{
+			"cluster/t.yaml":       tier("app", "./app", "postBuild: {substituteFrom: [{kind: ConfigMap, name: settings}]}"),
+			"app/vars/site.yaml":   configMap("settings", "A: b"),
+			"scripts/bootstrap.sh": "file=\"$ROOT/vars/site.yaml\"\nkubectl apply --filename \"$file\"\n",
+		}, "A: b"},
 		"a patch for an object in a remote base": {fixture.Files{
 			"cluster/t.yaml": tier("app", "./app", ""),
 			"app/kustomization.yaml": "resources: [a.yaml, 'https://github.com/kubernetes-sigs/gateway-api/config/crd']\n" +
@@ -179,15 +200,58 @@ func TestCiliumPrecedesFluxOnlyWhenFluxCouldNotStartWithoutIt(t *testing.T) {
 	}
 }
 
+func TestAnAssumptionIsReportedOnlyWhereFluxIsStuckWithoutIt(t *testing.T) {
+	require.Empty(t, lines(checkFlux(t, fixture.Files{
+		"cluster/t.yaml": tier("velero", "./velero", "") + tier("app", "./app", ""), "velero/a.yaml": release("velero", ""), "app/a.yaml": schedule,
+		"README.md": "helm install backups tanzu/velero\n",
+	})))
+}
+
 func TestAnUndefinedVariableIsAWarningUnderAFluxThatAllowsIt(t *testing.T) {
-	for version, want := range map[string]finding.Severity{"v2.8.3": finding.Warning, "v2.9.0": finding.Error} {
+	const (
+		deployment = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: kustomize-controller, namespace: flux-system, labels: {app.kubernetes.io/version: %s}}}"
+		instance   = "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: flux-system}, " +
+			"spec: {distribution: {version: 2.x, artifact: 'oci://example.com/flux-operator-manifests:%s'}}}"
+	)
+	artifact := "{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: flux, namespace: flux-system}, " +
+		"spec: {url: 'oci://ghcr.io/fluxcd/flux-manifests', ref: {tag: %s}}}\n" + tier("flux", "./", "sourceRef: {kind: OCIRepository, name: flux}")
+	for flux, want := range map[string]finding.Severity{
+		fmt.Sprintf(deployment, "v2.8.3"): finding.Warning, fmt.Sprintf(deployment, "v2.9.0"): finding.Error,
+		fmt.Sprintf(instance, "v0.52.0"): finding.Warning, fmt.Sprintf(instance, "v0.53.0"): finding.Error,
+		fmt.Sprintf(artifact, "v0.41.2"): finding.Warning, fmt.Sprintf(artifact, "v2.9.4"): finding.Error,
+	} {
 		findings := checkFlux(t, fixture.Files{
-			"cluster/t.yaml": tier("app", "./app", "postBuild: {substitute: {A: b}}") +
-				"---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: kustomize-controller, namespace: flux-system, labels: {app.kubernetes.io/version: " + version + "}}\n",
-			"app/a.yaml": configMap("a", `x: "${MISSING}"`),
+			"cluster/t.yaml": tier("app", "./app", "postBuild: {substitute: {A: b}}") + "---\n" + flux,
+			"app/a.yaml":     configMap("a", `x: "${MISSING}"`),
 		})
-		require.Len(t, findings, 1)
-		require.Equal(t, want, findings[0].Severity)
+		require.Len(t, findings, 1, flux)
+		require.Equal(t, want, findings[0].Severity, flux)
+	}
+}
+
+func TestOneCauseIsOneFindingWithItsRepair(t *testing.T) {
+	inShop := strings.ReplaceAll(release("cache", "install: {createNamespace: true}"), "flux-system", "shop")
+	for want, files := range map[string]fixture.Files{
+		`keep it in one tier (the same goes for tier "c")`: {
+			"cluster/t.yaml": tier("a", "./app", "") + tier("b", "./app", "") + tier("c", "./app", ""), "app/a.yaml": configMap("a", ""),
+		},
+		`add dependsOn "base" to tier "cache" (the same goes for tier "web")`: {
+			"cluster/t.yaml": tier("base", "./base", "") + tier("cache", "./cache", "") + tier("web", "./web", "dependsOn: [{name: cache}]"),
+			"base/a.yaml":    "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+			"cache/a.yaml":   inShop, "web/a.yaml": strings.ReplaceAll(configMap("a", ""), "flux-system", "shop"),
+		},
+		"app/logo.png is left out by Flux's default ignore rules": {
+			"cluster/t.yaml": tier("app", "./app", ""), "app/logo.png": "pixels",
+			"app/kustomization.yaml": "configMapGenerator: [{name: icons, files: [" + strings.Repeat("logo.png, ", 40) + "]}]",
+		},
+		`tier "app" was built without 1 remote file`: {
+			"cluster/t.yaml":         tier("app", "./app", "postBuild: {substitute: {A: b}}"),
+			"app/kustomization.yaml": "configMapGenerator: [{name: board, namespace: default, files: ['https://example.com/dashboards/a.json']}]",
+		},
+	} {
+		findings := checkFlux(t, files)
+		require.Len(t, findings, 1, want)
+		require.Contains(t, findings[0].Message, want)
 	}
 }
 

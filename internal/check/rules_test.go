@@ -87,8 +87,6 @@ func TestEveryRuleHasAFixtureAndAPlaceInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	// These need a whole project, and have their twins in stack_test.go.
 	covered := "[settings] [stack-collision] [app-definition] [stale-apps]"
-	// This one needs a chart, and has its twin in package charts.
-	covered += "[chart-values]"
 	for _, c := range cases {
 		covered += c.Findings
 	}

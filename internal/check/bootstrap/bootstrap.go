@@ -23,6 +23,7 @@ var (
 	manual    = regexp.MustCompile(`(?i)(readme|bootstrap|install|setup)[^/]*\.md$`)
 
 	helmCommand    = regexp.MustCompile(`(?m)^[^#\n]*\bhelm (?:install|upgrade|template)(.*)`)
+	kubectlApply   = regexp.MustCompile(`\bkubectl .*\bapply\b`)
 	kubectlCommand = regexp.MustCompile(`(?m)^[^#\n]*\bkubectl .*?\b(?:apply|create) .*?((?:https://|github\.com/)\S+)`)
 )
 
@@ -132,6 +133,17 @@ func (files Files) Making(ref knowledge.Ref) *File {
 				return f
 			}
 		} else if f.creates(ref.Kind) && field.MatchString(f.text) {
+			return f
+		}
+	}
+	return nil
+}
+
+// Applying returns a script that applies manifests and names this one, or nil. The start of its path is often a variable.
+func (files Files) Applying(manifest string) *File {
+	tail := path.Join(path.Base(path.Dir(manifest)), path.Base(manifest))
+	for _, f := range files {
+		if script.MatchString(f.Name) && strings.Contains(f.text, tail) && kubectlApply.MatchString(f.text) {
 			return f
 		}
 	}

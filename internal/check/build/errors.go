@@ -50,7 +50,7 @@ var (
 		"`.*`", `\[patch: ".*"\]`, `map\[.*\]`, `\{.*\}`, `(literal sources?|value:?|from) [\["].*[\]"]`,
 		`invalid literal source [^,]*`, `line \[.*invalid utf8.*`,
 	}, "|"))
-	chain = regexp.MustCompile(`(?s)^.*(recursed accumulation of path '[^']*': |accumulating resources: |accumulation err=')`)
+	chain = regexp.MustCompile(`(?s)^.*(recursed accumulation of path '[^']*': |accumulating resources: |accumulation err='|loading KV pairs: file sources: \[[^\]]*\]: )`)
 )
 
 // brief returns the innermost cause of a parser's or kustomize's error, without the input it quotes.

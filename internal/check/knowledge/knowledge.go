@@ -71,8 +71,9 @@ type Operator struct {
 	// Healthy is the CEL expression that Flux needs in order to wait for the object and those kinds.
 	// It is empty when the object has a Ready condition of its own.
 	Healthy string `key:"healthy"`
-	// Secrets are names in the object's namespace, in which {a.b} is a field of the object.
-	Secrets []string `key:"secrets"`
+	// Secrets and ConfigMaps are names in the object's namespace, in which {a.b} is a field of the object.
+	Secrets    []string `key:"secrets"`
+	ConfigMaps []string `key:"configMaps"`
 }
 
 // Kinds lists whole API groups ("cert-manager.io", "*.kubevirt.io") and single kinds ("kubevirt.io/KubeVirt").

@@ -80,6 +80,9 @@ func (p *proof) collectAbsences() {
 	})
 	if !before.Complete {
 		a.existingKinds = append(a.existingKinds, ofDistributions...)
+		if p.startedByOperator() {
+			a.existingKinds = append(a.existingKinds, "fluxcd.controlplane.io")
+		}
 		a.installers = bootstrap.Find(p.Repo.Unfiltered(), p.Known, func(name string) bool { return applied[name] })
 	}
 	a.unreadCharts = slices.DeleteFunc(slices.Clone(p.releases), (*release).rendered)
@@ -98,8 +101,8 @@ func (p *proof) intend(o *build.Object) {
 	for _, operator := range p.Known.Operators {
 		if operator.Kind == o.Type() {
 			a.intendedKinds = append(a.intendedKinds, operator.Kinds...)
-			for _, secret := range secretsOf(operator, o) {
-				a.intendedObjects[tree.Ref{Kind: secret.Kind, Name: secret.Name}] = true
+			for _, made := range madeFor(operator, o) {
+				a.intendedObjects[tree.Ref{Kind: made.Kind, Name: made.Name}] = true
 			}
 		}
 	}
@@ -107,7 +110,16 @@ func (p *proof) intend(o *build.Object) {
 
 // precedes reports whether an object exists before Flux starts, by the user's word or by a file that creates it.
 func (p *proof) precedes(ref tree.Ref) bool {
-	return p.absent.existingObjects[ref] || p.absent.installers.Making(ref) != nil
+	return p.absent.existingObjects[ref] || p.installerOf(ref) != nil
+}
+
+// installerOf returns a file that creates an object outside Flux, or applies its manifest, or nil.
+func (p *proof) installerOf(ref tree.Ref) *bootstrap.File {
+	file := p.absent.installers.Making(ref)
+	if found := p.Find(ref); file == nil && len(found) > 0 {
+		return p.absent.installers.Applying(found[0].File)
+	}
+	return file
 }
 
 // excused reports whether an object that user needs, and that no tier provides, calls for no
@@ -125,30 +137,33 @@ func (p *proof) excused(user tree.Placed, ref tree.Ref) bool {
 }
 
 func (p *proof) assumeMade(user tree.Placed, ref tree.Ref) bool {
-	file := p.absent.installers.Making(ref)
+	file := p.installerOf(ref)
 	if file != nil && !file.Certain() {
 		p.assume(user, finding.DanglingDependency, ref.String(), file.Name+" creates it", "before.objects")
 	}
 	return file != nil
 }
 
-// assumeDefined is assumeMade for the CRD of a use.
-func (p *proof) assumeDefined(u use) bool {
+// assumeDefined is assumeMade for the CRD of a use. The assumption is reported only if Flux is stuck without it.
+func (p *proof) assumeDefined(u use, stuck bool) bool {
 	if before := p.Known.Before; before.Complete || len(before.Charts) > 0 {
 		return false
 	}
 	group, kind, _ := strings.Cut(u.kind, "/")
 	if file := p.absent.installers.Defining(group, kind, p.about(group, kind)); file != nil {
-		if !file.Certain() {
+		if stuck && !file.Certain() {
 			p.assume(u.users[0], finding.CRDOrder, "the API group "+group, file.Name+" installs it", "before.kinds")
 		}
 		return true
 	}
 	for _, r := range p.releases {
-		if r.known != nil && r.precedesFlux() != "" && p.Known.KindsOfChart(r.Chart).Has(group, kind) {
-			p.assume(r.Placed, finding.CRDOrder, "the API group "+group, fmt.Sprintf("Flux cannot start without a %s that has %s on", r.Chart, r.precedesFlux()), "before.kinds")
-			return true
+		if r.known == nil || r.precedesFlux() == "" || !p.Known.KindsOfChart(r.Chart).Has(group, kind) {
+			continue
 		}
+		if stuck {
+			p.assume(r.Placed, finding.CRDOrder, "the API group "+group, fmt.Sprintf("Flux cannot start without a %s that has %s on", r.Chart, r.precedesFlux()), "before.kinds")
+		}
+		return true
 	}
 	return false
 }

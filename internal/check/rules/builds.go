@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,9 +70,10 @@ func (p *proof) knowsRemote(url string) bool {
 func (p *proof) checkRemotes(tier *tree.Tier) {
 	inputs := map[string][]string{}
 	for _, remote := range tier.Remotes {
-		if !remote.Base {
+		switch {
+		case !remote.Base && !isInert(tier, remote):
 			inputs[remote.File] = append(inputs[remote.File], remote.URL)
-		} else if !p.knowsRemote(remote.URL) {
+		case remote.Base && !p.knowsRemote(remote.URL):
 			f := p.reportIn(remote.File, finding.UnreadSource, finding.Unknown, itself(tier),
 				"tier %q includes %s, which was not fetched; %s, or %s", tier.Name(), remote.URL, readCharts, declare("remotes"))
 			f.Cause, f.Label = "remote", remote.URL
@@ -81,6 +83,15 @@ func (p *proof) checkRemotes(tier *tree.Tier) {
 		p.reportIn(file, finding.UnreadSource, finding.Unknown, itself(tier),
 			"tier %q was built without %s, such as %s; copy them into the repository to check them", tier.Name(), finding.Count(len(urls), "remote file"), urls[0]).Cause = "inputs"
 	}
+}
+
+var dashboard = regexp.MustCompile(`dashboard.*\.json$|grafana.*(\.json|/download)$`)
+
+// isInert reports whether a remote file is a dashboard that Flux does not substitute into, so that nothing in it can stop the tier.
+func isInert(tier *tree.Tier, remote build.Remote) bool {
+	return dashboard.MatchString(strings.ToLower(remote.URL)) && (tier.Variables == nil || !slices.ContainsFunc(tier.Objects, func(o *build.Object) bool {
+		return o.File == remote.File && !o.Marked("substitute", "disabled")
+	}))
 }
 
 // notText returns the first field that must be a string and is not. Substitution

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -31,6 +32,11 @@ const noCrossNamespace = "--no-cross-namespace-refs"
 func (p *proof) controller(name string) (c controller) {
 	instance := func(spec build.Fields) {
 		c.version = spec.Text("distribution", "version")
+		// A range is resolved among the versions that the operator's manifests hold.
+		operator := minorOf(operatorMinor, spec.Text("distribution", "artifact"))
+		if minorOf(fluxMinor, c.version) < 0 && operator >= 0 && operator < firstOperatorWithFlux29 {
+			c.version = "2.8"
+		}
 		if spec.On("cluster", "multitenant") {
 			c.setup += noCrossNamespace + " --no-remote-bases "
 		}
@@ -52,6 +58,13 @@ func (p *proof) controller(name string) (c controller) {
 			instance(o.Body.Map("spec"))
 		}
 	})
+	for _, tier := range p.Tiers {
+		for _, url := range remoteBases(tier) {
+			if m := fluxManifests.FindStringSubmatch(url); m != nil && c.version == "" {
+				c.version = cmp.Or(m[1], p.Revision(tier))
+			}
+		}
+	}
 	for _, r := range p.releases {
 		switch r.Chart {
 		case "flux-instance":
@@ -66,7 +79,24 @@ func (p *proof) controller(name string) (c controller) {
 	return c
 }
 
-var fluxMinor = regexp.MustCompile(`^v?2\.(\d+)`)
+const firstOperatorWithFlux29 = 53
+
+var (
+	fluxMinor     = regexp.MustCompile(`^v?2\.(\d+)`)
+	operatorMinor = regexp.MustCompile(`flux-operator-manifests:v0\.(\d+)`)
+	// fluxManifests matches the places from which Flux installs itself, with the version if the URL has one.
+	fluxManifests = regexp.MustCompile(`fluxcd/(?:flux-manifests|flux2(?:\.git)?/+(?:manifests/install|releases/download))(?:.*?(v\d+\.\d+))?`)
+)
+
+// minorOf returns the number that pattern finds in text, or -1.
+func minorOf(pattern *regexp.Regexp, text string) int {
+	m := pattern.FindStringSubmatch(text)
+	if m == nil {
+		return -1
+	}
+	minor, _ := strconv.Atoi(m[1]) // The pattern takes only digits.
+	return minor
+}
 
 // lenient reports whether kustomize-controller takes an undefined variable for an empty one, as those before Flux 2.9 do by default.
 func (c controller) lenient() bool {
@@ -74,12 +104,20 @@ func (c controller) lenient() bool {
 	if strings.Contains(c.setup, gate) {
 		return !c.on(gate)
 	}
-	m := fluxMinor.FindStringSubmatch(c.version)
-	if m == nil {
-		return false
-	}
-	minor, _ := strconv.Atoi(m[1])
-	return minor < 9
+	minor := minorOf(fluxMinor, c.version)
+	return minor >= 0 && minor < 9 || strings.HasPrefix(c.version, "v0.")
+}
+
+// startedByOperator reports whether the Flux Operator is what starts Flux, and so precedes it.
+func (p *proof) startedByOperator() bool {
+	var instance, manifests bool
+	p.each(func(o tree.Placed) {
+		instance = instance || o.Kind == "FluxInstance" && (o.Tier.Implied || o.Body.Get("spec", "sync") != nil)
+		manifests = manifests || o.Kind == "Deployment" && o.Name == "kustomize-controller"
+	})
+	return !manifests && (instance || slices.ContainsFunc(p.releases, func(r *release) bool {
+		return r.Chart == "flux-instance" && r.Values.Get("instance", "sync") != nil
+	}))
 }
 
 // checkBlocked reports the references that the controllers' flags forbid.

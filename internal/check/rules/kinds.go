@@ -39,7 +39,7 @@ func (p *proof) useKinds() {
 		u.rule, u.kind, u.providers = finding.CRDOrder, kind, p.providersOf(group, name)
 		switch {
 		case len(u.providers) == 0:
-			if !p.absent.intendedKinds.Has(group, name) && !p.lostMentions(group) && !p.assumeDefined(u) && !p.guessProvider(u) {
+			if !p.absent.intendedKinds.Has(group, name) && !p.lostMentions(group) && !p.assumeDefined(u, true) && !p.guessProvider(u) {
 				unprovided[group] = append(unprovided[group], u)
 			}
 		case !slices.ContainsFunc(u.providers, func(v provider) bool { return v.release != nil && v.event == u.at }):

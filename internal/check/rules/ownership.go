@@ -26,6 +26,9 @@ func (p *proof) checkOwnership() {
 			return
 		}
 		severity, harm, cause := finding.Error, "they overwrite each other", first.Tier.Name()+" "+o.Tier.Name()
+		if first.File == o.File {
+			cause = first.Tier.Name()
+		}
 		if same(first.Object, o.Object) {
 			harm = "either may prune it"
 			// Copies of what holds no state and only needs to exist are a common, working habit.

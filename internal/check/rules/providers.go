@@ -66,7 +66,7 @@ func (p *proof) collectProviders() {
 			if operator.Kind != o.Type() {
 				continue
 			}
-			p.provide(v, nil, secretsOf(operator, o.Object))
+			p.provide(v, nil, madeFor(operator, o.Object))
 			if len(operator.Kinds) > 0 {
 				v.operator, v.operating = &p.Known.Operators[i], p.event(o, v.event)
 				running := v
@@ -123,14 +123,16 @@ func remoteBases(tier *tree.Tier) []string {
 
 var field = regexp.MustCompile(`\{[^}]+\}`)
 
-// secretsOf lists the Secrets that an operator makes for an object.
-func secretsOf(operator knowledge.Operator, o *build.Object) []tree.Ref {
+// madeFor lists the Secrets and ConfigMaps that an operator makes for an object.
+func madeFor(operator knowledge.Operator, o *build.Object) []tree.Ref {
 	var refs []tree.Ref
-	for _, template := range operator.Secrets {
-		name := field.ReplaceAllStringFunc(template, func(f string) string {
-			return o.Body.Text(strings.Split(f[1:len(f)-1], ".")...)
-		})
-		refs = append(refs, tree.Ref{Kind: "Secret", Namespace: o.Namespace, Name: name})
+	for kind, templates := range map[string][]string{"Secret": operator.Secrets, "ConfigMap": operator.ConfigMaps} {
+		for _, template := range templates {
+			name := field.ReplaceAllStringFunc(template, func(f string) string {
+				return o.Body.Text(strings.Split(f[1:len(f)-1], ".")...)
+			})
+			refs = append(refs, tree.Ref{Kind: kind, Namespace: o.Namespace, Name: name})
+		}
 	}
 	return refs
 }

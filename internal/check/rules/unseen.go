@@ -145,7 +145,7 @@ func (p *proof) mayHold(ref tree.Ref, at order.Event) string {
 		}
 	}
 	for _, r := range p.absent.unreadCharts {
-		own := r.Source.Kind == "GitRepository" || wrapper.MatchString(r.Chart)
+		own := r.Source.Kind == "GitRepository" && (p.Files(r.Source) != nil || r.Values.Contains(ref.Name)) || wrapper.MatchString(r.Chart)
 		// Charts name what they make after the release.
 		named := (ref.Kind == "Secret" || ref.Kind == "ConfigMap") && r.Target == ref.Namespace && strings.HasPrefix(ref.Name, r.Name)
 		// A few make a second namespace, such as cilium-secrets. Those that precede Flux do so in time for anything.

@@ -63,7 +63,7 @@ func (p *proof) judge() {
 		loop, deadlocked := solution.Deadlocks[u.need]
 		switch {
 		case !deadlocked && (u.patient || p.graph.Ordered(u.at, u.events()...)):
-		case u.kind != "" && p.assumeDefined(u):
+		case u.kind != "" && p.assumeDefined(u, deadlocked):
 		case u.object.Name != "" && (deadlocked && p.assumeMade(u.users[0], u.object) || p.precedes(u.object)):
 		case deadlocked:
 			p.reportDeadlock(u, loop)
@@ -180,7 +180,8 @@ func (p *proof) nearest(u use) provider {
 	user := u.users[0].Tier
 	effort := func(v provider) (n int) {
 		switch {
-		case p.graph.Ordered(v.event, u.at):
+		// A release cannot be the first to make the namespace that it is in.
+		case p.graph.Ordered(v.event, u.at), v.release != nil && u.object == tree.Ref{Kind: "Namespace", Name: v.by.Namespace}:
 			n = 8
 		case v.tier == user && u.users[0].Type() == tree.HelmReleaseType:
 			n = 4

@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-git/go-git/v6/plumbing/format/gitignore"
 )
@@ -19,19 +20,21 @@ import (
 // MaxFileSize is the largest file that is read.
 const MaxFileSize = 16 << 20
 
-// defaultIgnore is what source-controller leaves out when a source sets no rules of its own.
-const defaultIgnore = `.gitignore .gitmodules .gitattributes
+// defaultIgnore is what source-controller leaves out when neither the source nor any .sourceignore file has a rule.
+var defaultIgnore = gitignore.NewMatcher(patterns(strings.Fields(`.gitignore .gitmodules .gitattributes
 	*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip
 	.github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
-	codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml`
+	codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml`), nil))
 
 // Source is a read-only tree of files. Paths are clean, relative and
 // slash-separated; the root is ".". It is not safe for concurrent use.
 type Source struct {
 	disk fs.FS
-	// first and last are the ignore rules that rank below and above those in .sourceignore files.
-	first, last []gitignore.Pattern
-	folders     map[string]*folder
+	// last are the ignore rules that rank above those in .sourceignore files.
+	last []gitignore.Pattern
+	// usesDefaults reports whether defaultIgnore applies. It is nil when the source has rules of its own.
+	usesDefaults func() bool
+	folders      map[string]*folder
 	// mounts are the folders that another repository fills.
 	mounts []Mount
 }
@@ -47,11 +50,45 @@ type entry struct {
 	origin string
 	// hidden says why Flux would not see the file.
 	hidden string
+	// hiddenByDefault is settled only when the file is wanted, since that takes a search of every folder.
+	hiddenByDefault bool
 }
 
 // New returns the contents of disk under Flux's default ignore rules.
 func New(disk fs.FS) *Source {
-	return &Source{disk: disk, first: patterns(strings.Fields(defaultIgnore), nil), folders: map[string]*folder{}}
+	s := &Source{disk: disk, folders: map[string]*folder{}}
+	s.usesDefaults = sync.OnceValue(func() bool { return !s.hasIgnoreFile() })
+	return s
+}
+
+// hasIgnoreFile reports whether any folder has a .sourceignore with a rule in it.
+func (s *Source) hasIgnoreFile() (found bool) {
+	_ = fs.WalkDir(s.disk, ".", func(name string, d fs.DirEntry, _ error) error { // An unreadable folder is an empty one.
+		switch {
+		case d != nil && d.IsDir() && d.Name() == ".git":
+			return fs.SkipDir
+		case d != nil && isIgnoreFile(d) && len(s.rulesIn(name, nil)) > 0:
+			found = true
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return found
+}
+
+func isIgnoreFile(d fs.DirEntry) bool { return d.Name() == ".sourceignore" && d.Type().IsRegular() }
+
+func (s *Source) rulesIn(file string, domain []string) []gitignore.Pattern {
+	text, _ := s.read(file) // An unreadable file has none.
+	return patterns(strings.Split(string(text), "\n"), domain)
+}
+
+// hides says why Flux would not see a file, or returns "".
+func (s *Source) hides(e entry) string {
+	if e.hiddenByDefault && s.usesDefaults() {
+		return "is left out by Flux's default ignore rules, which a .sourceignore file replaces"
+	}
+	return e.hidden
 }
 
 // WithIgnore returns the same files under a source's spec.ignore.
@@ -76,7 +113,7 @@ func (s *Source) folder(dir string) *folder {
 	if f, ok := s.folders[dir]; ok {
 		return f
 	}
-	f := &folder{entries: map[string]entry{}, ignore: s.first}
+	f := &folder{entries: map[string]entry{}}
 	var domain []string
 	if dir != "." {
 		if e, err := s.lookup(dir); err != nil || !e.dir {
@@ -87,9 +124,8 @@ func (s *Source) folder(dir string) *folder {
 	s.folders[dir] = f
 	// An unreadable folder is an empty one: whatever refers to its files then names them.
 	list, _ := fs.ReadDir(s.disk, dir)
-	if slices.ContainsFunc(list, func(d fs.DirEntry) bool { return d.Name() == ".sourceignore" && d.Type().IsRegular() }) {
-		rules, _ := s.read(path.Join(dir, ".sourceignore"))
-		f.ignore = slices.Concat(f.ignore, patterns(strings.Split(string(rules), "\n"), domain))
+	if slices.ContainsFunc(list, isIgnoreFile) {
+		f.ignore = slices.Concat(f.ignore, s.rulesIn(path.Join(dir, ".sourceignore"), domain))
 	}
 	ignored := gitignore.NewMatcher(slices.Concat(f.ignore, s.last))
 	for _, d := range list {
@@ -101,6 +137,8 @@ func (s *Source) folder(dir string) *folder {
 			e.hidden = "is a symbolic link or special file, which Flux leaves out of its copy of the repository"
 		case !e.dir && ignored.Match(append(slices.Clip(domain), d.Name()), false):
 			e.hidden = "is left out by the source's ignore rules"
+		case !e.dir && s.usesDefaults != nil:
+			e.hiddenByDefault = defaultIgnore.Match(append(slices.Clip(domain), d.Name()), false)
 		}
 		f.entries[d.Name()] = e
 	}
@@ -123,8 +161,8 @@ func (s *Source) lookup(name string) (entry, error) {
 	switch {
 	case !ok:
 		return e, missing(name)
-	case e.hidden != "":
-		return e, fmt.Errorf("%s %s", name, e.hidden)
+	case s.hides(e) != "":
+		return e, fmt.Errorf("%s %s", name, s.hides(e))
 	}
 	return e, nil
 }
@@ -165,7 +203,7 @@ func (s *Source) Walk(dir string, visit func(name string, isDir bool) bool) {
 	entries := s.folder(dir).entries
 	for _, base := range slices.Sorted(maps.Keys(entries)) {
 		e, name := entries[base], path.Join(dir, base)
-		if e.hidden == "" && visit(name, e.dir) && e.dir {
+		if s.hides(e) == "" && visit(name, e.dir) && e.dir {
 			s.Walk(name, visit)
 		}
 	}

@@ -29,7 +29,10 @@ charts:
   - {names: [kgateway-crds], provides: [{kinds: [gateway.kgateway.dev]}]}
   - {names: [base], from: istio, provides: [{kinds: ["*.istio.io"]}]}
   - {names: [aws-load-balancer-controller], crdsFolder: true, provides: [{kinds: [elbv2.k8s.aws]}]}
-  - {names: [tigera-operator], provides: [{kinds: [operator.tigera.io, crd.projectcalico.org]}]}
+  - names: [tigera-operator]
+    provides:
+      - kinds: [operator.tigera.io, crd.projectcalico.org]
+      - {objects: [Namespace/calico-system], unlessFalse: [installation.enabled]}
 
   # Storage and backup
   - {names: [rook-ceph], provides: [{kinds: [ceph.rook.io, csi.ceph.io, objectbucket.io], unlessFalse: [crds.enabled]}]}
@@ -114,6 +117,9 @@ operators:
     secrets: ["{metadata.name}"]
   - kind: onepassword.com/OnePasswordItem
     secrets: ["{metadata.name}"]
+  - kind: objectbucket.io/ObjectBucketClaim
+    secrets: ["{metadata.name}"]
+    configMaps: ["{metadata.name}"]
 
 clusterScoped:
   - external-secrets.io/ClusterExternalSecret
