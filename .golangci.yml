@@ -47,9 +47,11 @@ linters:
           files:
             - "!$test"
             - ${config-path}/{components,internal,stacks}/**
-            - "!${config-path}/internal/{check/bench,check/diff,cmd,doctor,kit,recovery,rotate,scaffold}/**"
+            - "!${config-path}/internal/{charts,check/bench,check/diff,cmd,doctor,kit,recovery,rotate,scaffold}/**"
           deny:
             - {pkg: coldstart/internal/check/diff, desc: &command that package belongs to the command}
+            - {pkg: coldstart/internal/charts, desc: *command}
+            - {pkg: helm.sh/, desc: only internal/charts uses Helm}
             - {pkg: coldstart/internal/doctor, desc: *command}
             - {pkg: coldstart/internal/kit, desc: *command}
             - {pkg: coldstart/internal/recovery, desc: *command}

@@ -229,6 +229,19 @@ func TestAnUndefinedVariableIsAWarningUnderAFluxThatAllowsIt(t *testing.T) {
 	}
 }
 
+func TestAFlagCountsWhenItIsPatchedIntoManifestsThatAreNotRead(t *testing.T) {
+	for target, want := range map[string]int{"(kustomize|helm)-controller": 1, "notification-controller": 0} {
+		findings := checkFlux(t, fixture.Files{
+			"cluster/t.yaml": "{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: flux, namespace: flux-system}, spec: {url: 'oci://ghcr.io/fluxcd/flux-manifests'}}\n" +
+				tier("flux", "./", "sourceRef: {kind: OCIRepository, name: flux}, patches: [{target: {name: '"+target+"'}, "+
+					"patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: --no-cross-namespace-refs=true}]'}]") +
+				strings.Replace(tier("app", "./app", "sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}"), "namespace: flux-system", "namespace: default", 1),
+			"app/a.yaml": configMap("a", ""),
+		})
+		require.Len(t, findings.Of(finding.Error), want, target)
+	}
+}
+
 func TestOneCauseIsOneFindingWithItsRepair(t *testing.T) {
 	inShop := strings.ReplaceAll(release("cache", "install: {createNamespace: true}"), "flux-system", "shop")
 	for want, files := range map[string]fixture.Files{

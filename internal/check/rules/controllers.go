@@ -28,8 +28,15 @@ func (c controller) on(flag string) bool {
 
 const noCrossNamespace = "--no-cross-namespace-refs"
 
-// controller reads one's setup from its Deployment, from a FluxInstance, or from the values of Flux's charts.
+// controller reads one's setup from its Deployment, from a FluxInstance, from the tier that installs Flux's own manifests, or from the values of Flux's charts.
 func (p *proof) controller(name string) (c controller) {
+	patched := func(patches []build.Fields) {
+		for _, patch := range patches {
+			if target, err := regexp.Compile("^(" + patch.Text("target", "name") + ")$"); err == nil && (target.MatchString(name) || target.MatchString("")) {
+				c.setup += patch.Text("patch")
+			}
+		}
+	}
 	instance := func(spec build.Fields) {
 		c.version = spec.Text("distribution", "version")
 		// A range is resolved among the versions that the operator's manifests hold.
@@ -40,11 +47,7 @@ func (p *proof) controller(name string) (c controller) {
 		if spec.On("cluster", "multitenant") {
 			c.setup += noCrossNamespace + " --no-remote-bases "
 		}
-		for _, patch := range spec.Items("kustomize", "patches") {
-			if target, err := regexp.Compile("^(" + patch.Text("target", "name") + ")$"); err == nil && (target.MatchString(name) || target.MatchString("")) {
-				c.setup += patch.Text("patch")
-			}
-		}
+		patched(spec.Items("kustomize", "patches"))
 	}
 	text := func(value any) string {
 		data, _ := json.Marshal(value) // It came from JSON.
@@ -60,8 +63,9 @@ func (p *proof) controller(name string) (c controller) {
 	})
 	for _, tier := range p.Tiers {
 		for _, url := range remoteBases(tier) {
-			if m := fluxManifests.FindStringSubmatch(url); m != nil && c.version == "" {
-				c.version = cmp.Or(m[1], p.Revision(tier))
+			if m := fluxManifests.FindStringSubmatch(url); m != nil {
+				c.version = cmp.Or(c.version, m[1], p.Revision(tier))
+				patched(tier.Object.Body.Items("spec", "patches"))
 			}
 		}
 	}
