@@ -48,7 +48,7 @@ type repository struct {
 func newRepository(t *testing.T, operator string) repository {
 	r := repository{t, t.TempDir()}
 	r.write("cluster/tiers.yaml", tier("operator", "")+tier("objects", "dependsOn: [{name: operator}]")+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}")
-	r.write(".coldstart-check.yaml", "before: {kinds: [gateway.networking.k8s.io]}")
+	r.write(".coldstart-check.yaml", "before: {kinds: [gateway.networking.k8s.io, postgresql.cnpg.io]}")
 	r.write("operator/all.yaml", operator)
 	r.write("objects/all.yaml", kettle)
 	return r
@@ -127,6 +127,7 @@ func TestWhatTheRecordLetsCheckTell(t *testing.T) {
 		{"", "", strings.Replace(kettle, "/v1", "/v2", 1), "is written as v2"},
 		{"", "", strings.Replace(kettle, ", namespace: shop", "", 1), "has no namespace"},
 		{"", "", route("tea", 80), "sends to Service/shop/tea, which nothing makes; did you mean tea-api?"},
+		{"values: {database: true}", "", route("db-rw", 5432), ""},
 		{rename, "", route("tea-api", 80), "sends to port 80 of Service/shop/tea-api, which has no such port; use one of 81, http"},
 	} {
 		r := newRepository(t, release(s.URL+"/charts", "1.0.0", c.spec)+c.beside)

@@ -42,6 +42,12 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: brewer}
 spec: {template: {spec: {hostNetwork: {{ .Values.agent }}, containers: [{name: a}]}}}
+{{- if .Values.database }}
+---
+apiVersion: postgresql.cnpg.io/v1
+kind: Cluster
+metadata: {name: db}
+{{- end }}
 {{- if .Values.scrape }}
 {{- if not (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}{{ fail "install the monitoring CRDs first" }}{{ end }}
 ---

@@ -80,6 +80,14 @@ type services struct {
 // makesNoService lists the custom API groups whose controllers make no Service.
 var makesNoService = []string{"cert-manager.io", "cilium.io", "external-secrets.io", "bitnami.com", "externaldns.k8s.io", "velero.io"}
 
+// mayMakeService reports whether a controller may make a Service for an object of a kind, given as build.ID.Type spells it.
+func mayMakeService(kind string) bool {
+	group, name, _ := strings.Cut(kind, "/")
+	passive := !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".toolkit.fluxcd.io") ||
+		slices.Contains(makesNoService, group) || strings.HasSuffix(name, "Monitor") || name == "PrometheusRule"
+	return !passive || name == "Gateway"
+}
+
 func (p *proof) collectServices() map[string]*services {
 	found := map[string]*services{}
 	in := func(namespace string) *services {
@@ -89,17 +97,17 @@ func (p *proof) collectServices() map[string]*services {
 		return found[namespace]
 	}
 	p.each(func(o tree.Placed) {
-		passive := !strings.Contains(o.Group, ".") || strings.HasSuffix(o.Group, ".k8s.io") || strings.HasSuffix(o.Group, ".toolkit.fluxcd.io") ||
-			slices.Contains(makesNoService, o.Group) || strings.HasSuffix(o.Kind, "Monitor") || o.Kind == "PrometheusRule"
 		here := in(o.Namespace)
 		if o.Type() == "Service" {
 			here.all = append(here.all, inventory.ServiceOf(o.Object))
 		}
-		here.incomplete = here.incomplete || !passive || o.Kind == "Gateway" || o.Tier.Failure != nil || len(remoteBases(o.Tier)) > 0
+		here.incomplete = here.incomplete || mayMakeService(o.Type()) || o.Tier.Failure != nil || len(remoteBases(o.Tier)) > 0
 	})
 	for _, r := range p.releases {
-		if !r.rendered() {
+		if !r.rendered() || slices.ContainsFunc(r.read.Needs, mayMakeService) {
 			in(r.Target).incomplete = true
+		}
+		if !r.rendered() {
 			continue
 		}
 		for _, s := range r.read.Services {
