@@ -153,8 +153,14 @@ func (p *proof) checkBackend(route tree.Placed, backend build.Fields, namespaces
 			describe(route), port, ref, finding.Some(here.all[i].Ports))
 	case i < 0 && !here.incomplete && p.mayHold(ref, p.steps[route.Tier].running) == "" && !p.excused(route, ref):
 		remedy := "add it"
-		if len(here.all) > 0 {
-			remedy = "did you mean " + here.all[0].Name + "?"
+		var names []string
+		for _, s := range here.all {
+			names = append(names, s.Name)
+		}
+		if names = distinct(names); len(names) == 1 {
+			remedy = "did you mean " + names[0] + "?"
+		} else if len(names) > 1 {
+			remedy += ", or use one of " + finding.Some(names)
 		}
 		p.report(finding.DanglingBackend, finding.Warning, route, "%s sends to %s, which nothing makes; %s", describe(route), ref, remedy).Cause = ref.String()
 	}
