@@ -151,7 +151,7 @@ func TestARefusalEndsWithTheValuesThatCausedIt(t *testing.T) {
 	f, err := r.record(s.reader(t))
 	require.NoError(t, err)
 	require.Empty(t, r.check())
-	require.Equal(t, []string{"hostNetwork in Deployment/brewer"}, f.Releases["shop/tea"].HostAccess)
+	require.Equal(t, []string{"hostNetwork"}, f.Releases["shop/tea"].HostAccess)
 
 	r.write("operator/all.yaml", release(s.URL+"/charts", "1.0.0", "values: {mode: soup}, valuesFrom: [{kind: Secret, name: mode, optional: true}]"))
 	_, err = r.record(s.reader(t))

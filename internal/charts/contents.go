@@ -31,9 +31,7 @@ func contentsOf(objects []*build.Object) inventory.Contents {
 		case o.Group != "" && !builtIn(o.Group):
 			c.Needs = append(c.Needs, o.Type())
 		}
-		for _, access := range inventory.HostAccess(o) {
-			c.HostAccess = append(c.HostAccess, access+" in "+o.Kind+"/"+o.Name)
-		}
+		c.HostAccess = append(c.HostAccess, inventory.HostAccess(o)...)
 	}
 	c.Needs = slices.DeleteFunc(c.Needs, func(kind string) bool { _, own := c.CRDs[kind]; return own })
 	for _, list := range []*[]string{&c.ClusterScoped, &c.Needs, &c.Objects, &c.HostAccess} {
