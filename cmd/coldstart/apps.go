@@ -77,6 +77,9 @@ func renderApps(out io.Writer, checkOnly bool) error {
 	if err := printApps(out, plan.Apps); err != nil {
 		return err
 	}
+	for _, warning := range plan.Warnings {
+		fmt.Fprintln(out, "warning:", warning)
+	}
 	if plan.Stale() == nil {
 		fmt.Fprintf(out, "\n%s is up to date.\n", catalog.Root)
 	} else {

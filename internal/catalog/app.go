@@ -3,6 +3,7 @@ package catalog
 import (
 	"strconv"
 
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 )
 
@@ -59,7 +60,7 @@ func (a *app) folder() string {
 
 func waveFolder(wave int) string { return "wave-" + strconv.Itoa(wave) }
 
-func (a *app) hostname() string { return forFlux(a.Host) + ".${DOMAIN}" }
+func (a *app) hostname() string { return fluxtext.Raw(a.Host) + ".${DOMAIN}" }
 
 func (a *app) url() string { return "https://" + a.hostname() }
 
@@ -83,7 +84,7 @@ func (a *app) selector() labels {
 	}
 	selector := labels{}
 	for key, value := range a.Chart.Selector {
-		selector[literal(key)] = asString(value)
+		selector[fluxtext.Literal(key)] = asString(value)
 	}
 	return selector
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 )
 
@@ -15,6 +16,7 @@ import (
 type Plan struct {
 	Apps []App
 	Changes
+	Warnings Problems
 
 	want files
 }
@@ -64,6 +66,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	recall(apps, t.rendered)
 	assignAddresses(apps, stacks)
 	for _, s := range stacks {
+		s.checkOwnVariables(problems)
 		s.check(apps)
 	}
 	want, err := render(apps, waves)
@@ -75,6 +78,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	if problems.Err() != nil {
 		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
+	plan.Warnings = problems.Sorted()
 	for _, a := range apps {
 		summary := App{Name: a.Name, Tier: "apps-" + a.folder()}
 		for _, s := range stacks {
@@ -104,7 +108,7 @@ func (s stack) place(a *app) Placement {
 	}
 	placement := Placement{Stack: s.Stack}
 	if a.web != nil {
-		placement.URL = resolve(a.url(), s.vars)
+		placement.URL = fluxtext.Resolve(a.url(), s.vars)
 	}
 	if a.direct != nil {
 		placement.Address = s.address(a).String()

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/fluxtext"
 )
 
 type helmRepositorySpec struct {
@@ -40,15 +42,15 @@ func (a *app) release() []object {
 	retry := helmAction{reference{Name: "RetryOnFailure"}}
 	spec := helmReleaseSpec{Interval: "30m", Install: retry, Upgrade: retry, PostRenderers: make([]postRenderer, 1)}
 	chart := &spec.Chart.Spec
-	chart.Chart, chart.Version, chart.SourceRef = forFlux(a.Chart.Name), asString(a.Chart.Version), reference{"HelmRepository", a.Name}
+	chart.Chart, chart.Version, chart.SourceRef = asString(a.Chart.Name), asString(a.Chart.Version), reference{"HelmRepository", a.Name}
 	// A release that changes wave is uninstalled and installed again.
 	spec.PostRenderers[0].Kustomize.Patches = append(a.podLabelPatches(), keepData("helm.sh/resource-policy", "keep")...)
 	if !a.Chart.Values.IsZero() {
-		spec.Values = nodeForFlux(&a.Chart.Values)
+		spec.Values = ownYAML{root: &a.Chart.Values, values: true}.forFlux()
 	}
 	return []object{
 		a.object("source.toolkit.fluxcd.io/v1", "HelmRepository", a.Name, helmRepositorySpec{
-			Interval: "24h", URL: "${CHART_URL_PREFIX}" + literal(strings.TrimPrefix(a.Chart.Repository, "https://")),
+			Interval: "24h", URL: "${CHART_URL_PREFIX}" + fluxtext.Literal(strings.TrimPrefix(a.Chart.Repository, "https://")),
 		}),
 		a.object("helm.toolkit.fluxcd.io/v2", "HelmRelease", a.Name, spec),
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/fluxtext"
 )
 
 var nodeType = reflect.TypeFor[yaml.Node]()
@@ -60,7 +62,7 @@ func (s *source) formatted(text, key, name string) string {
 }
 
 func (s *source) noteUse(text, key, format string) bool {
-	found := len(variablesIn(text)) > 0
+	found := len(fluxtext.Variables(text)) > 0
 	if found {
 		s.uses = append(s.uses, use{key: key, value: text, format: format})
 	}

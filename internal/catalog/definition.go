@@ -102,7 +102,7 @@ type Volume struct {
 type Auth struct {
 	Mode      string   `key:"mode" default:"none" enum:"oidc,forward-auth,native,none" doc:"oidc: the app talks to Keycloak. forward-auth: a proxy does so for it. native: it has its own accounts. none: no login."`
 	Redirects []string `key:"redirects" format:"path" doc:"With oidc, the paths that Keycloak may send users back to. Defaults to any on the app's host."`
-	Groups    []string `key:"groups" format:"word" doc:"With forward-auth, let in only members of these Keycloak groups. Defaults to every user."`
+	Groups    []string `key:"groups" format:"group" doc:"With forward-auth, let in only members of these Keycloak groups. Defaults to every user."`
 }
 
 // Chart is a Helm release.

@@ -4,6 +4,8 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+
+	"coldstart/internal/fluxtext"
 )
 
 var proxyPort = Port{Name: "http", Port: 4180, Protocol: protocolHTTP}
@@ -47,7 +49,7 @@ func (a *app) proxy() []object {
 		Resources:      requirements{Requests: amounts{CPU: "5m", Memory: "32Mi"}},
 	}
 	for _, group := range a.Auth.Groups {
-		c.Args = append(c.Args, "--allowed-group="+forFlux(group))
+		c.Args = append(c.Args, forContainer("--allowed-group="+group))
 	}
 	selector := labels{nameLabel: a.loginName()}
 	service, _ := a.newService(a.loginName(), selector, []Port{proxyPort})
@@ -97,7 +99,7 @@ func (a *app) redirects() []string {
 	} else if len(a.Auth.Redirects) > 0 {
 		paths = a.Auth.Redirects
 	}
-	return each(paths, func(path string) string { return a.url() + forFlux(path) })
+	return each(paths, func(path string) string { return a.url() + fluxtext.Raw(path) })
 }
 
 // clientJob registers the app with Keycloak, from Keycloak's own namespace so
@@ -109,7 +111,7 @@ func (a *app) clientJob() (object, error) {
 	})
 	pod := newPod(container{
 		Name: "kcadm", Image: "quay.io/keycloak/keycloak:${KEYCLOAK_VERSION}",
-		Command: []string{"/bin/bash", "-c", literal(clientScript)},
+		Command: []string{"/bin/bash", "-c", fluxtext.Literal(clientScript)},
 		Env: []envVar{
 			{Name: "REALM_URL", Value: "${OIDC_INTERNAL_URL}"},
 			secretVar("ADMIN_USER", keycloakAdmin, "username"),

@@ -62,6 +62,8 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 		{"a secret that is not there", image + "dependsOn: [b]\nsecrets: {A: from:b/B}", image, "a.yaml:6: secrets.A: b has no secret B"},
 		{"a plain Secret", image + "manifests:\n- {apiVersion: v1, kind: Secret, metadata: {name: x}}", "", "a.yaml:6: manifests[0]: a Secret here would be committed as plain text"},
 		{"a patch for nothing", image + "patches:\n- {apiVersion: apps/v1, kind: Deployment, metadata: {name: x}}", "", "a.yaml:6: patches[0]: the catalog renders no Deployment/x; this app has Deployment/a"},
+		{"a directive that kustomize lacks", image + "patches:\n- {apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {$retainKeys: [a]}}", "", "a.yaml:6: patches[0]: kustomize does not know $retainKeys"},
+		{"two groups in one", web + "auth: {mode: forward-auth, groups: ['a, b']}", "", `a.yaml:7: auth.groups[0]: "a, b" is not a group's name`},
 		{"a duplicate name", image + "---\n" + preamble + "name: a\n" + image, "", "a.yaml:8: name: a is also defined at gitops/apps/services/a.yaml:3"},
 		{"a platform namespace", image + "---\n" + preamble + "name: monitoring\n" + image, "", "a.yaml:8: name: the namespace monitoring belongs to the platform"},
 		{"another version of the format", image + "---\napiVersion: coldstart.dev/v2", "", `a.yaml:6: apiVersion: "coldstart.dev/v2" is not known; use coldstart.dev/v1`},

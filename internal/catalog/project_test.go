@@ -98,9 +98,14 @@ type applied map[string]any
 // build does what kustomize-controller does, with the same two libraries.
 func build(t testing.TB, dir string, s *settings.Settings) applied {
 	t.Helper()
+	return buildWith(t, dir, s, tiers.Vars(s))
+}
+
+func buildWith(t testing.TB, dir string, s *settings.Settings, vars map[string]string) applied {
+	t.Helper()
 	source, err := readTree(dir)
 	require.NoError(t, err)
-	all, vars := applied{}, tiers.Vars(s)
+	all := applied{}
 	for _, tier := range tiers.Graph(s) {
 		folder, ok := strings.CutPrefix(tier.Path, Root+"/")
 		if !ok {

@@ -119,7 +119,7 @@ func (r *renderer) app(a *app) {
 	}
 	for i := range a.Patches {
 		n, file := &a.Patches[i], fmt.Sprintf("patch-%d.yaml", i)
-		add(r, path.Join(folder, file), nodeForFlux(n))
+		add(r, path.Join(folder, file), ownYAML{root: n, patch: true}.forFlux())
 		k.Patches = append(k.Patches, patch{Path: file, Target: target{Kind: textAt(n, "kind"), Name: regexp.QuoteMeta(textAt(n, "metadata", "name"))}})
 	}
 	if marks := a.needLabels(); len(marks) > 0 {
@@ -135,11 +135,7 @@ func (r *renderer) app(a *app) {
 func (r *renderer) extras(a *app, folder string) {
 	documents := make([]*yaml.Node, len(a.Manifests))
 	for i := range a.Manifests {
-		if n := &a.Manifests[i]; substitutionOff(n) {
-			documents[i] = copyNode(n, same)
-		} else {
-			documents[i] = nodeForFlux(n)
-		}
+		documents[i] = ownYAML{root: &a.Manifests[i]}.forFlux()
 	}
 	add(r, path.Join(folder, "manifests.yaml"), documents...)
 	k := newKustomization("manifests.yaml")

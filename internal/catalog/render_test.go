@@ -32,7 +32,7 @@ func TestAWebAppWithStorageAndLoginGetsAllItsObjects(t *testing.T) {
 
 func TestForwardAuthLeavesNoWayAroundTheProxy(t *testing.T) {
 	p := newProject(t)
-	p.define("wiki", web+"auth: {mode: forward-auth, groups: [admins]}")
+	p.define("wiki", web+"auth: {mode: forward-auth, groups: [admins, Close Friends]}")
 	p.render()
 	got := p.build(p.dev)
 	requireYAML(t, "[{backendRefs: [{name: wiki-login, port: 4180}]}]", got.at("apps-wave-0/HTTPRoute/wiki/wiki", "spec", "rules"))
@@ -40,7 +40,7 @@ func TestForwardAuthLeavesNoWayAroundTheProxy(t *testing.T) {
 - fromEndpoints: [{matchLabels: {app.kubernetes.io/name: wiki-login, "k8s:io.kubernetes.pod.namespace": wiki}}]
   toPorts: [{ports: [{port: "80", protocol: TCP}]}]`, got.at("apps-wave-0/CiliumNetworkPolicy/wiki/wiki", "spec", "ingress"))
 	assert.Subset(t, got.container("apps-wave-0/Deployment/wiki/wiki-login", "args"), []any{
-		"--upstream=http://wiki.wiki.svc:80/", "--redirect-url=https://wiki.dev.example.com/oauth2/callback", "--allowed-group=admins",
+		"--upstream=http://wiki.wiki.svc:80/", "--redirect-url=https://wiki.dev.example.com/oauth2/callback", "--allowed-group=admins", "--allowed-group=Close Friends",
 	})
 }
 

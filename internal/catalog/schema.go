@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"coldstart/internal/fluxtext"
 	"coldstart/internal/strictyaml"
 )
 
@@ -68,7 +69,7 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 		s.Type = append(s.Type, "number")
 	}
 	if f.variables {
-		s.Pattern += "|" + tokenPattern.String()
+		s.Pattern += "|" + fluxtext.Token.String()
 	}
 	return s
 }

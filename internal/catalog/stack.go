@@ -2,11 +2,13 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -19,6 +21,16 @@ type stack struct {
 
 func newStack(s *settings.Settings) stack { return stack{s, tiers.Vars(s)} }
 
+// checkOwnVariables refuses one that the platform's variable of the same name would override.
+func (s stack) checkOwnVariables(problems *Problems) {
+	for name, value := range s.Apps.Vars {
+		if s.vars[name] != value {
+			*problems = append(*problems, Problem{File: settings.FileName(s.Stack), Key: "apps.vars." + name, Message: fmt.Sprintf(
+				"the platform sets %s, to %q, so this value is never used; choose another name", name, s.vars[name])})
+		}
+	}
+}
+
 // check reports what would go wrong with the apps in this stack.
 func (s stack) check(apps []*app) {
 	hosts := map[string]*app{}
@@ -28,12 +40,15 @@ func (s stack) check(apps []*app) {
 		if runs && !s.checkVariables(a) {
 			continue
 		}
-		if a.web != nil && (runs || variablesIn(a.Host) == nil) {
+		if a.web != nil && (runs || fluxtext.Variables(a.Host) == nil) {
 			s.checkHost(a, hosts)
 		}
 		if !runs {
 			s.checkParts(a)
 			continue
+		}
+		if a.VM != nil {
+			s.checkUserData(a)
 		}
 		// The apps beyond the first that is too deep would only repeat it.
 		if a.wave == s.Apps.Waves {
@@ -64,12 +79,12 @@ func (s stack) checkParts(a *app) {
 func (s stack) checkVariables(a *app) bool {
 	before := len(*a.Problems)
 	for _, u := range a.uses {
-		names := variablesIn(u.value)
+		names := fluxtext.Variables(u.value)
 		if i := slices.IndexFunc(names, func(name string) bool { _, ok := s.vars[name]; return !ok }); i >= 0 {
 			a.Errorf(u.key, "stack %s has no variable %s; set apps.vars.%[2]s there, or write $${%[2]s} to keep the text", s.Stack, names[i])
 			continue
 		}
-		value := resolve(u.value, s.vars)
+		value := fluxtext.Resolve(u.value, s.vars)
 		switch f, ok := formats[u.format]; {
 		case !ok:
 		case !f.pattern.MatchString(value):
@@ -82,7 +97,7 @@ func (s stack) checkVariables(a *app) bool {
 }
 
 func (s stack) checkHost(a *app, taken map[string]*app) {
-	host, key := resolve(a.Host, s.vars), "host"
+	host, key := fluxtext.Resolve(a.Host, s.vars), "host"
 	if !a.Has(key) {
 		key = "name"
 	}
@@ -107,14 +122,14 @@ func poolSlot(address string) (int, bool) {
 func (a *app) addressText() string {
 	address := cmp.Or(a.Address, a.assigned)
 	if slot, ok := poolSlot(address); ok {
-		return token(settings.PoolVar(slot))
+		return fluxtext.Variable(settings.PoolVar(slot))
 	}
-	return forFlux(address)
+	return fluxtext.Raw(address)
 }
 
 // address is invalid when the app's is not in the stack's pool.
 func (s stack) address(a *app) netip.Addr {
-	address, err := netip.ParseAddr(resolve(a.addressText(), s.vars))
+	address, err := netip.ParseAddr(fluxtext.Resolve(a.addressText(), s.vars))
 	if err != nil || !s.Network.LoadBalancerPool.Contains(address) {
 		return netip.Addr{}
 	}

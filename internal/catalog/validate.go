@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/strictyaml"
 )
-
-// maxCloudInit is KubeVirt's limit on inline user data.
-const maxCloudInit = 2048
 
 // validate checks what one definition can get wrong by itself, and fills in the
 // defaults that depend on other fields.
@@ -61,9 +59,6 @@ func (a *app) validateWorkload() {
 		if a.Has(key) {
 			a.Errorf(key, "applies only to an image; %s", remedy)
 		}
-	}
-	if a.VM != nil && len(a.VM.CloudInit) > maxCloudInit {
-		a.Errorf("vm.cloudInit", "%d bytes is more than KubeVirt's limit of %d; have it fetch the rest", len(a.VM.CloudInit), maxCloudInit)
 	}
 }
 
@@ -175,6 +170,8 @@ func (a *app) validateEnvironment() {
 	}
 }
 
+var unsupportedDirective = regexp.MustCompile(`^\$(retainKeys$|setElementOrder/|deleteFromPrimitiveList/)`)
+
 func (a *app) validateObjects(list string, objects []yaml.Node) {
 	for i := range objects {
 		n, key := &objects[i], strictyaml.Item(list, i)
@@ -189,5 +186,10 @@ func (a *app) validateObjects(list string, objects []yaml.Node) {
 		case namespace != "" && namespace != a.Name:
 			a.Errorf(key, "an app's objects live in its own namespace, %s; remove metadata.namespace", a.Name)
 		}
+		walk(n, func(n *yaml.Node) {
+			if list == "patches" && unsupportedDirective.MatchString(n.Value) {
+				a.Errorf(key, "kustomize does not know %s, and would send it to the cluster as a key; use $patch: replace or $patch: delete", n.Value)
+			}
+		})
 	}
 }

@@ -1,6 +1,8 @@
 package catalog
 
-import "cmp"
+import (
+	"coldstart/internal/fluxtext"
+)
 
 type dataVolumeSpec struct {
 	Source struct {
@@ -75,8 +77,8 @@ const guestNetwork = "version: 2\nethernets:\n  default:\n    match: {name: e*}\
 // disk is apart from the VM because a dataVolumeTemplate is deleted with it.
 func (a *app) disk() object {
 	var spec dataVolumeSpec
-	spec.Source.HTTP.URL = forFlux(a.VM.Image)
-	spec.Storage = claimSpec{StorageClassName: vmStorageClass, Resources: requirements{Requests: amounts{Storage: forFlux(a.VM.Disk)}}}
+	spec.Source.HTTP.URL = asString(a.VM.Image)
+	spec.Storage = claimSpec{StorageClassName: vmStorageClass, Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(a.VM.Disk)}}}
 	disk := a.object("cdi.kubevirt.io/v1beta1", "DataVolume", a.Name, spec)
 	disk.Metadata.Labels = backupLabels(a.VM.Backup)
 	// CDI refuses every edit of a DataVolume, which would stall all the VMs.
@@ -89,13 +91,13 @@ func (a *app) machine() object {
 	spec.Template.Metadata.Labels = a.selector().with(a.policyLabels())
 	guest := &spec.Template.Spec
 	guest.EvictionStrategy = "LiveMigrate"
-	guest.Domain.CPU.Cores, guest.Domain.Memory.Guest = a.VM.Cores, forFlux(a.VM.Memory)
+	guest.Domain.CPU.Cores, guest.Domain.Memory.Guest = a.VM.Cores, fluxtext.Raw(a.VM.Memory)
 	guest.Domain.Devices.Disks = []machineDisk{{"root", diskType{"virtio"}}, {"cloud-init", diskType{"virtio"}}}
 	// A VM that is bridged to the pod network cannot migrate.
 	guest.Domain.Devices.Interfaces, guest.Networks = []machineInterface{{Name: "default"}}, []machineNetwork{{Name: "default"}}
 	guest.Volumes = []machineVolume{
 		{Name: "root", DataVolume: &reference{Name: a.Name}},
-		{Name: "cloud-init", CloudInit: &cloudInit{cmp.Or(forFlux(a.VM.CloudInit), "#cloud-config\n"), guestNetwork}},
+		{Name: "cloud-init", CloudInit: &cloudInit{newUserData(a.VM.CloudInit).forFlux(), guestNetwork}},
 	}
 	return a.object("kubevirt.io/v1", "VirtualMachine", a.Name, spec)
 }

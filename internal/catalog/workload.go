@@ -2,7 +2,10 @@ package catalog
 
 import (
 	"maps"
+	"regexp"
 	"slices"
+
+	"coldstart/internal/fluxtext"
 )
 
 // Cilium steers a new pod through the egress gateway a moment after it starts,
@@ -37,13 +40,13 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 
 func (a *app) deployment() object {
 	c := container{
-		Name: a.Name, Image: forFlux(a.Image),
+		Name: a.Name, Image: fluxtext.Raw(a.Image),
 		Command: each(a.Command, forContainer), Args: each(a.Args, forContainer), Env: a.environment(),
 		// At the default of one try every 10 seconds.
 		StartupProbe: a.Probes.Startup.spec(60), ReadinessProbe: a.Probes.Readiness.spec(3), LivenessProbe: a.Probes.Liveness.spec(6),
 		Resources: requirements{
-			Requests: amounts{CPU: forFlux(a.Resources.CPU), Memory: forFlux(a.Resources.Memory)},
-			Limits:   amounts{Memory: forFlux(a.Resources.MemoryLimit)},
+			Requests: amounts{CPU: fluxtext.Raw(a.Resources.CPU), Memory: fluxtext.Raw(a.Resources.Memory)},
+			Limits:   amounts{Memory: fluxtext.Raw(a.Resources.MemoryLimit)},
 		},
 	}
 	for _, p := range a.Ports {
@@ -51,7 +54,7 @@ func (a *app) deployment() object {
 	}
 	volumes := make([]podVolume, len(a.Storage))
 	for i, v := range a.Storage {
-		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, forFlux(v.Path)})
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, asString(v.Path)})
 		volumes[i].Name, volumes[i].PersistentVolumeClaim.ClaimName = v.Name, v.Name
 	}
 	pod := newPod(c, a.User)
@@ -64,6 +67,8 @@ func (a *app) deployment() object {
 	}
 	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), pod)
 }
+
+var envReference = regexp.MustCompile(`\$\(([\w.-]+)\)`)
 
 // environment lists the plain values last, so that they can use the others as $(NAME).
 func (a *app) environment() []envVar {
@@ -85,8 +90,22 @@ func (a *app) environment() []envVar {
 			env = append(env, secretVar(name, a.secretName(), name))
 		}
 	}
+	// Kubernetes expands only a name that comes earlier, so each value follows those that it uses.
+	seen := map[string]bool{}
+	var place func(name string)
+	place = func(name string) {
+		value, own := a.Env[name]
+		if !own || seen[name] {
+			return
+		}
+		seen[name] = true
+		for _, used := range envReference.FindAllStringSubmatch(value, -1) {
+			place(used[1])
+		}
+		env = append(env, envVar{Name: name, Value: forContainer(value)})
+	}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
-		env = append(env, envVar{Name: name, Value: forContainer(a.Env[name])})
+		place(name)
 	}
 	return env
 }
@@ -100,7 +119,7 @@ func (p *Probe) spec(failures int) *probe {
 	case len(p.Command) > 0:
 		spec.Exec = &execAction{each(p.Command, forContainer)}
 	case p.Path != "":
-		spec.HTTPGet = &socketAction{forFlux(p.Path), p.Port}
+		spec.HTTPGet = &socketAction{asString(p.Path), p.Port}
 	default:
 		spec.TCPSocket = &socketAction{Port: p.Port}
 	}
@@ -112,7 +131,7 @@ func (a *app) claims() []object {
 	for _, v := range a.Storage {
 		claim := a.object("v1", "PersistentVolumeClaim", v.Name, claimSpec{
 			AccessModes: []string{"ReadWriteOnce"}, StorageClassName: storageClasses[v.Class],
-			Resources: requirements{Requests: amounts{Storage: forFlux(v.Size)}},
+			Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(v.Size)}},
 		}).kept()
 		claim.Metadata.Labels = backupLabels(v.Backup)
 		claims = append(claims, claim)

@@ -196,7 +196,11 @@ func catalogFindings(projectDir string, s *settings.Settings) (findings Findings
 	mistakes, stale := catalog.Check(projectDir, s)
 	for rule, problems := range map[finding.Rule]catalog.Problems{finding.AppDefinition: mistakes, finding.StaleApps: stale} {
 		for _, p := range problems {
-			findings = append(findings, finding.Finding{Rule: rule, Severity: finding.Error, File: p.File, Line: p.Line, Message: p.Text()})
+			severity := finding.Error
+			if p.Warning {
+				severity = finding.Warning
+			}
+			findings = append(findings, finding.Finding{Rule: rule, Severity: severity, File: p.File, Line: p.Line, Message: p.Text()})
 		}
 	}
 	return findings

@@ -51,5 +51,27 @@ auth: {mode: forward-auth}
 	); err != nil {
 		return err
 	}
+	if err := textArrives(ctx, l); err != nil {
+		return err
+	}
+	app["greeter"] = ""
 	return app.removal().deploy(ctx, l)
+}
+
+// greeting is a variable of catalogLab that YAML would cut short or refuse if it were pasted in as it is.
+const greeting = `Ann's "den" #2: C:\temp`
+
+func textArrives(ctx context.Context, l *harness.Lab) error {
+	app := definitions{"greeter": `image: docker.io/library/busybox:1.37.0
+manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {text: "Hello,\t${GREETING} and welcome"}}]
+`}
+	if err := app.deploy(ctx, l); err != nil {
+		return err
+	}
+	var motd struct{ Data struct{ Text string } }
+	err := l.Get(ctx, "/api/v1/namespaces/greeter/configmaps/motd", &motd)
+	if want := "Hello,\t" + greeting + " and welcome"; err == nil && motd.Data.Text != want {
+		err = fmt.Errorf("the ConfigMap holds %q, and should hold %q", motd.Data.Text, want)
+	}
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,7 +21,7 @@ import (
 )
 
 // catalogLab is shared by the drills that add apps. None of them runs pulumi up.
-var catalogLab = &Setup{Converged: true, Set: with(lean, "platform.login.enabled=true")}
+var catalogLab = &Setup{Converged: true, Set: with(lean, "platform.login.enabled=true", "apps.vars.GREETING="+strconv.Quote(greeting))}
 
 // tierPatience is below a wave's timeout, so a tier that has to run into it fails the drill.
 const tierPatience = 3 * time.Minute

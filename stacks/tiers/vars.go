@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 )
 
@@ -100,6 +101,10 @@ func Vars(s *settings.Settings) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, s.AppVars())
 	maps.Copy(all, vars)
+	// The owner's values can be any text, so the catalog needs escaped copies of some.
+	own := maps.Clone(s.Apps.Vars)
+	maps.DeleteFunc(own, func(name, value string) bool { return all[name] != value })
+	maps.Copy(all, fluxtext.Escaped(own))
 	return all
 }
 

@@ -13,6 +13,7 @@ import (
 	"coldstart/internal/check"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -101,6 +102,9 @@ func tierChanges(base, head *tree.Tree) (changes []string) {
 }
 
 func variableChanges(before, after map[string]string, head *tree.Tree) (changes []string) {
+	for _, vars := range []map[string]string{before, after} {
+		maps.DeleteFunc(vars, func(name, _ string) bool { return fluxtext.IsEscaped(name) })
+	}
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if old, existed := before[name]; !existed {
 			changes = append(changes, "variable "+name+" is new"+stalling(head, name))

@@ -1,0 +1,46 @@
+package catalog
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/fluxtext"
+	"coldstart/stacks/tiers"
+)
+
+var releasedVars = map[string]string{
+	"PORT": "8080", "SIZE": "5Gi", "TAG": "1.2.3", "CPU": "250m", "ZONE": "Europe/Oslo", "TITLE": "Ann's wiki: #1", "SHARE": `\\nas\temp`,
+}
+
+// released is a project with the definitions of the first release, and the objects that it made of them.
+func released(t *testing.T) (*project, applied) {
+	definitions, err := os.ReadFile("testdata/v1/services.yaml")
+	require.NoError(t, err)
+	objects, err := os.ReadFile("testdata/v1/objects.jsonl")
+	require.NoError(t, err)
+	want := applied{}
+	for line := range strings.Lines(string(objects)) {
+		require.NoError(t, json.Unmarshal([]byte(line), &want))
+	}
+	p := newProject(t)
+	p.dev.Apps.Vars, p.prod = releasedVars, p.dev
+	p.write("services/all.yaml", string(definitions))
+	return p, want
+}
+
+func TestDefinitionsOfTheFirstReleaseGiveTheSameObjects(t *testing.T) {
+	p, want := released(t)
+	p.render()
+	assert.Equal(t, want, p.build(p.dev))
+
+	// Between the merge and pulumi up, the cluster has no escaped variables.
+	vars := tiers.Vars(p.dev)
+	maps.DeleteFunc(vars, func(name, _ string) bool { return fluxtext.IsEscaped(name) })
+	assert.Equal(t, want, buildWith(t, p.dir, p.dev, vars))
+}
