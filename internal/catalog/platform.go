@@ -22,6 +22,7 @@ const (
 	egressClassLabel  = "${LABEL_PREFIX}/egress-class"
 	authModeLabel     = "${LABEL_PREFIX}/auth-mode"
 	noBackupLabel     = "velero.io/exclude-from-backup"
+	adoptAnnotation   = "cdi.kubevirt.io/allowClaimAdoption"
 	pruneAnnotation   = "kustomize.toolkit.fluxcd.io/prune"
 )
 

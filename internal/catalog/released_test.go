@@ -28,6 +28,8 @@ func released(t *testing.T) (*project, applied) {
 	for line := range strings.Lines(string(objects)) {
 		require.NoError(t, json.Unmarshal([]byte(line), &want))
 	}
+	// The one corrected fault: a restored disk could not be taken over.
+	want.at("apps-vms/DataVolume/box/box", "metadata", "annotations").(map[string]any)[adoptAnnotation] = "true"
 	p := newProject(t)
 	p.dev.Apps.Vars, p.prod = releasedVars, p.dev
 	p.write("services/all.yaml", string(definitions))

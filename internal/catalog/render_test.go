@@ -124,6 +124,7 @@ func TestAVMCanMigrateAndKeepsItsDisk(t *testing.T) {
 	requireYAML(t, "{storageClassName: longhorn-vm, resources: {requests: {storage: 40Gi}}}", got.at(disk, "spec", "storage"))
 	assert.Equal(t, "disabled", got.at(disk, "metadata", "annotations", pruneAnnotation))
 	assert.Equal(t, "true", got.at(disk, "metadata", "labels", noBackupLabel))
+	assert.Equal(t, "true", got.at(disk, "metadata", "annotations", adoptAnnotation))
 	assert.Equal(t, "LiveMigrate", got.at(vm, "spec", "template", "spec", "evictionStrategy"))
 	assert.Equal(t, "none", got.at(vm, "spec", "template", "metadata", "labels", "coldstart.dev/auth-mode"))
 	assert.Equal(t, "#cloud-config\nfqdn: box.dev.example.com\nruncmd: [echo $$ ${HOME}]\n",

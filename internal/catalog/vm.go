@@ -83,6 +83,8 @@ func (a *app) disk() object {
 	disk.Metadata.Labels = backupLabels(a.VM.Backup)
 	// CDI refuses every edit of a DataVolume, which would stall all the VMs.
 	disk.Metadata.Annotations = labels{"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}
+	// A restore brings back the claim alone, and CDI would refuse a DataVolume whose claim exists.
+	disk.Metadata.Annotations[adoptAnnotation] = "true"
 	return disk.kept()
 }
 

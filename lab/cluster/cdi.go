@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -136,6 +137,11 @@ func importDisk(p *kube.Pass, dv *dataVolume) (phase string, problem error) {
 	requested := cmp.Or(dv.Spec.Storage, dv.Spec.PVC)
 	if requested == nil {
 		return "Pending", errors.New("the DataVolume has neither storage nor pvc")
+	}
+	// CDI refuses a claim that it did not make for this DataVolume, unless the DataVolume allows it.
+	if found := kube.Claims.Find(p, dv.Namespace, dv.Name); found != nil && dv.Annotations["cdi.kubevirt.io/allowClaimAdoption"] != "true" &&
+		!slices.ContainsFunc(found.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == dv.UID }) {
+		return "Pending", fmt.Errorf("destination PVC %s/%s already exists", dv.Namespace, dv.Name)
 	}
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: ownedBy(dataVolumes, dv, dv.Name), Spec: *requested}
 	claim.Labels = dv.Labels

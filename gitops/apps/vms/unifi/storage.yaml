@@ -5,6 +5,7 @@ metadata:
   name: unifi
   namespace: unifi
   annotations:
+    cdi.kubevirt.io/allowClaimAdoption: "true"
     kustomize.toolkit.fluxcd.io/prune: disabled
     kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 spec:
