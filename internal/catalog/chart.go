@@ -11,6 +11,7 @@ import (
 type helmRepositorySpec struct {
 	Interval string `yaml:"interval"`
 	URL      string `yaml:"url"`
+	Type     string `yaml:"type,omitempty"`
 }
 
 type helmReleaseSpec struct {
@@ -48,10 +49,13 @@ func (a *app) release() []object {
 	if !a.Chart.Values.IsZero() {
 		spec.Values = ownYAML{root: &a.Chart.Values, values: true}.forFlux()
 	}
+	from := helmRepositorySpec{Interval: "24h", URL: fluxtext.Literal(a.Chart.Repository), Type: "oci"}
+	// A mirror of charts serves files, and cannot stand in for a registry.
+	if rest, ok := strings.CutPrefix(from.URL, "https://"); ok {
+		from.URL, from.Type = "${CHART_URL_PREFIX}"+rest, ""
+	}
 	return []object{
-		a.object("source.toolkit.fluxcd.io/v1", "HelmRepository", a.Name, helmRepositorySpec{
-			Interval: "24h", URL: "${CHART_URL_PREFIX}" + fluxtext.Literal(strings.TrimPrefix(a.Chart.Repository, "https://")),
-		}),
+		a.object("source.toolkit.fluxcd.io/v1", "HelmRepository", a.Name, from),
 		a.object("helm.toolkit.fluxcd.io/v2", "HelmRelease", a.Name, spec),
 	}
 }

@@ -107,7 +107,7 @@ type Auth struct {
 
 // Chart is a Helm release.
 type Chart struct {
-	Repository string            `key:"repository" required:"true" format:"https" doc:"The Helm repository's URL."`
+	Repository string            `key:"repository" required:"true" format:"repository" doc:"The Helm repository's https:// URL, or the oci:// path that holds the chart."`
 	Name       string            `key:"name" required:"true" format:"word" doc:"The chart's name there."`
 	Version    string            `key:"version" required:"true" format:"word" doc:"The chart's version."`
 	Values     yaml.Node         `key:"values" doc:"Helm values."`

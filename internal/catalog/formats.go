@@ -38,8 +38,8 @@ var formats = map[string]format{
 		"a path that starts with /, with no spaces or quotes", true},
 	"address": {regexp.MustCompile(`^(pool ?\+ ?[0-9]{1,3}|[0-9]{1,3}(\.[0-9]{1,3}){3})$`),
 		"an IPv4 address, or pool+N for the load-balancer pool's first address plus N", true},
-	"https": {regexp.MustCompile(`^https://[^\s/]+\S*$`), "an https:// URL", false},
-	"url":   {regexp.MustCompile(`^https?://[^\s/]+\S*$`), "an http:// or https:// URL", true},
+	"repository": {regexp.MustCompile(`^(https|oci)://[^\s/]+\S*$`), "an https:// or oci:// URL", false},
+	"url":        {regexp.MustCompile(`^https?://[^\s/]+\S*$`), "an http:// or https:// URL", true},
 	// oauth2-proxy reads its list of groups as CSV.
 	"group": {regexp.MustCompile(`^[^,"\x00-\x1f]+$`), "a group's name, with no comma or double quote", true},
 	"word":  {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+-]*$`), "one exact name or version", true},
