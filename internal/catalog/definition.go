@@ -101,7 +101,7 @@ type Volume struct {
 // Auth is how users log in.
 type Auth struct {
 	Mode      string   `key:"mode" default:"none" enum:"oidc,forward-auth,native,none" doc:"oidc: the app talks to Keycloak. forward-auth: a proxy does so for it. native: it has its own accounts. none: no login."`
-	Redirects []string `key:"redirects" format:"path" doc:"With oidc, the paths that Keycloak may send users back to. Defaults to any on the app's host."`
+	Redirects []string `key:"redirects" format:"redirect" doc:"With oidc, where Keycloak may send users back to: paths on the app's host, or whole URIs. Defaults to any path."`
 	Groups    []string `key:"groups" format:"group" doc:"With forward-auth, let in only members of these Keycloak groups. Defaults to every user."`
 }
 

@@ -17,3 +17,11 @@ func TestAChartCanComeFromARegistry(t *testing.T) {
 	assert.Equal(t, "x", got.at("apps-wave-0/HelmRelease/a/a", "spec", "chart", "spec", "chart"))
 	require.Empty(t, check(p.dir, p.dev))
 }
+
+func TestACallbackMayUseTheAppsOwnScheme(t *testing.T) {
+	p := newProject(t)
+	p.define("a", web+"auth: {mode: oidc, redirects: [/back, 'org.example.app:///back']}")
+	p.render()
+	assert.Contains(t, p.build(p.dev).container("apps-login/Job/keycloak/app-a", "env", 4, "value"),
+		`"redirectUris":["https://a.dev.example.com/back","org.example.app:///back"]`)
+}

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"regexp"
 
 	"coldstart/internal/fluxtext"
 )
@@ -92,6 +93,8 @@ var groupsMapper = clientMapper{
 	Config: map[string]string{"claim.name": "groups", "full.path": "false", "id.token.claim": "true", "userinfo.token.claim": "true"},
 }
 
+var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:`)
+
 func (a *app) redirects() []string {
 	paths := []string{"/*"}
 	if a.Auth.Mode == authForward {
@@ -99,7 +102,12 @@ func (a *app) redirects() []string {
 	} else if len(a.Auth.Redirects) > 0 {
 		paths = a.Auth.Redirects
 	}
-	return each(paths, func(path string) string { return a.url() + fluxtext.Raw(path) })
+	return each(paths, func(path string) string {
+		if scheme.MatchString(path) {
+			return fluxtext.Raw(path)
+		}
+		return a.url() + fluxtext.Raw(path)
+	})
 }
 
 // clientJob registers the app with Keycloak, from Keycloak's own namespace so
