@@ -8,14 +8,20 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/fluxtext"
+	"coldstart/internal/strictyaml"
 )
 
-var nodeType = reflect.TypeFor[yaml.Node]()
+var nodeType, lanType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[LAN]()
 
 // custom reads what is particular to a definition: the user's own YAML, formats and variables.
 func (s *source) custom(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool {
 	format := tag.Get("format")
+	on, isSwitch := strictyaml.Switches[strings.ToLower(strings.TrimSpace(n.Value))]
 	switch {
+	case v.Type() == lanType && isSwitch:
+		if on {
+			v.Set(reflect.ValueOf(LAN{"${NODE_CIDR}"}))
+		}
 	case v.Type() == nodeType && n.Kind != yaml.MappingNode:
 		s.Reject(key, "must be a mapping of keys to values, as {key: value}")
 	case v.Type() == nodeType:

@@ -25,3 +25,21 @@ func TestACallbackMayUseTheAppsOwnScheme(t *testing.T) {
 	assert.Contains(t, p.build(p.dev).container("apps-login/Job/keycloak/app-a", "env", 4, "value"),
 		`"redirectUris":["https://a.dev.example.com/back","org.example.app:///back"]`)
 }
+
+func TestLANOpensWhatItListsAndNoMore(t *testing.T) {
+	p := newProject(t)
+	p.dev.Apps.Vars, p.prod = map[string]string{"NAS": "10.0.0.7"}, p.dev
+	p.define("a", image+`lan: [10.1.0.0/16, 10.2.0.9, "${NAS}/32"]`)
+	p.define("b", image+"lan: yes")
+	p.define("c", image+"lan: false")
+	p.render()
+	got := p.build(p.dev)
+	requireYAML(t, "{toCIDR: [10.1.0.0/16, 10.2.0.9/32, 10.0.0.7/32]}", got.at("apps-wave-0/CiliumNetworkPolicy/a/a", "spec", "egress", 1))
+	requireYAML(t, "{toCIDR: [192.168.1.0/24]}", got.at("apps-wave-0/CiliumNetworkPolicy/b/b", "spec", "egress", 1))
+	assert.Len(t, got.at("apps-wave-0/CiliumNetworkPolicy/c/c", "spec", "egress"), 1)
+
+	p.dev.Platform.VPN.Node = "one"
+	p.define("c", image+"lan: true\negress: vpn")
+	_, err := p.tryRender()
+	assert.ErrorContains(t, err, "c.yaml:5: lan: all of a vpn app's traffic leaves through the VPN")
+}

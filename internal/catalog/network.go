@@ -156,6 +156,9 @@ func (a *app) policy() object {
 			spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(d.Name, d.selector()), ToPorts: only(d.Ports...)})
 		}
 	}
+	if len(a.LAN) > 0 {
+		spec.Egress = append(spec.Egress, policyRule{ToCIDR: a.subnets()})
+	}
 	if a.Auth.Mode == authOIDC {
 		// Most clients insist on the issuer's public name, which is the Gateway.
 		spec.Egress = append(spec.Egress, toKeycloak, policyRule{ToCIDR: []string{"${GATEWAY_VIP}/32"}, ToPorts: only(Port{Port: 443})})

@@ -50,6 +50,8 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 		return describeStruct(t)
 	case t.Kind() == reflect.Map:
 		return &schema{Type: []string{"object"}, Additional: describe(t.Elem(), tag)}
+	case t == lanType:
+		return &schema{Type: []string{"array", "boolean"}, Items: describe(t.Elem(), tag)}
 	case t.Kind() == reflect.Slice:
 		return &schema{Type: []string{"array"}, Items: describe(t.Elem(), tag)}
 	case t.Kind() == reflect.Bool:

@@ -47,6 +47,7 @@ func (s stack) check(apps []*app) {
 			s.checkParts(a)
 			continue
 		}
+		s.checkLAN(a)
 		if a.VM != nil {
 			s.checkUserData(a)
 		}
