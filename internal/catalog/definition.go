@@ -93,13 +93,15 @@ type Resources struct {
 	MemoryLimit string `key:"memoryLimit" format:"size" doc:"Memory above which the container is killed. No limit by default."`
 }
 
-// Volume is a claim and where it is mounted.
+// Volume is a claim or an NFS share, and where it is mounted.
 type Volume struct {
-	Path   string `key:"path" required:"true" format:"path" doc:"Where it is mounted."`
-	Size   string `key:"size" required:"true" format:"size" doc:"It can grow, not shrink."`
-	Name   string `key:"name" default:"data" format:"name" doc:"Names the claim. A new name is a new, empty volume."`
-	Class  string `key:"class" default:"default" enum:"default,bulk" doc:"Fast disks, or bulk disks with fewer replicas. Fixed once the volume exists."`
-	Backup bool   `key:"backup" default:"true" doc:"Include it in the nightly backup."`
+	Path     string `key:"path" required:"true" format:"path" doc:"Where it is mounted."`
+	Size     string `key:"size" format:"size" doc:"It can grow, not shrink. Give size or nfs."`
+	NFS      string `key:"nfs" format:"nfs" doc:"A share to mount instead of a volume, as server:/path. It is not backed up."`
+	ReadOnly bool   `key:"readOnly" doc:"The app cannot write to it."`
+	Name     string `key:"name" default:"data" format:"name" doc:"Names the claim. A new name is a new, empty volume."`
+	Class    string `key:"class" default:"default" enum:"default,bulk" doc:"Fast disks, or bulk disks with fewer replicas. Fixed once the volume exists."`
+	Backup   bool   `key:"backup" default:"true" doc:"Include it in the nightly backup."`
 }
 
 // Auth is how users log in.

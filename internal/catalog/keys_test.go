@@ -43,3 +43,22 @@ func TestLANOpensWhatItListsAndNoMore(t *testing.T) {
 	_, err := p.tryRender()
 	assert.ErrorContains(t, err, "c.yaml:5: lan: all of a vpn app's traffic leaves through the VPN")
 }
+
+func TestAShareIsMountedWithNoClaimAndNoOpening(t *testing.T) {
+	p := newProject(t)
+	p.define("a", image+`replicas: 2
+user: 1000
+storage: [{path: /films, nfs: "nas.${DOMAIN}:/tank/My Films", readOnly: true}, {path: /in, nfs: "10.0.0.7:/in", backup: false}]`)
+	p.define("b", image+`storage: [{path: /in, nfs: "nas:/in"}, {path: /d, size: 1Gi}]`)
+	p.render()
+	got := p.build(p.dev)
+	const id = "apps-wave-0/Deployment/a/a"
+	requireYAML(t, `[{name: nfs-0, nfs: {server: nas.dev.example.com, path: /tank/My Films, readOnly: true}}, {name: nfs-1, nfs: {server: 10.0.0.7, path: /in}}]`,
+		got.at(id, "spec", "template", "spec", "volumes"))
+	requireYAML(t, "[{name: nfs-0, mountPath: /films, readOnly: true}, {name: nfs-1, mountPath: /in}]", got.container(id, "volumeMounts"))
+	assert.Nil(t, got.at(id, "spec", "template", "spec", "securityContext", "fsGroup"))
+	assert.Equal(t, []any{"RollingUpdate", "Recreate"}, []any{got.at(id, "spec", "strategy", "type"), got.at("apps-wave-0/Deployment/b/b", "spec", "strategy", "type")})
+	assert.Len(t, got.at("apps-wave-0/CiliumNetworkPolicy/a/a", "spec", "egress"), 1)
+	assert.NotContains(t, p.snapshot(), "wave-0/a/storage.yaml")
+	assert.Contains(t, got, "apps-wave-0/PersistentVolumeClaim/b/data")
+}

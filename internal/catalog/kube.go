@@ -170,13 +170,19 @@ type amounts struct {
 type volumeMount struct {
 	Name      string `yaml:"name"`
 	MountPath string `yaml:"mountPath"`
+	ReadOnly  bool   `yaml:"readOnly,omitempty"`
 }
 
 type podVolume struct {
 	Name                  string `yaml:"name"`
 	PersistentVolumeClaim struct {
 		ClaimName string `yaml:"claimName"`
-	} `yaml:"persistentVolumeClaim"`
+	} `yaml:"persistentVolumeClaim,omitempty"`
+	NFS struct {
+		Server   string `yaml:"server"`
+		Path     string `yaml:"path"`
+		ReadOnly bool   `yaml:"readOnly,omitempty"`
+	} `yaml:"nfs,omitempty"`
 }
 
 type claimSpec struct {

@@ -85,7 +85,7 @@ func (a *app) checkClaims(rendered []byte) {
 		}
 		const remedy = "give the volume another name for a new, empty one, or, if it never reached a cluster, delete its rendered " + storageFile
 		for i, v := range a.Storage {
-			if v.Name != claim.Metadata.Name {
+			if v.Name != claim.Metadata.Name || v.NFS != "" {
 				continue
 			}
 			if was := claim.Spec.Resources.Requests.Storage; smaller(v.Size, was) {

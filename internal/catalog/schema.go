@@ -23,9 +23,14 @@ type schema struct {
 	Default     json.RawMessage    `json:"default,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Required    []string           `json:"required,omitempty"`
+	OneOf       []requires         `json:"oneOf,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
 	// Additional is false or a *schema.
 	Additional any `json:"additionalProperties,omitempty"`
+}
+
+type requires struct {
+	Required []string `json:"required"`
 }
 
 // Schema returns the JSON Schema of a ServiceDefinition, for editors.
@@ -91,6 +96,9 @@ func describeStruct(t reflect.Type) *schema {
 			s.Required = append(s.Required, key)
 		}
 		s.Properties[key] = property
+	}
+	if t == reflect.TypeFor[Volume]() {
+		s.OneOf = []requires{{[]string{"size"}}, {[]string{"nfs"}}}
 	}
 	return s
 }

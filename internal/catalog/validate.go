@@ -141,8 +141,13 @@ func (a *app) validateProbes() {
 
 func (a *app) validateStorage() {
 	names, paths := map[string]bool{}, map[string]bool{}
-	for i, v := range a.Storage {
-		key := strictyaml.Item("storage", i)
+	for i := range a.Storage {
+		v, key := &a.Storage[i], strictyaml.Item("storage", i)
+		if v.NFS != "" {
+			a.validateShare(v, i)
+		} else if v.Size == "" {
+			a.Errorf(key+".size", "is missing; give a size such as 5Gi, or a share under nfs")
+		}
 		if names[v.Name] {
 			a.Errorf(key+".name", "another volume is called %s; give each its own name", v.Name)
 		}
@@ -151,11 +156,26 @@ func (a *app) validateStorage() {
 		}
 		names[v.Name], paths[path.Clean(v.Path)] = true, true
 	}
-	if a.Replicas > 1 && len(a.Storage) > 0 {
+	if a.Replicas > 1 && len(a.claimed()) > 0 {
 		a.Errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
 	}
 	if limit := a.Resources.MemoryLimit; smaller(limit, a.Resources.Memory) {
 		a.Errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
+	}
+}
+
+func (a *app) validateShare(v *Volume, i int) {
+	key := strictyaml.Item("storage", i)
+	if !a.Has(key + ".name") {
+		v.Name = fmt.Sprint("nfs-", i)
+	}
+	for _, field := range []string{".size", ".class", ".backup"} {
+		if a.Has(key+field) && (field != ".backup" || v.Backup) {
+			a.Errorf(key+field, "does not apply to a share, which its server holds and backs up; remove it")
+		}
+	}
+	if !strings.Contains(v.NFS, ":/") {
+		a.Errorf(key+".nfs", "write the :/ outside the variables, as ${SERVER}:/${FOLDER}")
 	}
 }
 

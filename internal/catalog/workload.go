@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"coldstart/internal/fluxtext"
 )
@@ -27,7 +28,7 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 	// Spelt out so that Flux owns these fields: defaults would stay behind, and
 	// block the change to Recreate when the app gains a volume.
 	rollout := strategy{Type: "RollingUpdate", RollingUpdate: &rollingUpdate{MaxSurge: 1}}
-	if len(pod.Volumes) > 0 {
+	if slices.ContainsFunc(pod.Volumes, func(v podVolume) bool { return v.NFS.Server == "" }) {
 		// The old pod must let go of the volume first.
 		rollout = strategy{Type: "Recreate"}
 	}
@@ -54,12 +55,18 @@ func (a *app) deployment() object {
 	}
 	volumes := make([]podVolume, len(a.Storage))
 	for i, v := range a.Storage {
-		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, asString(v.Path)})
-		volumes[i].Name, volumes[i].PersistentVolumeClaim.ClaimName = v.Name, v.Name
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, asString(v.Path), v.ReadOnly})
+		volumes[i].Name = v.Name
+		// The node mounts a share, so the app's network policy needs no rule for it.
+		if server, folder, isShare := strings.Cut(v.NFS, ":/"); isShare {
+			volumes[i].NFS.Server, volumes[i].NFS.Path, volumes[i].NFS.ReadOnly = asString(server), asString("/"+folder), v.ReadOnly
+		} else {
+			volumes[i].PersistentVolumeClaim.ClaimName = v.Name
+		}
 	}
 	pod := newPod(c, a.User)
 	pod.Volumes = volumes
-	if a.User != 0 && len(volumes) > 0 {
+	if a.User != 0 && len(a.claimed()) > 0 {
 		pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = a.User, "OnRootMismatch"
 	}
 	if a.Egress == egressVPN {
@@ -126,9 +133,14 @@ func (p *Probe) spec(failures int) *probe {
 	return spec
 }
 
+// claimed lists the volumes that are not shares.
+func (a *app) claimed() []Volume {
+	return slices.DeleteFunc(slices.Clone(a.Storage), func(v Volume) bool { return v.NFS != "" })
+}
+
 func (a *app) claims() []object {
 	var claims []object
-	for _, v := range a.Storage {
+	for _, v := range a.claimed() {
 		claim := a.object("v1", "PersistentVolumeClaim", v.Name, claimSpec{
 			AccessModes: []string{"ReadWriteOnce"}, StorageClassName: storageClasses[v.Class],
 			Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(v.Size)}},
