@@ -25,6 +25,8 @@ type app struct {
 	tag string
 	// assigned is the address that the catalog chose, for an app that names none.
 	assigned string
+	// emptiesVolumes is false for an app that has only volumes from before the catalog did so, to spare it a restart.
+	emptiesVolumes bool
 }
 
 func (a *app) usesKeycloak() bool { return a.Auth.Mode == authOIDC || a.Auth.Mode == authForward }

@@ -1,6 +1,10 @@
 package catalog
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,4 +65,30 @@ storage: [{path: /films, nfs: "nas.${DOMAIN}:/tank/My Films", readOnly: true}, {
 	assert.Len(t, got.at("apps-wave-0/CiliumNetworkPolicy/a/a", "spec", "egress"), 1)
 	assert.NotContains(t, p.snapshot(), "wave-0/a/storage.yaml")
 	assert.Contains(t, got, "apps-wave-0/PersistentVolumeClaim/b/data")
+}
+
+func TestANewVolumeIsEmptiedOfLostAndFoundAndOfNothingElse(t *testing.T) {
+	p, _ := released(t)
+	emptier := func(steps ...any) any {
+		p.render()
+		return p.build(p.dev).at("apps-wave-0/Deployment/db/db", append([]any{"spec", "template", "spec", "initContainers", 0}, steps...)...)
+	}
+	require.Nil(t, emptier(), "an app whose volumes all exist is not restarted")
+	p.write("services/all.yaml", strings.Replace(p.read("services/all.yaml"), "name: dumps", "name: fresh", 1))
+	requireYAML(t, "[{name: data, mountPath: /volumes/data}, {name: fresh, mountPath: /volumes/fresh}]", emptier("volumeMounts"))
+	require.Empty(t, check(p.dir, p.dev))
+
+	volumes := t.TempDir()
+	for _, folder := range []string{"fresh/lost+found", "data/lost+found/recovered", "data/own"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(volumes, folder), 0o755))
+	}
+	script := strings.Replace(emptier("command", 2).(string), "/volumes", ".", 1)
+	for range 2 {
+		run := exec.Command("sh", "-c", script)
+		run.Dir = volumes
+		require.NoError(t, run.Run())
+	}
+	assert.NoDirExists(t, filepath.Join(volumes, "fresh/lost+found"))
+	assert.DirExists(t, filepath.Join(volumes, "data/lost+found/recovered"))
+	assert.DirExists(t, filepath.Join(volumes, "data/own"))
 }

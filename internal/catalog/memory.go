@@ -16,6 +16,8 @@ const (
 	imageMemo = "coldstart/image"
 	// addressMemo is the address that the catalog assigned.
 	addressMemo = "coldstart/address"
+	// emptyMemo marks an app whose pod removes lost+found.
+	emptyMemo = "coldstart/empties-volumes"
 
 	storageFile = "storage.yaml"
 )
@@ -29,10 +31,13 @@ func recall(apps []*app, old files) {
 		}
 	}
 	for _, a := range apps {
+		existing := 0
 		if folder, ok := folders[a.Name]; ok {
 			a.recallMemos(path.Join(folder, kustomizationFile), old)
-			a.checkClaims(old[path.Join(folder, storageFile)])
+			existing = a.checkClaims(old[path.Join(folder, storageFile)])
 		}
+		claimed := len(a.claimed())
+		a.emptiesVolumes = claimed > existing || a.emptiesVolumes && claimed > 0
 	}
 }
 
@@ -43,6 +48,7 @@ func (a *app) recallMemos(file string, old files) {
 		*a.Problems = append(*a.Problems, Problem{File: path.Join(Root, file), Message: "not valid YAML, or cut short; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
 		return
 	}
+	a.emptiesVolumes = k.Metadata.Annotations[emptyMemo] != ""
 	if address := k.Metadata.Annotations[addressMemo]; a.direct != nil && a.Address == "" {
 		if _, ok := poolSlot(address); ok {
 			a.assigned = address
@@ -69,11 +75,15 @@ func (a *app) memos() labels {
 	if a.assigned != "" {
 		memos[addressMemo] = a.assigned
 	}
+	if a.emptiesVolumes {
+		memos[emptyMemo] = "true"
+	}
 	return memos
 }
 
 // checkClaims refuses the edits that Kubernetes would, which would stall the whole wave.
-func (a *app) checkClaims(rendered []byte) {
+// It returns how many of the app's claims were rendered before.
+func (a *app) checkClaims(rendered []byte) (existing int) {
 	documents := yaml.NewDecoder(bytes.NewReader(rendered))
 	for {
 		var claim struct {
@@ -81,13 +91,14 @@ func (a *app) checkClaims(rendered []byte) {
 			Spec     claimSpec
 		}
 		if documents.Decode(&claim) != nil {
-			return
+			return existing
 		}
 		const remedy = "give the volume another name for a new, empty one, or, if it never reached a cluster, delete its rendered " + storageFile
 		for i, v := range a.Storage {
 			if v.Name != claim.Metadata.Name || v.NFS != "" {
 				continue
 			}
+			existing++
 			if was := claim.Spec.Resources.Requests.Storage; smaller(v.Size, was) {
 				a.Errorf(strictyaml.Item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
 			}

@@ -72,7 +72,23 @@ func (a *app) deployment() object {
 	if a.Egress == egressVPN {
 		pod.InitContainers = []container{vpnHold}
 	}
+	if a.emptiesVolumes {
+		pod.InitContainers = append(pod.InitContainers, a.emptier())
+	}
 	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), pod)
+}
+
+// emptier removes the folder that mkfs leaves, beside which databases refuse to
+// start. rmdir takes only an empty one, so it cannot lose a file.
+func (a *app) emptier() container {
+	c := container{
+		Name: "empty-new-volumes", Image: vpnHold.Image, Resources: vpnHold.Resources,
+		Command: []string{"sh", "-c", "rmdir /volumes/*/lost+found 2>/dev/null || true"},
+	}
+	for _, v := range a.claimed() {
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{Name: v.Name, MountPath: "/volumes/" + v.Name})
+	}
+	return c
 }
 
 var envReference = regexp.MustCompile(`\$\(([\w.-]+)\)`)
