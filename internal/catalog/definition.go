@@ -43,6 +43,7 @@ type Definition struct {
 	Secrets   map[string]string `key:"secrets" keys:"variable" format:"secret" doc:"Environment variables with secret values: generate, ask, from:APP/NAME or secret:NAME/KEY."`
 	User      int               `key:"user" range:"0-2147483647" doc:"Run as this user and group, which then owns the volumes. By default, the image's own."`
 	Replicas  int               `key:"replicas" default:"1" range:"0-100" doc:"Copies to run. At most 1 with storage."`
+	Schedule  string            `key:"schedule" format:"schedule" doc:"Run the image as a job at these times, in UTC, instead of as a server."`
 	Probes    Probes            `key:"probes" doc:"Health checks. By default, the app is ready once its first HTTP or TCP port accepts connections."`
 	Resources Resources         `key:"resources" doc:"What each copy is granted."`
 	Storage   []Volume          `key:"storage" doc:"Volumes. They outlive the definition."`

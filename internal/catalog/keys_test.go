@@ -92,3 +92,19 @@ func TestANewVolumeIsEmptiedOfLostAndFoundAndOfNothingElse(t *testing.T) {
 	assert.DirExists(t, filepath.Join(volumes, "data/lost+found/recovered"))
 	assert.DirExists(t, filepath.Join(volumes, "data/own"))
 }
+
+func TestAScheduledAppIsAJobWithTheSameVolumesAndPolicy(t *testing.T) {
+	p := newProject(t)
+	p.define("db", image+"ports: [{port: 5432, protocol: tcp}]")
+	p.define("a", image+"schedule: '*/15 3 * * MON'\nupdate: patch\ndependsOn: [db]\nstorage: [{path: /d, size: 1Gi}]")
+	p.render()
+	got := p.build(p.dev)
+	const id = "apps-wave-1/CronJob/a/a"
+	assert.NotContains(t, got, "apps-wave-1/Deployment/a/a")
+	assert.Subset(t, got.at(id, "spec"), map[string]any{"schedule": "*/15 3 * * MON", "concurrencyPolicy": "Forbid"})
+	pod := applied{"": got.at(id, "spec", "jobTemplate", "spec", "template")}
+	requireYAML(t, "{app.kubernetes.io/name: a, coldstart.dev/egress-class: internet, coldstart.dev/auth-mode: none}", pod.at("", "metadata", "labels"))
+	assert.Equal(t, []any{"Never", "data"}, []any{pod.at("", "spec", "restartPolicy"), pod.at("", "spec", "volumes", 0, "persistentVolumeClaim", "claimName")})
+	assert.Nil(t, got.at("apps-wave-1/PersistentVolumeClaim/a/data", "metadata", "labels", noBackupLabel))
+	assert.Len(t, got.at("apps-wave-1/CiliumNetworkPolicy/a/a", "spec", "egress"), 2)
+}

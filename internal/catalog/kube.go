@@ -67,7 +67,7 @@ type rollingUpdate struct {
 
 type jobSpec struct {
 	BackoffLimit            int         `yaml:"backoffLimit"`
-	TTLSecondsAfterFinished int         `yaml:"ttlSecondsAfterFinished"`
+	TTLSecondsAfterFinished int         `yaml:"ttlSecondsAfterFinished,omitempty"`
 	Template                podTemplate `yaml:"template"`
 }
 

@@ -84,6 +84,8 @@ func (a *app) manifests() []manifest {
 		workload = a.release()
 	case a.VM != nil:
 		workload, storage = []object{a.machine()}, []object{a.disk()}
+	case a.Schedule != "":
+		workload, storage = []object{a.cronJob()}, a.claims()
 	default:
 		workload, storage = []object{a.deployment()}, a.claims()
 	}

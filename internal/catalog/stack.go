@@ -48,6 +48,7 @@ func (s stack) check(apps []*app) {
 			continue
 		}
 		s.checkLAN(a)
+		s.checkSchedule(a)
 		if a.VM != nil {
 			s.checkUserData(a)
 		}

@@ -20,6 +20,7 @@ func (a *app) validate() {
 	}
 	a.Host = cmp.Or(a.Host, a.Name)
 	a.validateWorkload()
+	a.validateSchedule()
 	a.validatePorts()
 	a.validateAuth()
 	a.validateProbes()
@@ -55,7 +56,7 @@ func (a *app) validateWorkload() {
 	if a.VM != nil {
 		remedy = "use the keys under vm, or a patch"
 	}
-	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update"} {
+	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update", "schedule"} {
 		if a.Has(key) {
 			a.Errorf(key, "applies only to an image; %s", remedy)
 		}

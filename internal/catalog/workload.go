@@ -40,6 +40,10 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 }
 
 func (a *app) deployment() object {
+	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), a.pod())
+}
+
+func (a *app) pod() podSpec {
 	c := container{
 		Name: a.Name, Image: fluxtext.Raw(a.Image),
 		Command: each(a.Command, forContainer), Args: each(a.Args, forContainer), Env: a.environment(),
@@ -75,7 +79,7 @@ func (a *app) deployment() object {
 	if a.emptiesVolumes {
 		pod.InitContainers = append(pod.InitContainers, a.emptier())
 	}
-	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), pod)
+	return pod
 }
 
 // emptier removes the folder that mkfs leaves, beside which databases refuse to
