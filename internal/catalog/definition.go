@@ -49,14 +49,15 @@ type Definition struct {
 	Storage   []Volume          `key:"storage" doc:"Volumes. They outlive the definition."`
 	Update    string            `key:"update" default:"pinned" enum:"pinned,patch,minor,major" doc:"How far Flux may move the image's tag by itself."`
 
-	Ports     []Port   `key:"ports" doc:"What the app listens on."`
-	DependsOn []string `key:"dependsOn" format:"name" doc:"Apps that start first, and whose ports this one may reach."`
-	Egress    string   `key:"egress" default:"internet" enum:"internet,vpn" doc:"The way out: the router, or only the VPN gateway."`
-	LAN       LAN      `key:"lan" format:"subnet" doc:"Addresses and subnets on the LAN that the app may reach. true is the nodes' subnet."`
-	Exposure  string   `key:"exposure" default:"internal" enum:"internal,lan,public" doc:"Who can connect: apps that depend on it, the LAN, or anyone."`
-	Host      string   `key:"host" format:"host" doc:"The HTTP port is served at https://<host>.<domain>. Defaults to the name."`
-	Address   string   `key:"address" format:"address" doc:"Where exposed TCP and UDP ports are served: pool+N, an address or a variable. Defaults to a free one, which is then kept."`
-	Auth      Auth     `key:"auth" doc:"How users log in."`
+	Ports         []Port   `key:"ports" doc:"What the app listens on."`
+	DependsOn     []string `key:"dependsOn" format:"name" doc:"Apps that start first, and whose ports this one may reach."`
+	Egress        string   `key:"egress" default:"internet" enum:"internet,vpn" doc:"The way out: the router, or only the VPN gateway."`
+	LAN           LAN      `key:"lan" format:"subnet" doc:"Addresses and subnets on the LAN that the app may reach. true is the nodes' subnet."`
+	Exposure      string   `key:"exposure" default:"internal" enum:"internal,lan,public" doc:"Who can connect: apps that depend on it, the LAN, or anyone."`
+	Host          string   `key:"host" format:"host" doc:"The HTTP port is served at https://<host>.<domain>. Defaults to the name."`
+	Address       string   `key:"address" format:"address" doc:"Where exposed TCP and UDP ports are served: pool+N, an address or a variable. Defaults to a free one, which is then kept."`
+	ClientAddress bool     `key:"clientAddress" doc:"Let exposed TCP and UDP ports see the caller's own address. Needs Cilium 1.20.2 or later."`
+	Auth          Auth     `key:"auth" doc:"How users log in."`
 
 	Patches   []yaml.Node `key:"patches" doc:"Strategic merge patches for the rendered objects, each with apiVersion, kind and metadata.name."`
 	Manifests []yaml.Node `key:"manifests" doc:"More objects to apply with the app, in its namespace."`

@@ -108,3 +108,14 @@ func TestAScheduledAppIsAJobWithTheSameVolumesAndPolicy(t *testing.T) {
 	assert.Nil(t, got.at("apps-wave-1/PersistentVolumeClaim/a/data", "metadata", "labels", noBackupLabel))
 	assert.Len(t, got.at("apps-wave-1/CiliumNetworkPolicy/a/a", "spec", "egress"), 2)
 }
+
+func TestClientAddressNeedsACiliumThatAnnouncesFromThePodsNode(t *testing.T) {
+	p := newProject(t)
+	p.define("a", game+"clientAddress: true")
+	p.dev.Versions.Cilium, p.prod.Versions.Cilium = "1.20.10", "1.20.1"
+	_, err := p.tryRender()
+	require.ErrorContains(t, err, "a.yaml:7: clientAddress: stack prod has Cilium 1.20.1")
+	p.prod.Versions.Cilium = "1.20.2"
+	p.render()
+	assert.Equal(t, "Local", p.build(p.dev).at("apps-wave-0/Service/a/a-lan", "spec", "externalTrafficPolicy"))
+}

@@ -195,6 +195,7 @@ type serviceSpec struct {
 	Type                     string        `yaml:"type,omitempty"`
 	LoadBalancerSourceRanges []string      `yaml:"loadBalancerSourceRanges,omitempty,flow"`
 	AllocateNodePorts        *bool         `yaml:"allocateLoadBalancerNodePorts,omitempty"`
+	ExternalTrafficPolicy    string        `yaml:"externalTrafficPolicy,omitempty"`
 	Selector                 labels        `yaml:"selector"`
 	Ports                    []servicePort `yaml:"ports"`
 }

@@ -25,6 +25,9 @@ func (a *app) services() []object {
 	outside.Metadata.Annotations = labels{"lbipam.cilium.io/ips": a.addressText()}
 	// A node port would be a second way in, past the source ranges.
 	spec.Type, spec.AllocateNodePorts = "LoadBalancer", new(false)
+	if a.ClientAddress {
+		spec.ExternalTrafficPolicy = "Local"
+	}
 	if a.Exposure != exposurePublic {
 		spec.LoadBalancerSourceRanges = privateRanges
 	}

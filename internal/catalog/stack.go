@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/mod/semver"
+
 	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
@@ -48,6 +50,10 @@ func (s stack) check(apps []*app) {
 			continue
 		}
 		s.checkLAN(a)
+		// An older Cilium may announce the address from a node without the app's pod, which drops the traffic.
+		if a.ClientAddress && semver.Compare("v"+s.Versions.Cilium, "v1.20.2") < 0 {
+			a.Errorf("clientAddress", "stack %s has Cilium %s, which would drop this app's traffic; set versions.cilium to 1.20.2 or later, and run pulumi up", s.Stack, s.Versions.Cilium)
+		}
 		s.checkSchedule(a)
 		if a.VM != nil {
 			s.checkUserData(a)

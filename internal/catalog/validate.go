@@ -95,6 +95,9 @@ func (a *app) validatePorts() {
 	if a.Has("host") && a.web == nil {
 		a.Errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
 	}
+	if a.ClientAddress && a.direct == nil {
+		a.Errorf("clientAddress", "applies only to exposed TCP and UDP ports; an HTTP port finds the caller in X-Forwarded-For")
+	}
 	if a.Has("address") && a.direct == nil {
 		a.Errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
 	}
