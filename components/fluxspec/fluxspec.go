@@ -21,6 +21,7 @@ const (
 type Kustomization struct {
 	Path             string        `json:"path"`
 	Components       []string      `json:"components,omitempty"`
+	Patches          []Patch       `json:"patches,omitempty"`
 	SourceRef        Ref           `json:"sourceRef"`
 	DependsOn        []Ref         `json:"dependsOn,omitempty"`
 	Interval         string        `json:"interval"`
@@ -39,6 +40,17 @@ type Kustomization struct {
 type Ref struct {
 	Kind string `json:"kind,omitempty"`
 	Name string `json:"name"`
+}
+
+// Patch is a kustomize patch for the objects that Target selects.
+type Patch struct {
+	Patch  string   `json:"patch"`
+	Target Selector `json:"target"`
+}
+
+// Selector picks objects by their labels.
+type Selector struct {
+	LabelSelector string `json:"labelSelector"`
 }
 
 // HealthCheck tells Flux, in CEL, when objects of one kind are healthy. Without
@@ -66,6 +78,7 @@ type Decryption struct {
 type Options struct {
 	Directory, Path          string
 	Components, DependsOn    []string
+	Patches                  []Patch
 	Wait, Keep               bool
 	HealthChecks             []HealthCheck
 	Interval, Retry, Timeout time.Duration
@@ -76,6 +89,7 @@ func NewKustomization(o Options) Kustomization {
 	k := Kustomization{
 		Path:             "./" + path.Join(o.Directory, o.Path),
 		Components:       o.Components,
+		Patches:          o.Patches,
 		SourceRef:        Ref{Kind: "GitRepository", Name: SourceName},
 		Interval:         cmp.Or(o.Interval, 10*time.Minute).String(),
 		RetryInterval:    cmp.Or(o.Retry, time.Minute).String(),

@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"slices"
 	"strconv"
 
 	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
+	"coldstart/stacks/tiers"
 )
 
 // app is a definition and what follows from it and from its neighbours.
@@ -31,23 +33,32 @@ type app struct {
 
 func (a *app) usesKeycloak() bool { return a.Auth.Mode == authOIDC || a.Auth.Mode == authForward }
 
-// runsIn reports whether the stack has all that the app needs.
+// meantFor reports whether the definition asks for the app in a stack.
+func (a *app) meantFor(stack string) bool { return a.Stacks == nil || slices.Contains(a.Stacks, stack) }
+
+// runsIn reports whether the app is meant for the stack, and the stack has all that it needs.
 func (a *app) runsIn(s *settings.Settings) bool {
 	for _, p := range parts {
 		if a.needs[p.name] && !p.presentIn(s) {
 			return false
 		}
 	}
-	return true
+	return a.meantFor(s.Stack)
 }
 
-// needLabels mark the app's objects for the components that leave it out.
+// needLabels mark the app's objects for the components and the patch that leave it out.
 func (a *app) needLabels() labels {
 	marks := labels{}
 	for _, p := range parts {
 		if a.needs[p.name] {
 			marks[p.label()] = "true"
 		}
+	}
+	if a.Stacks != nil {
+		marks[tiers.LimitedLabel] = "true"
+	}
+	for _, stack := range a.Stacks {
+		marks[tiers.StackLabel(stack)] = "true"
 	}
 	return marks
 }

@@ -31,7 +31,7 @@ type App struct {
 // Placement is an app in one stack.
 type Placement struct {
 	Stack string
-	// LeftOut says why an optional app does not run there.
+	// LeftOut says why the app does not run there.
 	LeftOut string
 	// URL and Address are empty when the app has none.
 	URL, Address string
@@ -60,9 +60,11 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
 	stacks, waves := make([]stack, len(all)), t.rendered.waves()
+	known, _ := settings.Stacks(t.projectDir) // all may be just the one that is being checked.
 	for i, s := range all {
-		stacks[i], waves = newStack(s), max(waves, s.Apps.Waves)
+		stacks[i], waves, known = newStack(s), max(waves, s.Apps.Waves), append(known, s.Stack)
 	}
+	checkStackNames(apps, slices.Compact(slices.Sorted(slices.Values(known))))
 	recall(apps, t.rendered)
 	assignAddresses(apps, stacks)
 	for _, s := range stacks {
@@ -101,6 +103,9 @@ func load(definitions files, problems *Problems) []*app {
 }
 
 func (s stack) place(a *app) Placement {
+	if !a.meantFor(s.Stack) {
+		return Placement{Stack: s.Stack, LeftOut: "not in its stacks"}
+	}
 	for _, p := range parts {
 		if a.needs[p.name] && !p.presentIn(s.Settings) {
 			return Placement{Stack: s.Stack, LeftOut: "the stack " + p.lack}

@@ -28,10 +28,11 @@ const (
 // Definition is a ServiceDefinition. Its tags drive decoding, the checks of
 // single values and the JSON Schema alike, so the three cannot disagree.
 type Definition struct {
-	APIVersion string `key:"apiVersion" required:"true" enum:"coldstart.dev/v1" doc:"The version of this format."`
-	Kind       string `key:"kind" required:"true" enum:"ServiceDefinition" doc:"Always ServiceDefinition."`
-	Name       string `key:"name" required:"true" format:"name" doc:"Names the app and its namespace. A new name is a new app, with new volumes."`
-	Optional   bool   `key:"optional" doc:"In a stack that lacks the login, VPN gateway or VMs that the app needs, leave it out instead of failing."`
+	APIVersion string   `key:"apiVersion" required:"true" enum:"coldstart.dev/v1" doc:"The version of this format."`
+	Kind       string   `key:"kind" required:"true" enum:"ServiceDefinition" doc:"Always ServiceDefinition."`
+	Name       string   `key:"name" required:"true" format:"name" doc:"Names the app and its namespace. A new name is a new app, with new volumes."`
+	Stacks     []string `key:"stacks" format:"stack" doc:"The stacks that run the app. Defaults to all."`
+	Optional   bool     `key:"optional" doc:"In a stack that lacks the login, VPN gateway or VMs that the app needs, leave it out instead of failing."`
 
 	Image string `key:"image" format:"image" doc:"A container image with a tag or digest. Give one of image, chart and vm."`
 	Chart *Chart `key:"chart" doc:"A Helm chart to run instead of an image."`

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -118,4 +119,28 @@ func TestClientAddressNeedsACiliumThatAnnouncesFromThePodsNode(t *testing.T) {
 	p.prod.Versions.Cilium = "1.20.2"
 	p.render()
 	assert.Equal(t, "Local", p.build(p.dev).at("apps-wave-0/Service/a/a-lan", "spec", "externalTrafficPolicy"))
+}
+
+func TestAnAppRunsOnlyInItsStacks(t *testing.T) {
+	p := newProject(t)
+	p.prod.Apps.Vars = map[string]string{"ONLY_HERE": "x"}
+	p.define("a", game+"stacks: prod\naddress: 192.168.2.22\nenv: {A: '${ONLY_HERE}'}\nsecrets: {KEY: generate}")
+	p.define("b", web+"stacks: [dev]\nhost: same\nauth: {mode: forward-auth}\nmanifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}]")
+	p.define("c", web+"stacks: [prod]\nhost: same")
+	p.define("d", image+"stacks: [dev, prod]")
+	p.define("e", image+"stacks: []")
+	p.render()
+	running := func(got applied) (names []string) {
+		for id := range got {
+			if parts := strings.Split(id, "/"); parts[1] != "Namespace" {
+				names = append(names, parts[2])
+			}
+		}
+		return slices.Compact(slices.Sorted(slices.Values(names)))
+	}
+	assert.Equal(t, []string{"b", "d", "keycloak"}, running(p.build(p.dev)))
+	assert.Equal(t, []string{"a", "c", "d"}, running(p.build(p.prod)))
+	secrets, err := Secrets(p.dir, p.dev)
+	require.NoError(t, err)
+	assert.False(t, slices.ContainsFunc(secrets, func(s Secret) bool { return s.Namespace == "a" }))
 }

@@ -71,6 +71,8 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 		{"a backup of a share", image + "storage: [{path: /d, nfs: 'nas:/d', backup: true}]", "", "a.yaml:5: storage[0].backup: does not apply to a share"},
 		{"an hour that does not exist", image + "schedule: 0 24 * * *", "", `a.yaml:5: schedule: "0 24 * * *" is not a schedule`},
 		{"a job that listens", web + "schedule: '@daily'", "", "a.yaml:5: ports: applies only to a server"},
+		{"an unknown stack", image + "stacks: [porod]", "", "a.yaml:5: stacks[0]: there is no stack porod; the stacks are dev, prod"},
+		{"a dependency that runs elsewhere", image + "dependsOn: [b]", image + "stacks: [prod]", "a.yaml:5: dependsOn: b does not run in stack dev"},
 		{"a duplicate name", image + "---\n" + preamble + "name: a\n" + image, "", "a.yaml:8: name: a is also defined at gitops/apps/services/a.yaml:3"},
 		{"a platform namespace", image + "---\n" + preamble + "name: monitoring\n" + image, "", "a.yaml:8: name: the namespace monitoring belongs to the platform"},
 		{"another version of the format", image + "---\napiVersion: coldstart.dev/v2", "", `a.yaml:6: apiVersion: "coldstart.dev/v2" is not known; use coldstart.dev/v1`},

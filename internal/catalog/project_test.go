@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -113,12 +112,11 @@ func buildWith(t testing.TB, dir string, s *settings.Settings, vars map[string]s
 		}
 		disk := filesys.MakeFsInMemory()
 		for name, data := range source.rendered {
-			if name == path.Join(folder, kustomizationFile) && tier.Components != nil {
-				data = append(slices.Clone(data), "components: ["+strings.Join(tier.Components, ", ")+"]\n"...)
-			}
 			require.NoError(t, disk.WriteFile("/"+name, data))
 		}
-		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/"+folder)
+		root := map[string]any{"resources": []string{"../" + folder}, "components": tier.Components, "patches": tier.Patches}
+		require.NoError(t, disk.WriteFile("/tier/"+kustomizationFile, []byte(toJSON(t, root))))
+		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/tier")
 		require.NoError(t, err, tier.Name)
 		for _, r := range built.Resources() {
 			data, err := r.AsYAML()

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"coldstart/internal/fluxtext"
+	"coldstart/internal/strictyaml"
 	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
@@ -33,11 +34,30 @@ func (s stack) checkOwnVariables(problems *Problems) {
 	}
 }
 
+// checkStackNames catches a slip that would leave an app out everywhere.
+func checkStackNames(apps []*app, known []string) {
+	for _, a := range apps {
+		for i, name := range a.Stacks {
+			if !slices.Contains(known, name) {
+				a.Errorf(strictyaml.Item("stacks", i), "there is no stack %s; the stacks are %s", name, strings.Join(known, ", "))
+			}
+		}
+	}
+}
+
 // check reports what would go wrong with the apps in this stack.
 func (s stack) check(apps []*app) {
 	hosts := map[string]*app{}
 	var addressed []*app
 	for _, a := range apps {
+		if !a.meantFor(s.Stack) {
+			continue
+		}
+		for _, d := range a.dependencies {
+			if !d.meantFor(s.Stack) {
+				a.Errorf("dependsOn", "%s does not run in stack %s; add that stack at %s, or give this app the same stacks", d.Name, s.Stack, d.at("stacks"))
+			}
+		}
 		runs := a.runsIn(s.Settings)
 		if runs && !s.checkVariables(a) {
 			continue
@@ -181,7 +201,7 @@ func assignAddresses(apps []*app, stacks []stack) {
 	for i, s := range stacks {
 		taken[i] = map[string]bool{"": true, s.Network.IngressAddress.String(): true, s.Platform.Public.Address.String(): true}
 		for _, a := range apps {
-			if a.Address != "" || a.assigned != "" {
+			if a.meantFor(s.Stack) && (a.Address != "" || a.assigned != "") {
 				taken[i][s.address(a).String()] = true
 			}
 		}

@@ -73,10 +73,10 @@ func Graph(s *settings.Settings) []*Tier {
 		// An app that is left out keeps its namespace, where its secrets may still go.
 		appsNamespaces = &Tier{Name: "apps-namespaces", Path: "gitops/apps/namespaces", DependsOn: after(foundation), Wait: true, Keep: true}
 		appsSecrets    = &Tier{Name: "apps-secrets", Path: "gitops/secrets/" + s.Stack + "/apps", DependsOn: after(appsNamespaces), Wait: true}
-		appsLogin      = &Tier{Name: "apps-login", Path: "gitops/apps/login", Components: without, DependsOn: after(keycloak, appsSecrets), Wait: true}
+		appsLogin      = &Tier{Name: "apps-login", Path: "gitops/apps/login", Components: without, Patches: otherStacks(s.Stack), DependsOn: after(keycloak, appsSecrets), Wait: true}
 		// It does not wait, because image imports are slow. A disk made before its
 		// StorageProfile exists can never live-migrate.
-		appsVMs = &Tier{Name: "apps-vms", Path: "gitops/apps/vms", Components: without, DependsOn: after(platformConfig, platformConfigCDI, appsSecrets)}
+		appsVMs = &Tier{Name: "apps-vms", Path: "gitops/apps/vms", Components: without, Patches: otherStacks(s.Stack), DependsOn: after(platformConfig, platformConfigCDI, appsSecrets)}
 	)
 
 	var waves []*Tier
@@ -84,7 +84,7 @@ func Graph(s *settings.Settings) []*Tier {
 	for i := range s.Apps.Waves {
 		wave := "wave-" + strconv.Itoa(i)
 		previous = &Tier{
-			Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, DependsOn: after(platformConfig, previous), Wait: true,
+			Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, Patches: otherStacks(s.Stack), DependsOn: after(platformConfig, previous), Wait: true,
 			// Short, because the commit that fixes an app waits behind the broken one's health check.
 			Timeout: 5 * time.Minute, Retry: 30 * time.Second, HealthChecks: waveHealth,
 		}

@@ -16,6 +16,8 @@ type Tier struct {
 	Path string
 	// Components are the optional kustomize components that are switched on, relative to Path.
 	Components []string
+	// Patches are applied after the components.
+	Patches []fluxspec.Patch
 	// DependsOn holds the tiers themselves, so an edge to one that does not exist does not compile.
 	DependsOn []*Tier
 	// Wait makes the tier Ready only when what it applied is healthy, and makes up wait for it.
@@ -34,8 +36,23 @@ func (t *Tier) Spec(directory string) fluxspec.Kustomization {
 		after[i] = d.Name
 	}
 	return fluxspec.NewKustomization(fluxspec.Options{
-		Directory: directory, Path: t.Path, Components: t.Components, DependsOn: after,
+		Directory: directory, Path: t.Path, Components: t.Components, Patches: t.Patches, DependsOn: after,
 		Wait: t.Wait, Keep: t.Keep, HealthChecks: t.HealthChecks,
 		Interval: t.Interval, Retry: t.Retry, Timeout: t.Timeout,
 	})
+}
+
+// LimitedLabel marks the objects of an app that runs only in some stacks. They have a StackLabel for each.
+const LimitedLabel = "coldstart/stacks"
+
+// StackLabel marks the objects of such an app that a stack applies.
+func StackLabel(stack string) string { return "coldstart/stack-" + stack }
+
+// otherStacks leaves out the apps that are meant for other stacks.
+func otherStacks(stack string) []fluxspec.Patch {
+	return []fluxspec.Patch{{
+		// Kustomize insists on a kind and a name, and ignores them beside a target.
+		Patch:  "{apiVersion: v1, kind: Any, metadata: {name: any}, $patch: delete}",
+		Target: fluxspec.Selector{LabelSelector: LimitedLabel + ",!" + StackLabel(stack)},
+	}}
 }
