@@ -11,6 +11,7 @@ const (
 	protocolUDP  = "udp"
 
 	exposureInternal = "internal"
+	exposureLAN      = "lan"
 	exposurePublic   = "public"
 
 	authOIDC    = "oidc"
@@ -34,9 +35,10 @@ type Definition struct {
 	Stacks     []string `key:"stacks" format:"stack" doc:"The stacks that run the app. Defaults to all."`
 	Optional   bool     `key:"optional" doc:"In a stack that lacks the login, VPN gateway or VMs that the app needs, leave it out instead of failing."`
 
-	Image string `key:"image" format:"image" doc:"A container image with a tag or digest. Give one of image, chart and vm."`
-	Chart *Chart `key:"chart" doc:"A Helm chart to run instead of an image."`
-	VM    *VM    `key:"vm" doc:"A virtual machine to run instead of an image."`
+	Image    string `key:"image" format:"image" doc:"A container image with a tag or digest. Give one of image, chart, vm and external."`
+	Chart    *Chart `key:"chart" doc:"A Helm chart to run instead of an image."`
+	VM       *VM    `key:"vm" doc:"A virtual machine to run instead of an image."`
+	External string `key:"external" format:"origin" doc:"The URL of a server outside the cluster, to serve under the app's host name and login."`
 
 	Command   []string          `key:"command" doc:"Replaces the image's entry point."`
 	Args      []string          `key:"args" doc:"Replaces the image's arguments."`
@@ -54,7 +56,7 @@ type Definition struct {
 	DependsOn     []string `key:"dependsOn" format:"name" doc:"Apps that start first, and whose ports this one may reach."`
 	Egress        string   `key:"egress" default:"internet" enum:"internet,vpn" doc:"The way out: the router, or only the VPN gateway."`
 	LAN           LAN      `key:"lan" format:"subnet" doc:"Addresses and subnets on the LAN that the app may reach. true is the nodes' subnet."`
-	Exposure      string   `key:"exposure" default:"internal" enum:"internal,lan,public" doc:"Who can connect: apps that depend on it, the LAN, or anyone."`
+	Exposure      string   `key:"exposure" default:"internal" enum:"internal,lan,public" doc:"Who can connect: apps that depend on it, the LAN, or anyone. With external, the default is lan."`
 	Host          string   `key:"host" format:"host" doc:"The HTTP port is served at https://<host>.<domain>. Defaults to the name."`
 	Address       string   `key:"address" format:"address" doc:"Where exposed TCP and UDP ports are served: pool+N, an address or a variable. Defaults to a free one, which is then kept."`
 	ClientAddress bool     `key:"clientAddress" doc:"Let exposed TCP and UDP ports see the caller's own address. Needs Cilium 1.20.2 or later."`

@@ -43,6 +43,8 @@ var formats = map[string]format{
 	"schedule": {regexp.MustCompile(`^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9A-Za-z*?/,-]+( +[0-9A-Za-z*?/,-]+){4})$`),
 		`five cron fields, such as "0 3 * * *"`, true},
 	"stack": {regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`), "a stack's name", false},
+	"origin": {regexp.MustCompile(`^https?://[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?/?$`),
+		"a server's URL with no path, such as https://nas.lan:5001", false},
 	"address": {regexp.MustCompile(`^(pool ?\+ ?[0-9]{1,3}|[0-9]{1,3}(\.[0-9]{1,3}){3})$`),
 		"an IPv4 address, or pool+N for the load-balancer pool's first address plus N", true},
 	"repository": {regexp.MustCompile(`^(https|oci)://[^\s/]+\S*$`), "an https:// or oci:// URL", false},

@@ -144,3 +144,20 @@ func TestAnAppRunsOnlyInItsStacks(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, slices.ContainsFunc(secrets, func(s Secret) bool { return s.Namespace == "a" }))
 }
+
+func TestAnExternalServerGetsARouteALoginAndOneOpening(t *testing.T) {
+	p := newProject(t)
+	p.define("a", "external: https://NAS.lan:5001/\nauth: {mode: forward-auth}")
+	p.define("b", "external: http://10.0.0.1")
+	p.render()
+	got := p.build(p.dev)
+	requireYAML(t, "[{backendRefs: [{name: a-login, port: 4180}]}]", got.at("apps-wave-0/HTTPRoute/a/a", "spec", "rules"))
+	requireYAML(t, "[{backendRefs: [{name: b, port: 8080}]}]", got.at("apps-wave-0/HTTPRoute/b/b", "spec", "rules"))
+	assert.Subset(t, got.container("apps-wave-0/Deployment/a/a", "command"), []any{"--to=https://NAS.lan:5001", "--insecure"})
+	assert.NotContains(t, got.container("apps-wave-0/Deployment/b/b", "command"), "--insecure")
+	const named, numbered = "apps-wave-0/CiliumNetworkPolicy/a/a", "apps-wave-0/CiliumNetworkPolicy/b/b"
+	requireYAML(t, `{dns: [{matchPattern: "*"}]}`, got.at(named, "spec", "egress", 1, "toPorts", 0, "rules"))
+	requireYAML(t, `{toFQDNs: [{matchName: nas.lan}], toPorts: [{ports: [{port: "5001", protocol: TCP}]}]}`, got.at(named, "spec", "egress", 2))
+	requireYAML(t, `{toCIDR: [10.0.0.1/32], toPorts: [{ports: [{port: "80", protocol: TCP}]}]}`, got.at(numbered, "spec", "egress", 1))
+	assert.Len(t, got.at(numbered, "spec", "egress"), 2)
+}

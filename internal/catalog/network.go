@@ -85,11 +85,20 @@ type policyRule struct {
 	FromEndpoints []labelSelector `yaml:"fromEndpoints,omitempty"`
 	ToEndpoints   []labelSelector `yaml:"toEndpoints,omitempty"`
 	ToCIDR        []string        `yaml:"toCIDR,omitempty"`
+	ToFQDNs       []hostMatch     `yaml:"toFQDNs,omitempty"`
 	ToPorts       []policyPorts   `yaml:"toPorts,omitempty"`
 }
 
 type policyPorts struct {
 	Ports []policyPort `yaml:"ports,flow"`
+	Rules struct {
+		DNS []hostMatch `yaml:"dns"`
+	} `yaml:"rules,omitempty"`
+}
+
+type hostMatch struct {
+	Name    string `yaml:"matchName,omitempty"`
+	Pattern string `yaml:"matchPattern,omitempty"`
 }
 
 type policyPort struct {
@@ -102,7 +111,7 @@ func only(ports ...Port) []policyPorts {
 	for _, p := range ports {
 		list = append(list, policyPort{strconv.Itoa(p.Port), p.transport()})
 	}
-	return []policyPorts{{list}}
+	return []policyPorts{{Ports: list}}
 }
 
 func podsIn(namespace string, selector labels) []labelSelector {
@@ -158,6 +167,9 @@ func (a *app) policy() object {
 		if len(d.Ports) > 0 {
 			spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(d.Name, d.selector()), ToPorts: only(d.Ports...)})
 		}
+	}
+	if a.External != "" {
+		spec.Egress = append(spec.Egress, a.toUpstream()...)
 	}
 	if len(a.LAN) > 0 {
 		spec.Egress = append(spec.Egress, policyRule{ToCIDR: a.subnets()})

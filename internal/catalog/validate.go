@@ -33,17 +33,17 @@ func (a *app) validate() {
 
 func (a *app) validateWorkload() {
 	var given []string
-	for _, key := range []string{"image", "chart", "vm"} {
+	for _, key := range []string{"image", "chart", "vm", "external"} {
 		if a.Has(key) {
 			given = append(given, key)
 		}
 	}
 	switch len(given) {
 	case 0:
-		a.Errorf("image", "missing; give one of image, chart and vm")
+		a.Errorf("image", "missing; give one of image, chart, vm and external")
 		return
-	case 2, 3:
-		a.Errorf(given[1], "the app already has %s; give only one of image, chart and vm", given[0])
+	case 2, 3, 4:
+		a.Errorf(given[1], "the app already has %s; give only one of image, chart, vm and external", given[0])
 		return
 	}
 	if given[0] == "image" {
@@ -55,6 +55,10 @@ func (a *app) validateWorkload() {
 	remedy := "set it in chart.values"
 	if a.VM != nil {
 		remedy = "use the keys under vm, or a patch"
+	}
+	if a.External != "" {
+		remedy = "remove it"
+		a.becomeRelay()
 	}
 	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update", "schedule"} {
 		if a.Has(key) {
