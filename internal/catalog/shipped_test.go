@@ -143,3 +143,25 @@ func TestTheManualsExamplesRenderAndItNamesEveryKey(t *testing.T) {
 	}
 	visit(describe(reflect.TypeFor[Definition](), ""))
 }
+
+func TestTheFurtherExamplesRenderAndFitTheSchema(t *testing.T) {
+	names, err := filepath.Glob(filepath.Join(repository, "examples/apps/*.yaml"))
+	require.NoError(t, err)
+	require.NotEmpty(t, names)
+	compiled, err := jsonschema.Compile(filepath.Join(repository, Root, schemaFile))
+	require.NoError(t, err)
+	p := newProject(t)
+	p.dev.Versions.Cilium, p.prod.Versions.Cilium = "1.20.2", "1.20.2"
+	for _, name := range names {
+		text, err := os.ReadFile(name)
+		require.NoError(t, err)
+		p.write("services/"+filepath.Base(name), string(text))
+		for part := range bytes.SplitSeq(text, []byte("\n---\n")) {
+			var document any
+			require.NoError(t, yaml.Unmarshal(part, &document))
+			assert.NoError(t, compiled.Validate(document), name)
+		}
+	}
+	p.render()
+	assert.Contains(t, p.build(p.prod), "apps-wave-1/Deployment/immich/immich")
+}
