@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -54,7 +55,11 @@ auth: {mode: forward-auth}
 	if err := textArrives(ctx, l); err != nil {
 		return err
 	}
+	if err := everydayAppsRun(ctx, l); err != nil {
+		return err
+	}
 	app["greeter"] = ""
+	maps.Copy(app, everydayApps)
 	return app.removal().deploy(ctx, l)
 }
 
@@ -74,4 +79,24 @@ manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {tex
 		err = fmt.Errorf("the ConfigMap holds %q, and should hold %q", motd.Data.Text, want)
 	}
 	return err
+}
+
+var everydayApps = definitions{
+	"media":   "image: docker.io/jellyfin/jellyfin:10.10.7\nlan: true\nstorage: [{path: /media, nfs: 'nas.lan:/media', readOnly: true}]\n",
+	"nas":     "external: https://nas.lan:5001\n",
+	"nightly": "image: docker.io/library/busybox:1.37.0\nschedule: 0 3 * * *\n",
+	"nowhere": "image: docker.io/library/busybox:1.37.0\nstacks: []\n",
+}
+
+// everydayAppsRun shows that the API server and the policies admit them, and that Flux honours stacks.
+func everydayAppsRun(ctx context.Context, l *harness.Lab) error {
+	if err := everydayApps.deploy(ctx, l); err != nil {
+		return err
+	}
+	left, err := l.Kubectl(ctx, "get", "-n", "nowhere", "deployments", "-o", "name")
+	if err == nil && strings.Contains(left, "deployment") {
+		err = errors.New("an app that is meant for no stack runs in this one")
+	}
+	return errors.Join(err, l.Get(ctx, "/apis/batch/v1/namespaces/nightly/cronjobs/nightly", new(appObject)),
+		appRunsFrom(ctx, l, "media", "media", "apps-wave-0"), appRunsFrom(ctx, l, "nas", "nas", "apps-wave-0"))
 }
