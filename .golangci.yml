@@ -10,7 +10,7 @@ linters:
           list-mode: lax
           files:
             - "!$test"
-            - ${config-path}/internal/{finding,record,strictyaml}/**
+            - ${config-path}/internal/{finding,fluxtext,record,strictyaml}/**
             - ${config-path}/{components/fluxspec,stacks/settings,stacks/tiers}/**
           deny: &pure
             - {pkg: coldstart/, desc: that package is in a higher layer}
@@ -20,6 +20,7 @@ linters:
           allow:
             - coldstart/components/fluxspec
             - coldstart/internal/finding
+            - coldstart/internal/fluxtext
             - coldstart/internal/record
             - coldstart/internal/strictyaml
             - coldstart/stacks/
@@ -36,6 +37,7 @@ linters:
             - coldstart/internal/catalog
             - coldstart/internal/check
             - coldstart/internal/finding
+            - coldstart/internal/fluxtext
             - coldstart/internal/preflight
             - coldstart/internal/record
             - coldstart/internal/secrets/needs

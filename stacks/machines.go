@@ -121,6 +121,7 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 			options = append(options, dependsOn(queues[n.Datastore][ahead]))
 		} else if n.Current != nil {
 			args.CurrentHost, args.Current = n.Current.Host, n.Current.Hardware
+			args.Earlier = n.Earlier()
 		}
 		machine, err := vm.NewVirtualMachine(ctx, name, args, options...)
 		if err != nil {
@@ -136,7 +137,7 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 		if err != nil {
 			return nil, err
 		}
-		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.Labels, Taints: n.Taints}
+		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints}
 	}
 	return all, nil
 }

@@ -31,6 +31,8 @@ type VMArgs struct {
 	NetworkDevices    []NetworkDevice `pulumi:"networkDevices"`
 	SerialDevices     []SerialDevice  `pulumi:"serialDevices"`
 	Initialization    Initialization  `pulumi:"initialization"`
+	HostPCIs          []HostPCI       `pulumi:"hostpcis"`
+	USBs              []USB           `pulumi:"usbs"`
 }
 
 // ElementType implements pulumi.Input.
@@ -85,6 +87,20 @@ type NetworkDevice struct {
 	Bridge string `pulumi:"bridge"`
 	Model  string `pulumi:"model"`
 	VLANID int    `pulumi:"vlanId"`
+}
+
+// HostPCI passes a PCI device of the host through. Only root may name one other than by a mapping.
+type HostPCI struct {
+	// Device is the slot, such as hostpci0.
+	Device  string `pulumi:"device"`
+	Mapping string `pulumi:"mapping"`
+	// ROMBAR is on by default in Proxmox, and off by default in the plugin.
+	ROMBAR bool `pulumi:"rombar"`
+}
+
+// USB passes a USB device of the host through. The Nth is the VM's usbN.
+type USB struct {
+	Mapping string `pulumi:"mapping"`
 }
 
 // SerialDevice is a serial port.

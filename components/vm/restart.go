@@ -24,6 +24,7 @@ func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, opts ...pulum
 			"ENDPOINT": pulumi.String(api.Endpoint), "TOKEN": api.APIToken, "INSECURE": step.Flag(api.Insecure),
 			"VM_ID": step.Number(v.args.ID), "TIMEOUT": step.Seconds(v.args.RestartTimeout),
 			"CORES": step.Number(v.args.Cores), "MEMORY": step.Number(v.args.MemoryMiB), "CPU_TYPE": pulumi.String(v.args.CPUType),
+			"DEVICES": step.Lines(v.args.deviceSlots()),
 		},
 		When: step.Values{"shape": pulumi.String(v.Shape())},
 	}, append(slices.Clone(opts), component.DependsOn(v))...)

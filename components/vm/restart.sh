@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Restarts a VM if its new size is pending. Runs on the operator's machine, which may have bash 3 and no jq.
+# Restarts a VM if its new size or a change of its devices is pending. Runs on the operator's machine, which may have bash 3 and no jq.
 set -euo pipefail
-: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${VM_ID:?}" "${CORES:?}" "${MEMORY:?}" "${CPU_TYPE?}" "${TIMEOUT:?}"
+: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${VM_ID:?}" "${CORES:?}" "${MEMORY:?}" "${CPU_TYPE?}" "${DEVICES?}" "${TIMEOUT:?}"
 
 # Proxmox forces a shutdown after TIMEOUT, and its HA manager acts only every few seconds.
 deadline=$((TIMEOUT + 60))
@@ -63,19 +63,24 @@ expect() {
 }
 
 read_size() {
+  local slot mapping
   outdated=false
   locate || fail "cannot list the VMs at $ENDPOINT; check proxmox.endpoint and proxmox.insecure"
   config=$(api GET "$vm/pending") || fail "cannot read VM $VM_ID; check that its host $host is up"
   expect cores "$CORES"
   expect memory "$MEMORY"
   [[ -z $CPU_TYPE ]] || expect cpu "$CPU_TYPE"
+  while read -r slot mapping; do
+    [[ -z $slot ]] || expect "$slot" "$mapping"
+  done <<<"$DEVICES"
+  [[ -z $(field "$(entry "$config" key '(hostpci|usb)[0-9]+')" delete) ]] || outdated=true
 }
 
 read_size
 if $outdated; then
-  say "restarting VM $VM_ID on $host to apply its new size"
+  say "restarting VM $VM_ID on $host to apply its new size or devices"
   is stopped || power shutdown stopped --data "forceStop=1&timeout=$TIMEOUT"
 fi
 is running || power start running --data ''
 read_size
-! $outdated || fail "VM $VM_ID has restarted, and Proxmox still holds its new size as pending; see its start task on $host"
+! $outdated || fail "VM $VM_ID has restarted, and Proxmox still holds its new size or devices as pending; see its start task on $host"

@@ -20,6 +20,8 @@ type guest struct {
 	host, status string
 	// memory is in effect, and pending takes its place at a start.
 	memory, pending string
+	// device is the row of hostpci0 until a start, and wanted the script's DEVICES.
+	device, wanted string
 	// haDelay is how many times the status is read before a power task takes effect.
 	haDelay int
 	// haHost is where HA starts the VM.
@@ -41,7 +43,7 @@ func (g *guest) answer(method, path string) (data string) {
 		if g.pending != "" {
 			memory = fmt.Sprintf(`{"pending":%q,"value":%q,"key":"memory"}`, g.pending, g.memory)
 		}
-		return `[{"key":"description","value":"{\"key\":\"cores\",\"pending\":1}"},{"key":"cores","value":4},` + memory +
+		return `[{"key":"description","value":"{\"key\":\"cores\",\"pending\":1}"},{"key":"cores","value":4},` + memory + g.device +
 			`,{"key":"cpu","value":"cputype=host,flags=+aes"},{"key":"cpuunits","value":50},{"key":"tablet","pending":0}]`
 	case path == vm+"status/current":
 		if g.readings++; g.awaited != "" && g.readings > g.haDelay {
@@ -63,6 +65,9 @@ func (g *guest) become(status string) {
 	g.status, g.awaited = status, ""
 	if status != "running" {
 		return
+	}
+	if g.device = strings.Replace(g.device, "pending", "value", 1); strings.Contains(g.device, "delete") {
+		g.device = ""
 	}
 	if g.haHost != "" {
 		g.host = g.haHost
@@ -88,7 +93,7 @@ func (g *guest) restart(t *testing.T) (string, error) {
 	defer server.Close()
 	program, err := step.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+restartScript, map[string]string{
 		"ENDPOINT": server.URL, "TOKEN": "me@pve!lab=hunter2", "INSECURE": "false", "VM_ID": "210",
-		"CORES": "4", "MEMORY": "8192", "CPU_TYPE": "host", "TIMEOUT": "30",
+		"CORES": "4", "MEMORY": "8192", "CPU_TYPE": "host", "TIMEOUT": "30", "DEVICES": g.wanted,
 	})
 	require.NoError(t, err)
 	bash := exec.CommandContext(t.Context(), "bash", "-s")
@@ -96,6 +101,12 @@ func (g *guest) restart(t *testing.T) (string, error) {
 	output, err := bash.CombinedOutput()
 	assert.NotContains(t, string(output), "hunter2")
 	return string(output), err
+}
+
+func withDevice(wanted, fields string) func(*guest) {
+	return func(g *guest) {
+		g.memory, g.pending, g.wanted, g.device = "8192", "", wanted, `,{"key":"hostpci0",`+fields+"}"
+	}
 }
 
 func TestRestart(t *testing.T) {
@@ -114,7 +125,11 @@ func TestRestart(t *testing.T) {
 		{"a size that Proxmox never got fails before the VM is stopped", func(g *guest) { g.pending = "" }, nil, "has memory 4096 in Proxmox, not 8192; run `pulumi refresh`"},
 		{"a longer number is another size", func(g *guest) { g.pending = "81920" }, nil, "not 8192"},
 		{"a failed task is quoted", func(g *guest) { g.exit = "VM is locked (backup)" }, both[:1], "Proxmox says: VM is locked (backup)"},
-		{"a size that stays pending fails", func(g *guest) { g.stuck = true }, both, "still holds its new size as pending"},
+		{"a size that stays pending fails", func(g *guest) { g.stuck = true }, both, "still holds its new size or devices as pending"},
+		{"a pending device restarts the VM", withDevice("hostpci0 igpu", `"pending":"mapping=igpu,pcie=0"`), both, ""},
+		{"so does a pending removal", withDevice("", `"value":"mapping=igpu","delete":1`), both, ""},
+		{"a device that is in place does not", withDevice("hostpci0 igpu", `"value":"mapping=igpu,pcie=0"`), nil, ""},
+		{"a device that Proxmox never got fails", withDevice("hostpci0 igpu", `"value":"mapping=igpu2"`), nil, "not igpu"},
 		{"a VM that is gone is named", func(g *guest) { g.host = "" }, nil, "Proxmox has no VM 210"},
 	} {
 		t.Run(c.claim, func(t *testing.T) {

@@ -38,7 +38,9 @@ type Args struct {
 	// CurrentHost is where state has the VM, which may have been migrated. It is empty for a new or replaced one.
 	CurrentHost string
 	// Current is that VM's hardware in state. Disks that it has keep their storage and options, and never shrink.
-	Current   *Hardware
+	Current *Hardware
+	// Earlier is that VM's identity in state. The devices in it are removed when Identity no longer has them.
+	Earlier   Identity
 	Proxmox   *proxmox.Provider
 	Image     *Image
 	Cores     int
@@ -133,6 +135,8 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		Disks:             disks,
 		NetworkDevices:    []proxmox.NetworkDevice{{Bridge: a.Bridge, Model: "virtio", VLANID: a.VLAN}},
 		BootOrders:        []string{"scsi0"},
+		HostPCIs:          a.pciDevices(),
+		USBs:              a.usbDevices(),
 		// The plugin's default is the host's physical drive, which needs Sys.Console and prevents migration.
 		CDROM: proxmox.CDROM{FileID: "none", Interface: "ide3"},
 		// Without a serial port, Debian and Ubuntu images panic when their disk has been grown.
@@ -150,7 +154,7 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 
 // Shape names the settings that take effect only at a restart.
 func (v *VirtualMachine) Shape() string {
-	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.String()
+	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.WithDevices(v.args.Identity).String()
 }
 
 // Recall returns the VMs that were registered as prefix + a name, by that name.

@@ -62,6 +62,9 @@ type Definition struct {
 	ClientAddress bool     `key:"clientAddress" doc:"Let exposed TCP and UDP ports see the caller's own address. Needs Cilium 1.20.2 or later."`
 	Auth          Auth     `key:"auth" doc:"How users log in."`
 
+	Devices     []string `key:"devices" format:"device" doc:"Names from a node's pci or usb list. The app runs on that node, and finds a GPU in /dev/dri and a serial stick at /dev/<name>."`
+	HostNetwork bool     `key:"hostNetwork" doc:"Use the node's own network, as discovery protocols need. No network policy applies there."`
+
 	Patches   []yaml.Node `key:"patches" doc:"Strategic merge patches for the rendered objects, each with apiVersion, kind and metadata.name."`
 	Manifests []yaml.Node `key:"manifests" doc:"More objects to apply with the app, in its namespace."`
 }

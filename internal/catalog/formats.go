@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"coldstart/stacks/settings"
 )
 
 // format is a kind of text value. The patterns go into the JSON Schema too, so
@@ -42,7 +44,8 @@ var formats = map[string]format{
 	"nfs":    {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*:/.*$`), "a share, as server:/path", true},
 	"schedule": {regexp.MustCompile(`^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9A-Za-z*?/,-]+( +[0-9A-Za-z*?/,-]+){4})$`),
 		`five cron fields, such as "0 3 * * *"`, true},
-	"stack": {regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`), "a stack's name", false},
+	"device": {settings.DeviceNamePattern, "a name from a node's pci or usb list, such as igpu; a path in /dev is not needed", false},
+	"stack":  {regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`), "a stack's name", false},
 	"origin": {regexp.MustCompile(`^https?://[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?/?$`),
 		"a server's URL with no path, such as https://nas.lan:5001", false},
 	"address": {regexp.MustCompile(`^(pool ?\+ ?[0-9]{1,3}|[0-9]{1,3}(\.[0-9]{1,3}){3})$`),

@@ -81,6 +81,9 @@ type podSpec struct {
 	// Left on, a Service named postgres would set POSTGRES_PORT to a URL.
 	EnableServiceLinks bool        `yaml:"enableServiceLinks"`
 	RestartPolicy      string      `yaml:"restartPolicy,omitempty"`
+	HostNetwork        bool        `yaml:"hostNetwork,omitempty"`
+	DNSPolicy          string      `yaml:"dnsPolicy,omitempty"`
+	NodeSelector       labels      `yaml:"nodeSelector,omitempty"`
 	SecurityContext    podSecurity `yaml:"securityContext"`
 	InitContainers     []container `yaml:"initContainers,omitempty"`
 	Containers         []container `yaml:"containers"`
@@ -165,6 +168,8 @@ type amounts struct {
 	CPU     string `yaml:"cpu,omitempty"`
 	Memory  string `yaml:"memory,omitempty"`
 	Storage string `yaml:"storage,omitempty"`
+	// Devices are extended resources.
+	Devices map[string]string `yaml:",inline"`
 }
 
 type volumeMount struct {

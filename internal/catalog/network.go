@@ -1,9 +1,15 @@
 package catalog
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // privateRanges are the sources that count as the LAN. The last is what mesh VPNs use.
 var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
+
+// nodeEntities are all that Cilium can tell of a pod on the host network.
+var nodeEntities = []string{"host", "remote-node"}
 
 func (a *app) newService(name string, selector labels, ports []Port) (object, *serviceSpec) {
 	spec := &serviceSpec{Selector: selector}
@@ -83,6 +89,7 @@ type policySpec struct {
 type policyRule struct {
 	FromEntities  []string        `yaml:"fromEntities,omitempty,flow"`
 	FromEndpoints []labelSelector `yaml:"fromEndpoints,omitempty"`
+	ToEntities    []string        `yaml:"toEntities,omitempty,flow"`
 	ToEndpoints   []labelSelector `yaml:"toEndpoints,omitempty"`
 	ToCIDR        []string        `yaml:"toCIDR,omitempty"`
 	ToFQDNs       []hostMatch     `yaml:"toFQDNs,omitempty"`
@@ -162,10 +169,16 @@ func (a *app) policy() object {
 			rule.FromEndpoints = append(rule.FromEndpoints, podsIn(d.Name, d.pods())...)
 		}
 		spec.Ingress = append(spec.Ingress, rule)
+		if slices.ContainsFunc(a.dependants, func(d *app) bool { return d.HostNetwork }) {
+			spec.Ingress = append(spec.Ingress, policyRule{FromEntities: nodeEntities, ToPorts: only(a.Ports...)})
+		}
 	}
 	for _, d := range a.dependencies {
 		if len(d.Ports) > 0 {
 			spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(d.Name, d.selector()), ToPorts: only(d.Ports...)})
+			if d.HostNetwork {
+				spec.Egress = append(spec.Egress, policyRule{ToEntities: nodeEntities, ToPorts: only(d.Ports...)})
+			}
 		}
 	}
 	if a.External != "" {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -152,16 +153,21 @@ func TestTheFurtherExamplesRenderAndFitTheSchema(t *testing.T) {
 	require.NoError(t, err)
 	p := newProject(t)
 	p.dev.Versions.Cilium, p.prod.Versions.Cilium = "1.20.2", "1.20.2"
+	for _, s := range []*settings.Settings{p.dev, p.prod} {
+		s.Servers[0].PCI, s.Servers[0].USB = []string{"igpu"}, []string{"zigbee"}
+	}
 	for _, name := range names {
 		text, err := os.ReadFile(name)
 		require.NoError(t, err)
 		p.write("services/"+filepath.Base(name), string(text))
+		assert.NotRegexp(t, `(?m)^(patches|manifests):`, string(text), name)
+		assert.LessOrEqual(t, bytes.Count(text, []byte("\n")), cmp.Or(map[string]int{"immich.yaml": 80}[filepath.Base(name)], 30), name)
 		for part := range bytes.SplitSeq(text, []byte("\n---\n")) {
 			var document any
 			require.NoError(t, yaml.Unmarshal(part, &document))
 			assert.NoError(t, compiled.Validate(document), name)
 		}
 	}
-	p.render()
+	assert.Empty(t, p.render().Warnings)
 	assert.Contains(t, p.build(p.prod), "apps-wave-1/Deployment/immich/immich")
 }

@@ -47,7 +47,7 @@ func checkStackNames(apps []*app, known []string) {
 
 // check reports what would go wrong with the apps in this stack.
 func (s stack) check(apps []*app) {
-	hosts := map[string]*app{}
+	hosts, deviceUsers := map[string]*app{}, map[string][]string{}
 	var addressed []*app
 	for _, a := range apps {
 		if !a.meantFor(s.Stack) {
@@ -70,6 +70,7 @@ func (s stack) check(apps []*app) {
 			continue
 		}
 		s.checkLAN(a)
+		s.checkDevices(a, deviceUsers)
 		// An older Cilium may announce the address from a node without the app's pod, which drops the traffic.
 		if a.ClientAddress && semver.Compare("v"+s.Versions.Cilium, "v1.20.2") < 0 {
 			a.Errorf("clientAddress", "stack %s has Cilium %s, which would drop this app's traffic; set versions.cilium to 1.20.2 or later, and run pulumi up", s.Stack, s.Versions.Cilium)

@@ -23,6 +23,7 @@ func (a *app) validate() {
 	a.validateSchedule()
 	a.validatePorts()
 	a.validateAuth()
+	a.validateGrants()
 	a.validateProbes()
 	a.validateStorage()
 	a.validateEnvironment()

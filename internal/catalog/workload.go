@@ -28,8 +28,8 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 	// Spelt out so that Flux owns these fields: defaults would stay behind, and
 	// block the change to Recreate when the app gains a volume.
 	rollout := strategy{Type: "RollingUpdate", RollingUpdate: &rollingUpdate{MaxSurge: 1}}
-	if slices.ContainsFunc(pod.Volumes, func(v podVolume) bool { return v.NFS.Server == "" }) {
-		// The old pod must let go of the volume first.
+	if pod.HostNetwork || len(pod.NodeSelector) > 0 || slices.ContainsFunc(pod.Volumes, func(v podVolume) bool { return v.NFS.Server == "" }) {
+		// The old pod must let go of the port, device or volume first.
 		rollout = strategy{Type: "Recreate"}
 	}
 	selector := labels{nameLabel: name}
@@ -70,6 +70,7 @@ func (a *app) pod() podSpec {
 	}
 	pod := newPod(c, a.User)
 	pod.Volumes = volumes
+	a.useGrants(&pod)
 	if a.User != 0 && len(a.claimed()) > 0 {
 		pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = a.User, "OnRootMismatch"
 	}
@@ -181,6 +182,6 @@ func backupLabels(backup bool) labels {
 
 func (a *app) namespace() object {
 	return object{APIVersion: "v1", Kind: "Namespace", Metadata: metadata{
-		Name: a.Name, Labels: labels{appNamespaceLabel: "true"},
+		Name: a.Name, Labels: a.grants().with(labels{appNamespaceLabel: "true"}),
 	}}.kept()
 }

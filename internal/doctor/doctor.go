@@ -29,6 +29,7 @@ const (
 	ProxmoxHost       Rule = "proxmox-host"
 	ProxmoxStorage    Rule = "proxmox-storage"
 	ProxmoxBridge     Rule = "proxmox-bridge"
+	ProxmoxMapping    Rule = "proxmox-mapping"
 	VMIDInUse         Rule = "vm-id-in-use"
 	VMMoved           Rule = "vm-moved"
 	VMForeignDisk     Rule = "vm-foreign-disk"

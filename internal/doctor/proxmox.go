@@ -46,6 +46,7 @@ func (e *evaluation) proxmox() {
 				e.storage(host, "datastore", datastore, "images")
 			}
 			e.bridge(host, n)
+			e.mappings(n)
 		}
 	}
 }
@@ -192,6 +193,17 @@ func (e *evaluation) bridge(host *probe.Host, n preflight.Node) {
 	// Proxmox hides the bridges that a token may not use.
 	if host.Bridges != nil && !slices.Contains(names, n.Bridge) && !e.Proxmox.Lacks(probe.BridgePath(n.Node), probe.SDNUse) {
 		e.fail(ProxmoxBridge, n.Bridge, fmt.Sprintf("%s has no bridge called %s", host.Name, n.Bridge), "set bridge to "+oneOf(names))
+	}
+}
+
+func (e *evaluation) mappings(n preflight.Node) {
+	p := e.Proxmox
+	for _, d := range n.Devices() {
+		// Proxmox hides the mappings that a token may not use.
+		if p.Mapped != nil && !slices.Contains(p.Mapped[d.Kind+"/"+d.Name], n.Host) && !p.Lacks(probe.MappingPath(d), probe.MappingUse) {
+			e.fail(ProxmoxMapping, d.Name, fmt.Sprintf("no %s mapping called %s has a device on %s, so %s cannot start", strings.ToUpper(d.Kind), d.Name, n.Host, n.Name),
+				fmt.Sprintf("add it under Datacenter > Resource Mappings, or take it off %s.%s", n.Key, d.Kind))
+		}
 	}
 }
 

@@ -73,6 +73,9 @@ func TestBeforeTheFirstUp(t *testing.T) {
 		{"a data disk's storage is checked too", func(f *probe.Facts) { f.Settings.Servers[1].Disks[0].Datastore = "tank" },
 			one("error proxmox-storage tank"), []string{"pve2 has no storage called tank", "one of: local-lvm"}},
 		{"an inactive storage", func(f *probe.Facts) { f.Proxmox.Hosts[2].Storages[1].Active = false }, one("error proxmox-storage local-lvm"), one("not active on pve3")},
+		{"a device that is mapped on another host", func(f *probe.Facts) {
+			f.Settings.Servers[0].USB, f.Proxmox.Mapped = []string{"zigbee"}, map[string][]string{"usb/zigbee": {"elsewhere"}}
+		}, one("error proxmox-mapping zigbee"), one("Resource Mappings")},
 		{"a missing bridge", func(f *probe.Facts) { f.Proxmox.Hosts[1].Bridges[0].Name = "vmbr1" }, one("error proxmox-bridge vmbr0"), one("one of: vmbr1")},
 
 		{"taken ids, seen or not", func(f *probe.Facts) {

@@ -39,7 +39,11 @@ func (Network) Facts(ctx context.Context, s *settings.Settings, memory preflight
 	var errProxmox, errAddresses error
 	var wg sync.WaitGroup
 	wg.Go(func() { f.Servers = askServers(ctx, s, memory, plan) })
-	wg.Go(func() { f.Guests, errProxmox = askProxmox(ctx, s, plan.NewIDs(memory), plan.DiskEdits()) })
+	wg.Go(func() {
+		if f.Guests, errProxmox = askProxmox(ctx, s, plan.NewIDs(memory), plan.DiskEdits()); errProxmox == nil {
+			f.Mapped, errProxmox = askDevices(ctx, s, plan.DeviceEdits(), f.Guests)
+		}
+	})
 	wg.Go(func() { f.Answering, errAddresses = Answering(ctx, s, plan.Claims(s, memory)) })
 	wg.Wait()
 	return f, errors.Join(errProxmox, errAddresses, requireAgent())
@@ -96,8 +100,33 @@ func askServer(ctx context.Context, s *settings.Settings, n settings.Node, hostK
 	return status
 }
 
+func proxmoxClient(s *settings.Settings) pve.Client {
+	return pve.Client{Endpoint: s.Proxmox.Endpoint, Token: s.ProxmoxToken.Reveal(), Insecure: s.Proxmox.Insecure}
+}
+
+// askDevices returns the resource mappings, and notes in guests the devices that the kept VMs have.
+func askDevices(ctx context.Context, s *settings.Settings, edits []preflight.Node, guests map[int]preflight.Guest) (map[string][]string, error) {
+	if len(edits) == 0 {
+		return nil, nil
+	}
+	client := proxmoxClient(s)
+	mapped, err := client.Mappings(ctx)
+	for _, n := range edits {
+		if g, found := guests[n.VMID]; found && n.Current != nil && err == nil {
+			var config pve.Config
+			config, err = client.Config(ctx, pve.Guest{ID: n.VMID, Host: g.Host})
+			g.Devices = config.Devices()
+			guests[n.VMID] = g
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("proxmox.endpoint: cannot read the devices at %s; check it, proxmox.insecure and proxmoxToken: %w", s.Proxmox.Endpoint, err)
+	}
+	return mapped, nil
+}
+
 func askProxmox(ctx context.Context, s *settings.Settings, newIDs, diskEdits []preflight.Node) (map[int]preflight.Guest, error) {
-	client := pve.Client{Endpoint: s.Proxmox.Endpoint, Token: s.ProxmoxToken.Reveal(), Insecure: s.Proxmox.Insecure}
+	client := proxmoxClient(s)
 	failed := func(err error) (map[int]preflight.Guest, error) {
 		return nil, fmt.Errorf("proxmox.endpoint: cannot read the VMs at %s; check it, proxmox.insecure and proxmoxToken: %w", s.Proxmox.Endpoint, err)
 	}

@@ -21,6 +21,8 @@ type Facts struct {
 	Guests map[int]Guest
 	// Answering are the claims whose address some machine already has.
 	Answering []Claim
+	// Mapped holds the hosts of each resource mapping that the token may use, by kind/name. It is read only for Plan.DeviceEdits.
+	Mapped map[string][]string
 }
 
 // ServerStatus is one server's answer.
@@ -44,6 +46,8 @@ type Guest struct {
 	Name, Host string
 	// ForeignDisks are the slots of disks that were added by hand. They are read only for Plan.DiskEdits.
 	ForeignDisks []string
+	// Devices are the mappings of its passed devices by slot, read only for Plan.DeviceEdits. One that root added has none.
+	Devices map[string]string
 }
 
 func (g Guest) String() string {
@@ -85,6 +89,7 @@ func Confirm(s *settings.Settings, memory Memory, plan Plan, restarts []Restart,
 	j := &judge{s: s, memory: memory, plan: plan}
 	j.vacancy(f)
 	j.login(f)
+	j.devices(f)
 	warnings := j.whereabouts(f)
 	if live := f.Servers[plan.ControlHost(memory, f)].Cluster; live != nil {
 		j.membership(*live)

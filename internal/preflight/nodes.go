@@ -101,7 +101,7 @@ func (n Node) editsDisks() bool {
 }
 
 func (n Node) shape() record.Shape {
-	return record.Shape{Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType}
+	return record.Shape{Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType}.WithDevices(n.Identity)
 }
 
 // reshaped reports whether the plugin will change a kept VM in a way that needs a restart.
@@ -110,12 +110,12 @@ func (n Node) reshaped() bool {
 		return false
 	}
 	h := n.Current.Hardware
-	return n.shape() != record.Shape{Cores: h.CPU.Cores, MemoryMiB: h.Memory.MiB, CPUType: h.CPU.Type}
+	return h.CPU.Cores != n.Cores || h.Memory.MiB != int(n.Memory) || h.CPU.Type != n.CPUType || n.EditedDevices() != nil
 }
 
 func (j *judge) diskEdit(n Node) {
 	if grown, _ := n.diskChanges(); grown > 0 && n.reshaped() {
-		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory or CPU type in one update, because the Proxmox plugin "+
+		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory, CPU type or devices in one update, because the Proxmox plugin "+
 			"would have to restart it with no drain. Make the two edits in two updates", n.Name)
 	}
 }

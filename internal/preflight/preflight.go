@@ -53,7 +53,7 @@ func Nodes(s *settings.Settings) []Node {
 		identity := record.Identity{
 			Name: n.Name, Role: role, Generation: n.Generation, ID: n.VMID, Host: n.Host,
 			Address: n.Address, PrefixBits: s.Network.CIDR.Bits(), Gateway: s.Network.Gateway, Bridge: n.Bridge, VLAN: n.VLAN,
-			User: s.SSH.User, Root: record.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore},
+			User: s.SSH.User, Root: record.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore}, PCI: n.PCI, USB: n.USB,
 		}
 		for _, d := range n.Disks {
 			identity.Disks = append(identity.Disks, record.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})

@@ -33,6 +33,8 @@ func (p Plan) Restarts(s *settings.Settings, memory Memory, configs map[string]s
 		differs("cores %v → %v", was.Shape.Cores, n.Cores)
 		differs("memory %v → %v GB", float64(was.Shape.MemoryMiB)/1024, float64(n.Memory)/1024)
 		differs("CPU type %v → %v", was.Shape.CPUType, n.CPUType)
+		differs("PCI devices [%v] → [%v]", was.Shape.PCI, n.shape().PCI)
+		differs("USB devices [%v] → [%v]", was.Shape.USB, n.shape().USB)
 		if was.Config != configs[n.Identity.Role] {
 			r.Reasons = append(r.Reasons, "k3s's configuration changes (etcd snapshots, registry mirrors or DNS)")
 		}

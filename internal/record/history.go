@@ -87,8 +87,8 @@ func Recall(past Snapshot, name string) (History, error) {
 		if n.Retry = drain.When("retry"); n.Unfinished && past[name+"/"+node+"/k3s"].When("run") != drain.Stdout {
 			n.Retry = drain.Stdout
 		}
-		n.Generation, _ = strconv.Atoi(ready.When("generation"))                                                    // zero without a finished rollout
-		_, _ = fmt.Sscanf(drain.When("machine"), shapeFormat, &n.Shape.Cores, &n.Shape.MemoryMiB, &n.Shape.CPUType) // zero without a VM
+		n.Generation, _ = strconv.Atoi(ready.When("generation")) // zero without a finished rollout
+		n.Shape = parseShape(drain.When("machine"))
 		h.Nodes[node] = n
 	}
 	// Format 1 began with one step for all departures, which printed those that had left. A later

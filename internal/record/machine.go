@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Identity is what a VM cannot change and keep its disks and its place on the
@@ -26,6 +27,9 @@ type Identity struct {
 	User        string     `json:"user"`
 	Root        Disk       `json:"root"`
 	Disks       []Disk     `json:"disks"`
+	// PCI and USB are resource mappings. They can change, and are here to tell them from those that the owner added by hand.
+	PCI []string `json:"pci,omitempty"`
+	USB []string `json:"usb,omitempty"`
 }
 
 // Disk is a virtual disk. A data disk's name is also its serial number.
@@ -47,6 +51,27 @@ type Hardware struct {
 	// Drives are the stack's own disks, in order. One that a refresh did not find is empty.
 	Drives []Drive `json:"disks"`
 	CD     *CD     `json:"cdrom"`
+	PCI    Passed  `json:"hostpcis"`
+	USB    Passed  `json:"usbs"`
+}
+
+// Passed are a VM's devices of one kind, in the order of their slots.
+type Passed []PassedDevice
+
+// PassedDevice is a device of the host. One that root added by its address has no mapping.
+type PassedDevice struct {
+	Mapping string `json:"mapping"`
+}
+
+// Differ reports whether the stack's own devices are not the wanted ones. earlier are those that it
+// last asked for. Any others that follow them are the owner's.
+func (p Passed) Differ(wanted, earlier []string) bool {
+	for i, d := range p {
+		if i < len(wanted) && d.Mapping != wanted[i] || i >= len(wanted) && slices.Contains(earlier, d.Mapping) {
+			return true
+		}
+	}
+	return len(p) < len(wanted)
 }
 
 // CD is a VM's CD drive.
@@ -68,12 +93,34 @@ type Drive struct {
 type Shape struct {
 	Cores, MemoryMiB int
 	CPUType          string
+	// PCI and USB are lists with commas, so that shapes can be compared.
+	PCI, USB string
+}
+
+// WithDevices returns s with a machine's devices.
+func (s Shape) WithDevices(of Identity) Shape {
+	s.PCI, s.USB = strings.Join(of.PCI, ","), strings.Join(of.USB, ",")
+	return s
 }
 
 const shapeFormat = "%d cores, %d MiB, %s"
 
 // String is a trigger of released steps, so changing it would restart every node.
-func (s Shape) String() string { return fmt.Sprintf(shapeFormat, s.Cores, s.MemoryMiB, s.CPUType) }
+func (s Shape) String() string {
+	text := fmt.Sprintf(shapeFormat, s.Cores, s.MemoryMiB, s.CPUType)
+	if s.PCI+s.USB != "" {
+		text += " pci=" + s.PCI + " usb=" + s.USB
+	}
+	return text
+}
+
+// parseShape gives the zero value for a node without a VM.
+func parseShape(text string) (s Shape) {
+	text, s.USB, _ = strings.Cut(text, " usb=")
+	text, s.PCI, _ = strings.Cut(text, " pci=")
+	_, _ = fmt.Sscanf(text, shapeFormat, &s.Cores, &s.MemoryMiB, &s.CPUType)
+	return s
+}
 
 // Machine is what state remembers of a VM.
 type Machine struct {

@@ -157,6 +157,7 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 		"node-status":         reconcileNodes,
 		"cilium-operator":     (&ciliumOperator{session: s}).reconcile,
 		"helm-controller":     newHelmController(s).reconcile,
+		"device-plugin":       reconcileDevices,
 		"image-automation":    reconcileImages,
 		"longhorn-manager":    reconcileLonghorn,
 		"virt-operator":       s.reconcileKubeVirt,

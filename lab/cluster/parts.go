@@ -19,6 +19,7 @@ func Parts() []Part {
 		{"helm-controller", false, "renders those charts, keeps Helm's release records and waits for the workloads"},
 		{"Flux image controllers", false, "check references; scan and commit nothing"},
 		{"Cilium", false, "ready only if its API address answers; assigns pool addresses and Gateway status; carries no traffic and enforces no policy"},
+		{"device plugin", false, "offers the devices that a VM had when it started; nothing is opened"},
 		{"Longhorn", false, "places, rebuilds and evicts replica records by disk tag; stores no data"},
 		{"KubeVirt, CDI", false, "register their CRDs late, and put importer and launcher pods through admission; no guest boots"},
 		{"cert-manager, CloudNativePG, Keycloak and Prometheus operators", false, "ready once their Secrets, claims and pods are; no webhooks"},

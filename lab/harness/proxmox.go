@@ -39,7 +39,7 @@ func (l *Lab) grantRole() {
 	l.Proxmox.Grant(role...)
 }
 
-// furnish makes the hosts and storages that the settings name exist. Bridges are
+// furnish makes the hosts, storages and mappings that the settings name exist. Bridges are
 // those that the stack named at first, so that an edit can name one that is missing.
 func (l *Lab) furnish(s *settings.Settings, first bool) {
 	l.Proxmox.AddStorage(s.Image.Datastore, proxmox.ContentImport)
@@ -48,6 +48,10 @@ func (l *Lab) furnish(s *settings.Settings, first bool) {
 		l.Proxmox.AddStorage(node.Datastore, proxmox.ContentImages)
 		for _, disk := range node.Disks {
 			l.Proxmox.AddStorage(disk.Datastore, proxmox.ContentImages)
+		}
+		for _, device := range node.Devices() {
+			l.Proxmox.AddMapping(device.Kind, device.Name, node.Host)
+			l.Proxmox.Grant(probe.MappingUse)
 		}
 		if first {
 			l.Proxmox.AddBridge(node.Bridge)

@@ -91,6 +91,8 @@ type Machine struct {
 	Disks     []Disk            `key:"disks" default:"[{name: data, size: 100GB}]" doc:"Disks for Longhorn. Add new ones at the end; [] makes a node that stores no volumes."`
 	Bridge    string            `key:"bridge" default:"vmbr0" doc:"Proxmox bridge."`
 	VLAN      int               `key:"vlan" doc:"VLAN tag; 0 is untagged."`
+	PCI       []string          `key:"pci" doc:"Proxmox PCI resource mappings to pass through, such as a GPU. A change restarts the node."`
+	USB       []string          `key:"usb" doc:"Proxmox USB resource mappings to pass through, four at most. A change drains the node."`
 	Labels    map[string]string `key:"labels" doc:"Kubernetes node labels. A node's own are merged over the defaults."`
 	Taints    []string          `key:"taints" doc:"Kubernetes node taints, as key=value:Effect."`
 	Protect   bool              `key:"protect" doc:"Refuse to delete the VM, in Pulumi and in Proxmox."`

@@ -40,13 +40,15 @@ func (v *validator) nodes() {
 		return
 	}
 	v.machine("nodeDefaults", s.NodeDefaults, nil)
-	taken := claims{}
+	taken, devices := claims{}, deviceOwners{}
 	for _, list := range []struct {
 		key   string
 		nodes []Node
 	}{{"servers", s.Servers}, {"workers", s.Workers}} {
 		for i := range list.nodes {
-			v.node(fmt.Sprintf("%s[%d]", list.key, i), &list.nodes[i], taken)
+			key := fmt.Sprintf("%s[%d]", list.key, i)
+			v.node(key, &list.nodes[i], taken)
+			v.sharedDevices(key, list.nodes[i], devices)
 		}
 	}
 	for i, name := range s.Remove {
@@ -153,6 +155,7 @@ func (v *validator) machineRules(key string, m Machine) {
 		v.match(fmt.Sprintf("%s.taints[%d]", key, i), taint, nodeTaintPattern, "key=value:Effect, with NoSchedule, PreferNoSchedule or NoExecute")
 	}
 	v.disks(key+".disks", m.Disks)
+	v.mappings(key, m)
 }
 
 func (v *validator) disks(key string, disks []Disk) {

@@ -68,6 +68,8 @@ func Graph(s *settings.Settings) []*Tier {
 		dnsRecords = &Tier{Name: "external-dns-records", Path: "gitops/external-dns-records", DependsOn: after(externalDNS), Wait: true}
 		// It does not wait: read-only git credentials are no reason for up to fail.
 		imageAutomation = &Tier{Name: "image-automation", Path: "gitops/image-automation", DependsOn: after(platformConfig)}
+		// It does not wait: a node that is off would hold up every update. An app's pod waits for its device by itself.
+		devices = &Tier{Name: "devices", Path: "gitops/devices", DependsOn: after(cilium)}
 
 		// Namespaces and Secrets run nothing, so they need not wait for the policies.
 		// An app that is left out keeps its namespace, where its secrets may still go.
@@ -99,6 +101,7 @@ func Graph(s *settings.Settings) []*Tier {
 		when(p.Backups.Enabled, velero),
 		when(p.PublicDNS.Enabled, externalDNS, dnsRecords),
 		when(p.ImageAutomation.Enabled, imageAutomation),
+		when(len(s.Devices()) > 0, devices),
 		[]*Tier{appsNamespaces, appsSecrets},
 		when(login, appsLogin),
 		waves,

@@ -70,7 +70,7 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 		"policies.yaml":  strings.Join(policies, "---\n"),
 		"resources.yaml": strings.Join(resources, "---\n"),
 		"user.yaml":      fmt.Sprintf("apiVersion: cli.kyverno.io/v1alpha1\nkind: UserInfo\nuserInfo: {username: %q}\n", user),
-		"values.yaml":    "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\nnamespaces: [" + appNamespace + ", " + systemNamespace + "]\n",
+		"values.yaml":    "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\nnamespaces: [" + appNamespace + ", " + grantedNamespace + ", " + systemNamespace + "]\n",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
@@ -109,8 +109,10 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 }
 
 const (
-	appNamespace    = `{apiVersion: v1, kind: Namespace, metadata: {name: app, labels: {lab.test/app-namespace: "true"}}}`
-	systemNamespace = `{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}`
+	appNamespace     = `{apiVersion: v1, kind: Namespace, metadata: {name: app, labels: {lab.test/app-namespace: "true"}}}`
+	grantedNamespace = `{apiVersion: v1, kind: Namespace, metadata: {name: granted, labels: {lab.test/app-namespace: "true", ` + grants + `}}}`
+	grants           = `coldstart/host-network: "true", devices.coldstart/igpu: "true"`
+	systemNamespace  = `{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}`
 )
 
 func pod(name, metadata, spec string) string {
@@ -143,6 +145,39 @@ func TestHostAccessPolicy(t *testing.T) {
 	assert.Equal(t, want, v.deniedBy)
 	assert.Contains(t, v.passed["plain"], "host-access")
 	assert.Contains(t, v.passed["spelled-out"], "host-access")
+}
+
+func TestAGrantHoldsOnlyInItsNamespace(t *testing.T) {
+	device := func(name, selector string) string {
+		return fmt.Sprintf(`nodeSelector: {%s: "true"}, containers: [{name: c, image: c, resources: {limits: {memory: 1Gi, devices.coldstart/%s: 1}}}]`, selector, name)
+	}
+	granted := map[string]bool{"network": true, "gpu": true}
+	var manifests []string
+	want := map[string][]string{}
+	for name, spec := range map[string]string{
+		"network":    "hostNetwork: true, containers: [{name: c, image: c, ports: [{containerPort: 80, hostPort: 80}]}]",
+		"gpu":        device("igpu", "devices.coldstart/igpu"),
+		"gpu-init":   plain + ", " + strings.Replace(device("zigbee", "devices.coldstart/zigbee"), "containers: [{name: c", "initContainers: [{name: i", 1),
+		"other":      device("zigbee", "devices.coldstart/zigbee"),
+		"other-node": device("igpu", "devices.coldstart/zigbee"),
+		"pid":        "hostNetwork: true, hostPID: true, " + plain,
+		"port":       "containers: [{name: c, image: c, ports: [{containerPort: 80, hostPort: 80}]}]",
+	} {
+		// The pods carry the grants' labels themselves, which must count for nothing.
+		metadata := strings.Replace(labelled, "}", ", "+grants+"}", 1)
+		for _, namespace := range []string{"app", "granted"} {
+			manifests = append(manifests, strings.Replace(pod(namespace+"-"+name, metadata, spec), "namespace: app", "namespace: "+namespace, 1),
+				fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: all-%s-%s, namespace: %[1]s}, spec: {template: {metadata: {%[3]s}, spec: {%[4]s}}}}", namespace, name, metadata, spec))
+			if namespace == "app" || !granted[name] {
+				want[namespace+"-"+name], want["all-"+namespace+"-"+name] = []string{"host-access"}, []string{"host-access"}
+			}
+		}
+	}
+	v := admit(t, asFlux, manifests...)
+	assert.Equal(t, want, v.deniedBy)
+	for _, name := range []string{"granted-network", "granted-gpu", "all-granted-network", "all-granted-gpu"} {
+		assert.Contains(t, v.passed[name], "host-access", name)
+	}
 }
 
 func TestPodLabelPolicies(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 //
 // Kustomize drops the quotes around "${X}" before Flux substitutes, so the value
 // alone decides the YAML type. A name ending in _QUOTED therefore brings its own
-// quotes, and must stand alone in its field. The other values are numbers or
-// booleans on purpose, or are validated so that YAML reads them as text.
+// quotes, and must stand alone in its field. The other values are numbers,
+// booleans or lists on purpose, or are validated so that YAML reads them as text.
 func Vars(s *settings.Settings) map[string]string {
 	n, p, v := s.Network, s.Platform, s.Versions
 	nodes := len(s.Nodes())
@@ -50,6 +50,8 @@ func Vars(s *settings.Settings) map[string]string {
 		"STORAGE_BULK_REPLICAS_QUOTED": strconv.Quote(strconv.Itoa(p.Storage.BulkReplicas)),
 
 		"VM_EMULATION": strconv.FormatBool(p.VMs.Emulation),
+
+		"DEVICE_PLUGIN_ARGS": devicePluginArgs(s),
 
 		"OIDC_ISSUER_URL":       "https://auth." + p.Domain + "/realms/home",
 		"OIDC_INTERNAL_URL":     "http://keycloak-service.keycloak.svc:8080/realms/home",

@@ -54,6 +54,8 @@ type Report struct {
 	NeedsUp []string
 	// Unknown lists what could not be compared.
 	Unknown []string
+	// Grants lists what apps gain or lose of their nodes.
+	Grants  []string
 	Changes []Change
 }
 
@@ -76,6 +78,7 @@ func (r *Report) compare(base, head *tree.Tree) {
 		}
 	}
 	before, after := index(base, skip), index(head, skip)
+	r.Grants = grantChanges(before, after)
 	renamed := regenerated(before, after)
 	for id, old := range before {
 		now, kept := after[id]

@@ -77,7 +77,7 @@ func (r *Report) notes() []section {
 		}
 	}
 	var sections []section
-	for _, s := range []section{{"Kubernetes will reject", r.Rejections()}, {"Flux will delete", deletions}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
+	for _, s := range []section{{"Kubernetes will reject", r.Rejections()}, {"Flux will delete", deletions}, {"Access to nodes", r.Grants}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
 		if len(s.lines) > 0 {
 			sections = append(sections, s)
 		}

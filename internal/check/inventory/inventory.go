@@ -139,9 +139,10 @@ func HostAccess(o *build.Object) (taken []string) {
 			if container.On("securityContext", "privileged") {
 				taken = append(taken, "privileged")
 			}
-			if slices.ContainsFunc(container.Items("ports"), func(port build.Fields) bool { n, _ := port.Int("hostPort"); return n != 0 }) {
+			if !pod.On("hostNetwork") && slices.ContainsFunc(container.Items("ports"), func(port build.Fields) bool { n, _ := port.Int("hostPort"); return n != 0 }) {
 				taken = append(taken, "hostPort")
 			}
+			taken = append(taken, devices(pod, container)...)
 		}
 	})
 	slices.Sort(taken)

@@ -11,6 +11,7 @@ import (
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
+	"coldstart/stacks/settings"
 )
 
 // namespaceLabels are those of a Namespace in the cluster.
@@ -131,13 +132,13 @@ func (p *proof) checkHostAccess() {
 	deny := func(o tree.Placed, namespace string, taken []string) {
 		// The owner may have taken a rule out of the policy.
 		taken = slices.DeleteFunc(slices.Clone(taken), func(access string) bool {
-			word, _, _ := strings.Cut(access, " ")
-			return !slices.ContainsFunc(spec.Items("validations"), func(v build.Fields) bool { return strings.Contains(v.Text("expression"), word) })
+			word, _, _ := strings.Cut(strings.ReplaceAll(access, "/", " "), " ")
+			return p.granted(namespace, access) || !slices.ContainsFunc(spec.Items("validations"), func(v build.Fields) bool { return strings.Contains(v.Text("expression"), word) })
 		})
 		if len(taken) > 0 && selects(spec.Map("matchConstraints", "namespaceSelector"), p.namespaceLabels(namespace)) {
 			p.report(finding.HostAccess, finding.Error, o,
-				"%s uses %s, which the policy host-access denies in namespace %s, so its pods never start; remove that, and use a volume claim or a LoadBalancer Service instead",
-				describe(o), finding.Some(taken), namespace)
+				"%s uses %s, which the policy host-access denies in namespace %s, so its pods never start; %s",
+				describe(o), finding.Some(taken), namespace, hostAccessRemedy(taken))
 		}
 	}
 	p.each(func(o tree.Placed) { deny(o, o.Namespace, inventory.HostAccess(o.Object)) })
@@ -165,7 +166,7 @@ func hostAccessIn(values build.Fields) (taken []string) {
 		switch port, _ := values.Int(key); {
 		case slices.Contains([]string{"hostNetwork", "hostPID", "hostIPC", "privileged"}, key) && (values.On(key) || values.On(key, "enabled")),
 			key == "hostPath" && cmp.Or(values.Text(key), values.Text(key, "path")) != "" && values.Get(key, "enabled") != false,
-			key == "hostPort" && port != 0:
+			key == "hostPort" && port != 0, strings.HasPrefix(key, settings.DeviceDomain+"/"):
 			taken = append(taken, key)
 		case key == "type" && value == "hostPath":
 			taken = append(taken, "hostPath")

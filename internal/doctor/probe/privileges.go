@@ -11,6 +11,9 @@ import (
 // SDNUse is the privilege to plug a VM into a bridge.
 const SDNUse = "SDN.Use"
 
+// MappingUse is the privilege to pass a mapped device through to a VM.
+const MappingUse = "Mapping.Use"
+
 // Need is the privileges that the program uses on one ACL path.
 type Need struct {
 	Path       string
@@ -44,6 +47,9 @@ func Needs(s *settings.Settings) []Need {
 			add(StoragePath(datastore), "Datastore.AllocateSpace")
 		}
 		add(BridgePath(n), SDNUse)
+		for _, d := range n.Devices() {
+			add(MappingPath(d), MappingUse)
+		}
 		add(VMPath(n), "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CDROM", "VM.Config.CPU",
 			"VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options")
 	}
@@ -87,3 +93,6 @@ func BridgePath(n settings.Node) string {
 
 // NodePath is a Proxmox host's ACL path.
 func NodePath(host string) string { return "/nodes/" + host }
+
+// MappingPath is a resource mapping's ACL path.
+func MappingPath(d settings.Device) string { return "/mapping/" + d.Kind + "/" + d.Name }

@@ -25,6 +25,8 @@ type Proxmox struct {
 	Guests []Guest
 	// TakenIDs are the ids of new nodes that some guest has, seen or not.
 	TakenIDs []int
+	// Mapped is what pve.Client.Mappings returns. It is nil if that was not read.
+	Mapped map[string][]string
 }
 
 // Host is a Proxmox node.
@@ -80,7 +82,7 @@ func (p prober) proxmox(ctx context.Context, newNodes []preflight.Node, withNeig
 	for _, host := range hosts {
 		found.Hosts = append(found.Hosts, Host{Host: host})
 	}
-	found.Unread = slices.Concat([]error{found.readVersion(ctx, api), found.readGuests(ctx, api)},
+	found.Unread = slices.Concat([]error{found.readVersion(ctx, api), found.readGuests(ctx, api), found.readMappings(ctx, api, s)},
 		found.readPrivileges(ctx, api, s), found.readIDs(ctx, api, newNodes), found.readHosts(ctx, api, s), found.readConfigs(ctx, api, s, withNeighbours))
 	found.Unread = slices.DeleteFunc(found.Unread, func(err error) bool { return err == nil })
 	return found
@@ -112,6 +114,13 @@ func (p *Proxmox) readGuests(ctx context.Context, api pve.Client) error {
 		p.Guests[i].Guest = g
 	}
 	return nil
+}
+
+func (p *Proxmox) readMappings(ctx context.Context, api pve.Client, s *settings.Settings) (err error) {
+	if len(s.Devices()) > 0 {
+		p.Mapped, err = api.Mappings(ctx)
+	}
+	return err
 }
 
 func (p *Proxmox) readPrivileges(ctx context.Context, api pve.Client, s *settings.Settings) []error {

@@ -148,7 +148,7 @@ func (n *node) object() (*corev1.Node, error) {
 		corev1.ResourcePods:             resource.MustParse("110"),
 	}
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: map[string]string{kube.DevicesAnnotation: strings.Join(hardware.Devices, " ")}},
 		Spec:       corev1.NodeSpec{Taints: taints},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
@@ -193,7 +193,7 @@ func nodeTaints(specs []string) (taints []corev1.Taint, err error) {
 func (k *kubelet) register(ctx context.Context, api *kube.Client, object *corev1.Node) error {
 	err := api.Post(ctx, "/api/v1/nodes", object, nil)
 	if kube.Is(err, http.StatusConflict) {
-		return api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", map[string]corev1.NodeStatus{"status": object.Status})
+		return api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: object.Annotations}, Status: object.Status})
 	}
 	return err
 }

@@ -16,6 +16,9 @@ import (
 	"time"
 )
 
+// DevicesAnnotation is how a node tells the device plugin's stand-in what it has in /dev, as a list with spaces.
+const DevicesAnnotation = "lab.coldstart.dev/devices"
+
 // Client talks to one server.
 type Client struct {
 	base, token string

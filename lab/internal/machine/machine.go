@@ -40,6 +40,8 @@ type Config struct {
 type Hardware struct {
 	Cores     int
 	MemoryMiB int
+	// Devices are the names in /dev of what is passed through. No such files are made.
+	Devices []string
 	// BootID is new at each power-on.
 	BootID string
 }

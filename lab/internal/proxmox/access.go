@@ -135,6 +135,8 @@ func (r *request) requireDrive(d Drive) error {
 func (r *request) requireOption(name, value string) error {
 	group := groupOf(name)
 	switch {
+	case deviceOptions.MatchString(name):
+		return r.requireDevice(name, value)
 	case group == nil, strings.HasPrefix(name, "serial") && value != "" && value != "socket":
 		return fmt.Errorf("only root can set '%s' config", name)
 	case name == "startup":

@@ -35,6 +35,8 @@ var routes = []route{
 	{"GET /access/permissions", "path", "", (*request).permissions},
 	{"GET /cluster/resources", "type", "", (*request).listResources},
 	{"GET /cluster/nextid", "vmid", "", (*request).nextID},
+	{"GET /cluster/mapping/pci", "", "", listMappings("pci")},
+	{"GET /cluster/mapping/usb", "", "", listMappings("usb")},
 	{"GET /pools", "", "", listNothing},
 	{"GET /nodes", "", "", (*request).listHosts},
 	{"GET /nodes/{node}/dns", "", "", (*request).readDNS},

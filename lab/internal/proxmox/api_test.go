@@ -263,3 +263,18 @@ func TestSizesAndDrivesSurviveBeingWritten(t *testing.T) {
 		require.Equal(t, d, ParseDrive(d.String()))
 	}
 }
+
+func TestAMappingIsLookedUpOnlyWhenTheVMStarts(t *testing.T) {
+	a := newAPI(t)
+	a.AddMapping("pci", "igpu", "b")
+	require.Regexp(t, `^403 .*\(/mapping/pci/igpu, Mapping.Use\)`, a.call(putConfig, "hostpci0=mapping=igpu"))
+	require.NotContains(t, a.call("GET /cluster/mapping/pci"), "igpu")
+	a.Grant("Mapping.Use")
+	require.Contains(t, a.call("GET /cluster/mapping/pci"), "node=b")
+	require.Regexp(t, "^500 .*only root", a.call(putConfig, "hostpci0=0000:00:02.0"))
+	a.ok(putConfig, "hostpci0=mapping=igpu")
+	a.ok(setPower + "stop")
+	require.Equal(t, "task PCI device mapping not found for 'igpu'", a.call(setPower+"start"))
+	a.AddMapping("pci", "igpu", "a")
+	a.ok(setPower + "start")
+}

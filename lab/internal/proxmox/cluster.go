@@ -29,6 +29,8 @@ type Cluster struct {
 	hosts    []*host
 	bridges  []string
 	storages map[string]*storage
+	// mappings lists the hosts that have a device for each.
+	mappings map[mapping][]string
 	vms      map[int]*vm
 	created  int
 	tasks    map[string]*task
@@ -51,7 +53,7 @@ type host struct {
 func NewCluster(lan *network.Network, logs, token string, role ...string) *Cluster {
 	c := &Cluster{
 		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"},
-		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{},
+		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{}, mappings: map[mapping][]string{},
 		// A fresh installation, with Import switched on.
 		storages: map[string]*storage{
 			"local":     {directory: true, content: []string{"backup", ContentImport, "iso", "vztmpl"}},

@@ -37,7 +37,7 @@ var (
 	}
 	rootOptions = whole(`affinity|amd-sev|arch|args|hookscript|hugepages|ivshmem|keephugepages|lock|vmgenid`)
 	// liveOptions reach a running VM at once, with Proxmox's default of hotplug: disk,network,usb.
-	liveOptions    = whole(`description|name|onboot|protection|shares|startup|tags|tablet|cpuunits|cpulimit|net\d+|unused\d+|` + cloudInitOptions)
+	liveOptions    = whole(`description|name|onboot|protection|shares|startup|tags|tablet|cpuunits|cpulimit|net\d+|usb\d+|unused\d+|` + cloudInitOptions)
 	integerOptions = whole(`acpi|autostart|balloon|ciupgrade|cores|cpuunits|kvm|localtime|numa|onboot|protection|reboot|shares|smp|sockets|tablet|tdf|template|vcpus`)
 
 	driveProperties = whole(`aio|backup|cache|discard|format|import-from|(iops|mbps)(_rd|_wr)?(_max)?|iothread|media|queues|replicate|ro|serial|shared|size|ssd`)
@@ -59,7 +59,7 @@ func groupOf(option string) *optionGroup {
 }
 
 func isOption(name string) bool {
-	return groupOf(name) != nil || drivePattern.MatchString(name) || rootOptions.MatchString(name)
+	return groupOf(name) != nil || drivePattern.MatchString(name) || rootOptions.MatchString(name) || deviceOptions.MatchString(name)
 }
 
 // checkOption refuses a value that Proxmox's schema would.
@@ -71,6 +71,8 @@ func checkOption(name, value string) error {
 		return badParameter(name, "type check ('integer') failed - got '%s'", value)
 	case formats[name] != nil && !formats[name].MatchString(value):
 		return badParameter(name, "invalid format - '%s'", value)
+	case deviceOptions.MatchString(name):
+		return checkDevice(name, value)
 	case name == "sshkeys":
 		for _, line := range sshKeys(value) {
 			if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {

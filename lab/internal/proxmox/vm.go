@@ -104,6 +104,10 @@ func (v *vm) start() error {
 	if bridge := ParseProperties(v.config["net0"], "")["bridge"]; bridge != "" && !slices.Contains(v.cluster.bridges, bridge) {
 		return fmt.Errorf("bridge '%s' does not exist", bridge)
 	}
+	devices, err := v.plugDevices()
+	if err != nil {
+		return err
+	}
 	if err := v.runCloudInit(); err != nil {
 		return err
 	}
@@ -111,7 +115,7 @@ func (v *vm) start() error {
 	if v.on = true; v.machine == nil {
 		return nil
 	}
-	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512)})
+	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512), Devices: devices})
 }
 
 // stop cuts the power.

@@ -38,7 +38,12 @@ type vm struct {
 		Bridge, Model string
 		VLANID        int
 	}
-	SerialDevices  []struct{ Device string }
+	SerialDevices []struct{ Device string }
+	HostPCIs      []struct {
+		Device, Mapping string
+		PCIe, ROMBAR    bool
+	}
+	USBs           []struct{ Mapping string }
 	Initialization struct {
 		DatastoreID string
 		DNS         struct {
@@ -93,6 +98,12 @@ func (v vm) options() form {
 	for i, serial := range v.SerialDevices {
 		f[fmt.Sprint("serial", i)] = cmp.Or(serial.Device, "socket")
 	}
+	for _, device := range v.HostPCIs {
+		f[device.Device] = "mapping=" + device.Mapping + ",pcie=" + flag(device.PCIe) + ",rombar=" + flag(device.ROMBAR) + ",x-vga=0"
+	}
+	for i, device := range v.USBs {
+		f[fmt.Sprint("usb", i)] = "mapping=" + device.Mapping + ",usb3=0"
+	}
 	for i, device := range v.NetworkDevices {
 		p := proxmox.Properties{"model": cmp.Or(device.Model, "virtio"), "bridge": cmp.Or(device.Bridge, "vmbr0")}
 		if device.VLANID != 0 {
@@ -138,6 +149,7 @@ func observe(state provider.Properties, was vm, config form, running bool) provi
 		"bootOrders": splitList(proxmox.ParseProperties(config["boot"], "")["order"]),
 		"cpu.cores":  number("cores"), "cpu.type": proxmox.ParseProperties(config["cpu"], "cputype")["cputype"], "memory.dedicated": number("memory"),
 	}
+	seen["hostpcis"], seen["usbs"] = observeDevices(config)
 	if was.CDROM.FileID != "" {
 		seen["cdrom.fileId"] = proxmox.ParseDrive(config[was.CDROM.Interface]).File
 	}

@@ -220,3 +220,29 @@ func TestTheStandInOpensTheStateOfEitherPlugin(t *testing.T) {
 		require.NoError(w, w.remove(s))
 	})
 }
+
+func TestMappedDevicesComeAndGo(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		const place = `"name": "a",`
+		devices := w.vm(place, place+`"hostpcis": [{"device": "hostpci0", "mapping": "igpu", "rombar": true}], "usbs": [{"mapping": "zigbee"}],`)
+		w.AddMapping("pci", "igpu", "pve1")
+		w.AddMapping("usb", "zigbee", "pve1")
+		s := w.createVM()
+		require.ErrorContains(w, w.update(s, devices), "Mapping.Use")
+		w.Grant("Mapping.Use")
+		require.NoError(w, w.refresh(s))
+		require.NoError(w, w.update(s, devices))
+		require.Contains(w, w.live().Pending["hostpci0"], "mapping=igpu")
+		require.Contains(w, w.live().Config["usb0"], "mapping=zigbee", "a USB device is plugged in at once")
+		require.Equal(w, 1, w.live().Boots)
+		require.Equal(w, "igpu", s.get("hostpcis[0].mapping"))
+		require.Empty(w, w.diff(s, devices).Diffs)
+
+		require.NoError(w, w.Configure(100, map[string]string{"usb1": "mapping=theirs"}))
+		require.NoError(w, w.refresh(s))
+		require.Empty(w, w.diff(s, devices, "hostpcis", "usbs").Diffs)
+		require.NoError(w, w.update(s, w.vm(place, place+`"usbs": [],`), "hostpcis"))
+		require.Empty(w, w.live().Config["usb0"]+w.live().Config["usb1"], "the owner's device goes too")
+		require.Contains(w, w.live().Pending["hostpci0"], "mapping=igpu")
+	})
+}

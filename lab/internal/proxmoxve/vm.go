@@ -155,6 +155,7 @@ func (k vmKind) Update(ctx context.Context, c provider.Call) (provider.Propertie
 			reboot = reboot || cloudInit || needsReboot.MatchString(option)
 		}
 	}
+	reboot = changeDevices(before, v.options(), changes) || reboot
 	grow, refusal := changeDisks(was, v, live, changes)
 	if err = k.do(ctx, http.MethodPut, v.path()+"/config", changes, nil); err == nil && cloudInit {
 		err = k.do(ctx, http.MethodPut, v.path()+"/cloudinit", nil, nil)
