@@ -29,10 +29,8 @@ spec:
     # When a grant ends, the old ReplicaSet must still be able to scale down. It can make no new pod.
     - name: unchanged
       expression: request.operation == 'UPDATE' && object.spec == oldObject.spec
-    - name: onHostNetwork
-      expression: object.spec.?hostNetwork.orValue(false)
   validations:
-    - expression: "!variables.onHostNetwork || 'coldstart/host-network' in variables.grants || variables.unchanged"
+    - expression: "!object.spec.?hostNetwork.orValue(false) || 'coldstart/host-network' in variables.grants || variables.unchanged"
       message: "pods in app namespaces may not set hostNetwork, unless their app's definition has hostNetwork: true"
     - expression: "!object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false)"
       message: pods in app namespaces may not set hostPID or hostIPC
@@ -41,7 +39,9 @@ spec:
     - expression: object.spec.?volumes.orValue([]).all(v, !has(v.hostPath))
       message: pods in app namespaces may not mount a hostPath; claim a volume instead
     # On the host network, every port is a host port.
-    - expression: variables.onHostNetwork || variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+    - expression: >-
+        object.spec.?hostNetwork.orValue(false) ||
+        variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
       message: containers in app namespaces may not take a hostPort; use a LoadBalancer Service
     # On a node without the label, the same name could lead to another device.
     - expression: >-
