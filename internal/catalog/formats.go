@@ -41,7 +41,7 @@ var formats = map[string]format{
 	"redirect": {regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*:)?/[^\s'"\\]*$`),
 		"a path that starts with /, or a URI such as app.example:///callback, with no spaces or quotes", true},
 	"subnet": {regexp.MustCompile(`^[0-9]{1,3}(\.[0-9]{1,3}){3}(/[0-9]{1,2})?$`), "an IPv4 address, or a subnet such as 192.168.1.0/24", true},
-	"nfs":    {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*:/.*$`), "a share, as server:/path", true},
+	"nfs":    {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*:/([^/].*)?$`), "a share, as server:/path", true},
 	"schedule": {regexp.MustCompile(`^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9A-Za-z*?/,-]+( +[0-9A-Za-z*?/,-]+){4})$`),
 		`five cron fields, such as "0 3 * * *"`, true},
 	"device": {settings.DeviceNamePattern, "a name from a node's pci or usb list, such as igpu; a path in /dev is not needed", false},

@@ -69,6 +69,7 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 		{"an address in a variable", image + "lan: ['${GATEWAY_VIP}']", "", "a.yaml:5: lan[0]: in stack dev this is 192.168.1.20, which is not a subnet"},
 		{"a volume of no size", image + "storage: [{path: /d}]", "", "a.yaml:5: storage[0].size: is missing"},
 		{"a backup of a share", image + "storage: [{path: /d, nfs: 'nas:/d', backup: true}]", "", "a.yaml:5: storage[0].backup: does not apply to a share"},
+		{"a share as a URL", image + "storage: [{path: /d, nfs: 'nfs://nas/d'}]", "", `a.yaml:5: storage[0].nfs: "nfs://nas/d" is not a share`},
 		{"an hour that does not exist", image + "schedule: 0 24 * * *", "", `a.yaml:5: schedule: "0 24 * * *" is not a schedule`},
 		{"a job that listens", web + "schedule: '@daily'", "", "a.yaml:5: ports: applies only to a server"},
 		{"an unknown stack", image + "stacks: [porod]", "", "a.yaml:5: stacks[0]: there is no stack porod; the stacks are dev, prod"},

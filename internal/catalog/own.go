@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,6 +83,8 @@ func (o ownYAML) scalar(n *yaml.Node, path []string) *yaml.Node {
 	case n.Tag == "!!timestamp":
 		// Kustomize would add a time of day.
 		out.Tag = "!!str"
+	case n.Tag != "!!str" && n.Tag != "!!null" && (o.fieldType(path) == "string" || o.isVersion(n, path)):
+		out.Tag = "!!str"
 	case n.Tag != "!!str":
 	case isSwitch && n.Style == 0 && (o.inValues(path) || o.fieldType(path) == "boolean"):
 		// Helm and kubectl read yes, no, on and off as switches. Kustomize does not.
@@ -93,7 +96,7 @@ func (o ownYAML) scalar(n *yaml.Node, path []string) *yaml.Node {
 		switch {
 		case field == "name" || field == "integer" || field == "number" || field == "boolean":
 			out.Value = fluxtext.Raw(n.Value)
-		case whole && (fluxtext.BringsQuotes(names[0]) || field != "string" && (field != "" || n.Style == 0)):
+		case whole && (fluxtext.BringsQuotes(names[0]) || field != "string" && field != "quantity" && (field != "" || n.Style == 0)):
 			out.Value = fluxtext.Typed(names[0])
 		default:
 			out.Value = asString(n.Value)
@@ -102,11 +105,18 @@ func (o ownYAML) scalar(n *yaml.Node, path []string) *yaml.Node {
 	return out
 }
 
+var versionKey = regexp.MustCompile(`(?i)(tag|version)$`)
+
+// isVersion spots Helm values such as tag: 1.20, which as a number would name another release.
+func (o ownYAML) isVersion(n *yaml.Node, path []string) bool {
+	return o.inValues(path) && n.Tag == "!!float" && strings.HasSuffix(n.Value, "0") && versionKey.MatchString(strings.Join(path, "."))
+}
+
 func (o ownYAML) inValues(path []string) bool {
 	return o.values || textAt(o.root, "kind") == "HelmRelease" && len(path) > 2 && path[0] == "spec" && path[1] == "values"
 }
 
-// fieldType is a type of OpenAPI's, "int-or-string", "name" for what identifies the object, or "" if it is not known.
+// fieldType is a type of OpenAPI's, "int-or-string", "quantity", "name" for what identifies the object, or "" if it is not known.
 func (o ownYAML) fieldType(path []string) string {
 	switch joined := strings.Join(path, "."); {
 	case o.values:
@@ -129,6 +139,8 @@ func (o ownYAML) fieldType(path []string) string {
 		return ""
 	case field.Schema.Format == "int-or-string":
 		return field.Schema.Format
+	case strings.HasPrefix(field.Schema.Description, "Quantity is"):
+		return "quantity"
 	}
 	return field.Schema.Type[0]
 }

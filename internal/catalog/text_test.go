@@ -153,6 +153,22 @@ manifests:
 	requireYAML(t, `{a: false, b: "no", "on": true, c: "1", d: 'is "1"'}`, got.at("apps-wave-0/HelmRelease/b/b", "spec", "values"))
 }
 
+func TestANumberIsTextWhereOnlyTextCanBeMeant(t *testing.T) {
+	p := newProject(t)
+	p.define("a", image+`patches:
+  - {apiVersion: apps/v1, kind: Deployment, metadata: {name: a, labels: {release: 2.10}}, spec: {replicas: 2, template: {spec: {containers: [
+      {name: a, env: [{name: MODE, value: 0644}], resources: {limits: {cpu: 2}}}]}}}}
+manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {debug: true, workers: 4}}]`)
+	p.define("b", `chart: {repository: "https://x", name: x, version: 1, values: {image: {tag: 8.10}, version: 8.1, ratio: 1.0}}`)
+	p.render()
+	got := p.build(p.dev)
+	const id = "apps-wave-0/Deployment/a/a"
+	assert.Equal(t, []any{"2.10", 2.0, "0644", 2.0},
+		[]any{got.at(id, "metadata", "labels", "release"), got.at(id, "spec", "replicas"), got.container(id, "env", 0, "value"), got.container(id, "resources", "limits", "cpu")})
+	requireYAML(t, `{debug: "true", workers: "4"}`, got.at("apps-wave-0/ConfigMap/a/a", "data"))
+	requireYAML(t, `{image: {tag: "8.10"}, version: 8.1, ratio: 1}`, got.at("apps-wave-0/HelmRelease/b/b", "spec", "values"))
+}
+
 func TestWhatAVariableCannotDoIsReported(t *testing.T) {
 	p := newProject(t)
 	p.define("a", "vm: {image: 'https://x/y', disk: 1Gi, cloudInit: \"#cloud-config\\nmotd: Welcome to ${V}\"}")
