@@ -55,7 +55,8 @@ func (a *app) proxy() []object {
 	selector := labels{nameLabel: a.loginName()}
 	service, _ := a.newService(a.loginName(), selector, []Port{proxyPort})
 	return []object{
-		a.newDeployment(a.loginName(), 1, a.policyLabels(), newPod(c, proxyUser)),
+		// Two, so that one node's death does not lock people out of an app that runs elsewhere.
+		a.newDeployment(a.loginName(), 2, a.policyLabels(), newPod(c, proxyUser)),
 		service,
 		a.newPolicy(a.loginName(), policySpec{
 			EndpointSelector: labelSelector{selector},

@@ -30,7 +30,7 @@ var (
 	storageClasses = map[string]string{"default": "longhorn", "bulk": "longhorn-bulk"}
 
 	// These stay taken while their part is off, so that switching it on never collides with an app.
-	platformHosts      = []string{"alertmanager", "auth", "grafana", "headlamp", "hubble", "longhorn", "prometheus"}
+	platformHosts      = []string{"alertmanager", "auth", "grafana", "headlamp", "hubble", "keycloak", "longhorn", "prometheus"}
 	platformNamespaces = []string{
 		"cdi", "cert-manager", "cilium-secrets", "cnpg-system", "default", "external-dns", "flux-system", "gateway", "headlamp",
 		"keycloak", "kubevirt", "kyverno", "longhorn-system", "monitoring", "oauth2-proxy", "velero",

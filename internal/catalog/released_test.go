@@ -28,7 +28,12 @@ func released(t *testing.T) (*project, applied) {
 	for line := range strings.Lines(string(objects)) {
 		require.NoError(t, json.Unmarshal([]byte(line), &want))
 	}
-	// The one corrected fault: a restored disk could not be taken over.
+	// Two corrected faults: a login proxy died with its node, and a restored disk could not be taken over.
+	for name := range want {
+		if strings.Contains(name, "/Deployment/") && strings.HasSuffix(name, "-login") {
+			want.at(name, "spec").(map[string]any)["replicas"] = 2.0
+		}
+	}
 	want.at("apps-vms/DataVolume/box/box", "metadata", "annotations").(map[string]any)[adoptAnnotation] = "true"
 	p := newProject(t)
 	p.dev.Apps.Vars, p.prod = releasedVars, p.dev

@@ -1,4 +1,5 @@
 # A client that leaves only through the VPN. It is off until the stack sets platform.vpn.
+# Behind Keycloak it asks for a login of its own: admin, with the temporary password in `kubectl -n qbittorrent logs deploy/qbittorrent`.
 # yaml-language-server: $schema=../service.schema.json
 apiVersion: coldstart.dev/v1
 kind: ServiceDefinition

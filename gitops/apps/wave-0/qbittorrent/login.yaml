@@ -5,7 +5,7 @@ metadata:
   name: qbittorrent-login
   namespace: qbittorrent
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
     type: RollingUpdate
     rollingUpdate:

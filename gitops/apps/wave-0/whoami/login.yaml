@@ -5,7 +5,7 @@ metadata:
   name: whoami-login
   namespace: whoami
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
     type: RollingUpdate
     rollingUpdate:
