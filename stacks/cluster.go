@@ -23,8 +23,10 @@ func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 	left := must(k3s.NewRetirement(ctx, name, u.retirement(k3s.BeforeJoins, kept)))
 	nodes := must(u.newMachines(ctx, pve, u.rebuilt(), kept,
 		dependsOn(left))) // a VM is deleted only once the cluster confirms that its node has left
+	vpnAddress := must(u.placeVPNAddress(ctx, nodes))
 	servers := must(k3s.NewK3s(ctx, name, u.servers(nodes),
-		dependsOn(left))) // etcd admits nobody while a dead member is still listed
+		dependsOn(vpnAddress...), // Cilium starts on a node as soon as it joins, and looks for the address once
+		dependsOn(left)))         // etcd admits nobody while a dead member is still listed
 	vip := must(kubevip.NewKubeVip(ctx, name, u.kubeVip(servers, nodes),
 		dependsOn(servers))) // k3s is what applies the manifest
 	workers := must(k3s.NewWorkers(ctx, name, u.workers(servers, vip, nodes))) // they download early, and join through the VIP

@@ -137,7 +137,7 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 		if err != nil {
 			return nil, err
 		}
-		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints}
+		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints, ReservedMiB: int(n.ReservedMemory)}
 	}
 	return all, nil
 }

@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"net/url"
 
@@ -39,6 +40,8 @@ type config struct {
 	NodeIP         string `yaml:"node-ip,omitempty"` // pinned, because the VIP shares the interface
 	ResolvConf     string `yaml:"resolv-conf"`
 	NonrootDevices bool   `yaml:"nonroot-devices"` // or CDI cannot import to a Block volume
+
+	KubeletArgs []string `yaml:"kubelet-arg,omitempty"`
 
 	AgentToken           string   `yaml:"agent-token,omitempty"`
 	TLSSAN               []string `yaml:"tls-san,omitempty"`
@@ -157,6 +160,9 @@ func (t rollout) config() pulumi.StringOutput {
 	return t.shared.ApplyT(func(shared any) (string, error) {
 		c := shared.(config)
 		c.NodeName, c.NodeIP, c.TLSSAN = t.Node.Name, t.Node.Address.String(), t.names
+		if t.ReservedMiB > 0 {
+			c.KubeletArgs = []string{fmt.Sprintf("system-reserved=memory=%dMi", t.ReservedMiB)}
+		}
 		return marshal(c)
 	}).(pulumi.StringOutput)
 }

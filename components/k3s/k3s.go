@@ -51,6 +51,8 @@ type Member struct {
 	Labels  map[string]string
 	// Taints are key=value:Effect.
 	Taints []string
+	// ReservedMiB is the memory that pods may not have. A change restarts k3s on the node.
+	ReservedMiB int
 }
 
 // Release is a k3s release.

@@ -78,6 +78,9 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	triggers := again(k.args.History.Restores, step.Values{
 		"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
 	})
+	if t.ReservedMiB > 0 {
+		triggers["reserved"] = step.Number(t.ReservedMiB)
+	}
 	// Another server may have stopped since a failed update's drain found that etcd could spare this one.
 	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && t.role == "server" {
 		triggers["retry"] = pulumi.String(retry)

@@ -35,6 +35,7 @@ func (p Plan) Restarts(s *settings.Settings, memory Memory, configs map[string]s
 		differs("CPU type %v → %v", was.Shape.CPUType, n.CPUType)
 		differs("PCI devices [%v] → [%v]", was.Shape.PCI, n.shape().PCI)
 		differs("USB devices [%v] → [%v]", was.Shape.USB, n.shape().USB)
+		differs("memory reserved for the system %v → %v MB", was.ReservedMiB, int(n.ReservedMemory))
 		if was.Config != configs[n.Identity.Role] {
 			r.Reasons = append(r.Reasons, "k3s's configuration changes (etcd snapshots, registry mirrors or DNS)")
 		}

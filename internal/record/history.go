@@ -56,6 +56,8 @@ type NodeHistory struct {
 	Retired int
 	// Departure is the last that was begun under this name, and Departed the last that was confirmed.
 	Departure, Departed *Departure
+	// ReservedMiB is the memory that the last rollout kept from pods.
+	ReservedMiB int
 }
 
 // History is what state remembers of a cluster.
@@ -89,6 +91,7 @@ func Recall(past Snapshot, name string) (History, error) {
 		}
 		n.Generation, _ = strconv.Atoi(ready.When("generation")) // zero without a finished rollout
 		n.Shape = parseShape(drain.When("machine"))
+		n.ReservedMiB, _ = strconv.Atoi(drain.When("reserved")) // zero without a reservation
 		h.Nodes[node] = n
 	}
 	// Format 1 began with one step for all departures, which printed those that had left. A later

@@ -49,7 +49,7 @@ type VMs struct {
 // Login is Keycloak, and the admin UIs that are published behind it.
 type Login struct {
 	Enabled           bool     `key:"enabled" default:"true" doc:"Run Keycloak, and publish the admin UIs behind it."`
-	DatabaseInstances int      `key:"databaseInstances" default:"1" doc:"PostgreSQL instances for Keycloak. Longhorn already replicates each one's volume."`
+	DatabaseInstances int      `key:"databaseInstances" doc:"PostgreSQL instances for Keycloak. Defaults to 2 where two nodes have no taint, and otherwise 1. A single instance stays down for as long as its node does."`
 	DatabaseSize      DiskSize `key:"databaseSize" default:"5GB" doc:"Each instance's volume. It can grow, not shrink."`
 }
 
@@ -89,7 +89,7 @@ type PublicDNS struct {
 // VPN is where pods of egress class vpn leave the cluster.
 type VPN struct {
 	Node    string     `key:"node" doc:"The node through which pods of class vpn leave. Unset, they have no way out."`
-	Address netip.Addr `key:"address" doc:"Their source address: one that you add to that node and route into the tunnel."`
+	Address netip.Addr `key:"address" doc:"Their source address, which you route into the tunnel. The node is given one inside network.cidr. Any other must be that of a tunnel which you run on the node."`
 }
 
 // IsSet reports whether the stack has a VPN gateway.

@@ -49,7 +49,7 @@ func TestPlatformRefusals(t *testing.T) {
 		{ok + "issuer: letsencrypt", "", "platform.issuer", "letsencrypt-staging"},
 		{ok + "storage: {replicas: 3}", "", "platform.storage.replicas", "use 1 to 1"},
 		{ok, "coldstart:nodeDefaults: {disks: []}", "nodeDefaults.disks", "no node has a disk"},
-		{ok + "login: {databaseInstances: 0}", "", "platform.login.databaseInstances", "1 to 5"},
+		{ok + "login: {databaseInstances: 6}", "", "platform.login.databaseInstances", "1 to 5"},
 		{ok + "monitoring: {enabled: false, webhook: true}", "", "platform.monitoring.webhook", "needs platform.monitoring.enabled"},
 		{ok + "monitoring: {logsRetention: 90m}", "", "platform.monitoring.logsRetention", "whole number of hours"},
 		{ok + "backups: {enabled: true}", "", "platform.backups.bucket", "required"},
@@ -65,6 +65,8 @@ func TestPlatformRefusals(t *testing.T) {
 		{ok + "vpn: {node: z, address: 10.8.0.2}", "", "platform.vpn.node", "not one of"},
 		{ok + "vpn: {node: a, address: 192.0.2.10}", "", "platform.vpn.address", "ordinary path"},
 		{ok + "vpn: {node: a, address: 192.0.2.9}", "", "platform.vpn.address", "already belongs"},
+		{ok + "vpn: {node: a, address: 192.0.2.255}", "", "platform.vpn.address", "broadcast"},
+		{ok, "coldstart:nodeDefaults: {memory: 4GB, reservedMemory: 4GB}", "servers[0].reservedMemory", "leaves none"},
 		{ok, "coldstart:versions: {longhorn: 1.x}", "versions.longhorn", "exact version"},
 		{ok, `coldstart:versions: {loki: "18.11"}`, "versions.loki", "exact version"},
 	} {
@@ -85,4 +87,25 @@ func TestPlatformWarnsOfBackupsThatNothingWatches(t *testing.T) {
 		keys = append(keys, warning.Key)
 	}
 	assert.Contains(t, keys, "platform.backups.enabled")
+}
+
+func TestNodesReserveMemoryByRoleAndSize(t *testing.T) {
+	s, problems := parsePlatform("domain: lab.test", `coldstart:workers:
+    - {name: b, address: 192.0.2.11, vmId: 111}
+    - {name: c, address: 192.0.2.12, vmId: 112, memory: 1GB}
+    - {name: d, address: 192.0.2.13, vmId: 113, reservedMemory: 3GB}`)
+	require.NoError(t, problems.Err())
+	var reserved []settings.Memory
+	for _, n := range s.Nodes() {
+		reserved = append(reserved, n.ReservedMemory)
+	}
+	assert.Equal(t, []settings.Memory{1536, 512, 256, 3072}, reserved)
+}
+
+func TestKeycloaksDatabaseHasAStandbyWhereANodeCanTakeOne(t *testing.T) {
+	for taints, want := range map[string]int{"[]": 2, "[slow:PreferNoSchedule]": 2, "[gpu=yes:NoSchedule]": 1} {
+		s, problems := parsePlatform("domain: lab.test", "coldstart:workers: [{name: b, address: 192.0.2.11, vmId: 111, taints: "+taints+"}]")
+		require.NoError(t, problems.Err())
+		assert.Equal(t, want, s.Platform.Login.DatabaseInstances, taints)
+	}
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -30,6 +31,7 @@ func (v *validator) platform() {
 	if p.Issuer != IssuerPrivate && !p.LetsEncrypt() {
 		v.errorf("platform.issuer", "%q is not an issuer; use %s, %s or %s", p.Issuer, IssuerPrivate, IssuerStaging, IssuerProduction)
 	}
+	p.Login.DatabaseInstances = cmp.Or(p.Login.DatabaseInstances, v.s.FailoverReplicas())
 	v.between("platform.login.databaseInstances", p.Login.DatabaseInstances, 1, 5)
 	v.platformStorage()
 	v.platformMonitoring()
@@ -171,5 +173,7 @@ func (v *validator) platformVPN() {
 	case vpn.Address == network.VIP, vpn.Address == network.Gateway, network.LoadBalancerPool.Contains(vpn.Address),
 		network.PodCIDR.Contains(vpn.Address), network.ServiceCIDR.Contains(vpn.Address):
 		v.errorf("platform.vpn.address", "%s already belongs to the router, the VIP, the pool, pods or services; give one that only the tunnel uses", vpn.Address)
+	case network.CIDR.Contains(vpn.Address):
+		v.inSubnet("platform.vpn.address", vpn.Address)
 	}
 }

@@ -96,6 +96,8 @@ type Machine struct {
 	Labels    map[string]string `key:"labels" doc:"Kubernetes node labels. A node's own are merged over the defaults."`
 	Taints    []string          `key:"taints" doc:"Kubernetes node taints, as key=value:Effect."`
 	Protect   bool              `key:"protect" doc:"Refuse to delete the VM, in Pulumi and in Proxmox."`
+
+	ReservedMemory Memory `key:"reservedMemory" doc:"Memory that pods may not have, for the system, k3s and etcd. Defaults to 1.5GB on a server and 512MB on a worker, or a quarter of memory if that is less."`
 }
 
 // Disk classes, which are also Longhorn disk tags.

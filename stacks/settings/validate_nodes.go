@@ -16,6 +16,10 @@ const (
 	maxNodes   = 1000
 	maxServers = 7
 	maxDisks   = 16
+
+	// What the system and k3s use outside any pod. A server also runs the API server and etcd.
+	serverReservation Memory = 1536
+	workerReservation Memory = 512
 )
 
 const (
@@ -42,13 +46,18 @@ func (v *validator) nodes() {
 	v.machine("nodeDefaults", s.NodeDefaults, nil)
 	taken, devices := claims{}, deviceOwners{}
 	for _, list := range []struct {
-		key   string
-		nodes []Node
-	}{{"servers", s.Servers}, {"workers", s.Workers}} {
+		key      string
+		nodes    []Node
+		reserved Memory
+	}{{"servers", s.Servers, serverReservation}, {"workers", s.Workers, workerReservation}} {
 		for i := range list.nodes {
-			key := fmt.Sprintf("%s[%d]", list.key, i)
-			v.node(key, &list.nodes[i], taken)
-			v.sharedDevices(key, list.nodes[i], devices)
+			key, n := fmt.Sprintf("%s[%d]", list.key, i), &list.nodes[i]
+			v.node(key, n, taken)
+			v.sharedDevices(key, *n, devices)
+			if n.ReservedMemory >= n.Memory && n.Memory > 0 {
+				v.errorf(key+".reservedMemory", "%d MiB leaves none of the node's %d MiB for pods, and k3s would not start; lower it, or raise memory", n.ReservedMemory, n.Memory)
+			}
+			n.ReservedMemory = cmp.Or(n.ReservedMemory, min(list.reserved, n.Memory/4))
 		}
 	}
 	for i, name := range s.Remove {
