@@ -13,7 +13,7 @@ config:
     ingressAddress: 192.168.1.53
   coldstart:nodeDefaults:
     cores: 4
-    memory: 8GB
+    memory: 12GB
   # This subnet is reached through port forwards on a router. Drop each ssh key,
   # and the api key below, if you can reach the addresses directly.
   # host is the Proxmox node. With a single one, name it for all three.

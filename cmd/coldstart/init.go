@@ -78,7 +78,7 @@ scan the git server's host key.`,
 	flags.Var((*decimal)(&a.Workers), "workers", "further nodes")
 	flags.Var((*decimal)(&a.FirstVMID), "first-vm-id", "the first VM's id (default: 300, or the next hundred that no stack uses)")
 	flags.Var((*decimal)(&a.Cores), "cores", "each node's cores (default: 4)")
-	flags.StringVar(&a.Memory, "memory", "", "each node's memory (default: 8GB)")
+	flags.StringVar(&a.Memory, "memory", "", "each node's memory (default: 12GB, or 16GB for a single node)")
 	flags.StringVar(&a.Datastore, "datastore", "", "Proxmox storage for the disks (default: local-lvm)")
 	flags.StringVar(&a.Bridge, "bridge", "", "Proxmox bridge (default: vmbr0)")
 	flags.Var((*decimal)(&a.VLAN), "vlan", "VLAN tag (default: untagged)")

@@ -8,6 +8,10 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   instances: ${KEYCLOAK_DB_INSTANCES}
+  # Nothing moves an instance off a dead node, so only a standby elsewhere can take over.
+  affinity:
+    podAntiAffinityType: ${KEYCLOAK_DB_SPREAD}
+    topologyKey: kubernetes.io/hostname
   # A budget on a lone instance would block every drain of its node.
   enablePDB: false
   bootstrap:

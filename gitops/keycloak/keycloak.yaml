@@ -4,7 +4,16 @@ metadata:
   name: keycloak
   namespace: keycloak
 spec:
-  instances: 1
+  # A StatefulSet does not replace a pod on a dead node, so a second one must be running.
+  instances: ${LOGIN_REPLICAS}
+  scheduling:
+    # Not an anti-affinity: the realm's import Job inherits this, and must fit beside a server.
+    topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: DoNotSchedule
+        labelSelector:
+          matchLabels: {app: keycloak}
   db:
     vendor: postgres
     host: keycloak-db-rw
@@ -19,6 +28,8 @@ spec:
   proxy: {headers: xforwarded}
   hostname:
     hostname: https://auth.${DOMAIN}
+    # With a public Gateway, auth leads there, also from the LAN. This name never does.
+    admin: https://keycloak.${DOMAIN}
     # Lets pods use the Service, which needs no DNS record, Gateway or certificate.
     backchannelDynamic: true
   resources:

@@ -26,6 +26,9 @@ spec:
     users:
       - username: owner
         enabled: true
+        # Without both names, the first login stops at a form that asks for them.
+        firstName: Cluster
+        lastName: Owner
         email: owner@${DOMAIN}
         emailVerified: true
         groups: [/admins]

@@ -8,6 +8,7 @@ spec:
     - {name: main, namespace: gateway, sectionName: https}
   hostnames:
     - auth.${DOMAIN}
+    - keycloak.${DOMAIN}
   rules:
     - backendRefs:
         - {name: keycloak-service, port: 8080}

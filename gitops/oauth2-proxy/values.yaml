@@ -1,6 +1,15 @@
 # Shared by every admin UI's proxy.
 image:
   tag: ${OAUTH2_PROXY_IMAGE_VERSION}
+# A session is a cookie, so either replica can serve it.
+replicaCount: ${LOGIN_REPLICAS}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {app.kubernetes.io/name: oauth2-proxy}
+    matchLabelKeys: [app.kubernetes.io/instance]
 config:
   existingSecret: admin-ui
 extraArgs:

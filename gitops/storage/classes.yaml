@@ -51,8 +51,8 @@ parameters:
   dataEngine: v1
   staleReplicaTimeout: "30"
 ---
-# Only for CDI's working space. On a class that retains, every import would leave
-# a volume the size of its disk behind.
+# Only for CDI's working space and for the clones that Velero reads. On a class that
+# retains, every import would leave a volume the size of its disk behind.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:

@@ -27,6 +27,8 @@ spec:
   upgrade:
     strategy: {name: RetryOnFailure, retryInterval: 1m}
   values:
+    global:
+      tolerations: ${STORAGE_TOLERATIONS}
     persistence:
       createStorageClass: false
     # Its hook cannot run under GitOps; the manager makes the same check at start.
@@ -39,6 +41,10 @@ spec:
       # Use only the disks that `pulumi up` names on each node, never etcd's.
       createDefaultDiskLabeledNodes: true
       storageMinimalAvailablePercentage: 10
+      # Longhorn counts every volume at its full size, also the mostly empty
+      # and short-lived copies that an import, a backup and a restore make.
+      storageOverProvisioningPercentage: 200
+      taintToleration: ${STORAGE_TAINTS_QUOTED}
       # Otherwise a pod on a dead node holds its volume until someone deletes it.
       nodeDownPodDeletionPolicy: delete-both-statefulset-and-deployment-pod
       concurrentAutomaticEngineUpgradePerNodeLimit: 1

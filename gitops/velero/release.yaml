@@ -55,8 +55,23 @@ spec:
             s3ForcePathStyle: "true"
             # Ceph and Backblaze reject the default checksum.
             checksumAlgorithm: ""
+    configMaps:
+      node-agent:
+        data:
+          # Velero reads a volume from a clone of its snapshot. One copy of that is
+          # enough, and it makes the next clone only once this one is being read.
+          config.json: |
+            {
+              "loadConcurrency": {"globalConfig": 1, "prepareQueueLength": 1},
+              "backupPVC": {
+                "longhorn": {"storageClass": "longhorn-scratch"},
+                "longhorn-bulk": {"storageClass": "longhorn-scratch"},
+                "longhorn-vm": {"storageClass": "longhorn-scratch"}
+              }
+            }
     deployNodeAgent: true
     nodeAgent:
+      extraArgs: [--node-agent-configmap=velero-node-agent]
       # To read VM disks, which are block devices.
       containerSecurityContext:
         privileged: true
@@ -79,6 +94,11 @@ spec:
           excludedNamespaces: [kube-system, kube-public, kube-node-lease, flux-system, longhorn-system, cert-manager, cnpg-system, external-dns, gateway, headlamp, kyverno, oauth2-proxy, kubevirt, cdi, monitoring, velero]
           # Velero encrypts volume data but not objects, and git has the Secrets.
           excludedResources: [secrets, events, events.events.k8s.io]
+          # A standby's snapshot can be ahead of its primary's, and the two could not
+          # be restored together. CloudNativePG makes a standby again from the primary.
+          labelSelector:
+            matchExpressions:
+              - {key: cnpg.io/instanceRole, operator: NotIn, values: [replica]}
           hooks:
             resources:
               # Puts a dump on the volume just before its snapshot, so that the

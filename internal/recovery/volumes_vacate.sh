@@ -44,6 +44,10 @@ gone() {
 for pair in $CLAIMS; do
   namespace=${pair%/*} name=${pair#*/}
   claim=$(here get persistentvolumeclaim "$name" --ignore-not-found -o json)
+  # After a failover, a database may have no instance of that number. It must go all the same.
+  if [[ -z $claim && $name =~ ^(.+)-[0-9]+$ ]]; then
+    claim=$(here get persistentvolumeclaims -l "cnpg.io/cluster=${BASH_REMATCH[1]}" -o json | jq -c '.items[0] // empty')
+  fi
   [[ -n $claim ]] || continue
   volume=$(jq -r '.spec.volumeName // ""' <<<"$claim")
   # The platform's classes retain, but one of the user's own may not.

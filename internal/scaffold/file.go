@@ -36,6 +36,14 @@ type stackFile struct {
 	ServerLines, WorkerLines   []nodeLine
 }
 
+// defaultMemory is enough for the whole platform and the example apps, with a node down where there are three.
+func defaultMemory(nodes int) string {
+	if nodes == 1 {
+		return "16GB"
+	}
+	return "12GB"
+}
+
 func (f stackFile) render() ([]byte, error) {
 	machine := defaultOf[settings.Machine]
 	cores, err := strconv.Atoi(machine("cores"))
@@ -43,7 +51,7 @@ func (f stackFile) render() ([]byte, error) {
 		return nil, err
 	}
 	f.Cores = cmp.Or(f.Cores, cores)
-	f.Memory = cmp.Or(f.Memory, machine("memory"))
+	f.Memory = cmp.Or(f.Memory, defaultMemory(len(f.ServerLines)+len(f.WorkerLines)))
 	f.Datastore = cmp.Or(f.Datastore, machine("datastore"))
 	f.Bridge = cmp.Or(f.Bridge, machine("bridge"))
 	f.Branch = cmp.Or(f.Branch, defaultOf[settings.Git]("branch"))

@@ -113,6 +113,7 @@ var withoutDefault = []string{
 	"cilium: socketLB.hostNamespaceOnly",
 	"kube-prometheus-stack: grafana.persistence.existingClaim",
 	"oauth2-proxy: config.existingSecret",
+	"oauth2-proxy: topologySpreadConstraints",
 }
 
 func TestEveryHelmValueIsOneThatItsChartKnows(t *testing.T) {

@@ -57,6 +57,9 @@ func Graph(s *settings.Settings) []*Tier {
 			Name: "keycloak", Path: "gitops/keycloak", DependsOn: after(platform), Wait: true,
 			HealthChecks: keycloakHealth,
 		}
+		// It does not wait: it logs in as Keycloak's admin, and a changed password is no reason for up to fail.
+		keycloakConsole = &Tier{Name: "keycloak-console", Path: "gitops/keycloak-console", DependsOn: after(keycloak)}
+
 		oauth2Proxy = &Tier{
 			Name: "oauth2-proxy", Path: "gitops/oauth2-proxy", DependsOn: after(keycloak), Wait: true,
 			Components: on(option{"monitoring", monitoring}),
@@ -97,7 +100,7 @@ func Graph(s *settings.Settings) []*Tier {
 		[]*Tier{cilium, foundation, secrets, storage, platform, platformConfig},
 		when(vms, platformConfigCDI),
 		[]*Tier{gateway},
-		when(login, keycloak, oauth2Proxy, headlamp),
+		when(login, keycloak, keycloakConsole, oauth2Proxy, headlamp),
 		when(p.Backups.Enabled, velero),
 		when(p.PublicDNS.Enabled, externalDNS, dnsRecords),
 		when(p.ImageAutomation.Enabled, imageAutomation),
@@ -122,9 +125,10 @@ var (
 		{APIVersion: "cert-manager.io/v1", Kind: "Certificate", Current: condition("Ready")},
 		{APIVersion: "gateway.networking.k8s.io/v1", Kind: "Gateway", Current: condition("Programmed")},
 	}
+	// Ready wants every instance. One is enough, or a dead node would hold up the tiers after this one.
 	keycloakHealth = []fluxspec.HealthCheck{
-		{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Current: condition("Ready")},
-		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "Keycloak", Current: condition("Ready")},
+		{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Current: condition("Ready") + " || has(status.readyInstances) && status.readyInstances > 0"},
+		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "Keycloak", Current: condition("Ready") + " || has(status.instances) && status.instances > 0"},
 		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "KeycloakRealmImport", Current: condition("Done")},
 	}
 )

@@ -35,6 +35,7 @@ func TestEveryEdgeOfTheFullGraph(t *testing.T) {
 		"platform-config-cdi":  {"platform-config"},
 		"gateway":              {"platform-config"},
 		"keycloak":             {"platform"},
+		"keycloak-console":     {"keycloak"},
 		"oauth2-proxy":         {"keycloak"},
 		"headlamp":             {"oauth2-proxy"},
 		"velero":               {"platform"},
@@ -92,5 +93,5 @@ func TestHowTiersWaitAndPrune(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"cilium", "foundation", "storage", "apps-namespaces"}, kept)
-	assert.Equal(t, []string{"image-automation", "apps-vms"}, unwaited)
+	assert.Equal(t, []string{"keycloak-console", "image-automation", "apps-vms"}, unwaited)
 }

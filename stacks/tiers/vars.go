@@ -2,9 +2,12 @@ package tiers
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"coldstart/internal/fluxtext"
@@ -22,6 +25,7 @@ import (
 func Vars(s *settings.Settings) map[string]string {
 	n, p, v := s.Network, s.Platform, s.Versions
 	nodes := len(s.Nodes())
+	tolerations, taints := storageTolerations(s)
 	vars := map[string]string{
 		// The VIP, never a server: Cilium would freeze when that server is lost.
 		"K3S_API_HOST":         n.VIP.String(),
@@ -45,9 +49,13 @@ func Vars(s *settings.Settings) map[string]string {
 		// Never more than there are nodes: some charts insist on one replica a node.
 		"CONTROLLER_REPLICAS": strconv.Itoa(min(2, nodes)),
 		"WEBHOOK_REPLICAS":    strconv.Itoa(min(3, nodes)),
+		// For what a login needs. Each replica must have a node of its own.
+		"LOGIN_REPLICAS": strconv.Itoa(s.FailoverReplicas()),
 
 		"STORAGE_REPLICAS_QUOTED":      strconv.Quote(strconv.Itoa(p.Storage.Replicas)),
 		"STORAGE_BULK_REPLICAS_QUOTED": strconv.Quote(strconv.Itoa(p.Storage.BulkReplicas)),
+		"STORAGE_TOLERATIONS":          tolerations,
+		"STORAGE_TAINTS_QUOTED":        strconv.Quote(taints),
 
 		"VM_EMULATION": strconv.FormatBool(p.VMs.Emulation),
 
@@ -57,6 +65,7 @@ func Vars(s *settings.Settings) map[string]string {
 		"OIDC_INTERNAL_URL":     "http://keycloak-service.keycloak.svc:8080/realms/home",
 		"KEYCLOAK_DB_INSTANCES": strconv.Itoa(p.Login.DatabaseInstances),
 		"KEYCLOAK_DB_SIZE":      p.Login.DatabaseSize.Quantity(),
+		"KEYCLOAK_DB_SPREAD":    "required",
 
 		"METRICS_RETENTION": hours(p.Monitoring.MetricsRetention),
 		"METRICS_SIZE":      p.Monitoring.MetricsSize.Quantity(),
@@ -96,6 +105,9 @@ func Vars(s *settings.Settings) map[string]string {
 		"HEADLAMP_VERSION":            v.Headlamp,
 		"KYVERNO_VERSION":             v.Kyverno,
 	}
+	if p.Login.DatabaseInstances > len(s.UntaintedNodes()) {
+		vars["KEYCLOAK_DB_SPREAD"] = "preferred"
+	}
 	if p.VPN.IsSet() {
 		vars["VPN_ADDRESS"] = p.VPN.Address.String()
 	}
@@ -108,6 +120,18 @@ func Vars(s *settings.Settings) map[string]string {
 	maps.DeleteFunc(own, func(name, value string) bool { return all[name] != value })
 	maps.Copy(all, fluxtext.Escaped(own))
 	return all
+}
+
+// storageTolerations covers every node's taints, so that each node can hold and mount volumes.
+// Longhorn takes them twice: as a YAML list for its chart's pods, and as a setting for those that it makes.
+func storageTolerations(s *settings.Settings) (list, setting string) {
+	tolerations := map[string]string{}
+	for _, n := range s.Nodes() {
+		for _, t := range n.HardTaints() {
+			tolerations[t.String()] = fmt.Sprintf("{key: %q, operator: Exists, effect: %s}", t.Key, t.Effect)
+		}
+	}
+	return "[" + strings.Join(slices.Sorted(maps.Values(tolerations)), ", ") + "]", strings.Join(slices.Sorted(maps.Keys(tolerations)), ";")
 }
 
 // hours is the one spelling of a duration that Prometheus, Loki and Velero share.

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,7 +74,7 @@ func TestValuesKeepTheirTypeThroughKustomizeAndSubstitution(t *testing.T) {
 		{"Certificate/gateway/wildcard", "spec.dnsNames.0", "*.1.0e3.test"},
 		{"ImageUpdateAutomation/flux-system/apps", "spec.update.path", "./true/gitops/apps"},
 		{"KubeVirt/kubevirt/kubevirt", "spec.configuration.developerConfiguration.useEmulation", true},
-		{"Cluster/keycloak/keycloak-db", "spec.instances", 1.0},
+		{"Cluster/keycloak/keycloak-db", "spec.instances", 2.0},
 		{"KeycloakRealmImport/keycloak/home", "spec.realm.users.0.credentials.0.value", "${OWNER_PASSWORD}"},
 	} {
 		assert.Equal(t, c.want, find(t, objects, c.id).at(c.field), "%s %s", c.id, c.field)
@@ -111,4 +112,51 @@ func TestManifestsHoldNoValueOfAStack(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestLonghornToleratesEveryNodesTaints(t *testing.T) {
+	s := combination(t, allOff)
+	longhorn := func(field string) any {
+		return find(t, render(t, s), "HelmRelease/longhorn-system/longhorn").at("spec.values." + field)
+	}
+	assert.Equal(t, []any{}, longhorn("global.tolerations"))
+	assert.Equal(t, "", longhorn("defaultSettings.taintToleration"))
+
+	s.Servers[0].Taints = []string{"no:NoExecute", "lab.test/role=disks:NoSchedule", "slow:PreferNoSchedule"}
+	s.Servers[1].Taints = []string{"lab.test/role=gpu:NoSchedule"}
+	assert.Equal(t, []any{
+		map[string]any{"key": "lab.test/role", "operator": "Exists", "effect": "NoSchedule"},
+		map[string]any{"key": "no", "operator": "Exists", "effect": "NoExecute"},
+	}, longhorn("global.tolerations"))
+	assert.Equal(t, "lab.test/role:NoSchedule;no:NoExecute", longhorn("defaultSettings.taintToleration"))
+}
+
+func TestAllThatALoginNeedsRunsTwiceWhereTwoNodesCanTakeIt(t *testing.T) {
+	s := combination(t, allOn)
+	counts := func() []any {
+		objects := render(t, s)
+		return []any{
+			find(t, objects, "Keycloak/keycloak/keycloak").at("spec.instances"),
+			find(t, objects, "HelmRelease/cnpg-system/cloudnative-pg").at("spec.values.replicaCount"),
+			valuesOf(t, objects, find(t, objects, "HelmRelease/oauth2-proxy/longhorn-login"))[0]["replicaCount"],
+			find(t, objects, "Cluster/keycloak/keycloak-db").at("spec.affinity.podAntiAffinityType"),
+		}
+	}
+	assert.Equal(t, []any{2.0, 2.0, 2.0, "required"}, counts())
+	s.Servers[0].Taints, s.Servers[1].Taints = []string{"a:NoSchedule"}, []string{"a:NoSchedule"}
+	assert.Equal(t, []any{1.0, 1.0, 1.0, "preferred"}, counts())
+}
+
+// ExternalDNS points every name on the public Gateway at it, and the wildcard serves the rest.
+func TestKeycloaksConsoleHasANameThatThePublicGatewayDoesNotTake(t *testing.T) {
+	objects := render(t, combination(t, allOn))
+	console := find(t, objects, "Keycloak/keycloak/keycloak").at("spec.hostname.admin").(string)
+	var gateways []any
+	for _, route := range ofKind(objects, "HTTPRoute") {
+		if names, _ := route.at("spec.hostnames").([]any); slices.Contains(names, any(strings.TrimPrefix(console, "https://"))) {
+			gateways = append(gateways, route.at("spec.parentRefs.0.name"))
+		}
+	}
+	assert.Equal(t, []any{"main"}, gateways)
+	assert.Contains(t, find(t, objects, "Job/keycloak/console-url").at("spec.template.spec.containers.0.env"), map[string]any{"name": "CONSOLE_URL", "value": console})
 }

@@ -20,7 +20,7 @@ spec:
           annotations:
             summary: VM {{ $labels.name }} cannot live-migrate. Its disk must be ReadWriteMany on longhorn-vm.
         - alert: VMDiskImportFailing
-          expr: kubevirt_cdi_import_pods_high_restart > 0
+          expr: cluster:kubevirt_cdi_import_pods_high_restart:count > 0
           for: 10m
           labels: {severity: warning}
           annotations:

@@ -4,6 +4,7 @@ kind: Component
 resources:
   - kubevirt.yaml
   - cdi.yaml
+  - import-progress.yaml
   - alerts.yaml
 configMapGenerator:
   - name: dashboard-vms

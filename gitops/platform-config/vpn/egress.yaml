@@ -1,4 +1,4 @@
-# Cilium drops this traffic when the node is gone or does not hold the address.
+# Never delete this alone: the rule below would then let vpn pods leave by the ordinary path.
 apiVersion: cilium.io/v2
 kind: CiliumEgressGatewayPolicy
 metadata:

@@ -28,6 +28,14 @@ spec:
   upgrade:
     strategy: {name: RetryOnFailure, retryInterval: 1m}
   values:
+    # The operator is what promotes a standby, so it must outlive a node too.
+    replicaCount: ${LOGIN_REPLICAS}
+    topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {app.kubernetes.io/name: cloudnative-pg}
     resources:
       requests: {cpu: 25m, memory: 100Mi}
     monitoring:

@@ -12,7 +12,7 @@ var (
 
 	backupPassword  = generated("backup-password", "Encrypts volume data in the bucket", "existing backups can be read only with the old one")
 	grafanaPassword = generated("grafana-admin-password", "Password of Grafana's own user admin", "Grafana reads it only at its first start; change it in Grafana as well")
-	keycloakAdmin   = generated("keycloak-admin-password", "Password of admin in Keycloak's console", "Keycloak reads it only at its first start; change it in Keycloak's console as well")
+	keycloakAdmin   = generated("keycloak-admin-password", "Password of admin in Keycloak's console. The platform's Jobs log in with it, so keep that user, with no second factor", "Keycloak reads it only at its first start; change it in Keycloak's console as well")
 	keycloakDB      = generated("keycloak-db-password", "Keycloak's database password", "")
 	ownerPassword   = generated("owner-password", "Password of owner, the first user, who can open every admin UI", inRealm)
 	adminUIClient   = generated("admin-ui-client-secret", "OIDC client secret of the admin UIs' proxies", inRealm)
