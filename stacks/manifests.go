@@ -11,6 +11,7 @@ import (
 	"github.com/fluxcd/pkg/envsubst"
 
 	"coldstart/internal/check"
+	"coldstart/internal/finding"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets/needs"
 	"coldstart/stacks/settings"
@@ -54,11 +55,16 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 
 // verdict refuses faulty manifests. An update that works on the nodes of a running
 // cluster may be urgent, so there an app's faults and missing secrets are warnings.
-func (m *manifests) verdict(withSecrets, nodeWork bool) (warnings []string, err error) {
+// Whether the stack fits is decided before a cluster is built: any later update may be a repair.
+func (m *manifests) verdict(withSecrets, built, nodeWork bool) (warnings []string, err error) {
 	var binding check.Findings
 	for _, f := range m.findings {
 		warnings = append(warnings, f.String())
-		if ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-"); !ofApp || !nodeWork {
+		ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-")
+		switch {
+		case built && (f.Rule == finding.Capacity || f.Rule == finding.UnworkableSetting):
+		case nodeWork && (ofApp || f.Rule == finding.Taints):
+		default:
 			binding = append(binding, f)
 		}
 	}

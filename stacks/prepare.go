@@ -73,7 +73,7 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 		}
 	}
 	live := p.Live != nil && !ctx.DryRun()
-	warnings, err := u.manifests.verdict(live, request != "" || u.plan.WorksOnNodes(u.memory, u.restarts))
+	warnings, err := u.manifests.verdict(live, u.memory.Cluster.Founding != nil || u.s.Recovery.HoldApps, request != "" || u.plan.WorksOnNodes(u.memory, u.restarts))
 	if err != nil {
 		return u, refused(err)
 	}

@@ -87,6 +87,8 @@ func TestEveryRuleHasAFixtureAndAPlaceInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	// These need a whole project, and have their twins in stack_test.go.
 	covered := "[settings] [stack-collision] [app-definition] [stale-apps]"
+	// These have theirs in package fit.
+	covered += "[capacity] [taints] [unworkable-setting]"
 	// This one needs a chart, and has its twin in package charts.
 	covered += "[chart-values]"
 	for _, c := range cases {

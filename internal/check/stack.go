@@ -10,6 +10,7 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/internal/catalog"
 	"coldstart/internal/check/build"
+	"coldstart/internal/check/fit"
 	"coldstart/internal/check/knowledge"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/tree"
@@ -63,6 +64,7 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 		catalogFindings(projectDir, s),
 		damagedSecrets(projectDir, s),
 		collisions(projectDir, s, t),
+		fit.Check(t, s),
 	)
 	// A catalog that cannot be read says so itself, and cannot say which Secrets its apps will have.
 	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {

@@ -55,6 +55,13 @@ const (
 	ACMEQuota           Rule = "acme-quota"
 )
 
+// Rules for whether a stack fits its nodes and its surroundings.
+const (
+	Capacity          Rule = "capacity"
+	Taints            Rule = "taints"
+	UnworkableSetting Rule = "unworkable-setting"
+)
+
 // Rules lists every rule.
 func Rules() []Rule {
 	return []Rule{
@@ -63,6 +70,7 @@ func Rules() []Rule {
 		Settings, SecretOrder, StorageClassOrder, StorageProfileOrder, PlaintextSecret,
 		HelmRetry, FloatingVersion, CiliumMismatch, StackCollision, AppDefinition, StaleApps,
 		CiliumValues, AddressPool, WebhookLockout, HostAccess, DeniedImporters, TierTimeout, LoginDiscovery, DrainBlocked, ACMEQuota,
+		Capacity, Taints, UnworkableSetting,
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"coldstart/internal/check/build"
@@ -117,27 +116,11 @@ func claimChanges(path string, old, now any) (reasons []string) {
 	default:
 		switch field := "spec" + path; {
 		case now == nil || old == now:
-		case volumeSize.MatchString(field) && bytesIn(now) > 0 && bytesIn(now) < bytesIn(old):
+		case volumeSize.MatchString(field) && build.Quantity(now) > 0 && build.Quantity(now) < build.Quantity(old):
 			reasons = append(reasons, fmt.Sprintf("a volume cannot shrink, and %s goes from %v to %v", field, old, now))
 		case volumeClass.MatchString(field) && old != "" && old != nil:
 			reasons = append(reasons, fmt.Sprintf("a volume's class is immutable, and %s goes from %v to %v", field, old, now))
 		}
 	}
 	return reasons
-}
-
-var quantity = regexp.MustCompile(`^([0-9.]+(?:[eE]\+?\d+)?)(?:([kKMGTPE])(i?))?$`)
-
-// bytesIn reads a Kubernetes quantity. It is 0 for anything else.
-func bytesIn(value any) float64 {
-	m := quantity.FindStringSubmatch(fmt.Sprint(value))
-	if m == nil {
-		return 0
-	}
-	n, _ := strconv.ParseFloat(m[1], 64) // 0 if it is malformed.
-	base := map[string]float64{"": 1000, "i": 1024}[m[3]]
-	for range strings.Index(" KMGTPE", strings.ToUpper(m[2])) {
-		n *= base
-	}
-	return n
 }
