@@ -27,21 +27,6 @@ const (
 	plain    = "containers: [{name: c, image: c}]"
 )
 
-func kyvernoCLI(t *testing.T) string {
-	t.Helper()
-	if path := os.Getenv("COLDSTART_KYVERNO"); path != "" {
-		return path
-	}
-	cache, _ := os.UserCacheDir() // without one, the second candidate is not found
-	for _, candidate := range []string{"kubectl-kyverno", filepath.Join(cache, "coldstart", "bin", "kubectl-kyverno")} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	t.Skip("needs kubectl-kyverno 1.19 or later: run `make test`, or set COLDSTART_KYVERNO")
-	return ""
-}
-
 // verdict is what the real Kyverno engine made of some requests.
 type verdict struct {
 	// deniedBy and passed list policies by the name of the object.
@@ -74,7 +59,7 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	cmd := exec.CommandContext(t.Context(), kyvernoCLI(t), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
+	cmd := exec.CommandContext(t.Context(), tool(t, "kubectl-kyverno", "COLDSTART_KYVERNO"), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
 		"--values-file=values.yaml", "--output=output.yaml", "--policy-report", "--output-format=json")
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput() // it fails whenever something is denied, so the report decides

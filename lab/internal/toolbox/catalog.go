@@ -1,5 +1,5 @@
 // Package toolbox gathers the programs that the lab runs. Each comes from the
-// first of: the PATH, the cache, conda-forge, and its source as pinned in tools/.
+// first of: the PATH, the cache, conda-forge, Debian, and its source as pinned in tools/.
 package toolbox
 
 // Tool is a program and the ways to get it.
@@ -11,6 +11,8 @@ type Tool struct {
 	Private bool
 	// Conda is a conda-forge package that holds it.
 	Conda string
+	// Debian lists the packages that may hold it, in the order in which they are tried.
+	Debian []string
 	// Module is a folder in tools/, and Package the main package to build in it.
 	Module, Package, LinkFlags string
 }
@@ -43,6 +45,10 @@ var Catalog = []Tool{
 	{Name: "kyverno-background-controller", Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/background-controller"},
 
 	{Name: "kubectl-kyverno", Optional: true, Private: true, Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno"},
+	// conda-forge has neither of these two. Debian 12's amtool is too old to know url_file.
+	{Name: "promtool", Optional: true, Debian: []string{"promtool", "prometheus"}},
+	{Name: "amtool", Optional: true, Private: true, Module: "alertmanager", Package: "github.com/prometheus/alertmanager/cmd/amtool"},
+	{Name: "oauth2-proxy", Optional: true, Conda: "oauth2-proxy=7.15.1"},
 	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},

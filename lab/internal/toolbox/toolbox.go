@@ -109,6 +109,9 @@ func (b *Box) get(ctx context.Context, t Tool) error {
 			return nil
 		}
 	}
+	if t.Debian != nil {
+		return b.Progress.Step("unpack "+t.Name+" from the system's packages", func() error { return b.unpack(ctx, t) })
+	}
 	if t.Module == "" {
 		return err
 	}
@@ -121,6 +124,17 @@ func (b *Box) install(ctx context.Context, t Tool) error {
 		verb = "create"
 	}
 	return b.run(exec.CommandContext(ctx, "micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", t.Conda))
+}
+
+// unpack takes one program out of a package. Installing the package would need root, and start its server.
+func (b *Box) unpack(ctx context.Context, t Tool) error {
+	const script = `name=$1 target=$2 work=$(mktemp -d) && shift 2 && trap 'rm -rf "$work"' EXIT && cd "$work" &&
+for package; do apt-get download "$package" && dpkg-deb --extract "$package"_*.deb . && break; done &&
+install "usr/bin/$name" "$target.part" && mv "$target.part" "$target"`
+	if err := b.run(exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh", t.Name, b.built(t)}, t.Debian...)...)); err != nil {
+		return fmt.Errorf("%s is not installed, and apt cannot fetch it; put it on the PATH: %w", t.Name, err)
+	}
+	return nil
 }
 
 func (b *Box) build(ctx context.Context, t Tool) error {

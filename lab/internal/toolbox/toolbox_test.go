@@ -57,3 +57,16 @@ func TestAToolThatCannotBeHadSaysHowToGetIt(t *testing.T) {
 	_, err = box.Gather(t.Context(), "kubctl")
 	require.ErrorContains(t, err, "kubectl")
 }
+
+func TestAToolIsUnpackedFromTheFirstPackageThatExists(t *testing.T) {
+	box, bin := newBox(t, map[string]string{
+		"apt-get":  `[ "$2" = prometheus ] && touch prometheus_1_all.deb`,
+		"dpkg-deb": `[ -f "$2" ] && install -D -m 755 /dev/null usr/bin/promtool`,
+	})
+	for _, program := range []string{"mktemp", "rm", "install", "mv"} {
+		require.NoError(t, os.WriteFile(filepath.Join(bin, program), []byte("#!/bin/sh\nPATH=/usr/bin:/bin exec "+program+` "$@"`), 0o700))
+	}
+	paths, err := box.Gather(t.Context(), "promtool")
+	require.NoError(t, err)
+	require.Equal(t, filepath.Join(box.Cache, "bin", "promtool"), paths["promtool"])
+}
