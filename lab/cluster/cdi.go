@@ -2,12 +2,14 @@ package cluster
 
 import (
 	"cmp"
+	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/cluster/internal/kube"
@@ -17,13 +19,26 @@ const (
 	cdiAPI     = "cdi.kubevirt.io/v1beta1"
 	cdiAccount = "system:serviceaccount:cdi:cdi-sa"
 	imported   = "Succeeded"
+
+	// Annotations of a claim: the UID of the DataVolume that it was made for, and the phase of its importer.
+	createdFor    = "cdi.kubevirt.io/createdForDataVolume"
+	importerPhase = "cdi.kubevirt.io/storage.pod.phase"
 )
+
+// cdiAdmission is the part of CDI's webhook that refuses a DataVolume whose claim exists.
+//
+//go:embed cdi_admission.yaml
+var cdiAdmission []byte
 
 type (
 	phased struct {
 		Phase string `json:"phase"`
 	}
-	installation = kube.Object[unread, phased]
+	installation = kube.Object[struct {
+		Config struct {
+			ScratchClass *string `json:"scratchSpaceStorageClass"`
+		} `json:"config"`
+	}, phased]
 
 	storageProfile  = kube.Object[claimProperties, unread]
 	claimProperties struct {
@@ -82,6 +97,10 @@ func (s *session) reconcileCDI(p *kube.Pass) {
 	if !s.deploy(p, cdis, "cdi-operator", "cdi", "cdi-controller", "cdi-sa") {
 		return
 	}
+	p.Once("admission of DataVolumes", nil, func() error {
+		policy, err := kube.Parse(cdiAdmission)
+		return cmp.Or(err, p.Client.Apply(p, "cdi-operator", "", policy...))
+	})
 	for _, class := range kube.StorageClasses.All(p) {
 		_ = storageProfiles.CreateAs(p, "", &storageProfile{ObjectMeta: metav1.ObjectMeta{Name: class.Name}})
 	}
@@ -93,13 +112,7 @@ func (s *session) reconcileCDI(p *kube.Pass) {
 		}
 	}
 	for _, dv := range dataVolumes.All(p) {
-		if dv.DeletionTimestamp != nil {
-			continue
-		}
-		if dv.Status.Phase == imported {
-			if importer := kube.Pods.Find(p, dv.Namespace, "importer-"+dv.Name); importer != nil {
-				kube.Pods.Remove(p, importer)
-			}
+		if dv.DeletionTimestamp != nil || dv.Status.Phase == imported {
 			continue
 		}
 		phase, problem := importDisk(p, dv)
@@ -138,13 +151,15 @@ func importDisk(p *kube.Pass, dv *dataVolume) (phase string, problem error) {
 	if requested == nil {
 		return "Pending", errors.New("the DataVolume has neither storage nor pvc")
 	}
-	// CDI refuses a claim that it did not make for this DataVolume, unless the DataVolume allows it.
-	if found := kube.Claims.Find(p, dv.Namespace, dv.Name); found != nil && dv.Annotations["cdi.kubevirt.io/allowClaimAdoption"] != "true" &&
-		!slices.ContainsFunc(found.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == dv.UID }) {
-		return "Pending", fmt.Errorf("destination PVC %s/%s already exists", dv.Namespace, dv.Name)
+	switch found := kube.Claims.Find(p, dv.Namespace, dv.Name); {
+	case found == nil:
+	case found.Annotations[createdFor] != string(dv.UID):
+		return adopt(p, dv, found)
+	case found.Annotations[importerPhase] == imported:
+		return cleanUp(p, dv)
 	}
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: ownedBy(dataVolumes, dv, dv.Name), Spec: *requested}
-	claim.Labels = dv.Labels
+	claim.Labels, claim.Annotations = dv.Labels, map[string]string{createdFor: string(dv.UID)}
 	if dv.Spec.Storage != nil {
 		class := diskClass(p, requested.StorageClassName)
 		if class == nil {
@@ -159,17 +174,76 @@ func importDisk(p *kube.Pass, dv *dataVolume) (phase string, problem error) {
 	if err := kube.Claims.CreateAs(p, cdiAccount, claim); err != nil {
 		return "Pending", err
 	}
-	if !bound(p, dv.Namespace, dv.Name) {
-		return "Pending", fmt.Errorf("claim %s is not bound", dv.Name)
+	needed := []string{dv.Name}
+	if dv.Spec.Source["http"] != nil || dv.Spec.Source["registry"] != nil {
+		if err := kube.Claims.CreateAs(p, cdiAccount, scratchClaim(p, dv, claim)); err != nil {
+			return "Pending", err
+		}
+		needed = append(needed, dv.Name+scratchSuffix)
 	}
 	importer := importerPod(dv.Namespace, "importer-"+dv.Name)
 	importer.OwnerReferences = dataVolumes.Owner(dv)
-	mountClaim(&importer.Spec, dv.Name)
+	for _, name := range needed {
+		if !bound(p, dv.Namespace, name) {
+			return "Pending", fmt.Errorf("claim %s is not bound", name)
+		}
+		mountClaim(&importer.Spec, name)
+	}
 	if err := kube.Pods.CreateAs(p, cdiAccount, importer); err != nil {
 		return "ImportScheduled", err
 	}
 	if pod := kube.Pods.Find(p, dv.Namespace, importer.Name); pod == nil || pod.Status.Phase != corev1.PodSucceeded {
 		return "ImportInProgress", errors.New("the importer pod has not finished")
+	}
+	p.OK(kube.Claims.Patch(p, p.Client, dv.Namespace, dv.Name, map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{importerPhase: imported}}}))
+	return "ImportInProgress", errCleaningUp
+}
+
+const scratchSuffix = "-scratch"
+
+var errCleaningUp = errors.New("the importer and its scratch space are being removed")
+
+// scratchClaim is where an image is downloaded to before it is converted. It is the disk's size, plus 6% for a file system.
+func scratchClaim(p *kube.Pass, dv *dataVolume, target *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	scratch := &corev1.PersistentVolumeClaim{ObjectMeta: ownedBy(dataVolumes, dv, dv.Name+scratchSuffix)}
+	scratch.Labels = map[string]string{notBackedUp: "true"}
+	scratch.Spec.AccessModes, scratch.Spec.StorageClassName = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, target.Spec.StorageClassName
+	for _, cdi := range cdis.All(p) {
+		scratch.Spec.StorageClassName = cmp.Or(cdi.Spec.Config.ScratchClass, target.Spec.StorageClassName)
+	}
+	size := target.Spec.Resources.Requests.Storage().Value() / 100 * 106
+	scratch.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}
+	return scratch
+}
+
+// cleanUp ends an import once all that it used is gone, so that what a drill then finds is there to stay.
+func cleanUp(p *kube.Pass, dv *dataVolume) (phase string, problem error) {
+	importer, scratch := kube.Pods.Find(p, dv.Namespace, "importer-"+dv.Name), kube.Claims.Find(p, dv.Namespace, dv.Name+scratchSuffix)
+	if importer != nil {
+		kube.Pods.Remove(p, importer)
+	}
+	if scratch != nil && scratch.DeletionTimestamp == nil {
+		kube.Claims.Remove(p, scratch)
+	}
+	if importer != nil || scratch != nil || slices.ContainsFunc(kube.Volumes.All(p), func(pv *corev1.PersistentVolume) bool {
+		ref := pv.Spec.ClaimRef
+		return ref != nil && ref.Namespace == dv.Namespace && ref.Name == dv.Name+scratchSuffix && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+	}) {
+		return "ImportInProgress", errCleaningUp
+	}
+	return imported, nil
+}
+
+// adopt takes a claim as it is, and imports nothing. Only the DataVolume can allow that.
+func adopt(p *kube.Pass, dv *dataVolume, claim *corev1.PersistentVolumeClaim) (phase string, problem error) {
+	if dv.Annotations["cdi.kubevirt.io/allowClaimAdoption"] != "true" {
+		return "Pending", fmt.Errorf("claim %s already exists and is not managed by this DataVolume", claim.Name)
+	}
+	if !bound(p, claim.Namespace, claim.Name) {
+		return "Pending", fmt.Errorf("claim %s is not bound", claim.Name)
+	}
+	if err := kube.Claims.Patch(p, p.Client, claim.Namespace, claim.Name, map[string]metav1.ObjectMeta{"metadata": {OwnerReferences: dataVolumes.Owner(dv)}}); !p.OK(err) {
+		return "Pending", err
 	}
 	return imported, nil
 }

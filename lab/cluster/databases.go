@@ -63,7 +63,10 @@ func runDatabase(p *kube.Pass, user string, db *database) error {
 	})
 	for i := range max(db.Spec.Instances, 1) {
 		meta := ownedBy(databases, db, fmt.Sprint(db.Name, "-", i+1))
-		meta.Labels = map[string]string{"cnpg.io/cluster": db.Name}
+		meta.Labels = map[string]string{"cnpg.io/cluster": db.Name, "cnpg.io/instanceRole": "replica"}
+		if i == 0 {
+			meta.Labels["cnpg.io/instanceRole"] = "primary"
+		}
 		maps.Copy(meta.Labels, db.Spec.Inherited.Labels)
 		pod := &corev1.Pod{ObjectMeta: meta, Spec: podSpec("ghcr.io/cloudnative-pg/postgresql")}
 		pod.Spec.Containers[0].Resources = db.Spec.Resources

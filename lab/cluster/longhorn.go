@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/cluster/internal/kube"
@@ -17,6 +18,9 @@ import (
 const (
 	longhornAPI    = "longhorn.io/v1beta2"
 	longhornDriver = "driver.longhorn.io"
+
+	// DisksAnnotation is where a lab's node gives the size in GiB of each data disk, by name, as JSON.
+	DisksAnnotation = "lab.coldstart.dev/disks"
 )
 
 type (
@@ -38,23 +42,52 @@ type (
 
 var storageNodes = kube.Custom[storageNode](longhornAPI, "Node", "nodes")
 
-// longhorn is one pass of the stand-in for Longhorn's manager. It stores no data and counts no capacity.
+// longhorn is one pass of the stand-in for Longhorn's manager. It stores no data.
 type longhorn struct {
 	*kube.Pass
 	namespace string
 	// up holds the nodes that are ready and have a manager.
 	up map[string]bool
+	// scheduled is the sum of the sizes of each disk's replicas.
+	scheduled map[diskID]int64
 }
 
-func reconcileLonghorn(p *kube.Pass) {
+type diskID struct{ node, disk string }
+
+// openLonghorn returns false while Longhorn does not run.
+func openLonghorn(p *kube.Pass) (longhorn, bool) {
 	managers := readyPods(p, "longhorn-manager")
 	if len(managers) == 0 || !storageNodes.Served(p) {
-		return
+		return longhorn{}, false
 	}
-	l := longhorn{Pass: p, namespace: managers[0].Namespace, up: map[string]bool{}}
+	l := longhorn{Pass: p, namespace: managers[0].Namespace, up: map[string]bool{}, scheduled: map[diskID]int64{}}
 	for _, manager := range managers {
 		if node := kube.Nodes.Find(p, "", manager.Spec.NodeName); nodeReady(node) {
 			l.up[node.Name] = true
+		}
+	}
+	for _, r := range replicas.All(p) {
+		if v := volumes.Find(p, r.Namespace, r.Spec.Volume); v != nil {
+			l.scheduled[diskID{r.Spec.Node, r.Spec.Disk}] += sizeOf(v)
+		}
+	}
+	return l, true
+}
+
+func (l longhorn) setting(name string) string {
+	if settings := kube.ConfigMaps.Find(l.Pass, l.namespace, "longhorn-default-setting"); settings != nil {
+		return settings.Data[name]
+	}
+	return ""
+}
+
+func reconcileLonghorn(p *kube.Pass) {
+	l, runs := openLonghorn(p)
+	if !runs {
+		return
+	}
+	for _, node := range kube.Nodes.All(p) {
+		if l.up[node.Name] {
 			l.register(node)
 		}
 	}
@@ -78,8 +111,7 @@ func (l longhorn) register(node *corev1.Node) {
 		return
 	}
 	configured := []storageDisk{{Path: "/var/lib/longhorn", AllowScheduling: true}}
-	settings := kube.ConfigMaps.Find(l.Pass, l.namespace, "longhorn-default-setting")
-	if settings != nil && settings.Data["create-default-disk-labeled-nodes"] == "true" {
+	if l.setting("create-default-disk-labeled-nodes") == "true" {
 		switch node.Labels["node.longhorn.io/create-default-disk"] {
 		case "true":
 		case "config":
@@ -105,6 +137,14 @@ func (l longhorn) register(node *corev1.Node) {
 	}
 }
 
+func newVolume(class *storagev1.StorageClass, size int64) (v *volume, err error) {
+	v = &volume{}
+	v.Spec.Size, v.Spec.Migratable = strconv.FormatInt(size, 10), class.Parameters["migratable"] == "true"
+	v.Spec.DiskSelector = strings.FieldsFunc(class.Parameters["diskSelector"], func(r rune) bool { return r == ',' })
+	v.Spec.Replicas, err = strconv.Atoi(cmp.Or(class.Parameters["numberOfReplicas"], "3"))
+	return v, err
+}
+
 // provision makes a volume for a claim of one of Longhorn's classes. The real controller then binds the two.
 func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
 	if claim.Spec.StorageClassName == nil || claim.DeletionTimestamp != nil {
@@ -122,13 +162,11 @@ func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
 		}
 		return
 	}
-	v := &volume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Namespace: l.namespace}}
-	v.Spec.Size, v.Spec.Migratable = strconv.FormatInt(size.Value(), 10), class.Parameters["migratable"] == "true"
-	v.Spec.DiskSelector = strings.FieldsFunc(class.Parameters["diskSelector"], func(r rune) bool { return r == ',' })
-	var err error
-	if v.Spec.Replicas, err = strconv.Atoi(cmp.Or(class.Parameters["numberOfReplicas"], "3")); !l.OK(err) {
+	v, err := newVolume(class, size.Value())
+	if !l.OK(err) {
 		return
 	}
+	v.ObjectMeta = metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Namespace: l.namespace}
 	// One replica is enough to start with: Longhorn creates degraded volumes by default.
 	if l.place(v, nil) == nil || volumes.CreateAs(l.Pass, "", v) != nil {
 		return

@@ -20,10 +20,10 @@ func Parts() []Part {
 		{"Flux image controllers", false, "check references; scan and commit nothing"},
 		{"Cilium", false, "ready only if its API address answers; assigns pool addresses and Gateway status; carries no traffic and enforces no policy"},
 		{"device plugin", false, "offers the devices that a VM had when it started; nothing is opened"},
-		{"Longhorn", false, "places, rebuilds and evicts replica records by disk tag; stores no data"},
-		{"KubeVirt, CDI", false, "register their CRDs late, and put importer and launcher pods through admission; no guest boots"},
+		{"Longhorn", false, "places, rebuilds and evicts replica records by disk tag and room; stores no data"},
+		{"KubeVirt, CDI", false, "register their CRDs late, claim scratch space, refuse or adopt an existing claim, and put importer and launcher pods through admission; no guest boots"},
 		{"cert-manager, CloudNativePG, Keycloak and Prometheus operators", false, "ready once their Secrets, claims and pods are; no webhooks"},
-		{"Velero", false, "keeps claims, with no data, in a real bucket; syncs, expires and restores backups; runs no schedule"},
+		{"Velero", false, "keeps claims, with no data, in a real bucket, if a clone of each has room; syncs, expires and restores backups; runs no schedule"},
 		{"ExternalDNS, Loki, Alloy, oauth2-proxy, Headlamp", false, "pods and objects only"},
 	}
 }

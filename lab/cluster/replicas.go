@@ -1,10 +1,14 @@
 package cluster
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"path"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +59,21 @@ func replicaName(v *volume, host *corev1.Node) string {
 	return fmt.Sprintf("%s-r-%08x", v.Name, crc32.ChecksumIEEE([]byte(host.UID)))
 }
 
+func sizeOf(v *volume) int64 {
+	size, _ := strconv.ParseInt(v.Spec.Size, 10, 64) // newVolume wrote it
+	return size
+}
+
+// hasRoom is the scheduling condition of Longhorn's IsSchedulableToDisk. Its other one is about bytes in use, and a lab has none.
+func (l longhorn) hasRoom(host *corev1.Node, name string, disk storageDisk, v *volume) bool {
+	const fileSystemShare = 0.979 // of a disk, under ext4
+	var sizes map[string]int64
+	_ = json.Unmarshal([]byte(host.Annotations[DisksAnnotation]), &sizes) // A node that has not reported has no room.
+	percent, _ := strconv.Atoi(l.setting("storage-over-provisioning-percentage"))
+	limit := float64(sizes[path.Base(disk.Path)]<<30) * fileSystemShare * float64(cmp.Or(percent, 100)) / 100
+	return float64(l.scheduled[diskID{host.Name, name}]+sizeOf(v)) <= limit
+}
+
 // place finds a disk for another replica, on a node that has none of this volume.
 func (l longhorn) place(v *volume, existing []*replica) *replica {
 	for _, node := range storageNodes.All(l.Pass) {
@@ -66,7 +85,7 @@ func (l longhorn) place(v *volume, existing []*replica) *replica {
 		for _, name := range slices.Sorted(maps.Keys(node.Spec.Disks)) {
 			disk := node.Spec.Disks[name]
 			lacksTag := slices.ContainsFunc(v.Spec.DiskSelector, func(tag string) bool { return !slices.Contains(disk.Tags, tag) })
-			if disk.AllowScheduling && !disk.EvictionRequested && !lacksTag {
+			if disk.AllowScheduling && !disk.EvictionRequested && !lacksTag && l.hasRoom(host, name, disk, v) {
 				r := &replica{
 					ObjectMeta: ownedBy(volumes, v, replicaName(v, host)),
 					Spec:       replicaSpec{Volume: v.Name, Node: node.Name, Disk: name, DiskPath: disk.Path},
@@ -107,7 +126,7 @@ func (l longhorn) reconcileVolumes() {
 		healthy, placed := l.reconcileReplicas(v, byVolume[v.Name], fresh, status.Node != "")
 		var problem error
 		if placed < v.Spec.Replicas {
-			problem = fmt.Errorf("only %d of %d replicas have a node with a matching disk", placed, v.Spec.Replicas)
+			problem = fmt.Errorf("only %d of %d replicas have a node with a matching disk that has room", placed, v.Spec.Replicas)
 		}
 		status.conditioned = plainVerdict(v, "Scheduled", problem)
 		switch {
@@ -190,6 +209,7 @@ func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached b
 			r.Spec.HealthyAt = now
 		}
 		_ = replicas.CreateAs(l.Pass, "", r)
+		l.scheduled[diskID{r.Spec.Node, r.Spec.Disk}] += sizeOf(v)
 		all = append(all, r)
 	}
 	return healthy, len(all)

@@ -2,6 +2,9 @@ package cluster_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +30,8 @@ func TestNoStandInAgreesByDefault(t *testing.T) {
 		{"Helm adopts only a release of the same name and storage namespace", b.adoption},
 		{"Longhorn needs a tagged disk, and moves replicas only where there is room", b.longhorn},
 		{"CDI registers its kinds only once its object exists", b.cdi},
+		{"an import needs room for its scratch space", b.scratchSpace},
+		{"CDI refuses a DataVolume whose claim exists, unless it may adopt it", b.claimAdoption},
 		{"a tier's failed attempt is recorded", b.failedAttempt},
 	} {
 		if !t.Run(step.claim, step.run) {
@@ -229,6 +234,38 @@ func (b bed) cdi(t *testing.T) {
 
 	b.Apply(t, `{"apiVersion": "cdi.kubevirt.io/v1beta1", "kind": "CDI", "metadata": {"name": "cdi"}, "spec": {}}`)
 	b.Await(t, "absent fast longhorn", "get", "storageprofiles", "-o=jsonpath={.items[*].metadata.name}")
+}
+
+func dataVolume(name, annotations, size string) string {
+	return fmt.Sprintf(`{apiVersion: cdi.kubevirt.io/v1beta1, kind: DataVolume, metadata: {name: %s, annotations: {%s}},
+  spec: {source: {http: {url: "https://images.test/disk.img"}}, storage: {storageClassName: fast, resources: {requests: {storage: %s}}}}}`, name, annotations, size)
+}
+
+// Two nodes are left, and each has 97.9 GiB for a copy of the disk and for its scratch space.
+func (b bed) scratchSpace(t *testing.T) {
+	b.Apply(t, "---\n"+dataVolume("large", "", "60Gi"))
+	b.Await(t, "claim large-scratch is not bound", "get", "datavolumes", readyMessage)
+
+	b.must(t, "patch", "configmap/longhorn-default-setting", "--type=merge", `-p={"data":{"storage-over-provisioning-percentage":"200"}}`)
+	b.Await(t, "Succeeded", "get", "datavolume/large", "-o=jsonpath={.status.phase}")
+	assert.NotContains(t, b.must(t, "get", "pvc,pods", "-o=name"), "large-scratch")
+}
+
+func (b bed) claimAdoption(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "disk.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("---\n"+dataVolume("fast", "", "1Gi")), 0o600))
+	b.must(t, "annotate", "pvc/fast", "cdi.kubevirt.io/allowClaimAdoption=true")
+	testbed.Eventually(t, "the refusal", func() error {
+		out, err := b.Kubectl("apply", "--server-side", "--dry-run=server", "-f", file)
+		if !strings.Contains(fmt.Sprint(out, err), "Destination PVC default/fast already exists") {
+			return fmt.Errorf("got %s: %w", out, err)
+		}
+		return nil
+	})
+
+	b.Apply(t, "---\n"+dataVolume("fast", `cdi.kubevirt.io/allowClaimAdoption: "true"`, "1Gi"))
+	b.Await(t, "Succeeded", "get", "datavolume/fast", "-o=jsonpath={.status.phase}")
+	assert.Equal(t, "DataVolume", b.must(t, "get", "pvc/fast", "-o=jsonpath={.metadata.ownerReferences[*].kind}"))
 }
 
 func (b bed) failedAttempt(t *testing.T) {

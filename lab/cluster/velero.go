@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"coldstart/internal/bucket"
 	"coldstart/lab/cluster/internal/kube"
@@ -30,9 +32,10 @@ type (
 	}, unread]
 
 	backup = kube.Object[struct {
-		Excluded []string        `json:"excludedNamespaces,omitempty"`
-		Location string          `json:"storageLocation,omitempty"`
-		TTL      metav1.Duration `json:"ttl"`
+		Excluded []string              `json:"excludedNamespaces,omitempty"`
+		Selector *metav1.LabelSelector `json:"labelSelector,omitempty"`
+		Location string                `json:"storageLocation,omitempty"`
+		TTL      metav1.Duration       `json:"ttl"`
 	}, veleroStatus]
 
 	restore = kube.Object[struct {
@@ -58,6 +61,8 @@ var (
 
 // VeleroClaimsFile holds a backup's claims, where Velero has an archive and a repository of their data.
 const VeleroClaimsFile = "claims.json"
+
+const notBackedUp = "velero.io/exclude-from-backup"
 
 // store is one backup location.
 type store struct {
@@ -168,13 +173,26 @@ func (s store) sync(p *kube.Pass) error {
 func (s store) backUp(p *kube.Pass, b backup) error {
 	var claims []corev1.PersistentVolumeClaim
 	var names []string
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(b.Spec.Selector, &metav1.LabelSelector{}))
+	if err != nil {
+		return err
+	}
+	var failures error
 	for _, claim := range kube.Claims.All(p) {
-		if !slices.Contains(b.Spec.Excluded, claim.Namespace) && claim.Labels["velero.io/exclude-from-backup"] != "true" {
-			claims, names = append(claims, *claim), append(names, claim.Namespace+"/"+claim.Name)
+		if slices.Contains(b.Spec.Excluded, claim.Namespace) || claim.Labels[notBackedUp] == "true" || !selector.Matches(labels.Set(claim.Labels)) {
+			continue
 		}
+		if err := expose(p, claim); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s/%s: %w", claim.Namespace, claim.Name, err))
+			continue
+		}
+		claims, names = append(claims, *claim), append(names, claim.Namespace+"/"+claim.Name)
 	}
 	now := metav1.Now()
 	b.Status = veleroStatus{Phase: "Completed", Started: &now, Completed: &now, Expiration: new(metav1.NewTime(now.Add(b.Spec.TTL.Duration)))}
+	if failures != nil {
+		b.Status.Phase, b.Status.Reason = "PartiallyFailed", failures.Error()
+	}
 	if err := errors.Join(
 		s.write(p, b.Name, VeleroClaimsFile, claims),
 		s.write(p, b.Name, b.Name+"-resource-list.json.gz", map[string][]string{"v1/PersistentVolumeClaim": names}),
@@ -183,6 +201,39 @@ func (s store) backUp(p *kube.Pass, b backup) error {
 		return err
 	}
 	return backups.Patch(p, p.Client, b.Namespace, b.Name, map[string]veleroStatus{"status": b.Status})
+}
+
+// expose says why the data mover could not read a claim. It reads a clone, in the class that the node agent's configuration gives.
+func expose(p *kube.Pass, claim *corev1.PersistentVolumeClaim) error {
+	if claim.Status.Phase != corev1.ClaimBound || claim.Spec.StorageClassName == nil {
+		return errors.New("the claim has no volume with a storage class")
+	}
+	var config struct {
+		BackupPVC map[string]struct{ StorageClass string }
+	}
+	for _, agent := range readyPods(p, "velero") {
+		for _, arg := range agent.Spec.Containers[0].Args {
+			if name, found := strings.CutPrefix(arg, "--node-agent-configmap="); found {
+				data, err := reference{name: name}.read(p, agent.Namespace)
+				for _, text := range data {
+					err = errors.Join(err, json.Unmarshal([]byte(text), &config))
+				}
+				if err != nil {
+					return fmt.Errorf("the node agent cannot start: %w", err)
+				}
+			}
+		}
+	}
+	name := cmp.Or(config.BackupPVC[*claim.Spec.StorageClassName].StorageClass, *claim.Spec.StorageClassName)
+	class := kube.StorageClasses.Find(p, "", name)
+	if class == nil {
+		return fmt.Errorf("its clone's class %s does not exist", name)
+	}
+	clone, err := newVolume(class, claim.Spec.Resources.Requests.Storage().Value())
+	if l, runs := openLonghorn(p); err == nil && (!runs || l.place(clone, nil) == nil) {
+		return fmt.Errorf("no disk has room for its clone in class %s", name)
+	}
+	return err
 }
 
 // runRestore makes each claim anew, with its labels and annotations. As Velero

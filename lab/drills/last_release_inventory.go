@@ -32,6 +32,8 @@ type inventory struct {
 	physicalDrives int
 	releaseInState bool
 	dnsReplicas    int32
+	// unreserved are the nodes that offer all their memory to pods.
+	unreserved []string
 }
 
 // machineRun tells one VM from its replacement, and one run of k3s from the next.
@@ -58,11 +60,12 @@ func takeInventory(ctx context.Context, l *harness.Lab) (inventory, error) {
 
 	var claims corev1.PersistentVolumeClaimList
 	var secrets corev1.SecretList
+	var nodes corev1.NodeList
 	var dns appsv1.Deployment
 	var agents, release metav1.PartialObjectMetadata
 	state, errState := l.Export(ctx)
 	kubeconfig, errOutput := l.Output(ctx, "kubeconfig")
-	err := errors.Join(errState, errOutput,
+	err := errors.Join(errState, errOutput, l.Get(ctx, "/api/v1/nodes", &nodes),
 		l.Get(ctx, "/api/v1/persistentvolumeclaims", &claims), l.Get(ctx, "/api/v1/secrets", &secrets),
 		l.Get(ctx, "/apis/apps/v1/namespaces/kube-system/deployments/coredns", &dns),
 		l.Get(ctx, "/apis/apps/v1/namespaces/kube-system/daemonsets/cilium", &agents),
@@ -90,6 +93,11 @@ func takeInventory(ctx context.Context, l *harness.Lab) (inventory, error) {
 			}
 		case !isPassword || !slices.Contains(l.Settings.Remove, node):
 			keep("secret "+secret.Namespace+"/"+secret.Name, secret.UID, secret.Data)
+		}
+	}
+	for _, node := range nodes.Items {
+		if node.Status.Allocatable.Memory().Equal(*node.Status.Capacity.Memory()) {
+			v.unreserved = append(v.unreserved, node.Name)
 		}
 	}
 	v.ciliumSpec, v.dnsReplicas = release.Generation, *dns.Spec.Replicas
@@ -136,6 +144,9 @@ func (v inventory) isUpgraded() (faults error) {
 	}
 	if v.releaseInState {
 		faults = errors.Join(faults, errors.New("the Cilium release is still in Pulumi's state"))
+	}
+	if len(v.unreserved) > 0 {
+		faults = errors.Join(faults, fmt.Errorf("%v reserve no memory for k3s", v.unreserved))
 	}
 	if v.dnsReplicas < 2 {
 		faults = errors.Join(faults, fmt.Errorf("CoreDNS has %d replica", v.dnsReplicas))

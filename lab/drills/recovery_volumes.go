@@ -17,6 +17,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coldstart/internal/bucket"
 	"coldstart/internal/recovery"
 	"coldstart/lab/cluster"
 	"coldstart/lab/harness"
@@ -39,23 +40,29 @@ func init() {
 // contentMark stands for a volume's data, since the lab's volumes hold none.
 const contentMark = "lab.coldstart.dev/content"
 
-func restoreVolumes(ctx context.Context, l *harness.Lab) error {
-	const app = "miniflux-db"
-	var folder string
-	var archive bytes.Buffer
-	restoreAll := coldstart(ctx, l, "restore", "volumes", "--yes")
-	mark := func(content string) func() error {
-		// Flux undoes what kubectl's own field manager writes.
-		return kubectlStep(ctx, l, "annotate", "--field-manager=drill", "--overwrite", "-A", "--all", "pvc", contentMark+"="+content)
-	}
+func markClaims(ctx context.Context, l *harness.Lab, content string) func() error {
+	// Flux undoes what kubectl's own field manager writes.
+	return kubectlStep(ctx, l, "annotate", "--field-manager=drill", "--overwrite", "-A", "--all", "pvc", contentMark+"="+content)
+}
+
+// startBackupBucket gives the stack keys, and starts an S3 server that takes them.
+func startBackupBucket(ctx context.Context, l *harness.Lab) (*bucket.Bucket, error) {
 	if err := steps(
 		coldstart(ctx, l, "secrets", "set", "backup-access-key", "--generate"),
 		coldstart(ctx, l, "secrets", "set", "backup-secret-key", "--generate"),
 		func() error { return l.Push(ctx, "Set the bucket's keys") },
 	); err != nil {
-		return err
+		return nil, err
 	}
-	s3, err := l.S3(ctx)
+	return l.S3(ctx)
+}
+
+func restoreVolumes(ctx context.Context, l *harness.Lab) error {
+	const app = "miniflux-db"
+	var folder string
+	var archive bytes.Buffer
+	restoreAll := coldstart(ctx, l, "restore", "volumes", "--yes")
+	s3, err := startBackupBucket(ctx, l)
 	if err != nil {
 		return err
 	}
@@ -64,11 +71,11 @@ func restoreVolumes(ctx context.Context, l *harness.Lab) error {
 	return steps(
 		refusedWith(restoreAll, "nothing was changed", "no completed backup"),
 		func() error { return l.Converge(ctx) },
-		mark("backed-up"),
+		markClaims(ctx, l, "backed-up"),
 		func() (err error) { folder, err = takeBackup(ctx, l); return err },
 
 		// One app, in the running cluster.
-		mark("later"),
+		markClaims(ctx, l, "later"),
 		coldstart(ctx, l, "restore", "volumes", app, "--yes"),
 		func() error {
 			return claimsHold(ctx, l, app+"/data=backed-up", "factorio/data=later", "keycloak/keycloak-db-1=later")

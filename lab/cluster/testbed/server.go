@@ -99,9 +99,12 @@ func (b *Bed) AddNode(t testing.TB, name string) (powerOff func()) {
 	t.Helper()
 	size := corev1.ResourceList{"cpu": resource.MustParse("4"), "memory": resource.MustParse("8Gi"), "pods": resource.MustParse("110")}
 	_, err := kube.Nodes.Create(t.Context(), b.client, &corev1.Node{ObjectMeta: metav1.ObjectMeta{
-		Name:        name,
-		Labels:      map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "node.longhorn.io/create-default-disk": "config"},
-		Annotations: map[string]string{"node.longhorn.io/default-disks-config": `[{"path":"/var/mnt/data","allowScheduling":true,"tags":["fast","bulk"]}]`},
+		Name:   name,
+		Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "node.longhorn.io/create-default-disk": "config"},
+		Annotations: map[string]string{
+			"node.longhorn.io/default-disks-config": `[{"path":"/var/mnt/data","allowScheduling":true,"tags":["fast","bulk"]}]`,
+			cluster.DisksAnnotation:                 `{"data":100}`,
+		},
 	}})
 	require.NoError(t, err)
 	require.NoError(t, kube.Nodes.PatchStatus(t.Context(), b.client, "", name, corev1.NodeStatus{

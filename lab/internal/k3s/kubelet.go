@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coldstart/lab/cluster"
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/pki"
@@ -42,6 +43,8 @@ type kubelet struct {
 	ca []byte
 	// apis are the servers to try. The first is the one in use.
 	apis []*kube.Client
+	// disks is what was last reported of them.
+	disks string
 }
 
 func runAgent(ctx context.Context, n *node) error {
@@ -147,11 +150,12 @@ func (n *node) object() (*corev1.Node, error) {
 		corev1.ResourceEphemeralStorage: resource.MustParse("20Gi"),
 		corev1.ResourcePods:             resource.MustParse("110"),
 	}
+	offered, reservedErr := allocatable(capacity, n.config.flags("kubelet-arg"))
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: map[string]string{kube.DevicesAnnotation: strings.Join(hardware.Devices, " ")}},
 		Spec:       corev1.NodeSpec{Taints: taints},
 		Status: corev1.NodeStatus{
-			Capacity: capacity, Allocatable: capacity,
+			Capacity: capacity, Allocatable: offered,
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.address}, {Type: corev1.NodeHostName, Address: n.name}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
 			NodeInfo: corev1.NodeSystemInfo{
@@ -159,7 +163,7 @@ func (n *node) object() (*corev1.Node, error) {
 				MachineID: strings.TrimSpace(string(machineID)), BootID: hardware.BootID,
 			},
 		},
-	}, errors.Join(labelsErr, taintsErr)
+	}, errors.Join(labelsErr, taintsErr, reservedErr)
 }
 
 // nodeLabels refuses the labels that a kubelet may not give itself.
@@ -199,6 +203,12 @@ func (k *kubelet) register(ctx context.Context, api *kube.Client, object *corev1
 }
 
 func (k *kubelet) renew(ctx context.Context, api *kube.Client) error {
+	if disks := diskSizes(); disks != k.disks {
+		patch := map[string]map[string]map[string]string{"metadata": {"annotations": {cluster.DisksAnnotation: disks}}}
+		if api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", patch) == nil { // or else at the next heartbeat
+			k.disks = disks
+		}
+	}
 	spec := coordinationv1.LeaseSpec{HolderIdentity: &k.name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
 	err := api.Patch(ctx, leasesPath+"/"+k.name, map[string]coordinationv1.LeaseSpec{"spec": spec})
 	if kube.Is(err, http.StatusNotFound) {

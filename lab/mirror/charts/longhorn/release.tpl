@@ -6,9 +6,10 @@ kind: ConfigMap
 metadata: {name: longhorn-default-setting}
 data:
   create-default-disk-labeled-nodes: {{ quote $v.defaultSettings.createDefaultDiskLabeledNodes }}
+  storage-over-provisioning-percentage: {{ quote $v.defaultSettings.storageOverProvisioningPercentage }}
 {{ include "workload" (dict "kind" "DaemonSet" "name" "longhorn-manager" "labels" (dict "app" "longhorn-manager")
-  "image" (print "longhornio/longhorn-manager:v" .Chart.Version) "values" $v.longhornManager "privileged" true) }}
-{{ include "workload" (dict "name" "longhorn-ui" "image" "longhornio/longhorn-ui" "values" $v.longhornUI "replicas" $v.longhornUI.replicas "service" "longhorn-frontend" "port" 80) }}
+  "image" (print "longhornio/longhorn-manager:v" .Chart.Version) "values" (merge dict $v.longhornManager $v.global) "privileged" true) }}
+{{ include "workload" (dict "name" "longhorn-ui" "image" "longhornio/longhorn-ui" "values" (merge dict $v.longhornUI $v.global) "replicas" $v.longhornUI.replicas "service" "longhorn-frontend" "port" 80) }}
 {{- if $v.persistence.createStorageClass }}
 ---
 apiVersion: storage.k8s.io/v1

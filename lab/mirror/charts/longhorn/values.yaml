@@ -1,5 +1,6 @@
 persistence: {createStorageClass: true, defaultClass: true, defaultClassReplicaCount: 3, reclaimPolicy: Delete}
-defaultSettings: {createDefaultDiskLabeledNodes: false}
+global: {tolerations: []}
+defaultSettings: {createDefaultDiskLabeledNodes: false, storageOverProvisioningPercentage: 100}
 longhornManager: {}
 longhornUI: {replicas: 2}
 metrics: {serviceMonitor: {enabled: false}}

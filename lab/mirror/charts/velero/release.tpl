@@ -3,7 +3,14 @@
 {{- with $v.credentials.existingSecret }}{{ $env = include "secretEnv" (list . "cloud") | fromYamlArray }}{{ end }}
 {{ include "workload" (dict "name" $name "image" "docker.io/velero/velero" "values" (omit $v "initContainers") "env" $env) }}
 {{- if $v.deployNodeAgent }}
-{{ include "workload" (dict "kind" "DaemonSet" "name" "node-agent" "image" "docker.io/velero/velero" "values" $v.nodeAgent "env" $env "hostPath" "/var/lib/kubelet/pods") }}
+{{ include "workload" (dict "kind" "DaemonSet" "name" "node-agent" "image" "docker.io/velero/velero" "values" $v.nodeAgent "args" $v.nodeAgent.extraArgs "env" $env "hostPath" "/var/lib/kubelet/pods") }}
+{{- end }}
+{{- range $suffix, $config := $v.configMaps }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ $name }}-{{ $suffix }}}
+data: {{ toJson $config.data }}
 {{- end }}
 {{- range $v.configuration.backupStorageLocation }}
 ---

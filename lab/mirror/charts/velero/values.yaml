@@ -2,6 +2,7 @@ credentials: {existingSecret: ""}
 configuration: {backupStorageLocation: [{}], volumeSnapshotLocation: [{}]}
 snapshotsEnabled: true
 deployNodeAgent: false
-nodeAgent: {}
+nodeAgent: {extraArgs: []}
+configMaps: {}
 schedules: {}
 metrics: {serviceMonitor: {enabled: false, autodetect: true}}
