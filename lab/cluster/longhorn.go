@@ -18,9 +18,6 @@ import (
 const (
 	longhornAPI    = "longhorn.io/v1beta2"
 	longhornDriver = "driver.longhorn.io"
-
-	// DisksAnnotation is where a lab's node gives the size in GiB of each data disk, by name, as JSON.
-	DisksAnnotation = "lab.coldstart.dev/disks"
 )
 
 type (

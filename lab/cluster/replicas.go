@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"coldstart/lab/cluster/internal/kube"
+	nodekube "coldstart/lab/internal/kube"
 )
 
 // rebuildTime is long enough for a script that must wait for a rebuild to be seen not to.
@@ -68,7 +69,7 @@ func sizeOf(v *volume) int64 {
 func (l longhorn) hasRoom(host *corev1.Node, name string, disk storageDisk, v *volume) bool {
 	const fileSystemShare = 0.979 // of a disk, under ext4
 	var sizes map[string]int64
-	_ = json.Unmarshal([]byte(host.Annotations[DisksAnnotation]), &sizes) // A node that has not reported has no room.
+	_ = json.Unmarshal([]byte(host.Annotations[nodekube.DisksAnnotation]), &sizes) // A node that has not reported has no room.
 	percent, _ := strconv.Atoi(l.setting("storage-over-provisioning-percentage"))
 	limit := float64(sizes[path.Base(disk.Path)]<<30) * fileSystemShare * float64(cmp.Or(percent, 100)) / 100
 	return float64(l.scheduled[diskID{host.Name, name}]+sizeOf(v)) <= limit

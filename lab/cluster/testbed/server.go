@@ -20,6 +20,7 @@ import (
 
 	"coldstart/lab/cluster"
 	"coldstart/lab/cluster/internal/kube"
+	nodekube "coldstart/lab/internal/kube"
 	"coldstart/lab/internal/pki"
 )
 
@@ -103,7 +104,7 @@ func (b *Bed) AddNode(t testing.TB, name string) (powerOff func()) {
 		Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "node.longhorn.io/create-default-disk": "config"},
 		Annotations: map[string]string{
 			"node.longhorn.io/default-disks-config": `[{"path":"/var/mnt/data","allowScheduling":true,"tags":["fast","bulk"]}]`,
-			cluster.DisksAnnotation:                 `{"data":100}`,
+			nodekube.DisksAnnotation:                `{"data":100}`,
 		},
 	}})
 	require.NoError(t, err)

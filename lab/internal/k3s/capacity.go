@@ -35,7 +35,7 @@ func allocatable(capacity corev1.ResourceList, kubeletFlags []string) (corev1.Re
 	return left, nil
 }
 
-// diskSizes is what Longhorn's manager would find on the node, for cluster.DisksAnnotation. A lab's disk has a MiB for each GiB.
+// diskSizes is what Longhorn's manager would find on the node, for kube.DisksAnnotation. A lab's disk has a MiB for each GiB.
 func diskSizes() string {
 	const labelOffset, labelLength = 1024 + 0x78, 16 // in ext4's superblock
 	sizes := map[string]int64{}

@@ -22,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"coldstart/lab/cluster"
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/pki"
@@ -204,7 +203,7 @@ func (k *kubelet) register(ctx context.Context, api *kube.Client, object *corev1
 
 func (k *kubelet) renew(ctx context.Context, api *kube.Client) error {
 	if disks := diskSizes(); disks != k.disks {
-		patch := map[string]map[string]map[string]string{"metadata": {"annotations": {cluster.DisksAnnotation: disks}}}
+		patch := map[string]map[string]map[string]string{"metadata": {"annotations": {kube.DisksAnnotation: disks}}}
 		if api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", patch) == nil { // or else at the next heartbeat
 			k.disks = disks
 		}

@@ -19,6 +19,9 @@ import (
 // DevicesAnnotation is how a node tells the device plugin's stand-in what it has in /dev, as a list with spaces.
 const DevicesAnnotation = "lab.coldstart.dev/devices"
 
+// DisksAnnotation is how a node tells Longhorn's stand-in the size in GiB of each data disk, by name, as JSON.
+const DisksAnnotation = "lab.coldstart.dev/disks"
+
 // Client talks to one server.
 type Client struct {
 	base, token string
