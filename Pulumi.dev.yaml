@@ -38,7 +38,7 @@ config:
   coldstart:versions:
     k3s: v1.36.4+k3s1
     kubeVip: v1.2.3
-    cilium: 1.20.1
+    cilium: 1.20.2
     gatewayApi: v1.6.1
     flux: v2.9.4
     longhorn: 1.12.1

@@ -163,8 +163,17 @@ func Check(projectDir string, s *settings.Settings) (mistakes, stale Problems) {
 	return mistakes.Sorted(), stale
 }
 
-// Secrets lists the Secrets of the apps that run in a stack.
-func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+// Definitions returns those of the apps that run in a stack.
+func Definitions(projectDir string, s *settings.Settings) ([]Definition, error) {
+	apps, err := running(projectDir, s)
+	var definitions []Definition
+	for _, a := range apps {
+		definitions = append(definitions, a.Definition)
+	}
+	return definitions, err
+}
+
+func running(projectDir string, s *settings.Settings) ([]*app, error) {
 	t, err := readTree(projectDir)
 	if err != nil || !t.inUse() {
 		return nil, err
@@ -174,11 +183,15 @@ func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
 	if problems != nil {
 		return nil, problems.Sorted().Err()
 	}
+	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), nil
+}
+
+// Secrets lists the Secrets of the apps that run in a stack.
+func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+	apps, err := running(projectDir, s)
 	var secrets []Secret
 	for _, a := range apps {
-		if a.runsIn(s) {
-			secrets = append(secrets, a.secretObjects()...)
-		}
+		secrets = append(secrets, a.secretObjects()...)
 	}
-	return secrets, nil
+	return secrets, err
 }

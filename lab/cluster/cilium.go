@@ -51,10 +51,13 @@ func (c *ciliumOperator) reconcile(p *kube.Pass) {
 		}
 		c.gatewaySupport = map[types.UID]bool{pod.UID: supported}
 	}
-	if !c.register(p, "cilium") {
-		return
+	// The real operator does both by itself.
+	if c.Datapath == nil {
+		if !c.register(p, "cilium") {
+			return
+		}
+		assignAddresses(p)
 	}
-	assignAddresses(p)
 	if c.gatewaySupport[pod.UID] {
 		reconcileGateways(p)
 	}

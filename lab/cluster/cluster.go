@@ -34,7 +34,9 @@ type Options struct {
 	Address netip.Addr
 	Tools   Tools
 	// Access is asked twice a second, and returns false while there is no cluster.
-	Access func() (Access, bool)
+	Access func() (Access, bool) `json:"-"`
+	// Datapath is nil where Cilium is a stand-in.
+	Datapath *Datapath
 }
 
 // Access is how to reach the API servers as an administrator.
@@ -42,6 +44,8 @@ type Access struct {
 	// Servers are address:port pairs. Any may be down.
 	Servers       []string
 	CA, Cert, Key []byte
+	// Machines has the id of each running machine's first process, by its name.
+	Machines map[string]int
 }
 
 // Tools are the paths of the real programs.
@@ -49,6 +53,7 @@ type Tools struct {
 	ControllerManager, Scheduler          string
 	SourceController, KustomizeController string
 	Kyverno, KyvernoBackground            string
+	Helm                                  string
 }
 
 // ToolsIn finds each program in the first folder that has it, or else leaves it to PATH.
@@ -64,7 +69,7 @@ func ToolsIn(dirs ...string) Tools {
 	return Tools{
 		ControllerManager: find("kube-controller-manager"), Scheduler: find("kube-scheduler"),
 		SourceController: find("source-controller"), KustomizeController: find("kustomize-controller"),
-		Kyverno: find("kyverno"), KyvernoBackground: find("kyverno-background-controller"),
+		Kyverno: find("kyverno"), KyvernoBackground: find("kyverno-background-controller"), Helm: find("helm"),
 	}
 }
 
@@ -154,6 +159,7 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 	}
 	for name, reconcile := range map[string]func(*kube.Pass){
 		"kubelet":             newKubelet(s).reconcile,
+		"certgen":             reconcileHubbleCertificates,
 		"node-status":         reconcileNodes,
 		"cilium-operator":     (&ciliumOperator{session: s}).reconcile,
 		"helm-controller":     newHelmController(s).reconcile,

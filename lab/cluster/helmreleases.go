@@ -201,7 +201,7 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 	a := h.attempts[hr.UID]
 	if a == nil || a.digest != digest || a.err != nil && time.Since(a.started) > helmRetry {
 		a = &attempt{digest: digest, started: time.Now()}
-		a.installed, a.err = install(p, hr, chart.Status.Artifact.URL, values)
+		a.installed, a.err = h.install(p, hr, chart.Status.Artifact.URL, values)
 		h.attempts[hr.UID] = a
 	}
 	status.Digest = digest
@@ -260,7 +260,7 @@ func composeValues(p *kube.Pass, hr *helmRelease) (helm.Values, error) {
 	return helm.Merge(values, hr.Spec.Values), nil
 }
 
-func install(p *kube.Pass, hr *helmRelease, url string, values helm.Values) (helm.Installed, error) {
+func (h *helmController) install(p *kube.Pass, hr *helmRelease, url string, values helm.Values) (helm.Installed, error) {
 	request, err := http.NewRequestWithContext(p, http.MethodGet, url, nil)
 	if err != nil {
 		return helm.Installed{}, err
@@ -274,6 +274,7 @@ func install(p *kube.Pass, hr *helmRelease, url string, values helm.Values) (hel
 	if err != nil {
 		return helm.Installed{}, fmt.Errorf("%s (%s): %w", url, response.Status, err)
 	}
+	chart.Helm = h.Tools.Helm
 	// Policies tell who made an object, so Helm must act under the controller's name.
 	client, err := p.Client.As(kube.ServiceAccount("flux-system", "helm-controller"))
 	if err != nil {

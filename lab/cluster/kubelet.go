@@ -28,9 +28,12 @@ const (
 type kubelet struct {
 	*session
 	processes map[string]*process
+	datapath  *datapath
 }
 
-func newKubelet(s *session) *kubelet { return &kubelet{session: s, processes: map[string]*process{}} }
+func newKubelet(s *session) *kubelet {
+	return &kubelet{session: s, processes: map[string]*process{}, datapath: newDatapath(s)}
+}
 
 // podState is the kubelet's verdict on a pod.
 type podState struct {
@@ -48,6 +51,9 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 	pods := kube.Pods.All(p)
 	// In a rollout the newest pod decides a real program's arguments.
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	if k.Datapath != nil {
+		k.datapath.follow(p, pods)
+	}
 	for _, pod := range pods {
 		if pod.Spec.NodeName == "" {
 			continue
@@ -62,7 +68,18 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 		case pod.Status.Phase == corev1.PodSucceeded:
 		default:
 			state := k.judge(p, pod, node, networked[node.Name], crashing)
-			if c, isReal := k.command(pod); isReal && state == (podState{phase: corev1.PodRunning}) {
+			c, isReal := k.command(pod)
+			address := ""
+			if k.Datapath != nil && state.phase == corev1.PodRunning {
+				var problem string
+				if address, problem = k.datapath.connect(p, pod, node); problem != "" {
+					state = podState{corev1.PodPending, "ContainerCreating", problem}
+				}
+				if !isReal {
+					c, isReal = k.datapath.command(p, pod)
+				}
+			}
+			if isReal && state == (podState{phase: corev1.PodRunning}) {
 				if !wanted[c.name] {
 					k.keepRunning(p, c)
 				}
@@ -71,7 +88,7 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 					state.message = "the real " + c.name + " is not serving yet; see " + c.name + ".log"
 				}
 			}
-			report(p, pod, node, state)
+			report(p, pod, node, address, state)
 		}
 	}
 	for name, process := range k.processes {
@@ -117,7 +134,7 @@ func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networ
 			return podState{corev1.PodRunning, "CrashLoopBackOff", "back-off restarting failed container " + container.Name}
 		}
 	}
-	if !podReady(pod) && (runs(pod, ciliumAgent) || runs(pod, ciliumOperatorImage)) {
+	if k.Datapath == nil && !podReady(pod) && (runs(pod, ciliumAgent) || runs(pod, ciliumOperatorImage)) {
 		if err := k.startCilium(p, pod, node); err != nil {
 			p.After(time.Second)
 			return podState{corev1.PodRunning, "CrashLoopBackOff", err.Error()}
@@ -161,12 +178,12 @@ func (k *kubelet) startCilium(p *kube.Pass, pod *corev1.Pod, node *corev1.Node) 
 	return nil
 }
 
-func report(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, state podState) {
+func report(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, address string, state podState) {
 	ready := state == podState{phase: corev1.PodRunning}
 	conditions := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady || c.Type == corev1.ContainersReady
 	})
-	if pod.Status.Phase == state.phase && podReady(pod) == ready && strings.TrimPrefix(podProblem(pod), ": ") == state.message {
+	if pod.Status.Phase == state.phase && podReady(pod) == ready && strings.TrimPrefix(podProblem(pod), ": ") == state.message && (address == "" || address == pod.Status.PodIP) {
 		return
 	}
 	now := metav1.Now()
@@ -174,6 +191,9 @@ func report(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, state podState) {
 		conditions = append(conditions, corev1.PodCondition{Type: kind, Status: truth(ready), Message: state.message, LastTransitionTime: now})
 	}
 	status := corev1.PodStatus{Phase: state.phase, Conditions: conditions, HostIP: nodeAddress(node), StartTime: pod.Status.StartTime}
+	if address != "" {
+		status.PodIP, status.PodIPs = address, []corev1.PodIP{{IP: address}}
+	}
 	if status.StartTime == nil {
 		status.StartTime = &now
 	}
@@ -190,7 +210,7 @@ func report(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, state podState) {
 		status.ContainerStatuses = append(status.ContainerStatuses, s)
 	}
 	// Keyed on the version seen, so a pass that outruns the watch does not write twice.
-	p.Once("pod "+pod.Namespace+"/"+pod.Name, []string{pod.ResourceVersion, string(state.phase), state.message}, func() error {
+	p.Once("pod "+pod.Namespace+"/"+pod.Name, []string{pod.ResourceVersion, string(state.phase), state.message, address}, func() error {
 		return kube.Pods.PatchStatus(p, p.Client, pod.Namespace, pod.Name, status)
 	})
 }

@@ -8,7 +8,11 @@ type Part struct {
 }
 
 // Parts lists what this package and the mirror put in a lab.
-func Parts() []Part {
+func Parts(realCilium bool) []Part {
+	network := Part{"Cilium", false, "ready only if its API address answers; assigns pool addresses and Gateway status; carries no traffic and enforces no policy"}
+	if realCilium {
+		network = Part{"Cilium", true, "its chart, agents, operator and CNI plugin; no Envoy, so a stand-in writes the Gateways' status"}
+	}
 	return []Part{
 		{"kube-controller-manager, kube-scheduler", true, "workloads, placement, eviction, garbage collection and claim binding; a silent node is given up after 20 s"},
 		{"Flux source and kustomize controllers", true, "run while their pods would, with those pods' arguments and ServiceAccounts"},
@@ -18,7 +22,7 @@ func Parts() []Part {
 		{"charts and operator manifests", false, "the real names, defaults and CRDs; only the values that decide what must exist first"},
 		{"helm-controller", false, "renders those charts, keeps Helm's release records and waits for the workloads"},
 		{"Flux image controllers", false, "check references; scan and commit nothing"},
-		{"Cilium", false, "ready only if its API address answers; assigns pool addresses and Gateway status; carries no traffic and enforces no policy"},
+		network,
 		{"device plugin", false, "offers the devices that a VM had when it started; nothing is opened"},
 		{"Longhorn", false, "places, rebuilds and evicts replica records by disk tag and room; stores no data"},
 		{"KubeVirt, CDI", false, "register their CRDs late, claim scratch space, refuse or adopt an existing claim, and put importer and launcher pods through admission; no guest boots"},

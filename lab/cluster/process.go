@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -15,6 +17,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"coldstart/lab/internal/cilium"
 )
 
 // command is a real program and how to run it.
@@ -25,6 +29,11 @@ type command struct {
 	user string
 	// readiness is a loopback URL that answers 200 once it serves. Empty means at once.
 	readiness string
+	// files are put in its data folder.
+	files map[string]string
+	// node is where it runs, and server the API server that it dials. Without them, it runs here.
+	node   *cilium.Node
+	server string
 }
 
 // process keeps a command running, as a kubelet would its container.
@@ -43,11 +52,16 @@ func (p *process) stop() {
 // start runs the command until the context ends, and calls changed when its readiness does.
 func (s *session) start(ctx context.Context, c command, changed func()) (*process, error) {
 	home := filepath.Join(s.scratch, c.name)
-	if err := os.MkdirAll(filepath.Join(home, "data"), 0o700); err != nil {
+	if err := os.MkdirAll(s.dataDir(c.name), 0o700); err != nil {
 		return nil, err
 	}
+	for name, text := range c.files {
+		if err := os.WriteFile(filepath.Join(s.dataDir(c.name), name), []byte(text), 0o600); err != nil {
+			return nil, err
+		}
+	}
 	err := clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: s.endpoint, CertificateAuthorityData: s.access.CA}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: cmp.Or(c.server, s.endpoint), CertificateAuthorityData: s.access.CA}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {ClientCertificateData: s.access.Cert, ClientKeyData: s.access.Key, Impersonate: c.user}},
 		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 		CurrentContext: "lab",
@@ -78,6 +92,8 @@ func (s *session) start(ctx context.Context, c command, changed func()) (*proces
 	return p, nil
 }
 
+func (s *session) dataDir(name string) string { return filepath.Join(s.scratch, name, "data") }
+
 func (s *session) kubeconfig(name string) string { return filepath.Join(s.scratch, name, "kubeconfig") }
 
 // probeClient verifies no certificate, like a kubelet's probe. It only ever dials this host.
@@ -86,7 +102,12 @@ var probeClient = &http.Client{Timeout: 5 * time.Second, Transport: &http.Transp
 }}
 
 func (p *process) runOnce(ctx context.Context, cmd *exec.Cmd, changed func()) error {
-	if err := cmd.Start(); err != nil {
+	start, client := cmd.Start, probeClient
+	if p.node != nil {
+		start = func() error { return p.node.Start(cmd) }
+		client = &http.Client{Timeout: probeClient.Timeout, Transport: &http.Transport{DisableKeepAlives: true, DialContext: p.node.Network.DialContext}}
+	}
+	if err := start(); err != nil {
 		return err
 	}
 	exited := make(chan error, 1)
@@ -99,7 +120,7 @@ func (p *process) runOnce(ctx context.Context, cmd *exec.Cmd, changed func()) er
 			return err
 		case <-time.After(250 * time.Millisecond):
 		}
-		if p.readiness == "" || answers(ctx, probeClient, p.readiness) {
+		if p.readiness == "" || answers(ctx, client, p.readiness) {
 			p.ready.Store(true)
 			changed()
 			return <-exited
@@ -116,12 +137,17 @@ var controllers = []string{
 }
 
 func (s *session) startControlPlane(ctx context.Context) error {
+	enabled, ranges := controllers, []string(nil)
+	if s.Datapath != nil {
+		enabled = append(slices.Clone(enabled), "endpointslice-controller", "node-ipam-controller")
+		ranges = []string{"--allocate-node-cidrs", "--cluster-cidr=" + s.Datapath.PodCIDR.String()}
+	}
 	for _, c := range []command{
-		{name: "kube-controller-manager", path: s.Tools.ControllerManager, args: []string{
-			"--controllers=" + strings.Join(controllers, ","), "--use-service-account-credentials",
+		{name: "kube-controller-manager", path: s.Tools.ControllerManager, args: append(ranges,
+			"--controllers="+strings.Join(enabled, ","), "--use-service-account-credentials",
 			"--node-monitor-period=1s", fmt.Sprintf("--node-monitor-grace-period=%s", nodeGrace), "--node-eviction-rate=10",
 			"--kube-api-qps=200", "--kube-api-burst=400",
-		}},
+		)},
 		{name: "kube-scheduler", path: s.Tools.Scheduler},
 	} {
 		c.args = append(c.args, "--kubeconfig="+s.kubeconfig(c.name), "--leader-elect=false", "--secure-port=0")

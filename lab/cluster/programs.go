@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"net"
-	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +36,7 @@ func (s *session) command(pod *corev1.Pod) (command, bool) {
 	case "source-controller":
 		c.path = s.Tools.SourceController
 		flux("127.0.0.1:19440")
-		c.args = append(c.args, "--storage-path="+filepath.Join(s.scratch, c.name, "data"), "--storage-addr=127.0.0.1:19090", "--storage-adv-addr=127.0.0.1:19090")
+		c.args = append(c.args, "--storage-path="+s.dataDir(c.name), "--storage-addr=127.0.0.1:19090", "--storage-adv-addr=127.0.0.1:19090")
 	case "kustomize-controller":
 		c.path = s.Tools.KustomizeController
 		flux("127.0.0.1:19441")

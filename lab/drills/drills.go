@@ -29,6 +29,8 @@ type Setup struct {
 	Set []string
 	// Converged starts the drill with the stack up and every tier Ready.
 	Converged bool
+	// RealCilium needs root.
+	RealCilium bool
 	// Tools are optional programs that its drills run.
 	Tools []string
 	// Prepare gathers what else they need, before the lab is sealed. It may change

@@ -16,6 +16,7 @@ import (
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/progress"
+	"coldstart/lab/internal/sandbox"
 )
 
 // Role is the name under which the lab's binary runs drills, in the sandbox.
@@ -60,18 +61,22 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, pending []D
 func launch(ctx context.Context, host *harness.Host, o harness.Options, group []Drill) ([]progress.Step, error) {
 	setup := group[0].Setup
 	o.Stack, o.Set, o.Out = cmp.Or(setup.Stack, DefaultStack), with(setup.Set, o.Set...), filepath.Join(o.Out, "drills", group[0].Name)
-	o.Tools = setup.Tools
+	o.Tools, o.RealCilium = setup.Tools, o.RealCilium || setup.RealCilium
 	var names []string
 	for _, d := range group {
 		names = append(names, d.Name)
 	}
-	if setup.Prepare != nil {
-		var err error
-		if host, err = setup.Prepare(ctx, host, &o); err != nil {
-			// The other drills can still run.
-			fmt.Fprintf(os.Stderr, "error: %s cannot run: %v\n", names[0], err)
-			return []progress.Step{{Name: names[0]}}, ctx.Err()
-		}
+	var err error
+	if o.RealCilium {
+		err = sandbox.CheckBPF()
+	}
+	if setup.Prepare != nil && err == nil {
+		host, err = setup.Prepare(ctx, host, &o)
+	}
+	if err != nil {
+		// The other drills can still run.
+		fmt.Fprintf(os.Stderr, "error: %s cannot run: %v\n", names[0], err)
+		return []progress.Step{{Name: names[0]}}, ctx.Err()
 	}
 	var status proc.ExitError
 	if err := host.Launch(ctx, o, Role, names...); err != nil && !errors.As(err, &status) {

@@ -48,7 +48,15 @@ func (l *Lab) startCluster(ctx context.Context) error {
 		return err
 	}
 	defer output.Close()
-	cmd := &exec.Cmd{Path: sandbox.Self, Args: []string{RoleCluster, l.ClusterDir(), address.Addr().String()}, Stdout: output, Stderr: output}
+	options := cluster.Options{Dir: l.ClusterDir(), Upstream: os.Getenv(provider.UpstreamVariable), Address: address.Addr(), Tools: cluster.ToolsIn(binDir)}
+	if l.RealCilium {
+		options.Datapath = &cluster.Datapath{Source: l.Inputs[ciliumSource], PodCIDR: l.Settings.Network.PodCIDR}
+	}
+	encoded, err := json.Marshal(options)
+	if err != nil {
+		return err
+	}
+	cmd := &exec.Cmd{Path: sandbox.Self, Args: []string{RoleCluster, string(encoded)}, Stdout: output, Stderr: output}
 	cmd.SysProcAttr = ownGroup()
 	if err := port.Do(cmd.Start); err != nil {
 		return err
@@ -60,6 +68,12 @@ func (l *Lab) startCluster(ctx context.Context) error {
 		var access cluster.Access
 		for proc.Sleep(ctx, 500*time.Millisecond) {
 			access = l.readAccess(access)
+			access.Machines = map[string]int{}
+			for _, guest := range l.Proxmox.Guests() {
+				if pid := guest.PID(); pid != 0 {
+					access.Machines[guest.Name()] = pid
+				}
+			}
 			// Renamed into place, so that the reader never sees half of it.
 			_ = cmp.Or(WriteJSON(accessFile+".new", access), os.Rename(accessFile+".new", accessFile))
 		}
@@ -102,19 +116,16 @@ func (l *Lab) readAccess(last cluster.Access) cluster.Access {
 
 // RunCluster is the process behind RoleCluster.
 func RunCluster(args []string) error {
-	if err := sandbox.Inside(); err != nil || len(args) != 2 {
-		return cmp.Or(err, errors.New("need a folder and an address"))
+	if err := sandbox.Inside(); err != nil || len(args) != 1 {
+		return cmp.Or(err, errors.New("need the options"))
 	}
-	address, err := netip.ParseAddr(args[1])
-	if err != nil {
+	options := cluster.Options{Access: func() (access cluster.Access, ok bool) {
+		text, _ := os.ReadFile(accessFile)
+		ok = json.Unmarshal(text, &access) == nil && len(access.Servers) > 0
+		return access, ok
+	}}
+	if err := json.Unmarshal([]byte(args[0]), &options); err != nil {
 		return err
 	}
-	return cluster.Run(context.Background(), cluster.Options{
-		Dir: args[0], Upstream: os.Getenv(provider.UpstreamVariable), Address: address, Tools: cluster.ToolsIn(binDir),
-		Access: func() (access cluster.Access, ok bool) {
-			text, _ := os.ReadFile(accessFile)
-			ok = json.Unmarshal(text, &access) == nil && len(access.Servers) > 0
-			return access, ok
-		},
-	})
+	return cluster.Run(context.Background(), options)
 }

@@ -81,6 +81,9 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	if err := l.adopt(); err != nil {
 		return nil, err
 	}
+	if err := l.checkCiliumVersion(); err != nil {
+		return nil, err
+	}
 	l.grantRole()
 	if err := errors.Join(l.serve(ctx), l.startCluster(ctx), l.initStack(ctx)); err != nil {
 		return nil, err

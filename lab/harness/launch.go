@@ -39,6 +39,8 @@ type Options struct {
 	StandIns bool
 	// Real holds the path of each real part in use: proxmoxve, command, kube-vip. Launch fills it in.
 	Real map[string]string
+	// RealCilium runs Cilium itself, which needs root.
+	RealCilium bool
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
 	Overlay string
 	// Tools are optional programs that this lab needs too.
@@ -63,6 +65,9 @@ func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 		return nil, problems.Err()
 	}
 	if _, err := findReal(o); err != nil {
+		return nil, err
+	}
+	if err := sandbox.CheckBPF(); err != nil && o.RealCilium {
 		return nil, err
 	}
 	if err := sandbox.Check(); err != nil {
@@ -120,6 +125,11 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	if o.Real, err = findReal(o); err != nil {
 		return err
 	}
+	if o.RealCilium {
+		if err := h.prepareCilium(ctx, &o); err != nil {
+			return err
+		}
+	}
 	encoded, err := json.Marshal(o)
 	if err != nil {
 		return err
@@ -143,7 +153,7 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	return sandbox.Run(ctx, sandbox.Spec{
 		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
 		Visible:  slices.DeleteFunc(visible, func(p string) bool { return p == "" }),
-		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env,
+		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env, BPF: o.RealCilium,
 	})
 }
 

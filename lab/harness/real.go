@@ -80,5 +80,8 @@ func (o Options) PartsInUse() string {
 		}
 		words = append(words, name+": "+kind)
 	}
+	if o.RealCilium {
+		words = append(words, "Cilium: real")
+	}
 	return strings.Join(words, ", ")
 }

@@ -93,7 +93,7 @@ func (l *Lab) SetChartsOffline(offline bool) {
 
 func (l *Lab) mirror() http.Handler {
 	// The charts follow the stack's versions.
-	options := mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm"}
+	options := mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm", Cilium: l.Inputs[ciliumSource]}
 	current := mirror.New(options)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /github.com/k3s-io/k3s/releases/download/{version}/{file}", l.serveK3s)

@@ -7,7 +7,9 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 
@@ -74,7 +76,21 @@ func (s *server) repository(url string) ([]byte, error) {
 	return yaml.Marshal(index)
 }
 
-func (s *server) pack(c chart) ([]byte, error) {
+// realChart reads a chart's folder.
+func realChart(dir string) (map[string][]byte, error) {
+	files, source := map[string][]byte{}, os.DirFS(dir)
+	return files, fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[name], err = fs.ReadFile(source, name)
+		}
+		return err
+	})
+}
+
+func (s *server) files(c chart) (map[string][]byte, error) {
+	if c.name == "cilium" && s.Cilium != "" {
+		return realChart(path.Join(s.Cilium, "install/kubernetes/cilium"))
+	}
 	metadata, err := yaml.Marshal(chartMetadata{APIVersion: "v2", Name: c.name, Version: c.version})
 	if err != nil {
 		return nil, err
@@ -96,7 +112,14 @@ func (s *server) pack(c chart) ([]byte, error) {
 		}
 		files["definitions.txt"] = []byte(definitions)
 	}
+	return files, nil
+}
 
+func (s *server) pack(c chart) ([]byte, error) {
+	files, err := s.files(c)
+	if err != nil {
+		return nil, err
+	}
 	var out bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // fails only on an unknown level
 	archive := tar.NewWriter(zipped)

@@ -23,6 +23,8 @@ type Options struct {
 	Overlay string
 	// Helm is the program that Helm's release archives hold.
 	Helm string
+	// Cilium is the folder of Cilium's source, if its real chart is to be served.
+	Cilium string
 }
 
 type server struct {

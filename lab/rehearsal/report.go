@@ -61,7 +61,7 @@ func parts(o harness.Options) []cluster.Part {
 		{Name: "systemd, apt, modules, disks", Note: "shims that act on the real units and files"},
 		{Name: "k3s", Note: "founds or joins as the real config says"},
 		vip,
-	}, cluster.Parts()...)
+	}, cluster.Parts(o.RealCilium)...)
 }
 
 func (r *Report) finish(steps []progress.Step, took time.Duration, err error) {

@@ -58,6 +58,7 @@ func labFlags(cmd *cobra.Command, o *harness.Options, out string) {
 	flags.StringArrayVar(&o.Set, "set", nil, "change a setting in the lab's copy of the stack, as `KEY=YAML`; repeatable")
 	flags.StringToStringVar(&o.Plugins, "plugin", nil, "use this build of a real part, as `NAME=PATH`: proxmoxve, command, kube-vip or kubernetes")
 	flags.BoolVar(&o.StandIns, "stand-ins", false, "use the stand-ins even where this machine has the real plugins or kube-vip")
+	flags.BoolVar(&o.RealCilium, "real-cilium", false, "run Cilium's own agents, operator and CNI plugin, and give pods a network; needs root")
 	flags.StringVar(&o.Overlay, "overlay", "", "a folder of HOST/PATH files, such as real charts, for the mirror to serve first")
 }
 

@@ -28,6 +28,7 @@ import (
 var roles = map[string]func(args []string) error{
 	sandbox.StageMap:            sandbox.Map,
 	sandbox.StageInit:           sandbox.Init,
+	sandbox.StageCgroup:         sandbox.HoldCgroup,
 	rehearsal.Role:              rehearsal.Run,
 	drills.Role:                 drills.RunGroup,
 	bench.Role:                  bench.Measure,

@@ -28,3 +28,10 @@ spec:
         - name: coredns
           image: rancher/mirrored-coredns-coredns:1.14.6
           resources: {requests: {cpu: 100m, memory: 70Mi}, limits: {memory: 170Mi}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: kube-dns, namespace: kube-system}
+spec:
+  selector: {k8s-app: kube-dns}
+  ports: [{name: dns, port: 53, protocol: UDP}, {name: dns-tcp, port: 53, protocol: TCP}]

@@ -98,6 +98,16 @@ func (m *Machine) Running() bool {
 	return m.process != nil
 }
 
+// PID is the id of the machine's first process, or 0 while it is off.
+func (m *Machine) PID() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.process == nil {
+		return 0
+	}
+	return m.process.Pid
+}
+
 // PowerOn boots the machine from its disk.
 func (m *Machine) PowerOn(hardware Hardware) error {
 	m.mu.Lock()

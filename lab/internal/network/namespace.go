@@ -3,6 +3,7 @@
 package network
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -20,7 +21,17 @@ type Namespace struct {
 	file *os.File
 }
 
-func newNamespace() (*Namespace, error) {
+// Open returns the namespace at a path under /proc.
+func Open(path string) (*Namespace, error) {
+	file, err := os.Open(path)
+	return &Namespace{file}, err
+}
+
+// Close lets go of the namespace, which lasts while anything else is in it.
+func (n *Namespace) Close() error { return n.file.Close() }
+
+// NewNamespace makes a namespace that has only its loopback.
+func NewNamespace() (*Namespace, error) {
 	n := &Namespace{}
 	err := onOwnThread(func() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
@@ -74,6 +85,15 @@ func (n *Namespace) Listen(address string) (listener net.Listener, err error) {
 	return listener, err
 }
 
+// DialContext connects from the namespace.
+func (n *Namespace) DialContext(ctx context.Context, protocol, address string) (conn net.Conn, err error) {
+	err = n.Do(func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, protocol, address)
+		return err
+	})
+	return conn, err
+}
+
 // IP runs ip(8) commands in the namespace.
 func (n *Namespace) IP(commands ...string) error {
 	return n.feed(strings.Join(commands, "\n"), "ip", "-batch", "-")
@@ -90,6 +110,7 @@ func (n *Namespace) feed(input, name string, args ...string) error {
 	})
 }
 
-func (n *Namespace) path() string {
+// Path names the namespace for other processes.
+func (n *Namespace) Path() string {
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.file.Fd())
 }

@@ -29,14 +29,14 @@ func New() (*Network, error) {
 	if err := sandbox.Inside(); err != nil {
 		return nil, err
 	}
-	router, err := newNamespace()
+	router, err := NewNamespace()
 	if err != nil {
 		return nil, err
 	}
 	var own *Namespace
 	return &Network{Router: router}, errors.Join(
 		own.IP("link set lo up",
-			"link add name uplink type veth peer name operator netns "+router.path(),
+			"link add name uplink type veth peer name operator netns "+router.Path(),
 			fmt.Sprintf("address add %s/30 dev uplink", operator),
 			"link set uplink up"),
 		router.IP(fmt.Sprintf("address add %s/30 dev operator", Services),
@@ -84,7 +84,7 @@ type Port struct {
 // Plug makes a namespace on the nodes' subnet. Its MAC address follows from its
 // IP address, so neighbours find it again at once after a restart.
 func (n *Network) Plug(address netip.Prefix, gateway netip.Addr) (*Port, error) {
-	ns, err := newNamespace()
+	ns, err := NewNamespace()
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (n *Network) Plug(address netip.Prefix, gateway netip.Addr) (*Port, error) 
 	a := address.Addr().As4()
 	err = n.Router.IP(
 		fmt.Sprintf("link add name %s type veth peer name %s address 02:00:%02x:%02x:%02x:%02x netns %s",
-			port.name, Interface, a[0], a[1], a[2], a[3], ns.path()),
+			port.name, Interface, a[0], a[1], a[2], a[3], ns.Path()),
 		fmt.Sprintf("link set %s master lan up", port.name))
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (n *Network) Plug(address netip.Prefix, gateway netip.Addr) (*Port, error) 
 
 // Unplug takes the namespace off the bridge for good.
 func (p *Port) Unplug() error {
-	return errors.Join(p.router.IP("link delete "+p.name), p.file.Close())
+	return errors.Join(p.router.IP("link delete "+p.name), p.Close())
 }
 
 // Isolate stops traffic between this port and the other machines, or lets it

@@ -39,6 +39,11 @@ func seal(spec Spec) error {
 			return err
 		}
 	}
+	if spec.Cgroup != "" {
+		if err := keep(spec.Cgroup, Cgroup, true); err != nil {
+			return err
+		}
+	}
 	for name, path := range spec.Programs {
 		if err := keep(path, filepath.Join(Root, "bin", name), false); err != nil {
 			return err

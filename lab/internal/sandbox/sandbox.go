@@ -44,6 +44,11 @@ type Spec struct {
 	Programs map[string]string
 	// Args and Env start the lab's binary inside. Args[0] picks its role.
 	Args, Env []string
+	// BPF leaves the user namespace out, since only the host's root may load BPF
+	// programs. The sandbox then gets a cgroup of its own to attach them to.
+	BPF bool
+	// Cgroup is that cgroup on the host. Run fills it in.
+	Cgroup string
 }
 
 // Run runs spec.Args in a new sandbox. A non-zero status is a proc.ExitError.
@@ -51,6 +56,18 @@ func Run(ctx context.Context, spec Spec) error {
 	ids, err := newIDMap()
 	if err != nil {
 		return err
+	}
+	namespaces := uintptr(syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC)
+	mapIDs := ids.apply
+	if spec.BPF {
+		var remove func()
+		if spec.Cgroup, remove, err = newCgroup(); err != nil {
+			return err
+		}
+		defer remove()
+		mapIDs = func(int) error { return nil }
+	} else {
+		namespaces |= syscall.CLONE_NEWUSER
 	}
 	encoded, err := json.Marshal(spec)
 	if err != nil {
@@ -69,17 +86,13 @@ func Run(ctx context.Context, spec Spec) error {
 	cmd.Args = []string{StageMap, string(encoded)}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.ExtraFiles = []*os.File{wait}
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS |
-			syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
-		Pdeathsig: syscall.SIGKILL,
-	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGKILL}
 	err = cmd.Start()
 	_ = wait.Close()
 	if err != nil {
 		return unavailable(err)
 	}
-	if err := ids.apply(cmd.Process.Pid); err != nil {
+	if err := mapIDs(cmd.Process.Pid); err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		return unavailable(err)
@@ -134,6 +147,12 @@ func Init(args []string) error {
 	}
 	if len(spec.Args) == 0 {
 		return nil
+	}
+	if spec.BPF {
+		runtime.LockOSThread()
+		if err := dropHostCapabilities(); err != nil {
+			return err
+		}
 	}
 	// The terminal sends Ctrl-C to the work as well, which decides what it means.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)

@@ -15,6 +15,8 @@ type Tool struct {
 	Debian []string
 	// Module is a folder in tools/, and Package the main package to build in it.
 	Module, Package, LinkFlags string
+	// Tags are its build tags.
+	Tags string
 }
 
 const (
@@ -49,6 +51,9 @@ var Catalog = []Tool{
 	{Name: "promtool", Optional: true, Debian: []string{"promtool", "prometheus"}},
 	{Name: "amtool", Optional: true, Private: true, Module: "alertmanager", Package: "github.com/prometheus/alertmanager/cmd/amtool"},
 	{Name: "oauth2-proxy", Optional: true, Conda: "oauth2-proxy=7.15.1"},
+	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon"},
+	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator"},
+	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni"},
 	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},

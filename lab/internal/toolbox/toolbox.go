@@ -3,8 +3,10 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -139,13 +141,23 @@ install "usr/bin/$name" "$target.part" && mv "$target.part" "$target"`
 
 func (b *Box) build(ctx context.Context, t Tool) error {
 	draft := b.built(t) + ".part"
-	args := slices.Concat([]string{"build"}, buildFlags, []string{"-ldflags", "-s -w " + t.LinkFlags, "-o", draft, t.Package})
+	args := slices.Concat([]string{"build"}, buildFlags, []string{"-tags", t.Tags, "-ldflags", "-s -w " + t.LinkFlags, "-o", draft, t.Package})
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Env = filepath.Join(b.Sources, t.Module), append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOGC=400")
 	if err := b.run(cmd); err != nil {
 		return err
 	}
 	return errors.Join(os.Rename(draft, b.built(t)), os.WriteFile(b.built(t)+".stamp", []byte(b.stamp(t)), 0o644))
+}
+
+// Source returns the folder of a module that a folder in tools/ pins.
+func (b *Box) Source(ctx context.Context, folder, module string) (string, error) {
+	cmd := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
+	cmd.Dir, cmd.Env = filepath.Join(b.Sources, folder), append(os.Environ(), "GOWORK=off")
+	var download struct{ Dir string }
+	text, err := proc.Output(cmd)
+	err = cmp.Or(err, json.Unmarshal([]byte(text), &download))
+	return download.Dir, err
 }
 
 // run shows a sign of life each minute, since a first build takes several.

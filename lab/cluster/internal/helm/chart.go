@@ -1,5 +1,5 @@
 // Package helm renders charts and keeps releases in Helm's own storage format.
-// It has what the mirror's charts use: no subcharts, hooks or lookups.
+// Its own renderer has what the stand-in charts use, and spares them Helm's start.
 package helm
 
 import (
@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"os/exec"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/internal/proc"
 )
 
 // Values are free-form by nature.
@@ -42,15 +45,22 @@ func (f Files) Get(name string) string { return f[name] }
 type Chart struct {
 	Metadata Metadata
 	files    Files
+	archive  []byte
+	// Helm is the program that renders a chart with a values schema, as real charts have.
+	Helm string
 }
 
 // Load unpacks a chart archive.
-func Load(archive io.Reader) (*Chart, error) {
-	unzipped, err := gzip.NewReader(archive)
+func Load(download io.Reader) (*Chart, error) {
+	archive, err := io.ReadAll(download)
 	if err != nil {
 		return nil, err
 	}
-	chart := &Chart{files: Files{}}
+	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
+	if err != nil {
+		return nil, err
+	}
+	chart := &Chart{files: Files{}, archive: archive}
 	for reader := tar.NewReader(unzipped); ; {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
@@ -87,6 +97,9 @@ func Merge(base, over Values) Values {
 
 // Render returns the objects of a release.
 func (c *Chart) Render(release, namespace string, values Values) ([]*unstructured.Unstructured, error) {
+	if c.files["values.schema.json"] != "" {
+		return c.renderWithHelm(release, namespace, values)
+	}
 	var defaults Values
 	if err := yaml.Unmarshal([]byte(c.files["values.yaml"]), &defaults); err != nil {
 		return nil, fmt.Errorf("values.yaml: %w", err)
@@ -123,6 +136,25 @@ func (c *Chart) Render(release, namespace string, values Values) ([]*unstructure
 		objects = append(objects, parsed...)
 	}
 	return objects, nil
+}
+
+func (c *Chart) renderWithHelm(release, namespace string, values Values) ([]*unstructured.Unstructured, error) {
+	dir, err := os.MkdirTemp("", "chart")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	text, err := yaml.Marshal(values)
+	if err := errors.Join(err, os.WriteFile(path.Join(dir, "chart.tgz"), c.archive, 0o600)); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(c.Helm, "template", release, "./chart.tgz", "--namespace", namespace, "--values=-", "--no-hooks", "--include-crds")
+	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(text)
+	manifest, err := proc.Output(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return kube.Parse([]byte(manifest))
 }
 
 func newTemplates() *template.Template {

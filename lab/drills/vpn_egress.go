@@ -1,0 +1,133 @@
+//go:build linux
+
+package drills
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"coldstart/lab/harness"
+	"coldstart/lab/internal/cilium"
+	"coldstart/lab/internal/echo"
+	"coldstart/lab/internal/network"
+	"coldstart/lab/internal/proc"
+	"coldstart/stacks/settings"
+)
+
+func init() {
+	register(Drill{
+		Name:  "vpn-egress",
+		Claim: "on real Cilium, a vpn pod is seen only from the VPN address: from its first packet, and with the gateway node down, rebooted or replaced",
+		Setup: ciliumLab,
+		Run:   vpnEgress,
+	})
+}
+
+// vpnApp is the shipped app of class vpn, in whose namespace the drill's pods run.
+const vpnApp = "qbittorrent"
+
+// outside counts the packets that reach it, by their source.
+type outside struct {
+	mu   sync.Mutex
+	seen map[netip.Addr]int
+}
+
+func (o *outside) see(source netip.Addr) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.seen[source]++
+}
+
+// only returns an error if anything has come from another address since it last looked.
+func (o *outside) only(l *harness.Lab, when string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	defer clear(o.seen)
+	vpn := l.Settings.Platform.VPN.Address
+	l.Progress.Notef("%s: %d packets came from %s", when, o.seen[vpn], vpn)
+	if delete(o.seen, vpn); len(o.seen) > 0 {
+		return fmt.Errorf("%s: packets of vpn pods came from other addresses: %v", when, o.seen)
+	}
+	return nil
+}
+
+var outsideAddress = netip.AddrPortFrom(network.Services, witnessPort)
+
+// send starts a new flow every few milliseconds, from the moment that the pod has a network.
+func send(ctx context.Context, name string) {
+	for proc.Sleep(ctx, 5*time.Millisecond) {
+		if place, err := cilium.PodNetwork(vpnApp, name); err == nil {
+			_, _ = echo.Call(ctx, place, "udp", outsideAddress, 5*time.Millisecond)
+			_ = place.Close()
+		}
+	}
+}
+
+func vpnEgress(ctx context.Context, l *harness.Lab) error {
+	world := &outside{seen: map[netip.Addr]int{}}
+	listener, err := echo.Listen(l.Router(), "outside", "udp", witnessPort, world.see)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	gateway := slices.IndexFunc(l.Settings.Servers, func(n settings.Node) bool { return n.Name == l.Settings.Platform.VPN.Node })
+	node := l.Settings.Servers[gateway]
+	getsOut := func(name string) error {
+		found, err := readyPod(ctx, l, vpnApp, "run="+name)
+		if err != nil {
+			return err
+		}
+		defer found.network.Close()
+		_, err = answered(ctx, found.network, "udp", outsideAddress, 3*time.Minute)
+		return err
+	}
+	for _, n := range l.Settings.Nodes() {
+		senders.Go(func() { send(ctx, n.Name) })
+		if err := cmp.Or(runPod(ctx, l, vpnApp, n.Name, n.Name, appLabels(l, n.Name, "vpn")), getsOut(n.Name)); err != nil {
+			return err
+		}
+	}
+	leaks := world.only(l, "from the first packet of a new pod on each node")
+
+	// The pod on the gateway node has no controller, so it is not made again.
+	survivor := l.Settings.Servers[(gateway+1)%len(l.Settings.Servers)].Name
+	for _, event := range []struct {
+		when string
+		do   func() error
+	}{
+		{"with the gateway node down", func() error {
+			return cmp.Or(l.Kill(node.Name), proc.Wait(ctx, node.Name+" to be given up", 2*time.Minute, func() error {
+				_, err := l.Kubectl(ctx, "wait", "node/"+node.Name, "--for=condition=Ready=Unknown", "--timeout=5s")
+				return err
+			}))
+		}},
+		{"through its reboot", func() error { return cmp.Or(bringBack(ctx, l, node.Name), getsOut(survivor)) }},
+		{"through its replacement", func() error {
+			if _, err := l.Kubectl(ctx, "delete", "pod", node.Name, "--namespace", vpnApp, "--ignore-not-found"); err != nil {
+				return err
+			}
+			if err := apply(ctx, l, fmt.Sprintf("servers[%d].generation=%d", gateway, node.Generation+1)); err != nil {
+				return err
+			}
+			return getsOut(survivor)
+		}},
+	} {
+		if err := event.do(); err != nil {
+			return errors.Join(leaks, fmt.Errorf("%s: %w", event.when, err))
+		}
+		leaks = errors.Join(leaks, world.only(l, event.when))
+	}
+	_, err = l.Kubectl(ctx, "delete", "pods", "--selector=run", "--namespace", vpnApp)
+	return errors.Join(leaks, err)
+}

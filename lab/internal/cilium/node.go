@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package cilium is what real Cilium needs of a node in the lab: the mounts and the
+// cgroup that its containers would have, and network namespaces for pods.
+package cilium
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"coldstart/lab/internal/network"
+	"coldstart/lab/internal/sandbox"
+)
+
+// Version is the release that tools/cilium pins.
+const Version = "1.20.2"
+
+// The names of Cilium's programs in the toolbox.
+const (
+	Agent    = "cilium-agent"
+	Operator = "cilium-operator-generic"
+	Plugin   = "cilium-cni"
+)
+
+// ClangDir holds the compiler with which an agent builds its datapath.
+const ClangDir = "/usr/lib/llvm-19/bin"
+
+// Packages maps the system programs that an agent runs to Debian's packages.
+var Packages = map[string]string{"clang-19": "clang-19", "iptables": "iptables", "ipset": "ipset"}
+
+// Overrides are all that the lab changes in the chart's ConfigMap. source is Cilium's module.
+func Overrides(source string) map[string]string {
+	return map[string]string{
+		// Envoy cannot be built from a Go module, so a stand-in writes the Gateways' status.
+		"enable-envoy-config": "false", "enable-gateway-api": "false",
+		// These need a further program from the image, and only report.
+		"enable-health-checking": "false", "enable-endpoint-health-checking": "false",
+		// The image's paths.
+		"lib-dir": source, "procfs": "/proc", "write-cni-conf-when-ready": "/run/cilium/05-cilium.conflist",
+	}
+}
+
+const (
+	runDir     = "/run/cilium"
+	cgroupRoot = runDir + "/cgroupv2"
+)
+
+// Node is one boot of a machine. What it started ends when it is closed, or its context ends.
+type Node struct {
+	// Network is the machine's own.
+	Network *network.Namespace
+	cgroup  *os.File
+	// work runs on the one thread that is in the node's namespaces.
+	work chan func()
+	off  <-chan struct{}
+	// Close is the machine's loss of power.
+	Close context.CancelFunc
+}
+
+// NewNode joins the machine whose first process has the given id.
+func NewNode(ctx context.Context, name string, pid int) (*Node, error) {
+	n := &Node{work: make(chan func())}
+	dir, err := os.MkdirTemp(sandbox.Cgroup, name+"-")
+	if err != nil {
+		return nil, err
+	}
+	if n.Network, err = network.Open(fmt.Sprintf("/proc/%d/ns/net", pid)); err != nil {
+		return nil, err
+	}
+	if n.cgroup, err = os.Open(dir); err != nil {
+		return nil, errors.Join(err, n.Network.Close())
+	}
+	ctx, n.Close = context.WithCancel(ctx)
+	n.off = ctx.Done()
+	mounted := make(chan error, 2)
+	go func() {
+		mounted <- n.Network.Do(func() error {
+			if err := mount(dir); err != nil {
+				return err
+			}
+			for mounted <- nil; ; {
+				select {
+				case do := <-n.work:
+					do()
+				case <-n.off:
+					return nil
+				}
+			}
+		})
+		_ = errors.Join(n.Network.Close(), n.cgroup.Close())
+	}()
+	if err := <-mounted; err != nil {
+		n.Close()
+		return nil, fmt.Errorf("mounts for Cilium on %s: %w", name, err)
+	}
+	return n, nil
+}
+
+// mount gives the calling thread a BPF file system and a cgroup root of its own. Of the
+// sysctls, it may write only those of its network namespace.
+func mount(cgroup string) error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	for _, step := range []func() error{
+		func() error { return unix.Mount("sysfs", "/sys", "sysfs", unix.MS_RDONLY, "") },
+		func() error { return unix.Mount("bpf", "/sys/fs/bpf", "bpf", 0, "") },
+		func() error {
+			return sandbox.Bind(filepath.Join(sandbox.WritableProc, "sys/net"), "/proc/sys/net", true)
+		},
+		func() error { return sandbox.Tmpfs(runDir) },
+		func() error { return sandbox.Bind(cgroup, cgroupRoot, true) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Start starts a command on the node, in its cgroup.
+func (n *Node) Start(cmd *exec.Cmd) error {
+	// The signal comes when the thread that started the command ends.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, UseCgroupFD: true, CgroupFD: int(n.cgroup.Fd()), Cloneflags: syscall.CLONE_NEWCGROUP}
+	started := make(chan error, 1)
+	select {
+	case n.work <- func() { started <- cmd.Start() }:
+		return <-started
+	case <-n.off:
+		return errors.New("the node is off")
+	}
+}

@@ -1,0 +1,88 @@
+//go:build linux
+
+// Package echo is the listener in the lab's pods and on its router. It tells each
+// caller whom it has reached, and from which address it was seen.
+package echo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"coldstart/lab/internal/network"
+)
+
+// Answer is what a listener says.
+type Answer struct {
+	Listener string
+	Caller   netip.Addr
+}
+
+// Listen answers on a port, for "tcp" or "udp". It tells seen, which may be nil, of each caller.
+func Listen(place *network.Namespace, name, protocol string, port uint16, seen func(netip.Addr)) (listener io.Closer, err error) {
+	answer := func(caller netip.AddrPort) []byte {
+		if seen != nil {
+			seen(caller.Addr().Unmap())
+		}
+		text, _ := json.Marshal(Answer{name, caller.Addr().Unmap()}) // a string and an address always encode
+		return text
+	}
+	err = place.Do(func() error {
+		if protocol == "udp" {
+			socket, err := net.ListenUDP("udp4", &net.UDPAddr{Port: int(port)})
+			if err == nil {
+				listener = socket
+				go serveUDP(socket, answer)
+			}
+			return err
+		}
+		socket, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
+		if err == nil {
+			listener = socket
+			go serveTCP(socket, answer)
+		}
+		return err
+	})
+	return listener, err
+}
+
+func serveUDP(socket *net.UDPConn, answer func(netip.AddrPort) []byte) {
+	for {
+		_, caller, err := socket.ReadFromUDPAddrPort(make([]byte, 1))
+		if err != nil {
+			return
+		}
+		_, _ = socket.WriteToUDPAddrPort(answer(caller), caller)
+	}
+}
+
+func serveTCP(socket *net.TCPListener, answer func(netip.AddrPort) []byte) {
+	for {
+		conn, err := socket.AcceptTCP()
+		if err != nil {
+			return
+		}
+		_, _ = conn.Write(answer(conn.RemoteAddr().(*net.TCPAddr).AddrPort()))
+		_ = conn.Close()
+	}
+}
+
+// Call asks a listener from a namespace. Packets that are dropped show as a timeout.
+func Call(ctx context.Context, from *network.Namespace, protocol string, to netip.AddrPort, patience time.Duration) (answer Answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := from.DialContext(ctx, protocol, to.String())
+	if err != nil {
+		return answer, err
+	}
+	defer conn.Close()
+	if protocol == "udp" {
+		_, err = conn.Write([]byte{0})
+	}
+	err = cmp.Or(err, conn.SetDeadline(time.Now().Add(patience)), json.NewDecoder(conn).Decode(&answer))
+	return answer, err
+}
