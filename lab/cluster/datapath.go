@@ -65,7 +65,7 @@ func (d *datapath) follow(p *kube.Pass, pods []*corev1.Pod) {
 	}
 	for name, pid := range access.Machines {
 		if _, known := d.nodes[name]; !known {
-			if node, err := cilium.NewNode(p, name, pid); p.OK(err) {
+			if node, err := cilium.NewNode(p, name, pid, d.Datapath.Source); p.OK(err) {
 				d.nodes[name] = boot{node, pid}
 			}
 		}
@@ -161,7 +161,7 @@ func (d *datapath) command(p *kube.Pass, pod *corev1.Pod) (command, bool) {
 	c.name, c.node, c.user = c.path+"-"+pod.Spec.NodeName, node, identity(pod)
 	c.server = "https://" + net.JoinHostPort(envValue(pod, "KUBERNETES_SERVICE_HOST"), envValue(pod, "KUBERNETES_SERVICE_PORT"))
 	c.files = maps.Clone(config.Data)
-	maps.Copy(c.files, cilium.Overrides(d.Datapath.Source))
+	maps.Copy(c.files, cilium.Overrides)
 	c.args = []string{"--config-dir=" + d.dataDir(c.name), "--k8s-kubeconfig-path=" + d.kubeconfig(c.name)}
 	c.env = []string{
 		"K8S_NODE_NAME=" + pod.Spec.NodeName, "CILIUM_K8S_NAMESPACE=" + pod.Namespace, "POD_UID=" + string(pod.UID),

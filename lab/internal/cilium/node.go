@@ -35,20 +35,19 @@ const ClangDir = "/usr/lib/llvm-19/bin"
 // Packages maps the system programs that an agent runs to Debian's packages.
 var Packages = map[string]string{"clang-19": "clang-19", "iptables": "iptables", "ipset": "ipset"}
 
-// Overrides are all that the lab changes in the chart's ConfigMap. source is Cilium's module.
-func Overrides(source string) map[string]string {
-	return map[string]string{
-		// Envoy cannot be built from a Go module, so a stand-in writes the Gateways' status.
-		"enable-envoy-config": "false", "enable-gateway-api": "false",
-		// These need a further program from the image, and only report.
-		"enable-health-checking": "false", "enable-endpoint-health-checking": "false",
-		// The image's paths.
-		"lib-dir": source, "procfs": "/proc", "write-cni-conf-when-ready": "/run/cilium/05-cilium.conflist",
-	}
+// Overrides are all that the lab changes in the chart's ConfigMap.
+var Overrides = map[string]string{
+	// Envoy cannot be built from a Go module, so a stand-in writes the Gateways' status.
+	"enable-envoy-config": "false", "enable-gateway-api": "false",
+	// These need a further program from the image, and only report.
+	"enable-health-checking": "false", "enable-endpoint-health-checking": "false",
+	// The image's paths.
+	"lib-dir": libDir, "procfs": "/proc", "write-cni-conf-when-ready": runDir + "/05-cilium.conflist",
 }
 
 const (
 	runDir     = "/run/cilium"
+	libDir     = runDir + "/lib"
 	cgroupRoot = runDir + "/cgroupv2"
 )
 
@@ -64,8 +63,8 @@ type Node struct {
 	Close context.CancelFunc
 }
 
-// NewNode joins the machine whose first process has the given id.
-func NewNode(ctx context.Context, name string, pid int) (*Node, error) {
+// NewNode joins the machine whose first process has the given id. source is the folder of Cilium's module.
+func NewNode(ctx context.Context, name string, pid int, source string) (*Node, error) {
 	n := &Node{work: make(chan func())}
 	dir, err := os.MkdirTemp(sandbox.Cgroup, name+"-")
 	if err != nil {
@@ -82,7 +81,7 @@ func NewNode(ctx context.Context, name string, pid int) (*Node, error) {
 	mounted := make(chan error, 2)
 	go func() {
 		mounted <- n.Network.Do(func() error {
-			if err := mount(dir); err != nil {
+			if err := mount(dir, source); err != nil {
 				return err
 			}
 			for mounted <- nil; ; {
@@ -105,7 +104,7 @@ func NewNode(ctx context.Context, name string, pid int) (*Node, error) {
 
 // mount gives the calling thread a BPF file system and a cgroup root of its own. Of the
 // sysctls, it may write only those of its network namespace.
-func mount(cgroup string) error {
+func mount(cgroup, source string) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
@@ -117,6 +116,8 @@ func mount(cgroup string) error {
 		},
 		func() error { return sandbox.Tmpfs(runDir) },
 		func() error { return sandbox.Bind(cgroup, cgroupRoot, true) },
+		// A copy, since the agent sets the modes of these files.
+		func() error { return os.CopyFS(libDir+"/bpf", os.DirFS(filepath.Join(source, "bpf"))) },
 	} {
 		if err := step(); err != nil {
 			return err
