@@ -3,18 +3,21 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
+	"path/filepath"
 
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/sandbox"
 )
 
-// ciliumSource names Cilium's module among a lab's inputs.
-const ciliumSource = "cilium"
+// Among a lab's inputs, these name Cilium's module, and the folder that keeps its compiled datapath.
+const ciliumSource, ciliumObjects = "cilium", "cilium-objects"
 
 // prepareCilium adds what real Cilium needs to the options.
 func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
@@ -25,10 +28,10 @@ func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
 		return err
 	}
 	source, err := h.box.Source(ctx, "cilium", "github.com/cilium/cilium")
-	inputs := map[string]string{ciliumSource: source}
+	inputs := map[string]string{ciliumSource: source, ciliumObjects: filepath.Join(h.box.Cache, "datapath")}
 	maps.Copy(inputs, o.Inputs)
 	o.Inputs, o.Tools = inputs, append([]string{cilium.Agent, cilium.Operator, cilium.Plugin}, o.Tools...)
-	return err
+	return cmp.Or(err, os.MkdirAll(inputs[ciliumObjects], 0o755))
 }
 
 func (l *Lab) checkCiliumVersion() error {
