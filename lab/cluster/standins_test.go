@@ -237,13 +237,18 @@ func (b bed) cdi(t *testing.T) {
 }
 
 func dataVolume(name, annotations, size string) string {
-	return fmt.Sprintf(`{apiVersion: cdi.kubevirt.io/v1beta1, kind: DataVolume, metadata: {name: %s, annotations: {%s}},
-  spec: {source: {http: {url: "https://images.test/disk.img"}}, storage: {storageClassName: fast, resources: {requests: {storage: %s}}}}}`, name, annotations, size)
+	return fmt.Sprintf(`
+apiVersion: cdi.kubevirt.io/v1beta1
+kind: DataVolume
+metadata: {name: %s, annotations: {%s}}
+spec:
+  source: {http: {url: "https://images.test/disk.img"}}
+  storage: {storageClassName: fast, resources: {requests: {storage: %s}}}`, name, annotations, size)
 }
 
 // Two nodes are left, and each has 97.9 GiB for a copy of the disk and for its scratch space.
 func (b bed) scratchSpace(t *testing.T) {
-	b.Apply(t, "---\n"+dataVolume("large", "", "60Gi"))
+	b.Apply(t, dataVolume("large", "", "60Gi"))
 	b.Await(t, "claim large-scratch is not bound", "get", "datavolumes", readyMessage)
 
 	b.must(t, "patch", "configmap/longhorn-default-setting", "--type=merge", `-p={"data":{"storage-over-provisioning-percentage":"200"}}`)
@@ -253,7 +258,7 @@ func (b bed) scratchSpace(t *testing.T) {
 
 func (b bed) claimAdoption(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "disk.yaml")
-	require.NoError(t, os.WriteFile(file, []byte("---\n"+dataVolume("fast", "", "1Gi")), 0o600))
+	require.NoError(t, os.WriteFile(file, []byte(dataVolume("fast", "", "1Gi")), 0o600))
 	b.must(t, "annotate", "pvc/fast", "cdi.kubevirt.io/allowClaimAdoption=true")
 	testbed.Eventually(t, "the refusal", func() error {
 		out, err := b.Kubectl("apply", "--server-side", "--dry-run=server", "-f", file)
@@ -263,7 +268,7 @@ func (b bed) claimAdoption(t *testing.T) {
 		return nil
 	})
 
-	b.Apply(t, "---\n"+dataVolume("fast", `cdi.kubevirt.io/allowClaimAdoption: "true"`, "1Gi"))
+	b.Apply(t, dataVolume("fast", `cdi.kubevirt.io/allowClaimAdoption: "true"`, "1Gi"))
 	b.Await(t, "Succeeded", "get", "datavolume/fast", "-o=jsonpath={.status.phase}")
 	assert.Equal(t, "DataVolume", b.must(t, "get", "pvc/fast", "-o=jsonpath={.metadata.ownerReferences[*].kind}"))
 }
