@@ -88,7 +88,7 @@ func TestManyWorkersGetAPodRangeThatHoldsThem(t *testing.T) {
 func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
 	spelt := compose(t, func(a *Answers) {
 		a.Subnet, a.Gateway, a.DNS, a.ProxmoxHosts = " 192.0.2.57 / 24\r", " 192.0.2.1 ", []string{" 192.0.2.1"}, []string{" pve "}
-		a.Proxmox, a.GitURL, a.Memory = "https://pve.test:8006/api2/json/ ", "ssh://git@git.test/me/lab.git", "8192"
+		a.Proxmox, a.GitURL, a.Memory = "https://pve.test:8006/api2/json/ ", "ssh://git@git.test/me/lab.git", "12288"
 	})
 	assert.Equal(t, compose(t, nil).Settings, spelt.Settings)
 }
