@@ -158,7 +158,7 @@ func checkRefusesCopy(ctx context.Context, l *harness.Lab, pod []byte) error {
 	return err
 }
 
-// grantEnds shows that the policy does not keep the old pod from being replaced.
+// grantEnds shows that taking the key out takes the app off the host network.
 func grantEnds(ctx context.Context, l *harness.Lab) error {
 	file := servicesFile(l, "examples/home-assistant.yaml")
 	text, err := os.ReadFile(file)

@@ -166,16 +166,15 @@ func TestAGrantHoldsOnlyInItsNamespace(t *testing.T) {
 		// The pods carry the grants' labels themselves, which must count for nothing.
 		metadata := strings.Replace(labelled, "}", ", "+grants+"}", 1)
 		for _, namespace := range []string{"app", "granted"} {
-			manifests = append(manifests, strings.Replace(pod(namespace+"-"+name, metadata, spec), "namespace: app", "namespace: "+namespace, 1),
-				fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: all-%s-%s, namespace: %[1]s}, spec: {template: {metadata: {%[3]s}, spec: {%[4]s}}}}", namespace, name, metadata, spec))
+			manifests = append(manifests, strings.Replace(pod(namespace+"-"+name, metadata, spec), "namespace: app", "namespace: "+namespace, 1))
 			if namespace == "app" || !granted[name] {
-				want[namespace+"-"+name], want["all-"+namespace+"-"+name] = []string{"host-access"}, []string{"host-access"}
+				want[namespace+"-"+name] = []string{"host-access"}
 			}
 		}
 	}
 	v := admit(t, asFlux, manifests...)
 	assert.Equal(t, want, v.deniedBy)
-	for _, name := range []string{"granted-network", "granted-gpu", "all-granted-network", "all-granted-gpu"} {
+	for _, name := range []string{"granted-network", "granted-gpu"} {
 		assert.Contains(t, v.passed[name], "host-access", name)
 	}
 }

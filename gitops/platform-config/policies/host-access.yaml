@@ -26,7 +26,7 @@ spec:
     # Grants are labels of the namespace, which the catalog renders and no pod's author can set.
     - name: grants
       expression: namespaceObject.metadata.labels
-    # When a grant ends, the old ReplicaSet must still be able to scale down. It can make no new pod.
+    # When a grant ends, controllers must still be able to edit the metadata of the pods that are left.
     - name: unchanged
       expression: request.operation == 'UPDATE' && object.spec == oldObject.spec
   validations:
