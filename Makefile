@@ -24,8 +24,9 @@ lint:
 	"$$($(LAB) tools --path actionlint)" -shellcheck "$$($(LAB) tools --path shellcheck)" .github/workflows/* .gitea/workflows/*
 
 # SHELL_IN=1 keeps the lab up and opens a shell in it. STAND_INS=1 leaves installed plugins and kube-vip unused.
+# REAL_CILIUM=1 runs Cilium itself, and needs root.
 rehearse:
-	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins)
+	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins) $(if $(REAL_CILIUM),--real-cilium)
 
 # DRILLS="upgrade resize" runs only those.
 drill:

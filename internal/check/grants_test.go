@@ -17,7 +17,7 @@ func TestTheShippedPolicyIsUnderstood(t *testing.T) {
 		"hostPort, privileged":                "{containers: [{ports: [{hostPort: 80}], securityContext: {privileged: true}}]}",
 	} {
 		p := projecttest.Copy(t, "../..")
-		p.Add(t, "gitops/apps/wave-2/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: greedy, namespace: whoami}, spec: "+spec+"}")
+		p.Add(t, "gitops/apps/wave-1/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: greedy, namespace: whoami}, spec: "+spec+"}")
 		findings, err := StackFile(string(p), "prod")
 		require.NoError(t, err)
 		var said string

@@ -31,6 +31,4 @@ bound() { [[ $(kc -n "${1%/*}" get persistentvolumeclaim "${1#*/}" -o 'jsonpath=
 for claim in $CLAIMS; do
   within "$DRAIN_TIMEOUT" bound "$claim" || fail "the restore completed, but the claim $claim has no volume after ${DRAIN_TIMEOUT}s.
 $(reasons)"
-  # Without this, CDI refuses a DataVolume whose claim is already there, unless the catalog wrote it.
-  kc -n "${claim%/*}" annotate persistentvolumeclaim "${claim#*/}" --overwrite cdi.kubevirt.io/allowClaimAdoption=true >/dev/null
 done
