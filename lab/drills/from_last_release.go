@@ -78,7 +78,12 @@ func fromLastRelease(ctx context.Context, l *harness.Lab, leaveWork drillFunc) e
 		for _, line := range plan {
 			l.Progress.Notef("plan: %s", line)
 		}
-		cordoned, err := watchCordons(ctx, l, func() error { return apply(ctx, l) })
+		cordoned, err := watchCordons(ctx, l, func() error {
+			if err := apply(ctx, l); err != nil || !strings.Contains(preview, "tiers to the next update") {
+				return err
+			}
+			return apply(ctx, l)
+		})
 		if err != nil {
 			return err
 		}
