@@ -34,7 +34,7 @@ type lifeStage struct {
 }
 
 func vmLife(ctx context.Context, l *harness.Lab) []*lifeStage {
-	up := func() (string, error) { return l.Up(ctx) }
+	up := func() (string, error) { return upPastDiskGap(ctx, l) }
 	nothing := func() error { return nil }
 	return []*lifeStage{
 		{name: "creating a VM", prepare: nothing, run: up},

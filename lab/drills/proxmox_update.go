@@ -59,14 +59,7 @@ func failedVMUpdate(ctx context.Context, l *harness.Lab) error {
 		refusedWith(upAfter(ctx, l, "workers[0].disks=[{name: data, size: 100GB}, {name: more, size: 10GB}]")),
 		full(false),
 		refreshState(ctx, l),
-		func() error {
-			// The real plugin adds a disk that a refresh has found missing, and then fails over the gap in its own state.
-			_, err := l.Up(ctx)
-			if err != nil && strings.Contains(err.Error(), "Defined disk interface not supported") {
-				_, err = l.Up(ctx)
-			}
-			return err
-		},
+		func() error { _, err := upPastDiskGap(ctx, l); return err },
 		func() error { _, err := l.Exec(plainWorker, "mountpoint", "/var/mnt/more"); return err },
 
 		func() error { l.Proxmox.Withhold("VM.Config.Memory"); return nil },
@@ -77,4 +70,14 @@ func failedVMUpdate(ctx context.Context, l *harness.Lab) error {
 		upAfter(ctx, l),
 		vmHasMemory(l, plainWorker, memory),
 	)
+}
+
+// upPastDiskGap is pulumi up, run twice if need be. The real plugin sends a disk that its state
+// lacks to Proxmox, and then fails once over that gap.
+func upPastDiskGap(ctx context.Context, l *harness.Lab) (string, error) {
+	output, err := l.Up(ctx)
+	if err != nil && strings.Contains(output, "Defined disk interface not supported") {
+		return l.Up(ctx)
+	}
+	return output, err
 }
