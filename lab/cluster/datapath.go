@@ -21,8 +21,8 @@ import (
 
 // Datapath makes Cilium real: its agents and operators run, and each pod gets a network.
 type Datapath struct {
-	// Source is the folder of Cilium's module, which has the datapath's C code. Objects keeps it compiled.
-	Source, Objects string
+	// Source is the folder of Cilium's module, which has the datapath's C code.
+	Source string
 	// PodCIDR is shared out among the nodes.
 	PodCIDR netip.Prefix
 }
@@ -165,7 +165,7 @@ func (d *datapath) command(p *kube.Pass, pod *corev1.Pod) (command, bool) {
 	c.args = []string{"--config-dir=" + d.dataDir(c.name), "--k8s-kubeconfig-path=" + d.kubeconfig(c.name)}
 	c.env = []string{
 		"K8S_NODE_NAME=" + pod.Spec.NodeName, "CILIUM_K8S_NAMESPACE=" + pod.Namespace, "POD_UID=" + string(pod.UID),
-		"PATH=" + cilium.Path, "OBJECTS=" + d.Datapath.Objects,
+		"PATH=" + cilium.ClangDir + ":/usr/sbin:/usr/bin:/sbin:/bin",
 	}
 	d.commands[pod.UID] = c
 	return c, true

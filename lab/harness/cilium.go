@@ -3,21 +3,18 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
 
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/sandbox"
 )
 
-// Among a lab's inputs, these name Cilium's module, and the folder that keeps its compiled datapath.
-const ciliumSource, ciliumObjects = "cilium", "cilium-objects"
+// ciliumSource names Cilium's module among a lab's inputs.
+const ciliumSource = "cilium"
 
 // prepareCilium adds what real Cilium needs to the options.
 func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
@@ -28,10 +25,10 @@ func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
 		return err
 	}
 	source, err := h.box.Source(ctx, "cilium", "github.com/cilium/cilium")
-	inputs := map[string]string{ciliumSource: source, ciliumObjects: filepath.Join(h.box.Cache, "datapath")}
+	inputs := map[string]string{ciliumSource: source}
 	maps.Copy(inputs, o.Inputs)
 	o.Inputs, o.Tools = inputs, append([]string{cilium.Agent, cilium.Operator, cilium.Plugin}, o.Tools...)
-	return cmp.Or(err, os.MkdirAll(inputs[ciliumObjects], 0o755))
+	return err
 }
 
 func (l *Lab) checkCiliumVersion() error {

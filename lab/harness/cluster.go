@@ -50,7 +50,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	defer output.Close()
 	options := cluster.Options{Dir: l.ClusterDir(), Upstream: os.Getenv(provider.UpstreamVariable), Address: address.Addr(), Tools: cluster.ToolsIn(binDir)}
 	if l.RealCilium {
-		options.Datapath = &cluster.Datapath{Source: l.Inputs[ciliumSource], Objects: l.Inputs[ciliumObjects], PodCIDR: l.Settings.Network.PodCIDR}
+		options.Datapath = &cluster.Datapath{Source: l.Inputs[ciliumSource], PodCIDR: l.Settings.Network.PodCIDR}
 	}
 	encoded, err := json.Marshal(options)
 	if err != nil {

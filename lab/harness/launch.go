@@ -150,12 +150,8 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 		env = append(env, name+"="+value)
 	}
 	visible := slices.AppendSeq([]string{o.Project, o.Overlay, h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, maps.Values(o.Inputs))
-	writable := []string{o.Out, h.goEnv["GOCACHE"]}
-	if o.RealCilium {
-		writable = append(writable, o.Inputs[ciliumObjects])
-	}
 	return sandbox.Run(ctx, sandbox.Spec{
-		Writable: writable,
+		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
 		Visible:  slices.DeleteFunc(visible, func(p string) bool { return p == "" }),
 		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env, BPF: o.RealCilium,
 	})

@@ -6,7 +6,6 @@ package cilium
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -30,11 +29,8 @@ const (
 	Plugin   = "cilium-cni"
 )
 
-// Path is where an agent finds its programs, the compiler first.
-const Path = libDir + ":/usr/sbin:/usr/bin:/sbin:/bin"
-
-//go:embed clang.sh
-var clang []byte
+// ClangDir holds the compiler with which an agent builds its datapath.
+const ClangDir = "/usr/lib/llvm-19/bin"
 
 // Packages maps the system programs that an agent runs to Debian's packages.
 var Packages = map[string]string{"clang-19": "clang-19", "iptables": "iptables", "ipset": "ipset"}
@@ -122,7 +118,6 @@ func mount(cgroup, source string) error {
 		func() error { return sandbox.Bind(cgroup, cgroupRoot, true) },
 		// A copy, since the agent sets the modes of these files.
 		func() error { return os.CopyFS(libDir+"/bpf", os.DirFS(filepath.Join(source, "bpf"))) },
-		func() error { return os.WriteFile(libDir+"/clang", clang, 0o755) },
 	} {
 		if err := step(); err != nil {
 			return err
