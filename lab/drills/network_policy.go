@@ -215,7 +215,8 @@ func addressOutlivesNode(ctx context.Context, l *harness.Lab, lan *network.Names
 		return fmt.Errorf("factorio has the address %s, and is pinned to %s", address, pinned)
 	}
 	killed := time.Now()
-	if err := l.Kill(node); err != nil {
+	// The bridge floods frames for a port that is gone, and any node would serve them. So the caller must ask for the address anew.
+	if err := cmp.Or(l.Kill(node), lan.IP("neighbour flush all")); err != nil {
 		return err
 	}
 	if _, err := answered(ctx, lan, "udp", netip.AddrPortFrom(address, 34197), 4*time.Minute); err != nil {
