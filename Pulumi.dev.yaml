@@ -13,7 +13,7 @@ config:
     ingressAddress: 192.168.1.53
   coldstart:nodeDefaults:
     cores: 4
-    memory: 8GB
+    memory: 12GB
   # This subnet is reached through port forwards on a router. Drop each ssh key,
   # and the api key below, if you can reach the addresses directly.
   # host is the Proxmox node. With a single one, name it for all three.
@@ -38,7 +38,7 @@ config:
   coldstart:versions:
     k3s: v1.36.4+k3s1
     kubeVip: v1.2.3
-    cilium: 1.20.1
+    cilium: 1.20.2
     gatewayApi: v1.6.1
     flux: v2.9.4
     longhorn: 1.12.1

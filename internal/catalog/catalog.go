@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/fluxtext"
 	"coldstart/stacks/settings"
 )
 
@@ -15,6 +16,7 @@ import (
 type Plan struct {
 	Apps []App
 	Changes
+	Warnings Problems
 
 	want files
 }
@@ -29,7 +31,7 @@ type App struct {
 // Placement is an app in one stack.
 type Placement struct {
 	Stack string
-	// LeftOut says why an optional app does not run there.
+	// LeftOut says why the app does not run there.
 	LeftOut string
 	// URL and Address are empty when the app has none.
 	URL, Address string
@@ -58,12 +60,15 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
 	stacks, waves := make([]stack, len(all)), t.rendered.waves()
+	known, _ := settings.Stacks(t.projectDir) // all may be just the one that is being checked.
 	for i, s := range all {
-		stacks[i], waves = newStack(s), max(waves, s.Apps.Waves)
+		stacks[i], waves, known = newStack(s), max(waves, s.Apps.Waves), append(known, s.Stack)
 	}
+	checkStackNames(apps, slices.Compact(slices.Sorted(slices.Values(known))))
 	recall(apps, t.rendered)
 	assignAddresses(apps, stacks)
 	for _, s := range stacks {
+		s.checkOwnVariables(problems)
 		s.check(apps)
 	}
 	want, err := render(apps, waves)
@@ -75,6 +80,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 	if problems.Err() != nil {
 		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
+	plan.Warnings = problems.Sorted()
 	for _, a := range apps {
 		summary := App{Name: a.Name, Tier: "apps-" + a.folder()}
 		for _, s := range stacks {
@@ -97,6 +103,9 @@ func load(definitions files, problems *Problems) []*app {
 }
 
 func (s stack) place(a *app) Placement {
+	if !a.meantFor(s.Stack) {
+		return Placement{Stack: s.Stack, LeftOut: "not in its stacks"}
+	}
 	for _, p := range parts {
 		if a.needs[p.name] && !p.presentIn(s.Settings) {
 			return Placement{Stack: s.Stack, LeftOut: "the stack " + p.lack}
@@ -104,7 +113,7 @@ func (s stack) place(a *app) Placement {
 	}
 	placement := Placement{Stack: s.Stack}
 	if a.web != nil {
-		placement.URL = resolve(a.url(), s.vars)
+		placement.URL = fluxtext.Resolve(a.url(), s.vars)
 	}
 	if a.direct != nil {
 		placement.Address = s.address(a).String()
@@ -154,8 +163,17 @@ func Check(projectDir string, s *settings.Settings) (mistakes, stale Problems) {
 	return mistakes.Sorted(), stale
 }
 
-// Secrets lists the Secrets of the apps that run in a stack.
-func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+// Definitions returns those of the apps that run in a stack.
+func Definitions(projectDir string, s *settings.Settings) ([]Definition, error) {
+	apps, err := running(projectDir, s)
+	var definitions []Definition
+	for _, a := range apps {
+		definitions = append(definitions, a.Definition)
+	}
+	return definitions, err
+}
+
+func running(projectDir string, s *settings.Settings) ([]*app, error) {
 	t, err := readTree(projectDir)
 	if err != nil || !t.inUse() {
 		return nil, err
@@ -165,11 +183,15 @@ func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
 	if problems != nil {
 		return nil, problems.Sorted().Err()
 	}
+	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), nil
+}
+
+// Secrets lists the Secrets of the apps that run in a stack.
+func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+	apps, err := running(projectDir, s)
 	var secrets []Secret
 	for _, a := range apps {
-		if a.runsIn(s) {
-			secrets = append(secrets, a.secretObjects()...)
-		}
+		secrets = append(secrets, a.secretObjects()...)
 	}
-	return secrets, nil
+	return secrets, err
 }

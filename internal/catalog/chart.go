@@ -4,11 +4,14 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/fluxtext"
 )
 
 type helmRepositorySpec struct {
 	Interval string `yaml:"interval"`
 	URL      string `yaml:"url"`
+	Type     string `yaml:"type,omitempty"`
 }
 
 type helmReleaseSpec struct {
@@ -40,16 +43,19 @@ func (a *app) release() []object {
 	retry := helmAction{reference{Name: "RetryOnFailure"}}
 	spec := helmReleaseSpec{Interval: "30m", Install: retry, Upgrade: retry, PostRenderers: make([]postRenderer, 1)}
 	chart := &spec.Chart.Spec
-	chart.Chart, chart.Version, chart.SourceRef = forFlux(a.Chart.Name), asString(a.Chart.Version), reference{"HelmRepository", a.Name}
+	chart.Chart, chart.Version, chart.SourceRef = asString(a.Chart.Name), asString(a.Chart.Version), reference{"HelmRepository", a.Name}
 	// A release that changes wave is uninstalled and installed again.
 	spec.PostRenderers[0].Kustomize.Patches = append(a.podLabelPatches(), keepData("helm.sh/resource-policy", "keep")...)
 	if !a.Chart.Values.IsZero() {
-		spec.Values = nodeForFlux(&a.Chart.Values)
+		spec.Values = ownYAML{root: &a.Chart.Values, values: true}.forFlux()
+	}
+	from := helmRepositorySpec{Interval: "24h", URL: fluxtext.Literal(a.Chart.Repository), Type: "oci"}
+	// A mirror of charts serves files, and cannot stand in for a registry.
+	if rest, ok := strings.CutPrefix(from.URL, "https://"); ok {
+		from.URL, from.Type = "${CHART_URL_PREFIX}"+rest, ""
 	}
 	return []object{
-		a.object("source.toolkit.fluxcd.io/v1", "HelmRepository", a.Name, helmRepositorySpec{
-			Interval: "24h", URL: "${CHART_URL_PREFIX}" + literal(strings.TrimPrefix(a.Chart.Repository, "https://")),
-		}),
+		a.object("source.toolkit.fluxcd.io/v1", "HelmRepository", a.Name, from),
 		a.object("helm.toolkit.fluxcd.io/v2", "HelmRelease", a.Name, spec),
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"coldstart/stacks/settings"
 )
 
 // format is a kind of text value. The patterns go into the JSON Schema too, so
@@ -36,10 +38,22 @@ var formats = map[string]format{
 		"an amount of CPU, such as 250m or 1.5", true},
 	"path": {regexp.MustCompile(`^/[^\s'"\\]*$`),
 		"a path that starts with /, with no spaces or quotes", true},
+	"redirect": {regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*:)?/[^\s'"\\]*$`),
+		"a path that starts with /, or a URI such as app.example:///callback, with no spaces or quotes", true},
+	"subnet": {regexp.MustCompile(`^[0-9]{1,3}(\.[0-9]{1,3}){3}(/[0-9]{1,2})?$`), "an IPv4 address, or a subnet such as 192.168.1.0/24", true},
+	"nfs":    {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]*:/([^/].*)?$`), "a share, as server:/path", true},
+	"schedule": {regexp.MustCompile(`^(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9A-Za-z*?/,-]+( +[0-9A-Za-z*?/,-]+){4})$`),
+		`five cron fields, such as "0 3 * * *"`, true},
+	"device": {settings.DeviceNamePattern, "a name from a node's pci or usb list, such as igpu; a path in /dev is not needed", false},
+	"stack":  {regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`), "a stack's name", false},
+	"origin": {regexp.MustCompile(`^https?://[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?/?$`),
+		"a server's URL with no path, such as https://nas.lan:5001", false},
 	"address": {regexp.MustCompile(`^(pool ?\+ ?[0-9]{1,3}|[0-9]{1,3}(\.[0-9]{1,3}){3})$`),
 		"an IPv4 address, or pool+N for the load-balancer pool's first address plus N", true},
-	"https": {regexp.MustCompile(`^https://[^\s/]+\S*$`), "an https:// URL", false},
-	"url":   {regexp.MustCompile(`^https?://[^\s/]+\S*$`), "an http:// or https:// URL", true},
+	"repository": {regexp.MustCompile(`^(https|oci)://[^\s/]+\S*$`), "an https:// or oci:// URL", false},
+	"url":        {regexp.MustCompile(`^https?://[^\s/]+\S*$`), "an http:// or https:// URL", true},
+	// oauth2-proxy reads its list of groups as CSV.
+	"group": {regexp.MustCompile(`^[^,"\x00-\x1f]+$`), "a group's name, with no comma or double quote", true},
 	"word":  {regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+-]*$`), "one exact name or version", true},
 }
 

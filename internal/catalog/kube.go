@@ -67,7 +67,7 @@ type rollingUpdate struct {
 
 type jobSpec struct {
 	BackoffLimit            int         `yaml:"backoffLimit"`
-	TTLSecondsAfterFinished int         `yaml:"ttlSecondsAfterFinished"`
+	TTLSecondsAfterFinished int         `yaml:"ttlSecondsAfterFinished,omitempty"`
 	Template                podTemplate `yaml:"template"`
 }
 
@@ -81,6 +81,9 @@ type podSpec struct {
 	// Left on, a Service named postgres would set POSTGRES_PORT to a URL.
 	EnableServiceLinks bool        `yaml:"enableServiceLinks"`
 	RestartPolicy      string      `yaml:"restartPolicy,omitempty"`
+	HostNetwork        bool        `yaml:"hostNetwork,omitempty"`
+	DNSPolicy          string      `yaml:"dnsPolicy,omitempty"`
+	NodeSelector       labels      `yaml:"nodeSelector,omitempty"`
 	SecurityContext    podSecurity `yaml:"securityContext"`
 	InitContainers     []container `yaml:"initContainers,omitempty"`
 	Containers         []container `yaml:"containers"`
@@ -165,18 +168,26 @@ type amounts struct {
 	CPU     string `yaml:"cpu,omitempty"`
 	Memory  string `yaml:"memory,omitempty"`
 	Storage string `yaml:"storage,omitempty"`
+	// Devices are extended resources.
+	Devices map[string]string `yaml:",inline"`
 }
 
 type volumeMount struct {
 	Name      string `yaml:"name"`
 	MountPath string `yaml:"mountPath"`
+	ReadOnly  bool   `yaml:"readOnly,omitempty"`
 }
 
 type podVolume struct {
 	Name                  string `yaml:"name"`
 	PersistentVolumeClaim struct {
 		ClaimName string `yaml:"claimName"`
-	} `yaml:"persistentVolumeClaim"`
+	} `yaml:"persistentVolumeClaim,omitempty"`
+	NFS struct {
+		Server   string `yaml:"server"`
+		Path     string `yaml:"path"`
+		ReadOnly bool   `yaml:"readOnly,omitempty"`
+	} `yaml:"nfs,omitempty"`
 }
 
 type claimSpec struct {
@@ -189,6 +200,7 @@ type serviceSpec struct {
 	Type                     string        `yaml:"type,omitempty"`
 	LoadBalancerSourceRanges []string      `yaml:"loadBalancerSourceRanges,omitempty,flow"`
 	AllocateNodePorts        *bool         `yaml:"allocateLoadBalancerNodePorts,omitempty"`
+	ExternalTrafficPolicy    string        `yaml:"externalTrafficPolicy,omitempty"`
 	Selector                 labels        `yaml:"selector"`
 	Ports                    []servicePort `yaml:"ports"`
 }

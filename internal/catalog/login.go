@@ -4,6 +4,9 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"regexp"
+
+	"coldstart/internal/fluxtext"
 )
 
 var proxyPort = Port{Name: "http", Port: 4180, Protocol: protocolHTTP}
@@ -47,12 +50,13 @@ func (a *app) proxy() []object {
 		Resources:      requirements{Requests: amounts{CPU: "5m", Memory: "32Mi"}},
 	}
 	for _, group := range a.Auth.Groups {
-		c.Args = append(c.Args, "--allowed-group="+forFlux(group))
+		c.Args = append(c.Args, forContainer("--allowed-group="+group))
 	}
 	selector := labels{nameLabel: a.loginName()}
 	service, _ := a.newService(a.loginName(), selector, []Port{proxyPort})
 	return []object{
-		a.newDeployment(a.loginName(), 1, a.policyLabels(), newPod(c, proxyUser)),
+		// Two, so that one node's death does not lock people out of an app that runs elsewhere.
+		a.newDeployment(a.loginName(), 2, a.policyLabels(), newPod(c, proxyUser)),
 		service,
 		a.newPolicy(a.loginName(), policySpec{
 			EndpointSelector: labelSelector{selector},
@@ -90,6 +94,8 @@ var groupsMapper = clientMapper{
 	Config: map[string]string{"claim.name": "groups", "full.path": "false", "id.token.claim": "true", "userinfo.token.claim": "true"},
 }
 
+var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:`)
+
 func (a *app) redirects() []string {
 	paths := []string{"/*"}
 	if a.Auth.Mode == authForward {
@@ -97,7 +103,12 @@ func (a *app) redirects() []string {
 	} else if len(a.Auth.Redirects) > 0 {
 		paths = a.Auth.Redirects
 	}
-	return each(paths, func(path string) string { return a.url() + forFlux(path) })
+	return each(paths, func(path string) string {
+		if scheme.MatchString(path) {
+			return fluxtext.Raw(path)
+		}
+		return a.url() + fluxtext.Raw(path)
+	})
 }
 
 // clientJob registers the app with Keycloak, from Keycloak's own namespace so
@@ -109,7 +120,7 @@ func (a *app) clientJob() (object, error) {
 	})
 	pod := newPod(container{
 		Name: "kcadm", Image: "quay.io/keycloak/keycloak:${KEYCLOAK_VERSION}",
-		Command: []string{"/bin/bash", "-c", literal(clientScript)},
+		Command: []string{"/bin/bash", "-c", fluxtext.Literal(clientScript)},
 		Env: []envVar{
 			{Name: "REALM_URL", Value: "${OIDC_INTERNAL_URL}"},
 			secretVar("ADMIN_USER", keycloakAdmin, "username"),

@@ -1,9 +1,15 @@
 package catalog
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // privateRanges are the sources that count as the LAN. The last is what mesh VPNs use.
 var privateRanges = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"}
+
+// nodeEntities are all that Cilium can tell of a pod on the host network.
+var nodeEntities = []string{"host", "remote-node"}
 
 func (a *app) newService(name string, selector labels, ports []Port) (object, *serviceSpec) {
 	spec := &serviceSpec{Selector: selector}
@@ -25,6 +31,9 @@ func (a *app) services() []object {
 	outside.Metadata.Annotations = labels{"lbipam.cilium.io/ips": a.addressText()}
 	// A node port would be a second way in, past the source ranges.
 	spec.Type, spec.AllocateNodePorts = "LoadBalancer", new(false)
+	if a.ClientAddress {
+		spec.ExternalTrafficPolicy = "Local"
+	}
 	if a.Exposure != exposurePublic {
 		spec.LoadBalancerSourceRanges = privateRanges
 	}
@@ -80,13 +89,23 @@ type policySpec struct {
 type policyRule struct {
 	FromEntities  []string        `yaml:"fromEntities,omitempty,flow"`
 	FromEndpoints []labelSelector `yaml:"fromEndpoints,omitempty"`
+	ToEntities    []string        `yaml:"toEntities,omitempty,flow"`
 	ToEndpoints   []labelSelector `yaml:"toEndpoints,omitempty"`
 	ToCIDR        []string        `yaml:"toCIDR,omitempty"`
+	ToFQDNs       []hostMatch     `yaml:"toFQDNs,omitempty"`
 	ToPorts       []policyPorts   `yaml:"toPorts,omitempty"`
 }
 
 type policyPorts struct {
 	Ports []policyPort `yaml:"ports,flow"`
+	Rules struct {
+		DNS []hostMatch `yaml:"dns"`
+	} `yaml:"rules,omitempty"`
+}
+
+type hostMatch struct {
+	Name    string `yaml:"matchName,omitempty"`
+	Pattern string `yaml:"matchPattern,omitempty"`
 }
 
 type policyPort struct {
@@ -99,7 +118,7 @@ func only(ports ...Port) []policyPorts {
 	for _, p := range ports {
 		list = append(list, policyPort{strconv.Itoa(p.Port), p.transport()})
 	}
-	return []policyPorts{{list}}
+	return []policyPorts{{Ports: list}}
 }
 
 func podsIn(namespace string, selector labels) []labelSelector {
@@ -150,11 +169,23 @@ func (a *app) policy() object {
 			rule.FromEndpoints = append(rule.FromEndpoints, podsIn(d.Name, d.pods())...)
 		}
 		spec.Ingress = append(spec.Ingress, rule)
+		if slices.ContainsFunc(a.dependants, func(d *app) bool { return d.HostNetwork }) {
+			spec.Ingress = append(spec.Ingress, policyRule{FromEntities: nodeEntities, ToPorts: only(a.Ports...)})
+		}
 	}
 	for _, d := range a.dependencies {
 		if len(d.Ports) > 0 {
 			spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(d.Name, d.selector()), ToPorts: only(d.Ports...)})
+			if d.HostNetwork {
+				spec.Egress = append(spec.Egress, policyRule{ToEntities: nodeEntities, ToPorts: only(d.Ports...)})
+			}
 		}
+	}
+	if a.External != "" {
+		spec.Egress = append(spec.Egress, a.toUpstream()...)
+	}
+	if len(a.LAN) > 0 {
+		spec.Egress = append(spec.Egress, policyRule{ToCIDR: a.subnets()})
 	}
 	if a.Auth.Mode == authOIDC {
 		// Most clients insist on the issuer's public name, which is the Gateway.

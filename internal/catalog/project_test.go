@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -98,9 +97,14 @@ type applied map[string]any
 // build does what kustomize-controller does, with the same two libraries.
 func build(t testing.TB, dir string, s *settings.Settings) applied {
 	t.Helper()
+	return buildWith(t, dir, s, tiers.Vars(s))
+}
+
+func buildWith(t testing.TB, dir string, s *settings.Settings, vars map[string]string) applied {
+	t.Helper()
 	source, err := readTree(dir)
 	require.NoError(t, err)
-	all, vars := applied{}, tiers.Vars(s)
+	all := applied{}
 	for _, tier := range tiers.Graph(s) {
 		folder, ok := strings.CutPrefix(tier.Path, Root+"/")
 		if !ok {
@@ -108,12 +112,11 @@ func build(t testing.TB, dir string, s *settings.Settings) applied {
 		}
 		disk := filesys.MakeFsInMemory()
 		for name, data := range source.rendered {
-			if name == path.Join(folder, kustomizationFile) && tier.Components != nil {
-				data = append(slices.Clone(data), "components: ["+strings.Join(tier.Components, ", ")+"]\n"...)
-			}
 			require.NoError(t, disk.WriteFile("/"+name, data))
 		}
-		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/"+folder)
+		root := map[string]any{"resources": []string{"../" + folder}, "components": tier.Components, "patches": tier.Patches}
+		require.NoError(t, disk.WriteFile("/tier/"+kustomizationFile, []byte(toJSON(t, root))))
+		built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, "/tier")
 		require.NoError(t, err, tier.Name)
 		for _, r := range built.Resources() {
 			data, err := r.AsYAML()

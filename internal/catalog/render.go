@@ -84,6 +84,8 @@ func (a *app) manifests() []manifest {
 		workload = a.release()
 	case a.VM != nil:
 		workload, storage = []object{a.machine()}, []object{a.disk()}
+	case a.Schedule != "":
+		workload, storage = []object{a.cronJob()}, a.claims()
 	default:
 		workload, storage = []object{a.deployment()}, a.claims()
 	}
@@ -119,7 +121,7 @@ func (r *renderer) app(a *app) {
 	}
 	for i := range a.Patches {
 		n, file := &a.Patches[i], fmt.Sprintf("patch-%d.yaml", i)
-		add(r, path.Join(folder, file), nodeForFlux(n))
+		add(r, path.Join(folder, file), ownYAML{root: n, patch: true}.forFlux())
 		k.Patches = append(k.Patches, patch{Path: file, Target: target{Kind: textAt(n, "kind"), Name: regexp.QuoteMeta(textAt(n, "metadata", "name"))}})
 	}
 	if marks := a.needLabels(); len(marks) > 0 {
@@ -135,11 +137,7 @@ func (r *renderer) app(a *app) {
 func (r *renderer) extras(a *app, folder string) {
 	documents := make([]*yaml.Node, len(a.Manifests))
 	for i := range a.Manifests {
-		if n := &a.Manifests[i]; substitutionOff(n) {
-			documents[i] = copyNode(n, same)
-		} else {
-			documents[i] = nodeForFlux(n)
-		}
+		documents[i] = ownYAML{root: &a.Manifests[i]}.forFlux()
 	}
 	add(r, path.Join(folder, "manifests.yaml"), documents...)
 	k := newKustomization("manifests.yaml")

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"coldstart/internal/fluxtext"
 	"coldstart/internal/strictyaml"
 )
 
@@ -22,9 +23,14 @@ type schema struct {
 	Default     json.RawMessage    `json:"default,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Required    []string           `json:"required,omitempty"`
+	OneOf       []requires         `json:"oneOf,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
 	// Additional is false or a *schema.
 	Additional any `json:"additionalProperties,omitempty"`
+}
+
+type requires struct {
+	Required []string `json:"required"`
 }
 
 // Schema returns the JSON Schema of a ServiceDefinition, for editors.
@@ -49,6 +55,8 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 		return describeStruct(t)
 	case t.Kind() == reflect.Map:
 		return &schema{Type: []string{"object"}, Additional: describe(t.Elem(), tag)}
+	case t == lanType:
+		return &schema{Type: []string{"array", "boolean"}, Items: describe(t.Elem(), tag)}
 	case t.Kind() == reflect.Slice:
 		return &schema{Type: []string{"array"}, Items: describe(t.Elem(), tag)}
 	case t.Kind() == reflect.Bool:
@@ -68,7 +76,7 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 		s.Type = append(s.Type, "number")
 	}
 	if f.variables {
-		s.Pattern += "|" + tokenPattern.String()
+		s.Pattern += "|" + fluxtext.Token.String()
 	}
 	return s
 }
@@ -88,6 +96,9 @@ func describeStruct(t reflect.Type) *schema {
 			s.Required = append(s.Required, key)
 		}
 		s.Properties[key] = property
+	}
+	if t == reflect.TypeFor[Volume]() {
+		s.OneOf = []requires{{[]string{"size"}}, {[]string{"nfs"}}}
 	}
 	return s
 }

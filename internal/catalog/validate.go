@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/strictyaml"
 )
-
-// maxCloudInit is KubeVirt's limit on inline user data.
-const maxCloudInit = 2048
 
 // validate checks what one definition can get wrong by itself, and fills in the
 // defaults that depend on other fields.
@@ -22,8 +20,10 @@ func (a *app) validate() {
 	}
 	a.Host = cmp.Or(a.Host, a.Name)
 	a.validateWorkload()
+	a.validateSchedule()
 	a.validatePorts()
 	a.validateAuth()
+	a.validateGrants()
 	a.validateProbes()
 	a.validateStorage()
 	a.validateEnvironment()
@@ -34,17 +34,17 @@ func (a *app) validate() {
 
 func (a *app) validateWorkload() {
 	var given []string
-	for _, key := range []string{"image", "chart", "vm"} {
+	for _, key := range []string{"image", "chart", "vm", "external"} {
 		if a.Has(key) {
 			given = append(given, key)
 		}
 	}
 	switch len(given) {
 	case 0:
-		a.Errorf("image", "missing; give one of image, chart and vm")
+		a.Errorf("image", "missing; give one of image, chart, vm and external")
 		return
-	case 2, 3:
-		a.Errorf(given[1], "the app already has %s; give only one of image, chart and vm", given[0])
+	case 2, 3, 4:
+		a.Errorf(given[1], "the app already has %s; give only one of image, chart, vm and external", given[0])
 		return
 	}
 	if given[0] == "image" {
@@ -57,13 +57,14 @@ func (a *app) validateWorkload() {
 	if a.VM != nil {
 		remedy = "use the keys under vm, or a patch"
 	}
-	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update"} {
+	if a.External != "" {
+		remedy = "remove it"
+		a.becomeRelay()
+	}
+	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update", "schedule"} {
 		if a.Has(key) {
 			a.Errorf(key, "applies only to an image; %s", remedy)
 		}
-	}
-	if a.VM != nil && len(a.VM.CloudInit) > maxCloudInit {
-		a.Errorf("vm.cloudInit", "%d bytes is more than KubeVirt's limit of %d; have it fetch the rest", len(a.VM.CloudInit), maxCloudInit)
 	}
 }
 
@@ -98,6 +99,9 @@ func (a *app) validatePorts() {
 	}
 	if a.Has("host") && a.web == nil {
 		a.Errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
+	}
+	if a.ClientAddress && a.direct == nil {
+		a.Errorf("clientAddress", "applies only to exposed TCP and UDP ports; an HTTP port finds the caller in X-Forwarded-For")
 	}
 	if a.Has("address") && a.direct == nil {
 		a.Errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
@@ -146,8 +150,13 @@ func (a *app) validateProbes() {
 
 func (a *app) validateStorage() {
 	names, paths := map[string]bool{}, map[string]bool{}
-	for i, v := range a.Storage {
-		key := strictyaml.Item("storage", i)
+	for i := range a.Storage {
+		v, key := &a.Storage[i], strictyaml.Item("storage", i)
+		if v.NFS != "" {
+			a.validateShare(v, i)
+		} else if v.Size == "" {
+			a.Errorf(key+".size", "is missing; give a size such as 5Gi, or a share under nfs")
+		}
 		if names[v.Name] {
 			a.Errorf(key+".name", "another volume is called %s; give each its own name", v.Name)
 		}
@@ -156,11 +165,26 @@ func (a *app) validateStorage() {
 		}
 		names[v.Name], paths[path.Clean(v.Path)] = true, true
 	}
-	if a.Replicas > 1 && len(a.Storage) > 0 {
+	if a.Replicas > 1 && len(a.claimed()) > 0 {
 		a.Errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
 	}
 	if limit := a.Resources.MemoryLimit; smaller(limit, a.Resources.Memory) {
 		a.Errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
+	}
+}
+
+func (a *app) validateShare(v *Volume, i int) {
+	key := strictyaml.Item("storage", i)
+	if !a.Has(key + ".name") {
+		v.Name = fmt.Sprint("nfs-", i)
+	}
+	for _, field := range []string{".size", ".class", ".backup"} {
+		if a.Has(key+field) && (field != ".backup" || v.Backup) {
+			a.Errorf(key+field, "does not apply to a share, which its server holds and backs up; remove it")
+		}
+	}
+	if !strings.Contains(v.NFS, ":/") {
+		a.Errorf(key+".nfs", "write the :/ outside the variables, as ${SERVER}:/${FOLDER}")
 	}
 }
 
@@ -174,6 +198,8 @@ func (a *app) validateEnvironment() {
 		}
 	}
 }
+
+var unsupportedDirective = regexp.MustCompile(`^\$(retainKeys$|setElementOrder/|deleteFromPrimitiveList/)`)
 
 func (a *app) validateObjects(list string, objects []yaml.Node) {
 	for i := range objects {
@@ -189,5 +215,10 @@ func (a *app) validateObjects(list string, objects []yaml.Node) {
 		case namespace != "" && namespace != a.Name:
 			a.Errorf(key, "an app's objects live in its own namespace, %s; remove metadata.namespace", a.Name)
 		}
+		walk(n, func(n *yaml.Node) {
+			if list == "patches" && unsupportedDirective.MatchString(n.Value) {
+				a.Errorf(key, "kustomize does not know %s, and would send it to the cluster as a key; use $patch: replace or $patch: delete", n.Value)
+			}
+		})
 	}
 }

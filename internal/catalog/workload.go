@@ -2,7 +2,11 @@ package catalog
 
 import (
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
+
+	"coldstart/internal/fluxtext"
 )
 
 // Cilium steers a new pod through the egress gateway a moment after it starts,
@@ -24,8 +28,8 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 	// Spelt out so that Flux owns these fields: defaults would stay behind, and
 	// block the change to Recreate when the app gains a volume.
 	rollout := strategy{Type: "RollingUpdate", RollingUpdate: &rollingUpdate{MaxSurge: 1}}
-	if len(pod.Volumes) > 0 {
-		// The old pod must let go of the volume first.
+	if pod.HostNetwork || len(pod.NodeSelector) > 0 || slices.ContainsFunc(pod.Volumes, func(v podVolume) bool { return v.NFS.Server == "" }) {
+		// The old pod must let go of the port, device or volume first.
 		rollout = strategy{Type: "Recreate"}
 	}
 	selector := labels{nameLabel: name}
@@ -36,14 +40,18 @@ func (a *app) newDeployment(name string, replicas int, policyLabels labels, pod 
 }
 
 func (a *app) deployment() object {
+	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), a.pod())
+}
+
+func (a *app) pod() podSpec {
 	c := container{
-		Name: a.Name, Image: forFlux(a.Image),
+		Name: a.Name, Image: fluxtext.Raw(a.Image),
 		Command: each(a.Command, forContainer), Args: each(a.Args, forContainer), Env: a.environment(),
 		// At the default of one try every 10 seconds.
 		StartupProbe: a.Probes.Startup.spec(60), ReadinessProbe: a.Probes.Readiness.spec(3), LivenessProbe: a.Probes.Liveness.spec(6),
 		Resources: requirements{
-			Requests: amounts{CPU: forFlux(a.Resources.CPU), Memory: forFlux(a.Resources.Memory)},
-			Limits:   amounts{Memory: forFlux(a.Resources.MemoryLimit)},
+			Requests: amounts{CPU: fluxtext.Raw(a.Resources.CPU), Memory: fluxtext.Raw(a.Resources.Memory)},
+			Limits:   amounts{Memory: fluxtext.Raw(a.Resources.MemoryLimit)},
 		},
 	}
 	for _, p := range a.Ports {
@@ -51,19 +59,44 @@ func (a *app) deployment() object {
 	}
 	volumes := make([]podVolume, len(a.Storage))
 	for i, v := range a.Storage {
-		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, forFlux(v.Path)})
-		volumes[i].Name, volumes[i].PersistentVolumeClaim.ClaimName = v.Name, v.Name
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{v.Name, asString(v.Path), v.ReadOnly})
+		volumes[i].Name = v.Name
+		// The node mounts a share, so the app's network policy needs no rule for it.
+		if server, folder, isShare := strings.Cut(v.NFS, ":/"); isShare {
+			volumes[i].NFS.Server, volumes[i].NFS.Path, volumes[i].NFS.ReadOnly = asString(server), asString("/"+folder), v.ReadOnly
+		} else {
+			volumes[i].PersistentVolumeClaim.ClaimName = v.Name
+		}
 	}
 	pod := newPod(c, a.User)
 	pod.Volumes = volumes
-	if a.User != 0 && len(volumes) > 0 {
+	a.useGrants(&pod)
+	if a.User != 0 && len(a.claimed()) > 0 {
 		pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = a.User, "OnRootMismatch"
 	}
 	if a.Egress == egressVPN {
 		pod.InitContainers = []container{vpnHold}
 	}
-	return a.newDeployment(a.Name, a.Replicas, a.policyLabels(), pod)
+	if a.emptiesVolumes {
+		pod.InitContainers = append(pod.InitContainers, a.emptier())
+	}
+	return pod
 }
+
+// emptier removes the folder that mkfs leaves, beside which databases refuse to
+// start. rmdir takes only an empty one, so it cannot lose a file.
+func (a *app) emptier() container {
+	c := container{
+		Name: "empty-new-volumes", Image: vpnHold.Image, Resources: vpnHold.Resources,
+		Command: []string{"sh", "-c", "rmdir /volumes/*/lost+found 2>/dev/null || true"},
+	}
+	for _, v := range a.claimed() {
+		c.VolumeMounts = append(c.VolumeMounts, volumeMount{Name: v.Name, MountPath: "/volumes/" + v.Name})
+	}
+	return c
+}
+
+var envReference = regexp.MustCompile(`\$\(([\w.-]+)\)`)
 
 // environment lists the plain values last, so that they can use the others as $(NAME).
 func (a *app) environment() []envVar {
@@ -85,8 +118,22 @@ func (a *app) environment() []envVar {
 			env = append(env, secretVar(name, a.secretName(), name))
 		}
 	}
+	// Kubernetes expands only a name that comes earlier, so each value follows those that it uses.
+	seen := map[string]bool{}
+	var place func(name string)
+	place = func(name string) {
+		value, own := a.Env[name]
+		if !own || seen[name] {
+			return
+		}
+		seen[name] = true
+		for _, used := range envReference.FindAllStringSubmatch(value, -1) {
+			place(used[1])
+		}
+		env = append(env, envVar{Name: name, Value: forContainer(value)})
+	}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
-		env = append(env, envVar{Name: name, Value: forContainer(a.Env[name])})
+		place(name)
 	}
 	return env
 }
@@ -100,19 +147,24 @@ func (p *Probe) spec(failures int) *probe {
 	case len(p.Command) > 0:
 		spec.Exec = &execAction{each(p.Command, forContainer)}
 	case p.Path != "":
-		spec.HTTPGet = &socketAction{forFlux(p.Path), p.Port}
+		spec.HTTPGet = &socketAction{asString(p.Path), p.Port}
 	default:
 		spec.TCPSocket = &socketAction{Port: p.Port}
 	}
 	return spec
 }
 
+// claimed lists the volumes that are not shares.
+func (a *app) claimed() []Volume {
+	return slices.DeleteFunc(slices.Clone(a.Storage), func(v Volume) bool { return v.NFS != "" })
+}
+
 func (a *app) claims() []object {
 	var claims []object
-	for _, v := range a.Storage {
+	for _, v := range a.claimed() {
 		claim := a.object("v1", "PersistentVolumeClaim", v.Name, claimSpec{
 			AccessModes: []string{"ReadWriteOnce"}, StorageClassName: storageClasses[v.Class],
-			Resources: requirements{Requests: amounts{Storage: forFlux(v.Size)}},
+			Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(v.Size)}},
 		}).kept()
 		claim.Metadata.Labels = backupLabels(v.Backup)
 		claims = append(claims, claim)
@@ -130,6 +182,6 @@ func backupLabels(backup bool) labels {
 
 func (a *app) namespace() object {
 	return object{APIVersion: "v1", Kind: "Namespace", Metadata: metadata{
-		Name: a.Name, Labels: labels{appNamespaceLabel: "true"},
+		Name: a.Name, Labels: a.grants().with(labels{appNamespaceLabel: "true"}),
 	}}.kept()
 }

@@ -57,6 +57,9 @@ func Graph(s *settings.Settings) []*Tier {
 			Name: "keycloak", Path: "gitops/keycloak", DependsOn: after(platform), Wait: true,
 			HealthChecks: keycloakHealth,
 		}
+		// It does not wait: it logs in as Keycloak's admin, and a changed password is no reason for up to fail.
+		keycloakConsole = &Tier{Name: "keycloak-console", Path: "gitops/keycloak-console", DependsOn: after(keycloak)}
+
 		oauth2Proxy = &Tier{
 			Name: "oauth2-proxy", Path: "gitops/oauth2-proxy", DependsOn: after(keycloak), Wait: true,
 			Components: on(option{"monitoring", monitoring}),
@@ -68,15 +71,17 @@ func Graph(s *settings.Settings) []*Tier {
 		dnsRecords = &Tier{Name: "external-dns-records", Path: "gitops/external-dns-records", DependsOn: after(externalDNS), Wait: true}
 		// It does not wait: read-only git credentials are no reason for up to fail.
 		imageAutomation = &Tier{Name: "image-automation", Path: "gitops/image-automation", DependsOn: after(platformConfig)}
+		// It does not wait: a node that is off would hold up every update. An app's pod waits for its device by itself.
+		devices = &Tier{Name: "devices", Path: "gitops/devices", DependsOn: after(cilium)}
 
 		// Namespaces and Secrets run nothing, so they need not wait for the policies.
 		// An app that is left out keeps its namespace, where its secrets may still go.
 		appsNamespaces = &Tier{Name: "apps-namespaces", Path: "gitops/apps/namespaces", DependsOn: after(foundation), Wait: true, Keep: true}
 		appsSecrets    = &Tier{Name: "apps-secrets", Path: "gitops/secrets/" + s.Stack + "/apps", DependsOn: after(appsNamespaces), Wait: true}
-		appsLogin      = &Tier{Name: "apps-login", Path: "gitops/apps/login", Components: without, DependsOn: after(keycloak, appsSecrets), Wait: true}
+		appsLogin      = &Tier{Name: "apps-login", Path: "gitops/apps/login", Components: without, Patches: otherStacks(s.Stack), DependsOn: after(keycloak, appsSecrets), Wait: true}
 		// It does not wait, because image imports are slow. A disk made before its
 		// StorageProfile exists can never live-migrate.
-		appsVMs = &Tier{Name: "apps-vms", Path: "gitops/apps/vms", Components: without, DependsOn: after(platformConfig, platformConfigCDI, appsSecrets)}
+		appsVMs = &Tier{Name: "apps-vms", Path: "gitops/apps/vms", Components: without, Patches: otherStacks(s.Stack), DependsOn: after(platformConfig, platformConfigCDI, appsSecrets)}
 	)
 
 	var waves []*Tier
@@ -84,7 +89,7 @@ func Graph(s *settings.Settings) []*Tier {
 	for i := range s.Apps.Waves {
 		wave := "wave-" + strconv.Itoa(i)
 		previous = &Tier{
-			Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, DependsOn: after(platformConfig, previous), Wait: true,
+			Name: "apps-" + wave, Path: "gitops/apps/" + wave, Components: without, Patches: otherStacks(s.Stack), DependsOn: after(platformConfig, previous), Wait: true,
 			// Short, because the commit that fixes an app waits behind the broken one's health check.
 			Timeout: 5 * time.Minute, Retry: 30 * time.Second, HealthChecks: waveHealth,
 		}
@@ -95,10 +100,11 @@ func Graph(s *settings.Settings) []*Tier {
 		[]*Tier{cilium, foundation, secrets, storage, platform, platformConfig},
 		when(vms, platformConfigCDI),
 		[]*Tier{gateway},
-		when(login, keycloak, oauth2Proxy, headlamp),
+		when(login, keycloak, keycloakConsole, oauth2Proxy, headlamp),
 		when(p.Backups.Enabled, velero),
 		when(p.PublicDNS.Enabled, externalDNS, dnsRecords),
 		when(p.ImageAutomation.Enabled, imageAutomation),
+		when(len(s.Devices()) > 0, devices),
 		[]*Tier{appsNamespaces, appsSecrets},
 		when(login, appsLogin),
 		waves,
@@ -119,9 +125,10 @@ var (
 		{APIVersion: "cert-manager.io/v1", Kind: "Certificate", Current: condition("Ready")},
 		{APIVersion: "gateway.networking.k8s.io/v1", Kind: "Gateway", Current: condition("Programmed")},
 	}
+	// Ready wants every instance. One is enough, or a dead node would hold up the tiers after this one.
 	keycloakHealth = []fluxspec.HealthCheck{
-		{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Current: condition("Ready")},
-		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "Keycloak", Current: condition("Ready")},
+		{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Current: condition("Ready") + " || has(status.readyInstances) && status.readyInstances > 0"},
+		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "Keycloak", Current: condition("Ready") + " || has(status.instances) && status.instances > 0"},
 		{APIVersion: "k8s.keycloak.org/v2beta1", Kind: "KeycloakRealmImport", Current: condition("Done")},
 	}
 )

@@ -27,21 +27,6 @@ const (
 	plain    = "containers: [{name: c, image: c}]"
 )
 
-func kyvernoCLI(t *testing.T) string {
-	t.Helper()
-	if path := os.Getenv("COLDSTART_KYVERNO"); path != "" {
-		return path
-	}
-	cache, _ := os.UserCacheDir() // without one, the second candidate is not found
-	for _, candidate := range []string{"kubectl-kyverno", filepath.Join(cache, "coldstart", "bin", "kubectl-kyverno")} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	t.Skip("needs kubectl-kyverno 1.19 or later: run `make test`, or set COLDSTART_KYVERNO")
-	return ""
-}
-
 // verdict is what the real Kyverno engine made of some requests.
 type verdict struct {
 	// deniedBy and passed list policies by the name of the object.
@@ -70,11 +55,11 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 		"policies.yaml":  strings.Join(policies, "---\n"),
 		"resources.yaml": strings.Join(resources, "---\n"),
 		"user.yaml":      fmt.Sprintf("apiVersion: cli.kyverno.io/v1alpha1\nkind: UserInfo\nuserInfo: {username: %q}\n", user),
-		"values.yaml":    "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\nnamespaces: [" + appNamespace + ", " + systemNamespace + "]\n",
+		"values.yaml":    "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\nnamespaces: [" + appNamespace + ", " + grantedNamespace + ", " + systemNamespace + "]\n",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	cmd := exec.CommandContext(t.Context(), kyvernoCLI(t), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
+	cmd := exec.CommandContext(t.Context(), tool(t, "kubectl-kyverno", "COLDSTART_KYVERNO"), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
 		"--values-file=values.yaml", "--output=output.yaml", "--policy-report", "--output-format=json")
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput() // it fails whenever something is denied, so the report decides
@@ -109,8 +94,10 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 }
 
 const (
-	appNamespace    = `{apiVersion: v1, kind: Namespace, metadata: {name: app, labels: {lab.test/app-namespace: "true"}}}`
-	systemNamespace = `{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}`
+	appNamespace     = `{apiVersion: v1, kind: Namespace, metadata: {name: app, labels: {lab.test/app-namespace: "true"}}}`
+	grantedNamespace = `{apiVersion: v1, kind: Namespace, metadata: {name: granted, labels: {lab.test/app-namespace: "true", ` + grants + `}}}`
+	grants           = `coldstart/host-network: "true", devices.coldstart/igpu: "true"`
+	systemNamespace  = `{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}`
 )
 
 func pod(name, metadata, spec string) string {
@@ -143,6 +130,38 @@ func TestHostAccessPolicy(t *testing.T) {
 	assert.Equal(t, want, v.deniedBy)
 	assert.Contains(t, v.passed["plain"], "host-access")
 	assert.Contains(t, v.passed["spelled-out"], "host-access")
+}
+
+func TestAGrantHoldsOnlyInItsNamespace(t *testing.T) {
+	device := func(name, selector string) string {
+		return fmt.Sprintf(`nodeSelector: {%s: "true"}, containers: [{name: c, image: c, resources: {limits: {memory: 1Gi, devices.coldstart/%s: 1}}}]`, selector, name)
+	}
+	granted := map[string]bool{"network": true, "gpu": true}
+	var manifests []string
+	want := map[string][]string{}
+	for name, spec := range map[string]string{
+		"network":    "hostNetwork: true, containers: [{name: c, image: c, ports: [{containerPort: 80, hostPort: 80}]}]",
+		"gpu":        device("igpu", "devices.coldstart/igpu"),
+		"gpu-init":   plain + ", " + strings.Replace(device("zigbee", "devices.coldstart/zigbee"), "containers: [{name: c", "initContainers: [{name: i", 1),
+		"other":      device("zigbee", "devices.coldstart/zigbee"),
+		"other-node": device("igpu", "devices.coldstart/zigbee"),
+		"pid":        "hostNetwork: true, hostPID: true, " + plain,
+		"port":       "containers: [{name: c, image: c, ports: [{containerPort: 80, hostPort: 80}]}]",
+	} {
+		// The pods carry the grants' labels themselves, which must count for nothing.
+		metadata := strings.Replace(labelled, "}", ", "+grants+"}", 1)
+		for _, namespace := range []string{"app", "granted"} {
+			manifests = append(manifests, strings.Replace(pod(namespace+"-"+name, metadata, spec), "namespace: app", "namespace: "+namespace, 1))
+			if namespace == "app" || !granted[name] {
+				want[namespace+"-"+name] = []string{"host-access"}
+			}
+		}
+	}
+	v := admit(t, asFlux, manifests...)
+	assert.Equal(t, want, v.deniedBy)
+	for _, name := range []string{"granted-network", "granted-gpu"} {
+		assert.Contains(t, v.passed[name], "host-access", name)
+	}
 }
 
 func TestPodLabelPolicies(t *testing.T) {

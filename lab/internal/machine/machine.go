@@ -40,6 +40,8 @@ type Config struct {
 type Hardware struct {
 	Cores     int
 	MemoryMiB int
+	// Devices are the names in /dev of what is passed through. No such files are made.
+	Devices []string
 	// BootID is new at each power-on.
 	BootID string
 }
@@ -94,6 +96,16 @@ func (m *Machine) Running() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.process != nil
+}
+
+// PID is the id of the machine's first process, or 0 while it is off.
+func (m *Machine) PID() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.process == nil {
+		return 0
+	}
+	return m.process.Pid
 }
 
 // PowerOn boots the machine from its disk.

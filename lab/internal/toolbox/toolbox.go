@@ -3,8 +3,10 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -109,6 +111,9 @@ func (b *Box) get(ctx context.Context, t Tool) error {
 			return nil
 		}
 	}
+	if t.Debian != nil {
+		return b.Progress.Step("unpack "+t.Name+" from the system's packages", func() error { return b.unpack(ctx, t) })
+	}
 	if t.Module == "" {
 		return err
 	}
@@ -123,15 +128,36 @@ func (b *Box) install(ctx context.Context, t Tool) error {
 	return b.run(exec.CommandContext(ctx, "micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", t.Conda))
 }
 
+// unpack takes one program out of a package. Installing the package would need root, and start its server.
+func (b *Box) unpack(ctx context.Context, t Tool) error {
+	const script = `name=$1 target=$2 work=$(mktemp -d) && shift 2 && trap 'rm -rf "$work"' EXIT && cd "$work" &&
+for package; do apt-get download "$package" && dpkg-deb --extract "$package"_*.deb . && break; done &&
+install "usr/bin/$name" "$target.part" && mv "$target.part" "$target"`
+	if err := b.run(exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh", t.Name, b.built(t)}, t.Debian...)...)); err != nil {
+		return fmt.Errorf("%s is not installed, and apt cannot fetch it; put it on the PATH: %w", t.Name, err)
+	}
+	return nil
+}
+
 func (b *Box) build(ctx context.Context, t Tool) error {
 	draft := b.built(t) + ".part"
-	args := slices.Concat([]string{"build"}, buildFlags, []string{"-ldflags", "-s -w " + t.LinkFlags, "-o", draft, t.Package})
+	args := slices.Concat([]string{"build"}, buildFlags, []string{"-tags", t.Tags, "-ldflags", "-s -w " + t.LinkFlags, "-o", draft, t.Package})
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Env = filepath.Join(b.Sources, t.Module), append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOGC=400")
 	if err := b.run(cmd); err != nil {
 		return err
 	}
 	return errors.Join(os.Rename(draft, b.built(t)), os.WriteFile(b.built(t)+".stamp", []byte(b.stamp(t)), 0o644))
+}
+
+// Source returns the folder of a module that a folder in tools/ pins.
+func (b *Box) Source(ctx context.Context, folder, module string) (string, error) {
+	cmd := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
+	cmd.Dir, cmd.Env = filepath.Join(b.Sources, folder), append(os.Environ(), "GOWORK=off")
+	var download struct{ Dir string }
+	text, err := proc.Output(cmd)
+	err = cmp.Or(err, json.Unmarshal([]byte(text), &download))
+	return download.Dir, err
 }
 
 // run shows a sign of life each minute, since a first build takes several.
