@@ -52,7 +52,7 @@ func networkPolicy(ctx context.Context, l *harness.Lab) error {
 	}
 	defer nas.Unplug() //nolint:errcheck // the lab ends soon after
 	for _, place := range []*network.Namespace{nas.Namespace, l.Router()} {
-		listener, err := echo.Listen(place, "witness", "tcp", witnessPort, nil)
+		listener, err := echo.Listen(place, "witness", "tcp", netip.AddrPortFrom(netip.IPv4Unspecified(), witnessPort), nil)
 		if err != nil {
 			return err
 		}

@@ -22,8 +22,8 @@ type Answer struct {
 	Caller   netip.Addr
 }
 
-// Listen answers on a port, for "tcp" or "udp". It tells seen, which may be nil, of each caller.
-func Listen(place *network.Namespace, name, protocol string, port uint16, seen func(netip.Addr)) (listener io.Closer, err error) {
+// Listen answers at an address, for "tcp" or "udp". It tells seen, which may be nil, of each caller.
+func Listen(place *network.Namespace, name, protocol string, at netip.AddrPort, seen func(netip.Addr)) (listener io.Closer, err error) {
 	answer := func(caller netip.AddrPort) []byte {
 		if seen != nil {
 			seen(caller.Addr().Unmap())
@@ -33,14 +33,14 @@ func Listen(place *network.Namespace, name, protocol string, port uint16, seen f
 	}
 	err = place.Do(func() error {
 		if protocol == "udp" {
-			socket, err := net.ListenUDP("udp4", &net.UDPAddr{Port: int(port)})
+			socket, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at))
 			if err == nil {
 				listener = socket
 				go serveUDP(socket, answer)
 			}
 			return err
 		}
-		socket, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
+		socket, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
 		if err == nil {
 			listener = socket
 			go serveTCP(socket, answer)
