@@ -3,6 +3,8 @@ linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, nolintlint, unconvert, usestdlibvars]
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     # The layers of docs/architecture.md. A package imports only from its own layer and those below it.
     depguard:
       rules:

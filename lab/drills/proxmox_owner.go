@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -103,7 +104,7 @@ func idOnOfflineHost(ctx context.Context, l *harness.Lab) error {
 				return fmt.Errorf("the stranger's VM %d is now %+v", id, vm)
 			}
 			for _, call := range l.Proxmox.Calls() {
-				if call.Method != "GET" {
+				if call.Method != http.MethodGet {
 					return fmt.Errorf("%s %s was sent to Proxmox", call.Method, call.Path)
 				}
 			}

@@ -110,7 +110,7 @@ func (c *client) poll(ctx context.Context, path, status string) (string, error) 
 	var failed error
 	timeout := proc.Wait(ctx, path+" to be "+status, 5*time.Minute, func() error {
 		if failed = c.get(ctx, path, &now); failed != nil || now.Status == status {
-			return nil
+			return nil //nolint:nilerr // it ends the wait, and is returned below
 		}
 		return errors.New("it is " + now.Status)
 	})
