@@ -174,6 +174,11 @@ var remedies = []struct {
 	{regexp.MustCompile(`that (\w\d) has, .* set it back to (\d+)`), func(o *owner, name string, generation int) { o.file.nodes[name] = generation }},
 	{regexp.MustCompile(`confirm by adding (\w\d) to remove()`), func(o *owner, name string, _ int) { o.file.drop(name) }},
 	{regexp.MustCompile(`[Rr]un pulumi refresh()()`), func(o *owner, _ string, _ int) { o.refresh() }},
+	{regexp.MustCompile(`the VM of (\w\d) is on .* delete that blank VM in Proxmox()`), func(o *owner, name string, _ int) {
+		if g := o.guests[name]; g != nil && g.host != o.state.Get(at(name + "/vm")).Outputs["nodeName"].StringValue() {
+			o.deleteGuest(name)
+		}
+	}},
 	{regexp.MustCompile(`in use by "(\w\d)".* killed while creating it, delete it in Proxmox()`), func(o *owner, name string, _ int) { o.deleteGuest(name) }},
 	{regexp.MustCompile(`(?:Raise one node's generation at a time|Replace one server at a time|keep at least one as it is)()()`), func(o *owner, _ string, _ int) {
 		for _, g := range o.those(func(g *guest) bool { return g.node && !g.ejected && o.file.nodes[g.name] > 0 }) {
@@ -256,7 +261,12 @@ func newOwner(t *testing.T, seed uint64) *owner {
 //
 //	go test ./stacks -run NoSequence -sequences 2000
 func TestNoSequenceCostsAMember(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*sequences; seed++ {
+	// In this one, a migrated VM is replaced, and state misses its successor.
+	seeds := []int{4768}
+	for n := range *sequences {
+		seeds = append(seeds, *firstSeed+n)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			o := newOwner(t, uint64(seed))
