@@ -141,11 +141,11 @@ func (j *judge) whereabouts(f Facts) (warnings []string) {
 			j.refuse("vmId", "VM %d is called %q in Proxmox, not %s. If you renamed it, rename it back. If it is another VM, which this "+
 				"update could change or delete, drop %s/%s/vm from state with `pulumi state delete`", past.Identity.ID, g.Name, name, record.Cluster, name)
 		case g.Host == past.Host:
-		case departs(j.plan.Replaced, name):
+		case departs(j.plan.Replaced, name) || departs(j.plan.Removed, name):
 			// A refresh passes over a VM that was deleted to be replaced, so it never finds a successor that state missed.
-			j.refuse("host", "the VM of %s is on %s, not %s, and this update replaces it. Run pulumi refresh first. If you see this again "+
+			j.refuse("host", "the VM of %s is on %s, not %s, and this update deletes it. Run pulumi refresh first. If you see this again "+
 				"after that, an update was killed while it made the new VM: delete that blank VM in Proxmox", name, g.Host, past.Host)
-		case changing[name] || departs(j.plan.Removed, name):
+		case changing[name]:
 			j.refuse("host", "%s has been migrated from %s to %s, and this update changes its VM. Run pulumi refresh first", name, past.Host, g.Host)
 		default:
 			warnings = append(warnings, fmt.Sprintf("%s has been migrated from %s to %s. Run pulumi refresh to follow it", name, past.Host, g.Host))
