@@ -23,7 +23,7 @@ $installed || exit 0
 # It waits for this script to end, so that the result still reaches Pulumi.
 touch /run/coldstart-reboot-pending
 systemd-run --quiet --collect sh -c "tail --pid=$$ -f /dev/null; sleep 2; systemctl reboot"
-# With no listener, the next step can connect only after the boot. This session stays open.
+# With no listener, the next step can connect only after the boot. The SSH connection in use stays open.
 for unit in ssh.socket ssh.service; do
   ! systemctl is-active --quiet "$unit" || systemctl stop "$unit"
 done
