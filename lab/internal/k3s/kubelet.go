@@ -19,6 +19,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -195,7 +196,7 @@ func nodeTaints(specs []string) (taints []corev1.Taint, err error) {
 // register creates the Node. One that exists keeps its labels and taints.
 func (k *kubelet) register(ctx context.Context, api *kube.Client, object *corev1.Node) error {
 	err := api.Post(ctx, "/api/v1/nodes", object, nil)
-	if kube.Is(err, http.StatusConflict) {
+	if apierrors.IsAlreadyExists(err) {
 		return api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: object.Annotations}, Status: object.Status})
 	}
 	return err
@@ -210,7 +211,7 @@ func (k *kubelet) renew(ctx context.Context, api *kube.Client) error {
 	}
 	spec := coordinationv1.LeaseSpec{HolderIdentity: &k.name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
 	err := api.Patch(ctx, leasesPath+"/"+k.name, map[string]coordinationv1.LeaseSpec{"spec": spec})
-	if kube.Is(err, http.StatusNotFound) {
+	if apierrors.IsNotFound(err) {
 		return api.Post(ctx, leasesPath, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: k.name}, Spec: spec}, nil)
 	}
 	return err

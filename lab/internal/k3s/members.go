@@ -14,9 +14,8 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"coldstart/lab/internal/kube"
 )
 
 const (
@@ -79,10 +78,10 @@ func (s *server) reconcileNodes(ctx context.Context) error {
 		default:
 			continue
 		}
-		if failed == nil || kube.Is(failed, http.StatusNotFound) {
+		if failed == nil || apierrors.IsNotFound(failed) {
 			failed = s.admin.Patch(ctx, "/api/v1/nodes/"+n.Name, patch)
 		}
-		if !kube.Is(failed, http.StatusConflict) {
+		if !apierrors.IsConflict(failed) {
 			err = errors.Join(err, failed)
 		}
 	}

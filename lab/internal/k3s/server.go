@@ -18,6 +18,8 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/proc"
@@ -105,7 +107,7 @@ func runServer(ctx context.Context, n *node) error {
 // ready keeps the log to one line, where the API server lists every check.
 func (s *server) ready(ctx context.Context) error {
 	err := s.admin.Get(ctx, "/readyz", nil)
-	if status := (*kube.StatusError)(nil); errors.As(err, &status) {
+	if apierrors.IsInternalError(err) {
 		return errors.New("not ready yet")
 	}
 	return err

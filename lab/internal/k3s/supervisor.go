@@ -16,6 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/internal/kube"
@@ -105,7 +106,7 @@ func passwordSecret(node string) string { return node + ".node-password.k3s" }
 func (s *server) admit(ctx context.Context, node joinRequest) (answer joinAnswer, err error) {
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(node.Password)))
 	secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: passwordSecret(node.Name)}, Data: map[string][]byte{"hash": []byte(hash)}}
-	if err = s.admin.Get(ctx, secretsPath+"/"+secret.Name, &secret); kube.Is(err, http.StatusNotFound) {
+	if err = s.admin.Get(ctx, secretsPath+"/"+secret.Name, &secret); apierrors.IsNotFound(err) {
 		err = s.admin.Post(ctx, secretsPath, secret, nil)
 	}
 	if err != nil {

@@ -1,19 +1,18 @@
-// Package kube is the small JSON client that a node's stand-ins use for the
-// Kubernetes API and for etcd's gateway. It keeps no cache and no watch, so it
-// acts only on what a server says now.
+// Package kube sends JSON to a path with client-go's REST client. A node's stand-ins
+// use it for the Kubernetes API and for etcd's gateway. It keeps no cache and no
+// watch, so it acts only on what a server says now.
 package kube
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 )
 
 // DevicesAnnotation is how a node tells the device plugin's stand-in what it has in /dev, as a list with spaces.
@@ -22,31 +21,15 @@ const DevicesAnnotation = "lab.coldstart.dev/devices"
 // DisksAnnotation is how a node tells Longhorn's stand-in the size in GiB of each data disk, by name, as JSON.
 const DisksAnnotation = "lab.coldstart.dev/disks"
 
-// Client talks to one server.
-type Client struct {
-	base, token string
-	transport   *http.Transport
-	// Timeout bounds each request.
-	Timeout time.Duration
-}
+// Client talks to one server. Its refusals are those of package apierrors.
+type Client struct{ rest.Config }
 
 // New returns a client for the server at base. The bearer token may be empty.
-func New(base string, config *tls.Config, token string) *Client {
-	return &Client{base: base, token: token, transport: &http.Transport{TLSClientConfig: config}, Timeout: 10 * time.Second}
-}
-
-// StatusError is a server's refusal.
-type StatusError struct {
-	Code    int
-	Message string
-}
-
-func (e *StatusError) Error() string { return fmt.Sprintf("%s (HTTP %d)", e.Message, e.Code) }
-
-// Is reports whether err is a refusal with the given status code.
-func Is(err error, code int) bool {
-	var status *StatusError
-	return errors.As(err, &status) && status.Code == code
+func New(base string, trust *tls.Config, token string) *Client {
+	return &Client{*dynamic.ConfigFor(&rest.Config{
+		Host: base, BearerToken: token, Transport: &http.Transport{TLSClientConfig: trust},
+		Timeout: 10 * time.Second, QPS: -1, WarningHandler: rest.NoWarnings{},
+	})}
 }
 
 // Get reads an object. Here and below, a nil result discards the answer.
@@ -64,44 +47,30 @@ func (c *Client) Patch(ctx context.Context, path string, patch any) error {
 	return c.Do(ctx, http.MethodPatch, path, patch, nil)
 }
 
-// Do sends one request.
+// Do sends one request, once.
 func (c *Client) Do(ctx context.Context, method, path string, body, result any) error {
-	var payload io.Reader
+	client, err := rest.UnversionedRESTClientFor(&c.Config)
+	if err != nil {
+		return err
+	}
+	request := client.Verb(method).RequestURI(path).MaxRetries(0).Timeout(0)
 	if body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {
 			return err
 		}
-		payload = bytes.NewReader(encoded)
+		request.Body(encoded).SetHeader("Content-Type", "application/json")
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.base+path, payload)
-	if err != nil {
+	if method == http.MethodPatch {
+		request.SetHeader("Content-Type", string(types.MergePatchType))
+	}
+	answer := request.Do(ctx)
+	if err := answer.Error(); err != nil || result == nil {
 		return err
 	}
-	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
-		request.Header.Set("Content-Type", "application/merge-patch+json")
-	}
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	response, err := (&http.Client{Transport: c.transport, Timeout: c.Timeout}).Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	switch {
-	case err != nil:
-		return err
-	case response.StatusCode >= http.StatusMultipleChoices:
-		refusal := struct{ Message string }{strings.TrimSpace(string(answer))}
-		_ = json.Unmarshal(answer, &refusal)
-		return &StatusError{response.StatusCode, refusal.Message}
-	case result == nil:
-		return nil
-	}
-	return json.Unmarshal(answer, result)
+	text, _ := answer.Raw()
+	return json.Unmarshal(text, result)
 }
 
 // Close hangs up the client's idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.Transport.(*http.Transport).CloseIdleConnections() }

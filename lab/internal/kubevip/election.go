@@ -10,13 +10,15 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/proc"
 )
 
-// elector follows client-go's leader election, with ReleaseOnCancel as kube-vip sets it.
+// elector follows client-go's leader election, with ReleaseOnCancel as kube-vip sets it. That package
+// imports the clients and informers of every API group, which each of a node's shims would then load.
 type elector struct {
 	config
 	client *kube.Client
@@ -92,7 +94,7 @@ func (e *elector) try(ctx context.Context) bool {
 func (e *elector) write(ctx context.Context) error {
 	lease, now := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: e.leaseName}}, metav1.NowMicro()
 	method, path := http.MethodPut, e.leases+"/"+e.leaseName
-	if err := e.client.Get(ctx, path, &lease); kube.Is(err, http.StatusNotFound) {
+	if err := e.client.Get(ctx, path, &lease); apierrors.IsNotFound(err) {
 		method, path = http.MethodPost, e.leases
 	} else if err != nil {
 		return err
