@@ -28,9 +28,9 @@ lint:
 rehearse:
 	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins) $(if $(REAL_CILIUM),--real-cilium)
 
-# DRILLS="upgrade resize" runs only those.
+# DRILLS="upgrade resize" runs only those. JOBS=1 runs one lab at a time.
 drill:
-	$(LAB) drill $(DRILLS) $(if $(STAND_INS),--stand-ins)
+	$(LAB) drill $(DRILLS) $(if $(JOBS),--jobs $(JOBS)) $(if $(STAND_INS),--stand-ins)
 
 # PARTS="compile scale" runs only those of the lab's parts, and REPO="ROOT ENTRY_DIR" adds a real Flux repository. See docs/performance.md.
 bench:

@@ -95,14 +95,27 @@ func List(out io.Writer, drills []Drill) error {
 	return table.Flush()
 }
 
-// nextGroup returns the first drill, with those that can follow it in its lab.
-func nextGroup(pending []Drill) (group []Drill) {
-	for _, d := range pending {
-		if d.Setup == pending[0].Setup {
-			if group = append(group, d); d.Last {
-				break
-			}
+// bySetup sorts drills into those that can share a lab. Those that take longest come first, so that
+// they do not end long after the others, and those on real Cilium last.
+func bySetup(drills []Drill) (queues [][]Drill) {
+	for _, d := range drills {
+		if i := slices.IndexFunc(queues, func(q []Drill) bool { return q[0].Setup == d.Setup }); i >= 0 {
+			queues[i] = append(queues[i], d)
+		} else {
+			queues = append(queues, []Drill{d})
 		}
 	}
-	return group
+	rank := map[bool]int{true: 1}
+	slices.SortStableFunc(queues, func(a, b []Drill) int {
+		return cmp.Or(rank[a[0].Setup.RealCilium]-rank[b[0].Setup.RealCilium], cmp.Compare(b[0].Setup.Deadline, a[0].Setup.Deadline), len(b)-len(a))
+	})
+	return queues
+}
+
+// nextGroup returns the first drill of a queue, with those that can follow it in its lab.
+func nextGroup(queue []Drill) []Drill {
+	if last := slices.IndexFunc(queue, func(d Drill) bool { return d.Last }); last >= 0 {
+		return queue[:last+1]
+	}
+	return queue
 }

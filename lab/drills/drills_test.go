@@ -21,12 +21,17 @@ func TestEveryDrillIsComplete(t *testing.T) {
 }
 
 func TestAGroupSharesASetupAndEndsAtADrillThatRuinsIt(t *testing.T) {
-	shared, other := &Setup{}, &Setup{}
-	var names []string
-	for _, d := range nextGroup([]Drill{
-		{Name: "a", Setup: shared}, {Name: "b", Setup: other}, {Name: "c", Setup: shared, Last: true}, {Name: "d", Setup: shared, Last: true},
+	shared, other, cilium := &Setup{}, &Setup{}, &Setup{RealCilium: true}
+	var groups [][]string
+	for _, queue := range bySetup([]Drill{
+		{Name: "a", Setup: cilium}, {Name: "b", Setup: other}, {Name: "c", Setup: shared},
+		{Name: "d", Setup: shared, Last: true}, {Name: "e", Setup: shared, Last: true},
 	}) {
-		names = append(names, d.Name)
+		var names []string
+		for _, d := range nextGroup(queue) {
+			names = append(names, d.Name)
+		}
+		groups = append(groups, names)
 	}
-	require.Equal(t, []string{"a", "c"}, names)
+	require.Equal(t, [][]string{{"c", "d"}, {"b"}, {"a"}}, groups)
 }

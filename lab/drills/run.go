@@ -11,7 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
@@ -30,21 +33,46 @@ type report struct {
 	Drills []progress.Step `json:"drills"`
 }
 
-// Run runs drills, each group in a sandbox, and writes drills.json in o.Out.
-func Run(ctx context.Context, host *harness.Host, o harness.Options, pending []Drill) error {
+// Run runs drills, each group in a sandbox and up to jobs of those at once, and writes drills.json in o.Out.
+func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Drill, jobs int) error {
 	var all report
-	for len(pending) > 0 {
-		results, err := launch(ctx, host, o, nextGroup(pending))
-		if err != nil {
-			return err
+	var recording sync.Mutex
+	work := func(pending []Drill) error {
+		o := o
+		if jobs > 1 {
+			console := progress.Prefixed(os.Stdout, pending[0].Name+" | ")
+			defer console.Close()
+			o.Console = console
 		}
-		all.Drills = append(all.Drills, results...)
-		pending = slices.DeleteFunc(pending, func(d Drill) bool {
-			return slices.ContainsFunc(results, func(r progress.Step) bool { return r.Name == d.Name })
-		})
-		if err := harness.WriteJSON(filepath.Join(o.Out, "drills.json"), all); err != nil {
-			return err
+		for len(pending) > 0 {
+			results, err := launch(ctx, host, o, nextGroup(pending))
+			pending = slices.DeleteFunc(pending, func(d Drill) bool {
+				return slices.ContainsFunc(results, func(r progress.Step) bool { return r.Name == d.Name })
+			})
+			recording.Lock()
+			all.Drills = append(all.Drills, results...)
+			err = cmp.Or(err, harness.WriteJSON(filepath.Join(o.Out, "drills.json"), all))
+			recording.Unlock()
+			if err != nil {
+				return err
+			}
 		}
+		return nil
+	}
+	var labs errgroup.Group
+	labs.SetLimit(jobs)
+	for _, queue := range bySetup(chosen) {
+		if o.RealCilium || queue[0].Setup.RealCilium {
+			// Its agents give up when they are short of processor time.
+			if err := cmp.Or(labs.Wait(), work(queue)); err != nil {
+				return err
+			}
+			continue
+		}
+		labs.Go(func() error { return work(queue) })
+	}
+	if err := labs.Wait(); err != nil {
+		return err
 	}
 	fmt.Println()
 	var outcome error

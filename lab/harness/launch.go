@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -47,6 +48,8 @@ type Options struct {
 	Tools []string
 	// Inputs are the host's files and folders that a drill reads, by names of its own.
 	Inputs map[string]string
+	// Console receives what the lab prints, in place of the terminal.
+	Console io.Writer `json:"-"`
 }
 
 // Host is this machine, ready to launch labs.
@@ -153,7 +156,7 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	return sandbox.Run(ctx, sandbox.Spec{
 		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
 		Visible:  slices.DeleteFunc(visible, func(p string) bool { return p == "" }),
-		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env, BPF: o.RealCilium,
+		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env, BPF: o.RealCilium, Console: o.Console,
 	})
 }
 

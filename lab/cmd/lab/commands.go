@@ -108,6 +108,7 @@ at the stack's own addresses, in a sandbox with no route out.`,
 func drillCommand() *cobra.Command {
 	o := harness.Options{Stack: drills.DefaultStack}
 	var list bool
+	var jobs int
 	cmd := &cobra.Command{
 		Use: "drill [NAME...]", Short: "Break things in the lab, and check what the program does",
 		Long:    "Runs the named drills, or all of them, and writes drills.json.",
@@ -124,9 +125,10 @@ func drillCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return drills.Run(cmd.Context(), host, o, chosen)
+			return drills.Run(cmd.Context(), host, o, chosen, max(jobs, 1))
 		},
 	}
+	cmd.Flags().IntVar(&jobs, "jobs", min(runtime.NumCPU(), 2), "how many labs run at once; each needs about 6 GB of memory")
 	cmd.Flags().BoolVar(&list, "list", false, "describe the drills and run none")
 	labFlags(cmd, &o, ".lab")
 	return cmd

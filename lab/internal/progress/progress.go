@@ -2,9 +2,11 @@
 package progress
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"sync"
 	"time"
 )
@@ -70,3 +72,34 @@ func Mark(passed bool) string {
 
 // Seconds rounds to a tenth of a second.
 func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*10) / 10 }
+
+// Prefixed passes whole lines on to out, each after the prefix, so that several writers can share it.
+// Close returns once the last has been passed on.
+func Prefixed(out io.Writer, prefix string) io.WriteCloser {
+	lines, sink := io.Pipe()
+	p := prefixed{sink, make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		for reader := bufio.NewReader(lines); ; {
+			line, err := reader.ReadString('\n')
+			if line != "" {
+				_, _ = fmt.Fprintln(out, prefix+strings.TrimSuffix(line, "\n"))
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	return p
+}
+
+type prefixed struct {
+	*io.PipeWriter
+	done chan struct{}
+}
+
+func (p prefixed) Close() error {
+	err := p.PipeWriter.Close()
+	<-p.done
+	return err
+}

@@ -49,6 +49,8 @@ type Spec struct {
 	BPF bool
 	// Cgroup is that cgroup on the host. Run fills it in.
 	Cgroup string
+	// Console receives all output, in place of the terminal.
+	Console io.Writer `json:"-"`
 }
 
 // Run runs spec.Args in a new sandbox. A non-zero status is a proc.ExitError.
@@ -85,6 +87,9 @@ func Run(ctx context.Context, spec Spec) error {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe")
 	cmd.Args = []string{StageMap, string(encoded)}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if spec.Console != nil {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = nil, spec.Console, spec.Console
+	}
 	cmd.ExtraFiles = []*os.File{wait}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGKILL}
 	err = cmd.Start()
