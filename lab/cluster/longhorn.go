@@ -45,11 +45,7 @@ type longhorn struct {
 	namespace string
 	// up holds the nodes that are ready and have a manager.
 	up map[string]bool
-	// scheduled is the sum of the sizes of each disk's replicas.
-	scheduled map[diskID]int64
 }
-
-type diskID struct{ node, disk string }
 
 // openLonghorn returns false while Longhorn does not run.
 func openLonghorn(p *kube.Pass) (longhorn, bool) {
@@ -57,15 +53,10 @@ func openLonghorn(p *kube.Pass) (longhorn, bool) {
 	if len(managers) == 0 || !storageNodes.Served(p) {
 		return longhorn{}, false
 	}
-	l := longhorn{Pass: p, namespace: managers[0].Namespace, up: map[string]bool{}, scheduled: map[diskID]int64{}}
+	l := longhorn{Pass: p, namespace: managers[0].Namespace, up: map[string]bool{}}
 	for _, manager := range managers {
 		if node := kube.Nodes.Find(p, "", manager.Spec.NodeName); nodeReady(node) {
 			l.up[node.Name] = true
-		}
-	}
-	for _, r := range replicas.All(p) {
-		if v := volumes.Find(p, r.Namespace, r.Spec.Volume); v != nil {
-			l.scheduled[diskID{r.Spec.Node, r.Spec.Disk}] += sizeOf(v)
 		}
 	}
 	return l, true
@@ -164,9 +155,16 @@ func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
 		return
 	}
 	v.ObjectMeta = metav1.ObjectMeta{Name: "pvc-" + string(claim.UID), Namespace: l.namespace}
-	// One replica is enough to start with: Longhorn creates degraded volumes by default.
-	if l.place(v, nil) == nil || volumes.CreateAs(l.Pass, "", v) != nil {
-		return
+	if volumes.Find(l.Pass, v.Namespace, v.Name) == nil {
+		// One replica is enough to start with: Longhorn creates degraded volumes by default.
+		if l.place(v, nil) == nil {
+			return
+		}
+		if v, err = volumes.Create(l, l.Client, v); !l.OK(err) {
+			return
+		}
+		// It takes its room now, or the next claim would be promised the same.
+		l.reconcileReplicas(v, nil, true, false)
 	}
 	_ = kube.Volumes.CreateAs(l.Pass, "", &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: v.Name, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": longhornDriver}},

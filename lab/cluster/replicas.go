@@ -41,6 +41,7 @@ type (
 	replica     = kube.Object[replicaSpec, unread]
 	replicaSpec struct {
 		Volume    string `json:"volumeName"`
+		Size      string `json:"volumeSize"`
 		Node      string `json:"nodeID"`
 		Disk      string `json:"diskID"`
 		DiskPath  string `json:"diskPath"`
@@ -72,7 +73,16 @@ func (l longhorn) hasRoom(host *corev1.Node, name string, disk storageDisk, v *v
 	_ = json.Unmarshal([]byte(host.Annotations[nodekube.DisksAnnotation]), &sizes) // A node that has not reported has no room.
 	percent, _ := strconv.Atoi(l.setting("storage-over-provisioning-percentage"))
 	limit := float64(sizes[path.Base(disk.Path)]<<30) * fileSystemShare * float64(cmp.Or(percent, 100)) / 100
-	return float64(l.scheduled[diskID{host.Name, name}]+sizeOf(v)) <= limit
+	// The cache may not hold the replicas that were placed a moment ago.
+	others, err := replicas.List(l, l.Client, l.namespace, "longhornnode="+host.Name+",longhornvolume!="+v.Name)
+	scheduled := sizeOf(v)
+	for _, r := range others {
+		if r.Spec.Disk == name {
+			size, _ := strconv.ParseInt(r.Spec.Size, 10, 64)
+			scheduled += size
+		}
+	}
+	return l.OK(err) && float64(scheduled) <= limit
 }
 
 // place finds a disk for another replica, on a node that has none of this volume.
@@ -89,7 +99,7 @@ func (l longhorn) place(v *volume, existing []*replica) *replica {
 			if disk.AllowScheduling && !disk.EvictionRequested && !lacksTag && l.hasRoom(host, name, disk, v) {
 				r := &replica{
 					ObjectMeta: ownedBy(volumes, v, replicaName(v, host)),
-					Spec:       replicaSpec{Volume: v.Name, Node: node.Name, Disk: name, DiskPath: disk.Path},
+					Spec:       replicaSpec{Volume: v.Name, Size: v.Spec.Size, Node: node.Name, Disk: name, DiskPath: disk.Path},
 				}
 				r.Labels = map[string]string{"longhornvolume": v.Name, "longhornnode": node.Name}
 				return r
@@ -210,7 +220,6 @@ func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached b
 			r.Spec.HealthyAt = now
 		}
 		_ = replicas.CreateAs(l.Pass, "", r)
-		l.scheduled[diskID{r.Spec.Node, r.Spec.Disk}] += sizeOf(v)
 		all = append(all, r)
 	}
 	return healthy, len(all)

@@ -31,6 +31,7 @@ func TestNoStandInAgreesByDefault(t *testing.T) {
 		{"Longhorn needs a tagged disk, and moves replicas only where there is room", b.longhorn},
 		{"CDI registers its kinds only once its object exists", b.cdi},
 		{"an import needs room for its scratch space", b.scratchSpace},
+		{"claims that arrive together are not promised the same room", b.claimsAtOnce},
 		{"CDI refuses a DataVolume whose claim exists, unless it may adopt it", b.claimAdoption},
 		{"a tier's failed attempt is recorded", b.failedAttempt},
 	} {
@@ -254,6 +255,20 @@ func (b bed) scratchSpace(t *testing.T) {
 	b.must(t, "patch", "configmap/longhorn-default-setting", "--type=merge", `-p={"data":{"storage-over-provisioning-percentage":"200"}}`)
 	b.Await(t, "Succeeded", "get", "datavolume/large", "-o=jsonpath={.status.phase}")
 	assert.NotContains(t, b.must(t, "get", "pvc,pods", "-o=name"), "large-scratch")
+}
+
+func (b bed) claimsAtOnce(t *testing.T) {
+	var claims []string
+	for i := range 6 {
+		claims = append(claims, fmt.Sprintf(`{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "rival-%d", "labels": {"rival": "yes"}},
+			"spec": {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Gi"}}}}`, i))
+	}
+	b.Apply(t, strings.Join(claims, "\n---\n"))
+	b.Await(t, "Bound", "get", "pvc", "-l=rival", "-o=jsonpath={.items[*].status.phase}")
+	// A small claim made after them shows that they have all been looked at.
+	b.Apply(t, dataVolume("small", "", "1Gi"))
+	b.Await(t, "Succeeded", "get", "datavolume/small", "-o=jsonpath={.status.phase}")
+	assert.Equal(t, 1, strings.Count(b.must(t, "get", "pvc", "-l=rival", "-o=jsonpath={.items[*].status.phase}"), "Bound"))
 }
 
 func (b bed) claimAdoption(t *testing.T) {
