@@ -34,7 +34,11 @@ func init() {
 }
 
 func realCiliumCold(ctx context.Context, l *harness.Lab) error {
-	first := l.Settings.Servers[0]
+	servers := l.Settings.Servers
+	first := servers[0]
+	if err := cmp.Or(runPod(ctx, l, "default", "server", servers[1].Name), runPod(ctx, l, "default", "client", servers[2].Name)); err != nil {
+		return err
+	}
 	took, err := newServiceAfterLoss(ctx, l, "through-vip", 3*time.Minute)
 	if err != nil || took == 0 {
 		return cmp.Or(err, fmt.Errorf("with Cilium dialling the VIP, a Service made after %s died never worked", first.Name))
@@ -64,11 +68,8 @@ func realCiliumCold(ctx context.Context, l *harness.Lab) error {
 // for a pod that runs elsewhere. It returns when that worked, counted from the kill, or 0.
 func newServiceAfterLoss(ctx context.Context, l *harness.Lab, name string, patience time.Duration) (time.Duration, error) {
 	servers := l.Settings.Servers
-	if err := cmp.Or(runPod(ctx, l, "default", name, servers[1].Name), runPod(ctx, l, "default", name+"-client", servers[2].Name)); err != nil {
-		return 0, err
-	}
-	server, serverErr := readyPod(ctx, l, "default", "run="+name)
-	client, clientErr := readyPod(ctx, l, "default", "run="+name+"-client")
+	server, serverErr := readyPod(ctx, l, "default", "run=server")
+	client, clientErr := readyPod(ctx, l, "default", "run=client")
 	if err := cmp.Or(serverErr, clientErr, moveVIP(ctx, l, servers[0].Name)); err != nil {
 		return 0, err
 	}
@@ -82,7 +83,7 @@ func newServiceAfterLoss(ctx context.Context, l *harness.Lab, name string, patie
 			return err
 		}
 		if address, _, err = serviceAddresses(ctx, l, "default", name); err != nil {
-			_, exposeErr := l.Kubectl(ctx, "expose", "pod", name, "--namespace=default")
+			_, exposeErr := l.Kubectl(ctx, "expose", "pod", "server", "--name", name, "--namespace=default")
 			return cmp.Or(exposeErr, err)
 		}
 		endpoints, err := l.Kubectl(ctx, "get", "endpointslices", "--namespace=default", "--selector=kubernetes.io/service-name="+name)

@@ -78,7 +78,9 @@ func (o *outside) only(l *harness.Lab, when string) error {
 	defer clear(o.seen)
 	l.Progress.Notef("%s: %d packets came from %s", when, o.seen[o.vpn], o.vpn)
 	if delete(o.seen, o.vpn); len(o.seen) > 0 {
-		return fmt.Errorf("%s: packets of vpn pods came from other addresses: %v", when, o.seen)
+		err := fmt.Errorf("%s: packets of vpn pods came from other addresses, the last at %s: %v", when, o.stray.UTC().Format(time.TimeOnly), o.seen)
+		l.Progress.Notef("%v", err)
+		return err
 	}
 	return nil
 }
