@@ -20,7 +20,7 @@ func (u update) placeVPNAddress(ctx *pulumi.Context, all machines) (steps []pulu
 		if n.Name == vpn.Node || !step.HasRun(ctx, name(n.Name)) {
 			continue
 		}
-		released, err := n.SetEgressAddress(ctx, name(n.Name), netip.Addr{})
+		released, err := n.SetEgressAddress(ctx, name(n.Name), netip.Addr{}, u.s.Network.PodCIDR)
 		if err != nil {
 			return nil, err
 		}
@@ -29,6 +29,6 @@ func (u update) placeVPNAddress(ctx *pulumi.Context, all machines) (steps []pulu
 	if !vpn.IsSet() {
 		return steps, nil
 	}
-	held, err := all[vpn.Node].Node.SetEgressAddress(ctx, name(vpn.Node), vpn.Address, steps...)
+	held, err := all[vpn.Node].Node.SetEgressAddress(ctx, name(vpn.Node), vpn.Address, u.s.Network.PodCIDR, steps...)
 	return append(steps, held), err
 }

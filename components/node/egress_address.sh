@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs the service that holds ADDRESS, or removes it if ADDRESS is empty. An earlier address is taken away.
 set -euo pipefail
-: "${NAME:?}" "${OWN:?}" "${ADDRESS?}" "${HOLDER:?}" "${UNIT:?}"
+: "${NAME:?}" "${OWN:?}" "${ADDRESS?}" "${FILTER:?}" "${HOLDER:?}" "${UNIT:?}"
 
 service=egress-address.service
 record=/etc/coldstart/egress-address
@@ -14,18 +14,21 @@ release() {
   local interface prefix
   [[ ! -f /etc/systemd/system/$service ]] || timeout 60 systemctl disable --quiet --now "$service"
   while read -r interface prefix; do
-    [[ -z $interface ]] || ip address del "$prefix" dev "$interface"
+    [[ -n $interface ]] || continue
+    ip address del "$prefix" dev "$interface"
+    # Cilium may have removed the filter already.
+    tc filter del dev "$interface" egress priority 65000 2>/dev/null || true
   done <<<"$(locate "$1")"
   rm -f "/etc/systemd/system/$service" "$holder" "$record"
   systemctl daemon-reload
 }
 
 held=
-[[ ! -f $record ]] || read -r _ held <"$record"
+[[ ! -f $record ]] || read -r _ held _ <"$record"
 [[ -z $held || $held == "$ADDRESS" ]] || release "$held"
 [[ -n $ADDRESS ]] || exit 0
 
-put 644 "$record" "$OWN $ADDRESS"
+put 644 "$record" "$OWN $ADDRESS $FILTER"
 put 755 "$holder" "$HOLDER"
 put 644 "/etc/systemd/system/$service" "$UNIT"
 systemctl daemon-reload
