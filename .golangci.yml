@@ -5,7 +5,7 @@ linters:
   settings:
     misspell:
       ignore-rules: [mosquitto]
-    # The layers of docs/architecture.md. A package imports only from its own layer and those below it.
+    # The layers of CONTRIBUTING.md. A package imports only from its own layer and those below it.
     depguard:
       rules:
         plain-data:
