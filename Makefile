@@ -1,4 +1,3 @@
-STACK ?= dev
 export CGO_ENABLED := 0
 # Real CRDs, chart defaults and plugin schemas. Tests that need them skip without.
 export COLDSTART_UPSTREAM ?= $(abspath $(wildcard ../shared/upstream))
@@ -23,10 +22,11 @@ lint:
 	"$$($(LAB) tools --path shellcheck)" .ci/run $$(git ls-files '*.sh')
 	"$$($(LAB) tools --path actionlint)" -shellcheck "$$($(LAB) tools --path shellcheck)" .github/workflows/* .gitea/workflows/*
 
+# STACK defaults to dev, or else to the only stack.
 # SHELL_IN=1 keeps the lab up and opens a shell in it. STAND_INS=1 leaves installed plugins and kube-vip unused.
 # REAL_CILIUM=1 runs Cilium itself, and needs root.
 rehearse:
-	$(LAB) rehearse --stack $(STACK) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins) $(if $(REAL_CILIUM),--real-cilium)
+	$(LAB) rehearse $(if $(STACK),--stack $(STACK)) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins) $(if $(REAL_CILIUM),--real-cilium)
 
 # DRILLS="upgrade resize" runs only those. JOBS=1 runs one lab at a time.
 drill:

@@ -45,5 +45,8 @@ for source in "$@"; do
   if [[ -n $(git status --porcelain) ]]; then
     echo "init left changes that it did not commit" >&2 && exit 1
   fi
-  go -C lab run ./cmd/lab rehearse --stack "$stack" --out "$checkout/.lab/$stack"
+  if [[ $(echo Pulumi.*.yaml) != "Pulumi.$stack.yaml" || -n $(ls gitops/apps/services) ]]; then
+    echo "init left examples behind" >&2 && exit 1
+  fi
+  go -C lab run ./cmd/lab rehearse --out "$checkout/.lab/$stack"
 done

@@ -93,7 +93,7 @@ func renderApps(out io.Writer, checkOnly bool) error {
 	return nil
 }
 
-// loadEveryStack is needed because the stacks share the rendered files.
+// loadEveryStack is needed because the stacks share the rendered files. An example has no say beside a real stack.
 func loadEveryStack() ([]*settings.Settings, error) {
 	names, err := settings.Stacks(projectDir)
 	if err != nil {
@@ -108,7 +108,7 @@ func loadEveryStack() ([]*settings.Settings, error) {
 			return nil, fmt.Errorf("stack %s: %w", name, err)
 		}
 	}
-	return stacks, nil
+	return settings.WithoutExamples(stacks), nil
 }
 
 func printApps(out io.Writer, apps []catalog.App) error {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/atomicfile"
 )
 
 func TestAppsRendersOnlyWhatIsRightAndOnlyWhenAsked(t *testing.T) {
@@ -42,4 +44,23 @@ func TestAppsRendersOnlyWhatIsRightAndOnlyWhenAsked(t *testing.T) {
 	assert.FileExists(t, filepath.Join(rendered, "wiki/route.yaml"))
 	code, _ = apps("lan", "--check")
 	assert.Equal(t, 0, code)
+}
+
+func TestAnExampleStackHasNoSayBesideARealOne(t *testing.T) {
+	dir := t.TempDir()
+	example, err := os.ReadFile("../../Pulumi.prod.yaml")
+	require.NoError(t, err)
+	require.NoError(t, atomicfile.Batch{
+		"Pulumi.prod.yaml": example,
+		"Pulumi.home.yaml": []byte(strings.NewReplacer("example.com", "lab.test", "192.168.2.", "10.0.30.").Replace(string(example))),
+		"gitops/apps/services/game.yaml": []byte("apiVersion: coldstart.dev/v1\nkind: ServiceDefinition\nname: game\nimage: game:1.0\n" +
+			"ports: [{port: 7000, protocol: udp}]\nexposure: lan\naddress: 10.0.30.25\n"),
+	}.Commit(dir))
+	root, out := newRoot(), &strings.Builder{}
+	root.SetOut(out)
+	root.SetErr(out)
+	root.SetArgs([]string{"-C", dir, "apps"})
+	require.Zero(t, execute(t.Context(), root), out)
+	assert.Contains(t, out.String(), "10.0.30.25")
+	assert.NotContains(t, strings.ToLower(out.String()), "prod")
 }

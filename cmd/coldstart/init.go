@@ -41,6 +41,9 @@ func initCommand() *cobra.Command {
 stack, stores new SSH, deploy and age keys as its secrets, and encrypts the platform's
 passwords. In an empty folder it first lays down the project, as a git repository.
 
+With a project's first stack, it removes the example stacks and apps, unless you
+have edited them or give --examples.
+
 On a terminal it asks for what the flags leave out. Otherwise --subnet, --proxmox
 and --git-url are required, and the Proxmox API token is read from
 ` + proxmoxTokenVariable + `.
@@ -83,6 +86,7 @@ scan the git server's host key.`,
 	flags.StringVar(&a.Bridge, "bridge", "", "Proxmox bridge (default: vmbr0)")
 	flags.Var((*decimal)(&a.VLAN), "vlan", "VLAN tag (default: untagged)")
 	flags.BoolVar(&a.Protect, "protect", false, "refuse to delete the VMs")
+	flags.BoolVar(&r.KeepExamples, "examples", false, "keep the example stacks, and deploy the example apps")
 	flags.StringVar(&r.Backend.SecretsProvider, "secrets-provider", "", "passed to pulumi stack init")
 	flags.StringVar(&r.Source.URL, "from", "", "the git `URL` of the project to lay down (default: the copy inside a release)")
 	flags.StringVar(&r.Source.Ref, "ref", "", "a tag or branch of --from")
@@ -237,9 +241,15 @@ func (r *initRun) report(result *scaffold.Result) error {
 	if !r.Folder.HasProject {
 		fmt.Fprintf(out, "Laid down the project in %s.\n", r.Folder.Path)
 	}
+	if len(result.Removed) > 0 && r.Folder.HasProject {
+		fmt.Fprintf(out, "Removed the examples: %s.\n", strings.Join(result.Removed, ", "))
+	}
 	fmt.Fprintf(out, "Wrote %s with its keys, and the platform's secrets in %s.\n\n", settings.FileName(stack), needs.Folder(stack, false))
 	if err := r.Draft.WriteAddresses(out); err != nil {
 		return err
+	}
+	if len(result.Apps) > 0 {
+		fmt.Fprintf(out, "\nThe stack will run these apps: %s. To leave one out, see docs/apps.md.\n", strings.Join(result.Apps, ", "))
 	}
 	for _, warning := range r.Draft.Warnings {
 		fmt.Fprintf(out, "\nWarning: %v\n", warning)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,19 +35,21 @@ func newPrompter(cmd *cobra.Command) *prompter {
 
 // askSettings asks for what the flags left out, and again after a wrong answer.
 func (p *prompter) askSettings(a *scaffold.Answers, others []*settings.Settings) (err error) {
-	ask := func(flag, question, proposal string, set func(string)) {
+	askFor := func(flag, question, proposal string, set func(string) error) {
 		for err == nil && !p.cmd.Flags().Changed(flag) {
 			var answer string
 			if answer, err = p.line(question, proposal); err != nil || answer == "" {
 				continue
 			}
-			set(answer)
-			wrong := scaffold.Fault(*a, others, "--"+flag)
-			if wrong == nil {
+			wrong := set(answer)
+			if wrong = cmp.Or(wrong, scaffold.Fault(*a, others, "--"+flag)); wrong == nil {
 				return
 			}
 			p.cmd.PrintErrln("  " + wrong.Error())
 		}
+	}
+	ask := func(flag, question, proposal string, set func(string)) {
+		askFor(flag, question, proposal, func(answer string) error { set(answer); return nil })
 	}
 	ask("subnet", "Subnet for the nodes, such as 192.168.1.0/24", "", func(s string) { a.Subnet = s })
 	if subnet, wrong := scaffold.ParseSubnet(a.Subnet); wrong == nil {
@@ -57,6 +60,10 @@ func (p *prompter) askSettings(a *scaffold.Answers, others []*settings.Settings)
 		a.ProxmoxInsecure, err = p.confirm("Accept its certificate unchecked, as a self-signed one needs?")
 	}
 	ask("proxmox-hosts", "Proxmox nodes to spread the VMs over", "pve", func(s string) { a.ProxmoxHosts = strings.Fields(strings.ReplaceAll(s, ",", " ")) })
+	ask("datastore", "Proxmox storage for their disks, such as local-zfs", scaffold.DefaultDatastore(), func(s string) { a.Datastore = s })
+	askFor("vlan", "VLAN tag of that subnet, or 0 for none", "0", (*decimal)(&a.VLAN).Set)
+	askFor("servers", "Servers: 3 for high availability, or 1", strconv.Itoa(scaffold.DefaultServers), (*decimal)(&a.Servers).Set)
+	askFor("workers", "Workers besides them", "0", (*decimal)(&a.Workers).Set)
 	ask("git-url", "URL of your git repository", "", func(s string) { a.GitURL = s })
 	ask("domain", "Domain for the services", scaffold.DefaultDomain(a.Name), func(s string) { a.Domain = s })
 	// If it does not compose, a flag is wrong, and the caller says which.

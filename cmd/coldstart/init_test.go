@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/scaffold"
 )
 
 func TestANumberWithALeadingZeroIsDecimal(t *testing.T) {
@@ -17,6 +20,28 @@ func TestANumberWithALeadingZeroIsDecimal(t *testing.T) {
 	require.Zero(t, execute(t.Context(), root), out)
 	assert.Contains(t, out.String(), "vlan: 10")
 	assert.Contains(t, out.String(), "vmId: 400")
+}
+
+func TestInitAsksForStorageVLANAndNodesAndAgainAfterAWrongAnswer(t *testing.T) {
+	cmd, said := initCommand(), &strings.Builder{}
+	cmd.SetContext(t.Context())
+	cmd.SetErr(said)
+	typed := strings.Join([]string{
+		"192.0.2.0/24", "", "pve.test", "yes", "pve1, pve2", "local zfs", "local-zfs", "thirty", "5000", "030", "2", "", "-1", " 1\r",
+		"git@git.test:me/lab.git", "", "",
+	}, "\n") + "\n"
+	p, a := prompter{cmd: cmd, lines: bufio.NewReader(strings.NewReader(typed))}, scaffold.Answers{Name: "home", Servers: scaffold.DefaultServers}
+	require.NoError(t, p.askSettings(&a, nil), said)
+	draft, err := scaffold.Compose(a, nil)
+	require.NoError(t, err)
+	s := draft.Settings
+	require.Len(t, s.Servers, 3)
+	require.Len(t, s.Workers, 1)
+	assert.Equal(t, "local-zfs", s.Workers[0].Datastore)
+	assert.Equal(t, 30, s.Workers[0].VLAN)
+	for _, complaint := range []string{"a Proxmox storage's name", "give a whole number", "5000", "odd number", "-1 is out of range"} {
+		assert.Contains(t, said.String(), complaint)
+	}
 }
 
 func TestOnlyTheStacksNameConfirms(t *testing.T) {

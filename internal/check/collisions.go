@@ -29,6 +29,9 @@ func collisions(projectDir string, s *settings.Settings, t *tree.Tree) (findings
 			add(finding.Unknown, settings.FileName(name), "has errors, so this stack was not compared with it; run `coldstart check --stack %s`", name)
 			continue
 		}
+		if other.IsExample() && !s.IsExample() {
+			continue
+		}
 		findings = append(findings, sharedClaims(projectDir, claims, other)...)
 		theirs := addressesOf(other)
 		for _, ours := range addressesOf(s) {

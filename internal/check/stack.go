@@ -228,7 +228,7 @@ func override(findings Findings, s *settings.Settings) Findings {
 		kept = append(kept, f)
 	}
 	for i := range used {
-		if key := fmt.Sprintf("check.ignore[%d]", i); !used[i] {
+		if key := fmt.Sprintf("check.ignore[%d]", i); !used[i] && s.Check.Ignore[i].Rule != string(finding.Settings) {
 			kept = append(kept, finding.Finding{
 				Rule: finding.Settings, Severity: finding.Warning, Object: key, File: settings.FileName(s.Stack),
 				Message: key + ": matches no finding; remove it",

@@ -134,6 +134,12 @@ func TestANewStackIsCheckedBeforeItHasSecrets(t *testing.T) {
 		lines(checkStack(t, p, "third")))
 }
 
+func TestAnExampleStackTakesNoAddressFromARealOne(t *testing.T) {
+	p := projecttest.Copy(t, "../..")
+	p.Write(t, "Pulumi.home.yaml", strings.ReplaceAll(p.Read(t, prodFile), "example.com", "lab.test"))
+	require.NoError(t, checkStack(t, p, "home").Err())
+}
+
 func TestOrdinarySpellingsOfAStackFileGiveTheSameFindings(t *testing.T) {
 	p := moveProfiles(t)
 	want := checkStack(t, p, "prod")

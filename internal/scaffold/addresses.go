@@ -38,7 +38,7 @@ type usage struct {
 func usedBy(stacks []*settings.Settings) *usage {
 	u := &usage{ids: map[int]string{}}
 	for _, s := range stacks {
-		if slices.ContainsFunc(s.Placeholders(), func(p settings.Problem) bool { return p.Key == "proxmox.endpoint" }) {
+		if s.IsExample() {
 			continue
 		}
 		owner := "stack " + s.Stack

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"coldstart/internal/check/fit"
 	"coldstart/stacks/settings"
 )
 
@@ -47,6 +48,8 @@ type Draft struct {
 	File     []byte
 	Settings *settings.Settings
 	Warnings settings.Problems
+	// Remote is the repository's URL as the user wrote it. The settings have it as Flux needs it.
+	Remote string
 }
 
 // flags names the flag behind each setting, so that an error points at what was typed.
@@ -74,11 +77,29 @@ func Compose(a Answers, others []*settings.Settings) (*Draft, error) {
 	if s != nil {
 		// Secrets and host keys come later; an example's name would only be refused at the first up.
 		problems = append(problems, slices.DeleteFunc(s.Placeholders(), func(p settings.Problem) bool { return !isPlaceholder(p) })...)
+		if p := s.Platform; p.LetsEncrypt() && !fit.PublicDomain(p.Domain) {
+			problems = append(problems, settings.Problem{Key: "platform.domain", Message: "Let's Encrypt issues no certificate for " + p.Domain +
+				", which is not a public domain; give one that you own, or leave --issuer out"})
+		}
 	}
 	if problems.Err() != nil {
 		return nil, byFlag(problems)
 	}
-	return &Draft{File: file, Settings: s, Warnings: problems}, nil
+	remote := strings.TrimSpace(a.GitURL)
+	return &Draft{File: file, Settings: s, Remote: remote, Warnings: append(problems, relativePath(remote)...)}, nil
+}
+
+// relativePath warns of an scp-style URL whose path starts in the account's home. Flux takes only
+// ssh:// URLs, and sends their path with its leading slash, so it has no way to ask for such a path.
+func relativePath(remote string) settings.Problems {
+	login, path, _ := strings.Cut(remote, ":")
+	_, host, _ := strings.Cut(login, "@")
+	if strings.HasPrefix(path, "/") || slices.Contains([]string{"github.com", "gitlab.com", "codeberg.org", "bitbucket.org"}, host) {
+		return nil
+	}
+	return settings.Problems{{Key: "git.url", Warning: true, Message: fmt.Sprintf(
+		"Flux will ask %s for /%s, with the leading slash. To Gitea, Forgejo and GitLab that is the same repository. "+
+			"On a plain SSH server it is not: there, write the full path, as in %s:/home/git/%s", host, path, login, strings.TrimPrefix(path, "~/"))}}
 }
 
 // CheckName refuses a name that no stack can have.
@@ -131,8 +152,10 @@ func byFlag(problems settings.Problems) error {
 
 func (a Answers) layOut(others []*settings.Settings) (*stackFile, error) {
 	subnet, gateway, dns, first, err := a.parseNetwork()
-	if a.Servers < 1 || a.Workers < 0 || a.Servers > maxNodes || a.Workers > maxNodes-a.Servers {
-		err = errors.Join(err, fmt.Errorf("--servers %d and --workers %d: give 1, 3, 5 or 7 servers, and %d nodes at most", a.Servers, a.Workers, maxNodes))
+	if a.Servers < 1 || a.Servers > maxNodes {
+		err = errors.Join(err, fmt.Errorf("--servers: %d is out of range; give 1, 3, 5 or 7", a.Servers))
+	} else if a.Workers < 0 || a.Workers > maxNodes-a.Servers {
+		err = errors.Join(err, fmt.Errorf("--workers: %d is out of range; give 0 or more, and %d nodes at most", a.Workers, maxNodes))
 	}
 	if err != nil {
 		return nil, err

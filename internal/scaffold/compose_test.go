@@ -96,25 +96,37 @@ func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
 func TestAMistakeNamesItsFlag(t *testing.T) {
 	first := compose(t, func(a *Answers) { a.Name = "first" }).Settings
 	for want, edit := range map[string]func(*Answers){
-		`--subnet: "lan" is not`:                       func(a *Answers) { a.Subnet = "lan" },
-		"--subnet: 192.0.2.0/29 has no 9 free":         func(a *Answers) { a.Subnet = "192.0.2.0/29" },
-		"--gateway: 10.0.0.1 is outside":               func(a *Answers) { a.Gateway = "10.0.0.1" },
-		"--first-address: 10.0.0.5 is not":             func(a *Answers) { a.FirstAddress = "10.0.0.5" },
-		"192.0.2.200 belongs to stack first":           func(a *Answers) { a.FirstAddress = "192.0.2.198" },
-		"(it ends too soon)":                           func(a *Answers) { a.FirstAddress = "192.0.2.250" },
-		"--first-vm-id: 300 belongs to stack first":    func(a *Answers) { a.FirstVMID = 299 },
-		"--first-vm-id: 5 is out of range":             func(a *Answers) { a.FirstVMID = 5 },
-		"--servers: has 2 entries":                     func(a *Answers) { a.Servers = 2 },
-		"1000 nodes at most":                           func(a *Answers) { a.Workers = 1 << 30 },
-		`--domain: "lab.example.com" is a placeholder`: func(a *Answers) { a.Domain = "lab.example.com" },
-		"--git-url: seems to hold credentials":         func(a *Answers) { a.GitURL = "https://me:hunter2@git.test/lab" },
-		"--proxmox-hosts: ":                            func(a *Answers) { a.ProxmoxHosts = []string{"a, vmId: 1}"} },
-		"--branch: ":                                   func(a *Answers) { a.Branch = "main\n    allowDrift: true" },
+		`--subnet: "lan" is not`:                        func(a *Answers) { a.Subnet = "lan" },
+		"--subnet: 192.0.2.0/29 has no 9 free":          func(a *Answers) { a.Subnet = "192.0.2.0/29" },
+		"--gateway: 10.0.0.1 is outside":                func(a *Answers) { a.Gateway = "10.0.0.1" },
+		"--first-address: 10.0.0.5 is not":              func(a *Answers) { a.FirstAddress = "10.0.0.5" },
+		"192.0.2.200 belongs to stack first":            func(a *Answers) { a.FirstAddress = "192.0.2.198" },
+		"(it ends too soon)":                            func(a *Answers) { a.FirstAddress = "192.0.2.250" },
+		"--first-vm-id: 300 belongs to stack first":     func(a *Answers) { a.FirstVMID = 299 },
+		"--first-vm-id: 5 is out of range":              func(a *Answers) { a.FirstVMID = 5 },
+		"--servers: has 2 entries":                      func(a *Answers) { a.Servers = 2 },
+		"1000 nodes at most":                            func(a *Answers) { a.Workers = 1 << 30 },
+		`--domain: "lab.example.com" is a placeholder`:  func(a *Answers) { a.Domain = "lab.example.com" },
+		"--git-url: seems to hold credentials":          func(a *Answers) { a.GitURL = "https://me:hunter2@git.test/lab" },
+		"--proxmox-hosts: ":                             func(a *Answers) { a.ProxmoxHosts = []string{"a, vmId: 1}"} },
+		"--domain: Let's Encrypt issues no certificate": func(a *Answers) { a.Issuer = "letsencrypt-production" },
+		"--branch: ": func(a *Answers) { a.Branch = "main\n    allowDrift: true" },
 	} {
 		_, err := Compose(answers(edit), []*settings.Settings{first})
 		if assert.ErrorContains(t, err, want) {
 			assert.NotContains(t, err.Error(), "hunter2")
 		}
+	}
+}
+
+func TestAGitURLKeepsItsMeaningOrDrawsAWarning(t *testing.T) {
+	for url, warns := range map[string]bool{
+		"git@git.test:me/lab.git": true, "git@git.test:~/lab.git": true, "git@git.test:/srv/lab.git": false,
+		"git@github.com:me/lab.git": false, "ssh://git@git.test:2222/me/lab.git": false, "https://git.test/me/lab.git": false,
+	} {
+		draft := compose(t, func(a *Answers) { a.GitURL = " " + url + "\r" })
+		assert.Equal(t, url, draft.Remote)
+		assert.Equal(t, warns, strings.Contains(fmt.Sprint(draft.Warnings), "with the leading slash"), url)
 	}
 }
 

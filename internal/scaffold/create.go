@@ -27,11 +27,17 @@ type Request struct {
 	ProxmoxToken string
 	// Values supplies the platform's secrets that cannot be generated.
 	Values secrets.Source
+	// KeepExamples leaves the example stacks and apps in a project that gets its first stack.
+	KeepExamples bool
 }
 
 // Result is what Create made, and what it could not.
 type Result struct {
 	Settings *settings.Settings
+	// Remote is the repository's URL as the user wrote it.
+	Remote string
+	// Removed names the examples that were deleted, and Apps those that the stack will run.
+	Removed, Apps []string
 	// DeployKey is the public key that the git server must be given, if it is reached over SSH.
 	DeployKey string
 	// Missing are the ids of the platform's secrets that nobody supplied.
@@ -48,8 +54,8 @@ type job struct {
 
 // Create makes the stack, and the project if the folder has none. After a failure, it leaves nothing behind.
 func Create(ctx context.Context, r Request) (*Result, error) {
-	j := &job{Request: r, stack: r.Draft.Settings.Stack, Result: Result{InGit: r.Folder.InGit || !r.Folder.HasProject}}
-	steps := []func(context.Context) error{j.writeStackFile, j.createStack, j.storeKeys, j.encryptSecrets, j.selectStack}
+	j := &job{Request: r, stack: r.Draft.Settings.Stack, Result: Result{Remote: r.Draft.Remote, InGit: r.Folder.InGit || !r.Folder.HasProject}}
+	steps := []func(context.Context) error{j.writeStackFile, j.createStack, j.storeKeys, j.removeExamples, j.encryptSecrets, j.listApps, j.selectStack}
 	if !r.Folder.HasProject {
 		steps = slices.Insert(steps, 0, j.layDown)
 	}
@@ -159,7 +165,7 @@ func (j *job) guardSecretsFolder() error {
 }
 
 func (j *job) commit(ctx context.Context) error {
-	if _, err := cli.Git(ctx, j.Folder.Path, "add", "--", settings.FileName(j.stack), needs.Folder(j.stack, false)); err != nil {
+	if _, err := cli.Git(ctx, j.Folder.Path, "add", "--all", "--", "Pulumi.*.yaml", "gitops"); err != nil {
 		return err
 	}
 	_, err := cli.Git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")

@@ -23,10 +23,11 @@ const token = "me@pve!lab=marker-of-the-token"
 type world struct {
 	*testing.T
 	upstream, backend string
+	keepExamples      bool
 }
 
 func newWorld(t *testing.T) world {
-	w := world{t, t.TempDir(), t.TempDir()}
+	w := world{T: t, upstream: t.TempDir(), backend: t.TempDir()}
 	standIn, err := os.ReadFile("testdata/bin/pulumi")
 	require.NoError(t, err)
 	bin := t.TempDir()
@@ -72,8 +73,8 @@ func (w world) init(dir, stack, token string) (*Result, error) {
 		return nil, err
 	}
 	return Create(w.Context(), Request{
-		Folder: folder, Source: Source{URL: w.upstream}, Backend: &Backend{}, ProxmoxToken: token,
-		Draft:  compose(w.T, func(a *Answers) { a.Name, a.Issuer = stack, "letsencrypt-staging" }, folder.Stacks...),
+		Folder: folder, Source: Source{URL: w.upstream}, Backend: &Backend{}, ProxmoxToken: token, KeepExamples: w.keepExamples,
+		Draft:  compose(w.T, func(a *Answers) { a.Name, a.Issuer, a.Domain = stack, "letsencrypt-staging", stack+".lab.test" }, folder.Stacks...),
 		Values: func(needs.Value) (string, error) { return "", nil },
 	})
 }
@@ -86,7 +87,7 @@ func TestAnEmptyFolderBecomesARepositoryReadyToPush(t *testing.T) {
 	assert.Empty(t, w.git(dir, "status", "--porcelain"))
 	assert.Equal(t, w.git(w.upstream, "rev-parse", "HEAD"), w.git(dir, "rev-parse", "HEAD~"), "a later release must merge")
 	assert.Equal(t, "origin", w.git(dir, "config", "branch.main.remote"), "a bare push must not go upstream")
-	assert.Equal(t, "ssh://git@git.test/me/lab.git", w.git(dir, "remote", "get-url", "origin"))
+	assert.Equal(t, "git@git.test:me/lab.git", w.git(dir, "remote", "get-url", "origin"))
 
 	stored := w.files(w.backend)
 	deploy, err := ssh.ParsePrivateKey([]byte(stored["home/gitPrivateKey"]))

@@ -95,6 +95,9 @@ func defaults[Section any]() (all []setting) {
 	return all
 }
 
+// DefaultDatastore is the Proxmox storage of a stack that names none.
+func DefaultDatastore() string { return defaultOf[settings.Machine]("datastore") }
+
 func defaultOf[Section any](key string) string {
 	for _, s := range defaults[Section]() {
 		if s.Key == key {

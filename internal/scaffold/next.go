@@ -44,7 +44,9 @@ func (r *Result) NextSteps() []string {
 	var commands []string
 	switch message := " && git commit -m 'Set up the " + s.Stack + " stack'"; {
 	case !r.InGit:
-		commands = []string{"git init -b " + s.Git.Branch + " && git remote add origin " + s.Git.URL, "git add ." + message}
+		commands = []string{"git init -b " + s.Git.Branch + " && git remote add origin " + r.Remote, "git add ." + message}
+	case !r.Committed && len(r.Removed) > 0:
+		commands = []string{"git add --all 'Pulumi.*.yaml' gitops" + message}
 	case !r.Committed || edited:
 		commands = []string{"git add " + settings.FileName(s.Stack) + " " + needs.Folder(s.Stack, false) + message}
 	}

@@ -127,7 +127,7 @@ func (j *job) layDown(ctx context.Context) error {
 	g := j.Draft.Settings.Git
 	for _, args := range [][]string{
 		{"checkout", "--quiet", "-B", g.Branch},
-		{"remote", "add", "origin", g.URL},
+		{"remote", "add", "origin", j.Remote},
 		{"config", "branch." + g.Branch + ".remote", "origin"},
 		{"config", "branch." + g.Branch + ".merge", "refs/heads/" + g.Branch},
 	} {

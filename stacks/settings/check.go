@@ -15,7 +15,7 @@ type Check struct {
 
 // Ignore overrides findings of one rule.
 type Ignore struct {
-	Rule   string `key:"rule" required:"true" doc:"The finding's rule."`
+	Rule   string `key:"rule" required:"true" doc:"The finding's rule. The rule settings needs an object, and silences only warnings."`
 	Tier   string `key:"tier" doc:"Only in this tier."`
 	Object string `key:"object" doc:"Only for this object, as the finding names it."`
 }
@@ -29,7 +29,9 @@ func (v *validator) check() {
 		}
 	}
 	for i, entry := range v.s.Check.Ignore {
-		if !slices.Contains(rules, entry.Rule) {
+		if entry.Rule == string(finding.Settings) && entry.Object != "" {
+			*v.Problems = slices.DeleteFunc(*v.Problems, func(p Problem) bool { return p.Warning && p.Key == entry.Object })
+		} else if !slices.Contains(rules, entry.Rule) {
 			v.errorf(fmt.Sprintf("check.ignore[%d].rule", i), "%s is not a rule that can be overridden; use one of %s", quote(entry.Rule), strings.Join(rules, ", "))
 		}
 	}

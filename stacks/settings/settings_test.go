@@ -159,6 +159,23 @@ func TestFragileLayoutsDrawAWarning(t *testing.T) {
 	}
 }
 
+func TestTheWarningAboutOneHostComesOnlyWhenItCanBeActedOn(t *testing.T) {
+	warnings := func(file string) settings.Problems {
+		_, problems := settings.Parse("test", []byte(file))
+		require.NoError(t, problems.Err())
+		return problems.Warnings()
+	}
+	const ignore = "  coldstart:check: {ignore: [{rule: settings, object: servers}]}\n"
+	twoHosts := strings.Replace(cleanStack, "host: three", "host: one", 1)
+	assert.Empty(t, warnings(twoHosts), "one of two hosts always has the majority")
+	thirdHost := twoHosts + "  coldstart:workers: [{name: w, address: 192.168.2.19, vmId: 219, host: three}]\n"
+	assert.ErrorContains(t, warnings(thirdHost)[0], "2 of 3 run on Proxmox host one")
+	assert.Empty(t, warnings(thirdHost+ignore))
+
+	_, problems := settings.Parse("test", []byte(strings.Replace(cleanStack, "    - {name: c", "    # {name: c", 1)+ignore))
+	assert.ErrorContains(t, problems.Err(), "has 2 entries", "an error cannot be ignored")
+}
+
 func TestAChecksumOfAnImageThatMovesDrawsAWarning(t *testing.T) {
 	for url, warnings := range map[string]int{
 		"https://images.test/trixie/latest/a.qcow2": 1, "https://images.test/noble/current/a.img": 1, "https://images.test/noble/release/a.img": 1,

@@ -200,10 +200,20 @@ func (v *validator) quorum() {
 			perHost[server.Host]++
 		}
 		for host, n := range perHost { // at most one host has a majority
-			if n > count/2 {
-				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; spread them with each node's host key",
+			// With two hosts, one of them always has it.
+			if n == count || n > count/2 && v.s.proxmoxHosts() > 2 {
+				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; set `host` on each server to spread them, "+
+					"or add {rule: settings, object: servers} to check.ignore",
 					n, count, strictyaml.Join("", host))
 			}
 		}
 	}
+}
+
+func (s *Settings) proxmoxHosts() int {
+	hosts := map[string]bool{}
+	for _, n := range s.Nodes() {
+		hosts[n.Host] = true
+	}
+	return len(hosts)
 }

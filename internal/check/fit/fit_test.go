@@ -115,6 +115,7 @@ func TestWhatDoesNotFit(t *testing.T) {
 		{name: "an old k3s", edits: edits{"versions: {", "versions: {k3s: v1.30.2+k3s1"}, want: `error: versions.k3s: .* too old for flux`},
 		{name: "an old Kyverno", edits: edits{"versions: {", "versions: {kyverno: 3.4.0"}, want: `error: versions.kyverno: .* too old for this platform`},
 		{name: "ACME for a private domain", edits: edits{"home.example.org", "home.arpa, issuer: letsencrypt-staging"}, want: `error: platform.issuer: .*home.arpa`},
+		{name: "ACME for the domain that init proposes", edits: edits{"home.example.org", "home.internal, issuer: letsencrypt-production"}, want: `error: platform.issuer: .*home.internal`},
 		{name: "public DNS for a private domain", edits: edits{"home.example.org", "home.lan, publicDns: {enabled: true}"}, want: `error: platform.publicDns.enabled: .*home.lan`},
 		{name: "a private domain with the private CA", edits: edits{"home.example.org", "home.lan"}},
 		{name: "ACME under a dynamic DNS service", edits: edits{"home.example.org", "me.duckdns.org, issuer: letsencrypt-staging"}},

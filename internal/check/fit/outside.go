@@ -14,12 +14,18 @@ import (
 	"coldstart/stacks/settings"
 )
 
+// PublicDomain reports whether the internet's DNS could hold a name.
+func PublicDomain(name string) bool {
+	top := name[strings.LastIndex(name, ".")+1:]
+	_, public := publicsuffix.PublicSuffix("name." + top)
+	// A name under .test is for a rehearsal, where the public services are stand-ins.
+	return public && top != "arpa" || top == "test"
+}
+
 // checkDomain refuses to ask a public service about a name that only the LAN knows.
 func (c *stack) checkDomain() {
 	p := c.Platform
-	top := p.Domain[strings.LastIndex(p.Domain, ".")+1:]
-	// A name under .test is for a rehearsal, where the public services are stand-ins.
-	if _, public := publicsuffix.PublicSuffix("name." + top); public && top != "arpa" || top == "test" {
+	if PublicDomain(p.Domain) {
 		return
 	}
 	if p.LetsEncrypt() {

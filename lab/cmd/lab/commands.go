@@ -89,6 +89,11 @@ at the stack's own addresses, in a sandbox with no route out.`,
 		Example: "  lab rehearse --stack prod\n  lab rehearse --shell --set platform.vms.enabled=false",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			stack, err := chooseStack(cmp.Or(o.Project, checkout()), o.Stack)
+			if err != nil {
+				return err
+			}
+			o.Stack = stack
 			host, err := prepare(cmd, &o, filepath.Join(".lab", o.Stack))
 			if err != nil {
 				return err
@@ -99,7 +104,7 @@ at the stack's own addresses, in a sandbox with no route out.`,
 			return host.Launch(cmd.Context(), o, rehearsal.Role, args...)
 		},
 	}
-	cmd.Flags().StringVar(&o.Stack, "stack", "dev", "the stack to rehearse")
+	cmd.Flags().StringVar(&o.Stack, "stack", "", "the stack to rehearse (default: dev, or else the only one)")
 	cmd.Flags().BoolVar(&shell, "shell", false, "keep the cluster, even after a failure, and open a shell beside it")
 	labFlags(cmd, &o, ".lab/<stack>")
 	return cmd
@@ -120,6 +125,9 @@ func drillCommand() *cobra.Command {
 			}
 			if list {
 				return drills.List(os.Stdout, chosen)
+			}
+			if err := requireExamples(cmp.Or(o.Project, checkout()), o.Stack); err != nil {
+				return err
 			}
 			host, err := prepare(cmd, &o, ".lab")
 			if err != nil {
