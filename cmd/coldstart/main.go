@@ -77,9 +77,12 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
+	var status exitStatus
 	switch {
 	case err == nil:
 		return 0
+	case errors.As(err, &status):
+		return int(status)
 	case errors.Is(err, errSilent):
 		return 1
 	case !parsed || errors.As(err, &usageError{}):

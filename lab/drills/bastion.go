@@ -10,6 +10,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,12 +29,12 @@ const (
 func init() {
 	register(Drill{
 		Name:  "bastion",
-		Claim: "through a bastion: a failing command leaks no token, a worker joins, and a changed host key is refused",
+		Claim: "through a bastion: coldstart ssh and kubeconfig get in, a failing command leaks no token, a worker joins, and a changed host key is refused",
 		Setup: &Setup{Converged: true, Set: with(lean,
 			"ssh.bastion={host: bastion.lab.test, port: 2200, user: jump}", "ssh.bastion.hostKey="+anyHostKey,
 			"servers[0].ssh=", "servers[1].ssh=", "servers[2].ssh=")},
 		Run: func(ctx context.Context, l *harness.Lab) error {
-			for _, part := range []func(context.Context, *harness.Lab) error{nodesAreUnroutable, failureLeaksNothing, workerJoins, changedHostKeyIsRefused} {
+			for _, part := range []func(context.Context, *harness.Lab) error{nodesAreUnroutable, sshGetsIn, kubeconfigGetsIn, failureLeaksNothing, workerJoins, changedHostKeyIsRefused} {
 				if err := part(ctx, l); err != nil {
 					return err
 				}
@@ -46,6 +49,37 @@ func nodesAreUnroutable(_ context.Context, l *harness.Lab) error {
 	_, err := net.DialTimeout("tcp", netip.AddrPortFrom(l.Settings.Servers[0].Address, 22).String(), time.Second)
 	if !errors.Is(err, syscall.ENETUNREACH) {
 		return fmt.Errorf("a direct connection to a node should find no route, but gave: %w", err)
+	}
+	return nil
+}
+
+func sshGetsIn(ctx context.Context, l *harness.Lab) error {
+	for _, server := range l.Settings.Servers {
+		said, err := l.Coldstart(ctx, "ssh", server.Name, "--stack", l.Stack, "sudo", "-n", "uname", "-n")
+		if err != nil || strings.TrimSpace(said) != server.Name {
+			return errors.Join(err, fmt.Errorf("coldstart ssh %s reached %q", server.Name, said))
+		}
+	}
+	_, err := l.Coldstart(ctx, "ssh", l.Settings.Servers[0].Name, "--stack", l.Stack, "exit 7")
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 7 {
+		return errors.Join(err, errors.New("coldstart ssh did not pass on the command's exit status"))
+	}
+	return nil
+}
+
+// kubeconfigGetsIn shows that kubectl goes through the tunnel, with a file that holds no key and does not outlast it.
+func kubeconfigGetsIn(ctx context.Context, l *harness.Lab) error {
+	const script = `echo "$KUBECONFIG" && ! grep -q client-key "$KUBECONFIG" && kubectl config view && kubectl get nodes -o name`
+	said, err := l.Coldstart(ctx, "kubeconfig", "--stack", l.Stack, "sh", "-c", script)
+	if err != nil {
+		return err
+	}
+	if !strings.Contains(said, "server: https://127.0.0.1:") || strings.Count(said, "node/") != len(l.Settings.Nodes()) {
+		return fmt.Errorf("kubectl did not list the nodes through a tunnel:\n%s", said)
+	}
+	file, _, _ := strings.Cut(said, "\n")
+	if _, err := os.Stat(file); !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s was left behind", file)
 	}
 	return nil
 }
@@ -91,6 +125,9 @@ func changedHostKeyIsRefused(ctx context.Context, l *harness.Lab) error {
 	// A larger disk makes the next up visit the worker.
 	if err := cmp.Or(worker.NewHostKey(), worker.Start(), l.AwaitSSH(worker.Address()), l.EditStack("workers[0].rootDisk=50GB")); err != nil {
 		return err
+	}
+	if _, err := l.Coldstart(ctx, "ssh", bastionWorker, "--stack", l.Stack, "true"); err == nil || !strings.Contains(err.Error(), "host key mismatch") {
+		return errors.Join(err, errors.New("coldstart ssh did not refuse the changed host key"))
 	}
 	return harness.Refused(l.Up(ctx))(bastionWorker+"/baseline", "host key mismatch")
 }
