@@ -63,4 +63,4 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: ExternalDNS has not synced for an hour. Check the Cloudflare token.
+            summary: ExternalDNS has not synced for an hour. Check its credentials for the DNS provider.

@@ -10,7 +10,8 @@ import (
 type Platform struct {
 	Domain          string          `key:"domain" required:"true" doc:"Services are published as <name>.<domain>."`
 	LabelPrefix     string          `key:"labelPrefix" default:"coldstart.dev" doc:"Prefix of the labels that the policies read."`
-	Issuer          string          `key:"issuer" default:"private" doc:"Who signs the wildcard certificate: private, letsencrypt-staging or letsencrypt-production. Let's Encrypt needs the domain at Cloudflare."`
+	Issuer          string          `key:"issuer" default:"private" doc:"Who signs the wildcard certificate: private, letsencrypt-staging or letsencrypt-production. Let's Encrypt needs the domain at platform.dns.provider."`
+	DNS             DNS             `key:"dns"`
 	Storage         Storage         `key:"storage"`
 	VMs             VMs             `key:"vms"`
 	Login           Login           `key:"login"`
@@ -82,7 +83,7 @@ type Public struct {
 
 // PublicDNS is ExternalDNS.
 type PublicDNS struct {
-	Enabled bool   `key:"enabled" doc:"Keep the domain's records at Cloudflare: a wildcard for the ingress address, and a name for each public app."`
+	Enabled bool   `key:"enabled" doc:"Keep the domain's records at platform.dns.provider: a wildcard for the ingress address, and a name for each public app."`
 	Target  string `key:"target" doc:"What public apps' names point at: the router's outside address, or a dynamic DNS name. Defaults to platform.public.address."`
 }
 

@@ -50,7 +50,7 @@ func Graph(s *settings.Settings) []*Tier {
 
 		gateway = &Tier{
 			Name: "gateway", Path: "gitops/gateway", DependsOn: after(platformConfig), Wait: true,
-			Components:   on(option{"private-ca", !p.LetsEncrypt()}, option{"letsencrypt", p.LetsEncrypt()}, option{"public", p.Public.Enabled}),
+			Components:   on(option{"private-ca", !p.LetsEncrypt()}, option{"letsencrypt", p.LetsEncrypt()}, dnsProvider(p, p.LetsEncrypt()), option{"public", p.Public.Enabled}),
 			HealthChecks: gatewayHealth,
 		}
 		keycloak = &Tier{
@@ -66,7 +66,7 @@ func Graph(s *settings.Settings) []*Tier {
 		}
 		headlamp    = &Tier{Name: "headlamp", Path: "gitops/headlamp", DependsOn: after(oauth2Proxy), Wait: true}
 		velero      = &Tier{Name: "velero", Path: "gitops/velero", DependsOn: after(platform), Wait: true}
-		externalDNS = &Tier{Name: "external-dns", Path: "gitops/external-dns", DependsOn: after(platform), Wait: true}
+		externalDNS = &Tier{Name: "external-dns", Path: "gitops/external-dns", Components: on(dnsProvider(p, true)), DependsOn: after(platform), Wait: true}
 		// The record's CRD comes from the chart, so it needs a tier of its own.
 		dnsRecords = &Tier{Name: "external-dns-records", Path: "gitops/external-dns-records", DependsOn: after(externalDNS), Wait: true}
 		// It does not wait: read-only git credentials are no reason for up to fail.

@@ -111,6 +111,7 @@ func Vars(s *settings.Settings) map[string]string {
 	if p.VPN.IsSet() {
 		vars["VPN_ADDRESS"] = p.VPN.Address.String()
 	}
+	maps.Copy(vars, dnsVars(p.DNS.RFC2136))
 
 	all := map[string]string{}
 	maps.Copy(all, s.AppVars())

@@ -5,10 +5,9 @@ import "coldstart/stacks/settings"
 const inRealm = "Keycloak reads it only when it first imports the realm; change it in Keycloak's console as well"
 
 var (
-	cloudflareToken = Value{ID: "cloudflare-api-token", OneLine: true, Doc: "Cloudflare API token with Zone:Read and DNS:Edit on the domain's zone"}
-	alertWebhook    = Value{ID: "alert-webhook-url", OneLine: true, Doc: "URL that Alertmanager posts alerts to"}
-	backupAccessKey = Value{ID: "backup-access-key", OneLine: true, Doc: "S3 access key for the backup bucket"}
-	backupSecretKey = Value{ID: "backup-secret-key", OneLine: true, Doc: "S3 secret key for the backup bucket"}
+	alertWebhook    = supplied("alert-webhook-url", "URL that Alertmanager posts alerts to")
+	backupAccessKey = supplied("backup-access-key", "S3 access key for the backup bucket")
+	backupSecretKey = supplied("backup-secret-key", "S3 secret key for the backup bucket")
 
 	backupPassword  = generated("backup-password", "Encrypts volume data in the bucket", "existing backups can be read only with the old one")
 	grafanaPassword = generated("grafana-admin-password", "Password of Grafana's own user admin", "Grafana reads it only at its first start; change it in Grafana as well")
@@ -19,6 +18,18 @@ var (
 	adminUICookie   = generated("admin-ui-cookie-secret", "Encrypts those proxies' session cookies; 32 characters", "")
 	grafanaClient   = generated("grafana-client-secret", "Grafana's OIDC client secret", inRealm)
 )
+
+// dnsKeys are the credentials of each DNS provider.
+var dnsKeys = map[string][]Key{
+	settings.DNSCloudflare: {{Name: "api-token", Value: supplied("cloudflare-api-token", "Cloudflare API token with Zone:Read and DNS:Edit on the domain's zone")}},
+	settings.DNSRFC2136:    {{Name: "tsig-secret", Value: supplied("rfc2136-tsig-secret", "The TSIG key's secret, in base64 as the name server has it")}},
+	settings.DNSRoute53: {
+		{Name: "access-key", Value: supplied("route53-access-key", "AWS access key id that may change the domain's hosted zone")},
+		{Name: "secret-key", Value: supplied("route53-secret-key", "That key's secret")},
+	},
+}
+
+func supplied(id, doc string) Value { return Value{ID: id, Doc: doc, OneLine: true} }
 
 func generated(id, doc, fixed string) Value {
 	return Value{ID: id, Doc: doc, Generated: true, OneLine: true, Fixed: fixed}
@@ -34,8 +45,8 @@ func Platform(s *settings.Settings) []Secret {
 		}
 	}
 
-	add(p.LetsEncrypt(), "cert-manager", "cloudflare", Key{Name: "api-token", Value: cloudflareToken})
-	add(p.PublicDNS.Enabled, "external-dns", "cloudflare", Key{Name: "api-token", Value: cloudflareToken})
+	add(p.LetsEncrypt(), "cert-manager", p.DNS.Provider, dnsKeys[p.DNS.Provider]...)
+	add(p.PublicDNS.Enabled, "external-dns", p.DNS.Provider, dnsKeys[p.DNS.Provider]...)
 
 	add(p.Monitoring.Enabled, "monitoring", "grafana-admin",
 		Key{Name: "admin-user", Text: "admin"},
