@@ -58,6 +58,9 @@ type Login struct {
 type Monitoring struct {
 	Enabled          bool          `key:"enabled" default:"true" doc:"Collect metrics and logs, and raise alerts."`
 	Webhook          bool          `key:"webhook" doc:"Send alerts to the URL in the secret alert-webhook-url."`
+	Ntfy             bool          `key:"ntfy" doc:"Send alerts to the ntfy topic in the secret alert-ntfy-url."`
+	Discord          bool          `key:"discord" doc:"Send alerts to the Discord webhook in the secret alert-discord-url."`
+	Email            Email         `key:"email"`
 	MetricsRetention time.Duration `key:"metricsRetention" default:"360h" doc:"How long metrics are kept, in whole hours."`
 	MetricsSize      DiskSize      `key:"metricsSize" default:"20GB" doc:"Prometheus's volume, when it is first made."`
 	LogsRetention    time.Duration `key:"logsRetention" default:"168h" doc:"How long logs are kept, in whole hours."`

@@ -97,9 +97,7 @@ func (v *validator) platformMonitoring() {
 	m := v.s.Platform.Monitoring
 	v.platformRetention("platform.monitoring.metricsRetention", m.MetricsRetention)
 	v.platformRetention("platform.monitoring.logsRetention", m.LogsRetention)
-	if m.Webhook && !m.Enabled {
-		v.errorf("platform.monitoring.webhook", "needs platform.monitoring.enabled; switch that on, or this off")
-	}
+	v.platformAlerts()
 }
 
 func (v *validator) platformBackups() {

@@ -29,12 +29,10 @@ func Graph(s *settings.Settings) []*Tier {
 
 		platform = &Tier{
 			Name: "platform", Path: "gitops/platform", DependsOn: after(cilium, storage, secrets), Wait: true,
-			Components: on(
-				option{"monitoring", monitoring},
-				option{"monitoring-login", monitoring && login},
-				option{"monitoring-webhook", monitoring && p.Monitoring.Webhook},
-				option{"login", login},
-				option{"vms", vms},
+			Components: slices.Concat(
+				on(option{"monitoring", monitoring}, option{"monitoring-login", monitoring && login}),
+				alertComponents(p.Monitoring),
+				on(option{"login", login}, option{"vms", vms}),
 			),
 		}
 		platformConfig = &Tier{

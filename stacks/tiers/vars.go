@@ -112,6 +112,7 @@ func Vars(s *settings.Settings) map[string]string {
 		vars["VPN_ADDRESS"] = p.VPN.Address.String()
 	}
 	maps.Copy(vars, dnsVars(p.DNS.RFC2136))
+	maps.Copy(vars, emailVars(p.Monitoring.Email))
 
 	all := map[string]string{}
 	maps.Copy(all, s.AppVars())

@@ -6,6 +6,9 @@ const inRealm = "Keycloak reads it only when it first imports the realm; change 
 
 var (
 	alertWebhook    = supplied("alert-webhook-url", "URL that Alertmanager posts alerts to")
+	alertNtfy       = supplied("alert-ntfy-url", "The ntfy topic's URL, as https://ntfy.sh/TOPIC, or https://:TOKEN@HOST/TOPIC with a login")
+	alertDiscord    = supplied("alert-discord-url", "The Discord webhook's URL, as the channel's settings give it")
+	alertEmail      = supplied("alert-email-password", "Password of platform.monitoring.email.username at the SMTP server")
 	backupAccessKey = supplied("backup-access-key", "S3 access key for the backup bucket")
 	backupSecretKey = supplied("backup-secret-key", "S3 secret key for the backup bucket")
 
@@ -53,6 +56,9 @@ func Platform(s *settings.Settings) []Secret {
 		Key{Name: "admin-password", Value: grafanaPassword})
 	add(p.Monitoring.Enabled && p.Login.Enabled, "monitoring", "grafana-oidc", Key{Name: "client-secret", Value: grafanaClient})
 	add(p.Monitoring.Enabled && p.Monitoring.Webhook, "monitoring", "alert-webhook", Key{Name: "url", Value: alertWebhook})
+	add(p.Monitoring.Enabled && p.Monitoring.Ntfy, "monitoring", "alert-ntfy", Key{Name: "url", Value: alertNtfy})
+	add(p.Monitoring.Enabled && p.Monitoring.Discord, "monitoring", "alert-discord", Key{Name: "url", Value: alertDiscord})
+	add(p.Monitoring.Enabled && p.Monitoring.Email.Username != "", "monitoring", "alert-email", Key{Name: "password", Value: alertEmail})
 
 	add(p.Backups.Enabled, "velero", "velero-s3",
 		Key{Name: "access-key", Value: backupAccessKey},
