@@ -52,6 +52,7 @@ type Login struct {
 	Enabled           bool     `key:"enabled" default:"true" doc:"Run Keycloak, and publish the admin UIs behind it."`
 	DatabaseInstances int      `key:"databaseInstances" doc:"PostgreSQL instances for Keycloak. Defaults to 2 where two nodes have no taint, and otherwise 1. A single instance stays down for as long as its node does."`
 	DatabaseSize      DiskSize `key:"databaseSize" default:"5GB" doc:"Each instance's volume. It can grow, not shrink."`
+	People            []Person `key:"people" doc:"Users beside owner, up to 100. Whoever is taken off the list is disabled, not deleted."`
 }
 
 // Monitoring is Prometheus, Alertmanager, Grafana, Loki and Alloy.

@@ -33,6 +33,7 @@ func (v *validator) platform() {
 	}
 	p.Login.DatabaseInstances = cmp.Or(p.Login.DatabaseInstances, v.s.FailoverReplicas())
 	v.between("platform.login.databaseInstances", p.Login.DatabaseInstances, 1, 5)
+	v.platformPeople()
 	v.platformDNS()
 	v.platformStorage()
 	v.platformMonitoring()

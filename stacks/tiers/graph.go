@@ -55,7 +55,7 @@ func Graph(s *settings.Settings) []*Tier {
 			Name: "keycloak", Path: "gitops/keycloak", DependsOn: after(platform), Wait: true,
 			HealthChecks: keycloakHealth,
 		}
-		// It does not wait: it logs in as Keycloak's admin, and a changed password is no reason for up to fail.
+		// It does not wait: its Jobs log in as Keycloak's admin, and a changed password is no reason for up to fail.
 		keycloakConsole = &Tier{Name: "keycloak-console", Path: "gitops/keycloak-console", DependsOn: after(keycloak)}
 
 		oauth2Proxy = &Tier{

@@ -61,11 +61,12 @@ func Vars(s *settings.Settings) map[string]string {
 
 		"DEVICE_PLUGIN_ARGS": devicePluginArgs(s),
 
-		"OIDC_ISSUER_URL":       "https://auth." + p.Domain + "/realms/home",
-		"OIDC_INTERNAL_URL":     "http://keycloak-service.keycloak.svc:8080/realms/home",
-		"KEYCLOAK_DB_INSTANCES": strconv.Itoa(p.Login.DatabaseInstances),
-		"KEYCLOAK_DB_SIZE":      p.Login.DatabaseSize.Quantity(),
-		"KEYCLOAK_DB_SPREAD":    "required",
+		"OIDC_ISSUER_URL":        "https://auth." + p.Domain + "/realms/home",
+		"OIDC_INTERNAL_URL":      "http://keycloak-service.keycloak.svc:8080/realms/home",
+		"KEYCLOAK_DB_INSTANCES":  strconv.Itoa(p.Login.DatabaseInstances),
+		"KEYCLOAK_DB_SIZE":       p.Login.DatabaseSize.Quantity(),
+		"KEYCLOAK_DB_SPREAD":     "required",
+		"KEYCLOAK_PEOPLE_QUOTED": strconv.Quote(peopleList(p.Login.People)),
 
 		"METRICS_RETENTION": hours(p.Monitoring.MetricsRetention),
 		"METRICS_SIZE":      p.Monitoring.MetricsSize.Quantity(),

@@ -94,7 +94,7 @@ func Values(secrets []Secret) []Value {
 		users[value.PlainEnv()]++
 	}
 	for i, value := range values {
-		// Only an app's ids have a slash. The platform's never clash with each other, and keep their names.
+		// Only an app's ids and a person's have a slash. The others never clash with each other, and keep their names.
 		if users[value.PlainEnv()] > 1 && strings.Contains(value.ID, "/") {
 			values[i].suffix = fmt.Sprintf("_%.8X", sha256.Sum256([]byte(value.ID)))[:9]
 		}

@@ -74,6 +74,14 @@ func Platform(s *settings.Settings) []Secret {
 		Key{Name: "owner-password", Value: ownerPassword},
 		Key{Name: "admin-ui-client-secret", Value: adminUIClient},
 		Key{Name: "grafana-client-secret", Value: grafanaClient})
+	var people []Key
+	for _, person := range p.Login.People {
+		// No app can be called keycloak, so none has these ids.
+		people = append(people, Key{Name: person.Name, Value: generated("keycloak/"+person.Name,
+			"First password of "+person.Name+", who must change it at the first login",
+			"Keycloak reads it only when it creates the person; reset their password in Keycloak's console instead")})
+	}
+	add(p.Login.Enabled && len(people) > 0, "keycloak", "people", people...)
 	add(p.Login.Enabled, "oauth2-proxy", "admin-ui",
 		Key{Name: "client-id", Text: "admin-ui"},
 		Key{Name: "client-secret", Value: adminUIClient},
