@@ -1,6 +1,7 @@
 package settings_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,6 +52,24 @@ func TestPlatformRefusals(t *testing.T) {
 		{ok, "coldstart:nodeDefaults: {disks: []}", "nodeDefaults.disks", "no node has a disk"},
 		{ok + "login: {databaseInstances: 6}", "", "platform.login.databaseInstances", "1 to 5"},
 		{ok + "monitoring: {enabled: false, webhook: true}", "", "platform.monitoring.webhook", "needs platform.monitoring.enabled"},
+		{ok + "monitoring: {enabled: false, ntfy: true}", "", "platform.monitoring.ntfy", "needs platform.monitoring.enabled"},
+		{ok + "monitoring: {email: {host: mail.test}}", "", "platform.monitoring.email.to", "no mail would be sent"},
+		{ok + "monitoring: {email: {to: a@lab.test}}", "", "platform.monitoring.email.host", "SMTP server"},
+		{ok + `monitoring: {email: {to: "a@lab.test, b@lab.test", host: mail.test}}`, "", "platform.monitoring.email.to[0]", "not one e-mail address"},
+		{ok + `monitoring: {email: {to: a@lab.test, from: "{{.X}}@lab.test", host: mail.test}}`, "", "platform.monitoring.email.from", "not one e-mail address"},
+		{ok + "monitoring: {email: {to: a@lab.test, host: mail.test, username: a, tls: false}}", "", "platform.monitoring.email.tls", "plain text"},
+		{ok + "dns: {provider: bind}", "", "platform.dns.provider", "use cloudflare, rfc2136, route53"},
+		{ok + "dns: {rfc2136: {host: ns.test}}", "", "platform.dns.rfc2136", "set platform.dns.provider"},
+		{ok + `dns: {provider: rfc2136, rfc2136: {host: "ns.test:53", keyName: k}}`, "", "platform.dns.rfc2136.host", "no port"},
+		{ok + "dns: {provider: rfc2136, rfc2136: {host: ns.test}}", "", "platform.dns.rfc2136.keyName", "TSIG key"},
+		{ok + "dns: {provider: rfc2136, rfc2136: {host: ns.test, keyName: k, zone: ab.test}}", "", "platform.dns.rfc2136.zone", "does not hold"},
+		{ok + "login: {enabled: false, people: [{name: one, email: a@lab.test}]}", "", "platform.login.people", "needs platform.login.enabled"},
+		{ok + "login: {people: [{name: one}]}", "", "platform.login.people[0].email", "is missing"},
+		{ok + "login: {people: [{name: a b, email: a@lab.test}]}", "", "platform.login.people[0].name", "3 to 63"},
+		{ok + "login: {people: [{name: Owner, email: a@lab.test}]}", "", "platform.login.people[0].name", "built-in user"},
+		{ok + "login: {people: [{name: one, email: a@lab.test}, {name: two, email: A@lab.test}]}", "", "platform.login.people[1].email", "belongs to platform.login.people[0]"},
+		{ok + `login: {people: [{name: one, email: a@lab.test, groups: ["a,admins"]}]}`, "", "platform.login.people[0].groups[0]", "up to 63"},
+		{ok + "login: {people: [" + strings.Repeat("{name: one, email: a@b}, ", 101) + "]}", "", "platform.login.people", "the limit is 100"},
 		{ok + "monitoring: {logsRetention: 90m}", "", "platform.monitoring.logsRetention", "whole number of hours"},
 		{ok + "backups: {enabled: true}", "", "platform.backups.bucket", "required"},
 		{ok + "backups: {bucket: a/b}", "", "platform.backups.bucket", "bucket name"},

@@ -35,7 +35,7 @@ func TestEachObjectHasOneOwnerAndItsNamespaceInTime(t *testing.T) {
 	}
 }
 
-var secretReference = regexp.MustCompile(`existingSecret: (\S+)|secrets:\s+- (\S+)|\bsecret: ([a-z-]+)\n|(?:secret|Secret|secretKeyRef|apiTokenSecretRef):\s+(?:key: (\S+)\s+)?name: (\S+)`)
+var secretReference = regexp.MustCompile(`existingSecret: (\S+)|_file: /etc/alertmanager/secrets/([^/]+)|\bsecret: ([a-z-]+)\n|(?:secret|Secret|secretKeyRef|(?:apiToken|tsigSecret|accessKeyID|secretAccessKey)SecretRef):\s+(?:key: (\S+)\s+)?name: (\S+)`)
 
 func TestTheSecretsThatManifestsNameAreTheOnesThatGetMade(t *testing.T) {
 	for _, s := range sample(t) {
@@ -45,8 +45,8 @@ func TestTheSecretsThatManifestsNameAreTheOnesThatGetMade(t *testing.T) {
 				made[secret.String()] = append(made[secret.String()], key.Name)
 			}
 		}
-		// Velero looks this one up by a fixed name.
-		used := map[string]bool{"velero/velero-repo-credentials": true}
+		// Velero looks the first up by a fixed name. The other is optional, and people_test.go follows it.
+		used := map[string]bool{"velero/velero-repo-credentials": true, "keycloak/people": true}
 		for _, o := range render(t, s) {
 			namespace := o.Metadata.Namespace
 			if o.Kind == "ClusterIssuer" {

@@ -85,7 +85,7 @@ func TestValuesKeepTheirTypeThroughKustomizeAndSubstitution(t *testing.T) {
 func sample(t *testing.T) []*settings.Settings {
 	t.Helper()
 	random := rand.New(rand.NewPCG(3, 7))
-	stacks := []*settings.Settings{combination(t, allOff), combination(t, allOn), stack(t, "{domain: lab.test}")}
+	stacks := []*settings.Settings{combination(t, allOff), combination(t, allOn), stack(t, "{domain: lab.test}"), stack(t, withRFC2136), stack(t, withRoute53)}
 	for range 12 {
 		stacks = append(stacks, combination(t, random.IntN(combinations)))
 	}
