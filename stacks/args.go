@@ -65,10 +65,16 @@ func (u update) k3sSettings() k3s.Args {
 			AccessKey: secret(s.EtcdS3AccessKey), SecretKey: secret(s.EtcdS3SecretKey),
 		}
 	}
+	accounts, _ := s.RegistryLogins() // the settings have been validated
+	logins := map[string]k3s.Login{}
+	for host, account := range accounts {
+		logins[host] = k3s.Login{Username: account.Username, Password: account.Password.Reveal()}
+	}
 	return k3s.Args{
 		VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR,
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
-		Registries: s.Mirrors.Registries, Snapshots: snapshots,
+		Registries: s.Mirrors.Registries, Logins: logins, Snapshots: snapshots,
+		ServerOptions: k3s.Options(s.K3s.ForServers()), WorkerOptions: k3s.Options(s.K3s.NodeConfig), OSGeneration: s.OS.Generation,
 		Timeouts: u.timeouts(), SkipDrain: !s.Rollout.Drain, History: k3s.History(u.memory.Cluster),
 		Protect: slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.Protect }),
 	}

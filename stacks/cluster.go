@@ -24,7 +24,9 @@ func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 	nodes := must(u.newMachines(ctx, pve, u.rebuilt(), kept,
 		dependsOn(left))) // a VM is deleted only once the cluster confirms that its node has left
 	vpnAddress := must(u.placeVPNAddress(ctx, nodes))
+	keys := must(u.authorizeKeys(ctx, nodes))
 	servers := must(k3s.NewK3s(ctx, name, u.servers(nodes),
+		dependsOn(keys...),       // no node reboots under that step, and its failure leaves none drained
 		dependsOn(vpnAddress...), // Cilium starts on a node as soon as it joins, and looks for the address once
 		dependsOn(left)))         // etcd admits nobody while a dead member is still listed
 	vip := must(kubevip.NewKubeVip(ctx, name, u.kubeVip(servers, nodes),

@@ -163,7 +163,7 @@ func TestThePreviewOpensWithThePlan(t *testing.T) {
 		"no node is added, restarted or removed": small,
 		"restart 3 servers, one at a time (s1, s2, s3): memory 8 → 32 GB\n  - restart 2 workers, one at a time (w1, w2): memory 8 → 32 GB\n" +
 			"  - no VM is replaced, no data is lost": small.with("nodeDefaults", "{memory: 32GB}"),
-		"restart 3 servers, one at a time (s1, s2, s3): k3s's configuration changes (etcd snapshots, registry mirrors or DNS)\n" +
+		"restart 3 servers, one at a time (s1, s2, s3): k3s's configuration changes (its options, registries, etcd snapshots or DNS)\n" +
 			"  - no VM": small.with("etcd", "{s3: {bucket: snapshots}}"),
 		"restart 3 servers, one at a time (s1, s2, s3): k3s v1.36.4+k3s1 → v1.36.5+k3s1": version("v1.36.5+k3s1"),
 		"add 1 worker (w3)\n  - no VM is replaced":                                       small.with("workers", workers(3)),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
@@ -66,6 +67,8 @@ type config struct {
 	S3Retention          int      `yaml:"etcd-s3-retention,omitempty"`
 	S3AccessKey          string   `yaml:"etcd-s3-access-key,omitempty"`
 	S3SecretKey          string   `yaml:"etcd-s3-secret-key,omitempty"`
+
+	Others map[string]flagValues `yaml:",inline"`
 }
 
 // registration is what k3s reads only when a node first joins.
@@ -76,6 +79,12 @@ type registration struct {
 // registries is /etc/rancher/k3s/registries.yaml.
 type registries struct {
 	Mirrors map[string]registryMirror `yaml:"mirrors"`
+	// Configs is left out of the fingerprint's JSON while it is empty, or every node would restart.
+	Configs map[string]registryConfig `yaml:"configs,omitempty" json:",omitempty"`
+}
+
+type registryConfig struct {
+	Auth Login `yaml:"auth"`
 }
 
 type registryMirror struct {
@@ -89,7 +98,7 @@ type Secrets struct{ ServerToken, AgentToken, S3AccessKey, S3SecretKey string }
 // that a program can tell beforehand which nodes restart. Only the plain fields of Args count.
 func (a Args) Fingerprints(secrets Secrets, dns []netip.Addr) (server, worker string, err error) {
 	server, errServer := a.fingerprint(a.serverConfig(secrets), dns)
-	worker, errWorker := a.fingerprint(workerConfig(secrets.AgentToken, kubevip.URL(a.VIP)), dns)
+	worker, errWorker := a.fingerprint(a.workerConfig(secrets.AgentToken, kubevip.URL(a.VIP)), dns)
 	return server, worker, cmp.Or(errServer, errWorker)
 }
 
@@ -118,14 +127,14 @@ func (a Args) serverConfig(secrets Secrets) config {
 		c.S3Bucket, c.S3Folder, c.S3Region, c.S3Retention = s3.Bucket, s3.Folder, s3.Region, cmp.Or(s3.Retention, a.Snapshots.Retention)
 		c.S3AccessKey, c.S3SecretKey = secrets.S3AccessKey, secrets.S3SecretKey
 	}
-	return c
+	return c.with(a.ServerOptions)
 }
 
 // From this minor version, k3s installs Gateway API CRDs of its own choosing.
 const firstMinorWithGatewayAPI = 37
 
-func workerConfig(token, endpointURL string) config {
-	return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}
+func (a Args) workerConfig(token, endpointURL string) config {
+	return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}.with(a.WorkerOptions)
 }
 
 // sharedServerConfig holds a config.
@@ -141,7 +150,7 @@ func (k *K3s) sharedServerConfig() pulumi.Output {
 
 // sharedWorkerConfig holds a config.
 func (k *K3s) sharedWorkerConfig(endpointURL string) pulumi.Output {
-	return k.agentToken.ApplyT(func(token string) config { return workerConfig(token, endpointURL) })
+	return k.agentToken.ApplyT(func(token string) config { return k.args.workerConfig(token, endpointURL) })
 }
 
 // fingerprint changes when a node must restart to take up its configuration.
@@ -159,18 +168,21 @@ func (k *K3s) fingerprint(shared pulumi.Output, n *node.Node) pulumi.StringOutpu
 func (t rollout) config() pulumi.StringOutput {
 	return t.shared.ApplyT(func(shared any) (string, error) {
 		c := shared.(config)
-		c.NodeName, c.NodeIP, c.TLSSAN = t.Node.Name, t.Node.Address.String(), t.names
+		c.NodeName, c.NodeIP, c.TLSSAN = t.Node.Name, t.Node.Address.String(), slices.Concat(t.names, c.TLSSAN)
 		if t.ReservedMiB > 0 {
-			c.KubeletArgs = []string{fmt.Sprintf("system-reserved=memory=%dMi", t.ReservedMiB)}
+			c.KubeletArgs = append([]string{fmt.Sprintf("system-reserved=memory=%dMi", t.ReservedMiB)}, c.KubeletArgs...)
 		}
 		return marshal(c)
 	}).(pulumi.StringOutput)
 }
 
 func (a Args) registries() registries {
-	r := registries{Mirrors: map[string]registryMirror{}}
+	r := registries{Mirrors: map[string]registryMirror{}, Configs: map[string]registryConfig{}}
 	for name, endpoints := range a.Registries {
 		r.Mirrors[name] = registryMirror{endpoints}
+	}
+	for host, login := range a.Logins {
+		r.Configs[host] = registryConfig{login}
 	}
 	return r
 }

@@ -2,7 +2,7 @@
 # Installs the downloaded k3s and its configuration, and restarts it only if either changed.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${CONFIG:?}" "${REGISTRIES:?}" "${REGISTRATION?}" "${UNIT:?}" "${GUARD:?}"
-: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${JOIN_TIMEOUT:?}"
+: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${HAS_OPTIONS:?}" "${JOIN_TIMEOUT:?}"
 
 own=/var/lib/coldstart
 etc=/etc/rancher/k3s
@@ -37,13 +37,24 @@ serving() {
   systemctl is-active --quiet "$service" && { [[ $ROLE == agent ]] || kc get --raw /readyz >/dev/null 2>&1; }
 }
 
+invocation() { systemctl show --property InvocationID --value "$service"; }
+
+# The kubelet and the controllers start after the API, and one that refuses a flag ends all of k3s. A server
+# that comes and goes like that would pass every check in turn, and the rollout would break the next one too.
+steady() {
+  local first
+  serving || return 1
+  $HAS_OPTIONS || return 0
+  first=$(invocation) && sleep 15 && [[ $(invocation) == "$first" ]] && serving
+}
+
 # The journal may quote the configuration.
 journal() {
   local text secret
   text=$(journalctl -u "$service" -n 15 --no-pager 2>&1 | cut -c1-2000)
   while read -r secret; do
     [[ -z $secret ]] || text=${text//"$secret"/[secret]}
-  done < <(sed -nE 's/^[a-z0-9-]*(token|key): ["'\'']?([^"'\'']*).*/\2/p' <<<"$CONFIG")
+  done < <(sed -nE 's/^ *[a-z0-9-]*(token|key|password): ["'\'']?([^"'\'']*).*/\2/p' <<<"$CONFIG"$'\n'"$REGISTRIES")
   printf '%s\n' "$text"
 }
 
@@ -71,6 +82,6 @@ fi
 rm "$own/restart"
 # Without --no-block this would wait for ever on a server that cannot start.
 systemctl start --no-block "$service" || fail "systemd on $NODE does not start $service. $see_unit"
-within "$JOIN_TIMEOUT" serving || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and no further node was touched. Its journal ends:
+within "$JOIN_TIMEOUT" steady || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and no further node was touched. Its journal ends:
 $(journal)"
 touch "$own/joined"

@@ -90,6 +90,12 @@ type Args struct {
 	Registries map[string][]string
 	Snapshots  Snapshots
 	Timeouts   Timeouts
+	// Logins holds an account for each registry that needs one, by the host that containerd dials. They are kept secret.
+	Logins map[string]Login
+	// ServerOptions and WorkerOptions go into the configuration of the nodes of that role.
+	ServerOptions, WorkerOptions Options
+	// OSGeneration is raised, to 2 or more, to upgrade every node's packages and reboot where needed.
+	OSGeneration int
 	// SkipDrain restarts nodes under their pods.
 	SkipDrain bool
 	// Protect keeps the tokens from being deleted, as by destroy --exclude-protected.

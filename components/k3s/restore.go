@@ -12,6 +12,7 @@ import (
 	"coldstart/components/state"
 	"coldstart/components/step"
 	"coldstart/internal/record"
+	"coldstart/internal/shell"
 )
 
 var (
@@ -21,8 +22,6 @@ var (
 	receiveScript string
 	//go:embed restore_stop.sh
 	stopScript string
-	//go:embed restore_rebooted.sh
-	rebootedScript string
 	//go:embed restore_reset.sh
 	resetScript string
 	//go:embed restore_nodes.sh
@@ -93,12 +92,12 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 
 	stopped := make([]pulumi.Resource, len(all))
 	for i, n := range all {
-		rebooting, err := run(n.Name+"/restore-stop", n, stopScript, step.Values{"RESTORE": pulumi.String(h.Restore.ID)}, begun)
+		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+stopScript, step.Values{"RESTORE": pulumi.String(h.Restore.ID)}, begun)
 		if err != nil {
 			return nil, err
 		}
-		host := n.SSH
-		host.Patience = max(host.Patience, k.args.Timeouts.Join, rebootPatience)
+		host := k.booting(n)
+		host.Patience = max(host.Patience, rebootPatience)
 		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, Triggers: again(h.Restores, step.Values{})},
 			children.After(rebooting)...)
 		if err != nil {

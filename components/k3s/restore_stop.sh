@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Stops k3s, sets a server's etcd data aside, and reboots the node. Containers outlive k3s, and a
 # restore turns resource versions back, so a surviving controller would watch from the future and miss changes.
+# It follows reboot.sh.
 set -euo pipefail
 : "${RESTORE:?}"
 
@@ -20,10 +21,4 @@ rm -f /etc/rancher/k3s/config.yaml.d/join.yaml
 $installed || exit 0
 
 # Unlike killing the containers, a reboot also clears their mounts and iSCSI sessions.
-# It waits for this script to end, so that the result still reaches Pulumi.
-touch /run/coldstart-reboot-pending
-systemd-run --quiet --collect sh -c "tail --pid=$$ -f /dev/null; sleep 2; systemctl reboot"
-# With no listener, the next step can connect only after the boot. The SSH connection in use stays open.
-for unit in ssh.socket ssh.service; do
-  ! systemctl is-active --quiet "$unit" || systemctl stop "$unit"
-done
+reboot_afterwards

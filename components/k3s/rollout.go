@@ -34,7 +34,7 @@ var (
 )
 
 // rollout is one node's pass through drain, restart, install and ready. A first
-// install, an upgrade and a resize are all the same rollout.
+// install, an upgrade of k3s or the OS and a resize are all the same rollout.
 type rollout struct {
 	Member
 	// role is k3s's own word: server or agent.
@@ -81,8 +81,13 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	if t.ReservedMiB > 0 {
 		triggers["reserved"] = step.Number(t.ReservedMiB)
 	}
+	os := k.osGeneration(t.Node)
+	if os > 0 {
+		triggers["os"] = step.Number(os)
+	}
 	// Another server may have stopped since a failed update's drain found that etcd could spare this one.
-	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && t.role == "server" {
+	// A worker may have been uncordoned since, and is about to reboot.
+	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && (t.role == "server" || os > 0) {
 		triggers["retry"] = pulumi.String(retry)
 	}
 	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
@@ -101,6 +106,9 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 		if stopped, err = t.Machine.Restart(ctx, name+"/restart", children.After(drain)...); err != nil {
 			return rolled{}, err
 		}
+	}
+	if stopped, err = k.upgradeOS(ctx, name, t.Node, children, stopped); err != nil {
+		return rolled{}, err
 	}
 	// The later steps follow the drain's own output and not its reasons, so that
 	// a drained node is always brought back, even if the edit has been undone.
@@ -144,15 +152,14 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.St
 			return nil, err
 		}
 	}
-	host := t.Node.SSH
-	host.Patience = max(host.Patience, k.args.Timeouts.Join) // it may be booting
-	return step.Run(ctx, name, host, step.Step{
+	return step.Run(ctx, name, k.booting(t.Node), step.Step{
 		Script: installScript,
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": pulumi.String(k.args.Release.Version),
-			"CONFIG": t.config(), "REGISTRIES": pulumi.String(mirrors), "REGISTRATION": pulumi.String(first),
+			"CONFIG": t.config(), "REGISTRIES": pulumi.ToSecret(pulumi.String(mirrors)).(pulumi.StringOutput), "REGISTRATION": pulumi.String(first),
 			"UNIT": pulumi.String(strings.ReplaceAll(unitTemplate, "@ROLE@", t.role)), "GUARD": pulumi.String(guardScript),
 			"PEERS": step.Lines(t.peers), "VIP_URL": pulumi.String(kubevip.URL(k.args.VIP)), "MAY_FOUND": step.Flag(t.mayFound),
+			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0),
 		}),
 		Triggers: step.Values{"run": run},
 		InPlace:  true, // a run never has the same word twice

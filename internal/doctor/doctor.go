@@ -41,6 +41,8 @@ const (
 	EtcdMember        Rule = "etcd-member"
 	NodeDown          Rule = "node-down"
 	SSHAccess         Rule = "ssh-access"
+	SecurityUpdates   Rule = "security-updates"
+	RebootPending     Rule = "reboot-pending"
 	VIPHolder         Rule = "vip-holder"
 	CertificateNames  Rule = "certificate-names"
 	CertificateExpiry Rule = "certificate-expiry"
@@ -81,7 +83,7 @@ func Judge(facts *probe.Facts) Report {
 	e := &evaluation{Facts: facts, s: facts.Settings, etcd: viewEtcd(facts), findings: []Finding{}, down: map[string]bool{}}
 	rules := []func(){e.stackFile, e.proxmox, e.addresses}
 	if facts.Founded() {
-		rules = append(rules, e.unfinished, e.quorum, e.nodes, e.strayMembers, e.vip, e.certificates, e.api, e.cilium, e.vars, e.flux, e.kit)
+		rules = append(rules, e.unfinished, e.quorum, e.nodes, e.strayMembers, e.vip, e.certificates, e.api, e.cilium, e.vars, e.flux, e.packages, e.kit)
 	}
 	for _, rule := range append(rules, e.sharedFate) {
 		rule()

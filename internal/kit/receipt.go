@@ -62,7 +62,7 @@ func secrets(stack *live.Stack) map[string]string {
 	for name, secret := range map[string]settings.Secret{
 		"proxmoxToken": s.ProxmoxToken, "sshPrivateKey": s.SSHPrivateKey, "bastionPrivateKey": s.BastionPrivateKey,
 		"gitPrivateKey": s.GitPrivateKey, "gitPassword": s.GitPassword, "ageKey": s.AgeKey,
-		"etcdS3AccessKey": s.EtcdS3AccessKey, "etcdS3SecretKey": s.EtcdS3SecretKey,
+		"etcdS3AccessKey": s.EtcdS3AccessKey, "etcdS3SecretKey": s.EtcdS3SecretKey, "registryCredentials": s.RegistryCredentials,
 		"server-token": settings.NewSecret(stack.Token("server-token")),
 		"agent-token":  settings.NewSecret(stack.Token("agent-token")),
 	} {

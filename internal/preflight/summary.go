@@ -37,7 +37,10 @@ func (p Plan) Restarts(s *settings.Settings, memory Memory, configs map[string]s
 		differs("USB devices [%v] → [%v]", was.Shape.USB, n.shape().USB)
 		differs("memory reserved for the system %v → %v MB", was.ReservedMiB, int(n.ReservedMemory))
 		if was.Config != configs[n.Identity.Role] {
-			r.Reasons = append(r.Reasons, "k3s's configuration changes (etcd snapshots, registry mirrors or DNS)")
+			r.Reasons = append(r.Reasons, "k3s's configuration changes (its options, registries, etcd snapshots or DNS)")
+		}
+		if next := was.NextOS(s.OS.Generation); next > was.OS {
+			r.Reasons = append(r.Reasons, fmt.Sprintf("OS generation %d upgrades the packages, with a reboot where needed", next))
 		}
 		if was.Unfinished {
 			r.Reasons = append(r.Reasons, "the last rollout did not finish")

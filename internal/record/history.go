@@ -58,6 +58,17 @@ type NodeHistory struct {
 	Departure, Departed *Departure
 	// ReservedMiB is the memory that the last rollout kept from pods.
 	ReservedMiB int
+	// OS is the last OS generation that its packages were upgraded for; zero if none.
+	OS int
+}
+
+// NextOS is the node's OS generation after an update that asks for wanted. It never falls, so lowering
+// the setting restarts no node that was upgraded. Generation 1 is the machine as it came, and counts as none.
+func (n NodeHistory) NextOS(wanted int) int {
+	if wanted <= 1 {
+		return n.OS
+	}
+	return max(wanted, n.OS)
 }
 
 // History is what state remembers of a cluster.
@@ -92,6 +103,7 @@ func Recall(past Snapshot, name string) (History, error) {
 		n.Generation, _ = strconv.Atoi(ready.When("generation")) // zero without a finished rollout
 		n.Shape = parseShape(drain.When("machine"))
 		n.ReservedMiB, _ = strconv.Atoi(drain.When("reserved")) // zero without a reservation
+		n.OS, _ = strconv.Atoi(past[name+"/"+node+"/os-upgrade"].When("os"))
 		h.Nodes[node] = n
 	}
 	// Format 1 began with one step for all departures, which printed those that had left. A later
@@ -153,7 +165,7 @@ func (r Restores) Unfinished() bool { return r.Begun != r.Done }
 func (h History) Restoring(r Restore) History {
 	nodes := map[string]NodeHistory{}
 	for name, n := range h.Nodes {
-		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed}
+		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed, OS: n.OS}
 	}
 	h.Nodes, h.Restores.Begun, h.Restore = nodes, r.ID, &r
 	return h

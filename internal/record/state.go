@@ -13,6 +13,9 @@ import (
 // stack's name, so that renaming a stack renames no VM.
 const Cluster = "cluster"
 
+// ListedKeyMark ends each line of a node's authorized_keys that comes from the stack's list of keys.
+const ListedKeyMark = "listed-by-coldstart"
+
 // The types of the resources that are read back.
 const (
 	// StashType holds a record. It needs no plugin.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Removes every key that the stack has used but the new one. Other people's keys stay.
+# Removes every key that the stack has used but the new one. Other people's keys stay, and so do the listed ones.
 set -euo pipefail
-: "${OWNER:?}" "${NEW:?}" "${RECORD:?}"
+: "${OWNER:?}" "${NEW:?}" "${RECORD:?}" "${MARK:?}"
 
 retired=$(grep -vxF "$NEW" "$RECORD") || exit 0
 # cloud-init gives root the key too, with a command that only says to use the other account.
@@ -10,5 +10,6 @@ for user in "$OWNER" root; do
   [[ -f $keys ]] || continue
   cp -p "$keys" "$keys.new"
   grep -vF "$retired" "$keys" >"$keys.new" || (($? == 1))
+  { grep -F "$retired" "$keys" | grep " $MARK\$" >>"$keys.new"; } || (($? == 1))
   mv "$keys.new" "$keys"
 done

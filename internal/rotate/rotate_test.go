@@ -45,12 +45,12 @@ func TestRevokingRemovesWhatAnInterruptedRotationLeftAndNobodyElsesKey(t *testin
 	homes := t.TempDir()
 	livetest.Command(t, "getent", `echo "$2:x:1:1::`+homes+`/$2:/bin/sh"`)
 	keys := func(user string) string { return filepath.Join(homes, user, ".ssh", "authorized_keys") }
-	for user, text := range map[string]string{"ops": "ssh-ed25519 FIRST\nssh-ed25519 FRIEND laptop", "root": "command=\"exit 142\" ssh-ed25519 FIRST\n"} {
+	for user, text := range map[string]string{"ops": "ssh-ed25519 FIRST\nssh-ed25519 FIRST listed\nssh-ed25519 THIRD listed\nssh-ed25519 FRIEND laptop", "root": "command=\"exit 142\" ssh-ed25519 FIRST\n"} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(keys(user)), 0o700))
 		require.NoError(t, os.WriteFile(keys(user), []byte(text), 0o600))
 	}
 	run := func(script, key string) {
-		program, err := shell.Program(script, map[string]string{"OWNER": "ops", "OLD": "ssh-ed25519 FIRST", "NEW": "ssh-ed25519 " + key, "RECORD": filepath.Join(homes, "record")})
+		program, err := shell.Program(script, map[string]string{"OWNER": "ops", "MARK": "listed", "OLD": "ssh-ed25519 FIRST", "NEW": "ssh-ed25519 " + key, "RECORD": filepath.Join(homes, "record")})
 		require.NoError(t, err)
 		bash := exec.CommandContext(t.Context(), "bash", "-s")
 		bash.Stdin = strings.NewReader(program)
@@ -61,7 +61,7 @@ func TestRevokingRemovesWhatAnInterruptedRotationLeftAndNobodyElsesKey(t *testin
 	run(authoriseScript, "THIRD")
 	run(revokeScript, "THIRD")
 
-	for user, want := range map[string]string{"ops": "ssh-ed25519 FRIEND laptop\nssh-ed25519 THIRD\n", "root": ""} {
+	for user, want := range map[string]string{"ops": "ssh-ed25519 THIRD listed\nssh-ed25519 FRIEND laptop\nssh-ed25519 THIRD\nssh-ed25519 FIRST listed\n", "root": ""} {
 		text, err := os.ReadFile(keys(user))
 		require.NoError(t, err)
 		assert.Equal(t, want, string(text))

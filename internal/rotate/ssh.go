@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"coldstart/internal/live"
+	"coldstart/internal/record"
 	"coldstart/internal/remote"
 	"coldstart/stacks/settings"
 )
@@ -63,7 +65,7 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 	}
 	next.SSHPrivateKey = settings.NewSecret(key)
 	renewed := &live.Stack{CLI: r.CLI, Settings: &next, State: r.State}
-	vars := map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": keyRecord}
+	vars := map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": keyRecord, "MARK": record.ListedKeyMark}
 
 	if err := onEveryNode(ctx, r.Stack, "true", nil); err != nil {
 		return fmt.Errorf("a node that misses the new key would be locked out, so nothing was changed:\n%w", err)
@@ -90,7 +92,11 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 	if err := updateCloudInit(ctx, renewed, newPublic); err != nil {
 		return fmt.Errorf("the old key is revoked, but Proxmox could give it back to a node through cloud-init; run this command again:\n%w", err)
 	}
-	r.done("The old key is revoked. The new one is " + newPublic)
+	outcome := "The old key is revoked."
+	if slices.Contains(next.SSH.AuthorizedKeys, oldPublic) {
+		outcome = "The old key still logs in, because ssh.authorizedKeys lists it; to revoke it, take it off that list and run pulumi up."
+	}
+	r.done(outcome + " The new one is " + newPublic)
 	return nil
 }
 

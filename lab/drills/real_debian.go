@@ -19,6 +19,7 @@ import (
 	"coldstart/components/mocks"
 	"coldstart/components/node"
 	"coldstart/components/step"
+	"coldstart/internal/shell"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/debian"
 	"coldstart/lab/internal/machine"
@@ -210,7 +211,7 @@ systemctl enable --now k3s`
 // restoreStep runs one of the scripts with which a restore reboots a node.
 func (n *debianNode) restoreStep(ctx context.Context, name string) error {
 	script, errRead := os.ReadFile(filepath.Join(n.project, "components", "k3s", name))
-	program, err := step.Program(string(script), map[string]string{"RESTORE": "drill"})
+	program, err := step.Program(shell.Reboot+string(script), map[string]string{"RESTORE": "drill"})
 	if err = errors.Join(errRead, err); err == nil {
 		_, err = n.shell(ctx, program)
 	}
@@ -229,7 +230,7 @@ func (n *debianNode) reboot(ctx context.Context) error {
 		func() error { return n.restoreStep(ctx, "restore_stop.sh") },
 		func() error { return n.AwaitOff(ctx) },
 		func() error { return n.Start(ctx) },
-		func() error { return n.restoreStep(ctx, "restore_rebooted.sh") },
+		func() error { return n.restoreStep(ctx, "rebooted.sh") },
 		func() error { return n.firstBoot(ctx) },
 		func() error {
 			return n.require(ctx, "(( $(ls /var/lib/cloud/instances | wc -l) == 2 ))", "! systemctl is-active k3s")

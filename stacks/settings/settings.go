@@ -30,6 +30,8 @@ type Settings struct {
 	API          API      `key:"api"`
 	KubeVip      KubeVip  `key:"kubeVip"`
 	Etcd         Etcd     `key:"etcd"`
+	K3s          K3s      `key:"k3s"`
+	OS           OS       `key:"os"`
 	Git          Git      `key:"git"`
 	Versions     Versions `key:"versions"`
 	Checksums    Sums     `key:"checksums"`
@@ -49,6 +51,8 @@ type Settings struct {
 	AgeKey            Secret `key:"ageKey" doc:"The age identity with which Flux decrypts the stack's secrets."`
 	EtcdS3AccessKey   Secret `key:"etcdS3AccessKey" doc:"Access key for etcd.s3."`
 	EtcdS3SecretKey   Secret `key:"etcdS3SecretKey" doc:"Secret key for etcd.s3."`
+
+	RegistryCredentials Secret `key:"registryCredentials" doc:"Logins with which every node pulls images: a registry, a user and a password on each line."`
 }
 
 // Network is the addressing of the nodes, pods and services. IPv4 only.
@@ -132,6 +136,8 @@ type Image struct {
 type SSH struct {
 	User    string  `key:"user" default:"coldstart" doc:"The account that cloud-init creates. Fixed once a node exists."`
 	Bastion Bastion `key:"bastion"`
+
+	AuthorizedKeys []string `key:"authorizedKeys" doc:"Public keys that may also log in as ssh.user. They are added and revoked with no restart."`
 }
 
 // Bastion is an SSH jump host. It is in use when Host is set.

@@ -24,6 +24,7 @@ func (v *validator) all() {
 	v.bootstrapVersions()
 	v.timing()
 	v.etcd()
+	v.upkeep()
 	v.secrets()
 	v.platform()
 	v.apps()

@@ -100,6 +100,8 @@ type cluster struct {
 	renewals   int
 	announcing map[string]bool
 	stuckVIP   bool
+	// crashing gives the k3s service a new invocation whenever it is asked.
+	crashing bool
 	// pings are the URLs at which a cluster answers.
 	pings []string
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,9 @@ func (c *cluster) answer(words []string, stdin string) (string, error) {
 	case "journalctl":
 		return "bad token hunter2", nil
 	default: // systemctl
+		if c.crashing && words[1] == "show" {
+			return strconv.Itoa(len(c.commands)), nil
+		}
 		return "", nil
 	}
 }

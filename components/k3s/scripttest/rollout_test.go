@@ -113,13 +113,13 @@ const (
 	vipURL   = "https://vip.test:6443"
 )
 
-func (c *cluster) install(mayFound string) result {
+func (c *cluster) install(mayFound string, more ...vars) result {
 	c.write("/var/lib/coldstart/downloads/k3s-"+version, "binary")
 	c.write("/usr/local/bin/other", "")
-	return c.run("install.sh", vars{
+	return c.run("install.sh", append([]vars{{
 		"NODE": "s1", "ROLE": "server", "VERSION": version, "CONFIG": "token: hunter2", "REGISTRIES": "{}", "REGISTRATION": "",
-		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound,
-	})
+		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound, "HAS_OPTIONS": "false",
+	}}, more...)...)
 }
 
 func (c *cluster) assertStartsWith(line string) {
@@ -163,6 +163,15 @@ func TestInstall(t *testing.T) {
 		"a failed start quotes the journal without the token": func(t *testing.T, c *cluster) {
 			c.failing("is-active")
 			c.install("true").fails(t, "not serving on s1", "bad token [secret]")
+		},
+		"nor a registry's password": func(t *testing.T, c *cluster) {
+			c.failing("is-active")
+			c.install("true", vars{"CONFIG": "{}", "REGISTRIES": "auth:\n    password: hunter2"}).fails(t, "bad token [secret]")
+		},
+		"with an owner's options, a k3s that serves between crashes stops the rollout": func(t *testing.T, c *cluster) {
+			c.install("true", vars{"HAS_OPTIONS": "true"}).succeeds(t)
+			c.crashing = true
+			c.install("true", vars{"HAS_OPTIONS": "true"}).fails(t, "not serving on s1")
 		},
 		"a unit that systemd refuses reads as advice": func(t *testing.T, c *cluster) {
 			c.failing("systemctl enable")

@@ -36,7 +36,13 @@ k3s() { stub k3s "$@"; }
 curl() { stub curl "$@"; }
 systemctl() { stub systemctl "$@"; }
 journalctl() { stub journalctl "$@"; }
-timeout() { "${@:2}"; }
+apt-get() { stub apt-get "$@"; }
+reboot_reason() { echo "${REBOOT_REASON:-}"; }
+reboot_afterwards() { stub reboot now; }
+timeout() {
+  [[ $1 != --foreground ]] || shift
+  "${@:2}"
+}
 uname() { echo s1; }
 sleep() { SECONDS=$((SECONDS + 300)); }
 `

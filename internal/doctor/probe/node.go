@@ -31,6 +31,7 @@ type Node struct {
 	// CiliumHost is KUBERNETES_SERVICE_HOST in the running agent's process, if there is one.
 	CiliumHost   string
 	Certificates []Certificate
+	Packages     *Packages
 
 	// Members is a server's view of etcd, and Health holds those that answered it.
 	Members []Member
@@ -107,13 +108,17 @@ func (p prober) node(ctx context.Context, n preflight.Node) Node {
 		return Node{Err: err}
 	}
 	defer shell.Close()
-	ctx, cancel := p.within(ctx, 3)
+	asking, cancel := p.within(ctx, 3)
 	defer cancel()
-	printed, err := shell.Run(ctx, nodeScript, map[string]string{"ROLE": n.Identity.Role, "ROOT": ""})
+	printed, err := shell.Run(asking, nodeScript, map[string]string{"ROLE": n.Identity.Role, "ROOT": ""})
 	if err != nil {
 		return Node{Err: err}
 	}
-	return parseNode(printed)
+	node := parseNode(printed)
+	if node.Err == nil {
+		node.Packages = p.packages(ctx, shell)
+	}
+	return node
 }
 
 func parseNode(printed []byte) Node {

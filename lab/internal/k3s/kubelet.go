@@ -150,6 +150,13 @@ func (n *node) object() (*corev1.Node, error) {
 		corev1.ResourceEphemeralStorage: resource.MustParse("20Gi"),
 		corev1.ResourcePods:             resource.MustParse("110"),
 	}
+	for _, flag := range n.config.flags("kubelet-arg") {
+		if most, given := strings.CutPrefix(flag, "--max-pods="); given {
+			if capacity[corev1.ResourcePods], err = resource.ParseQuantity(most); err != nil {
+				return nil, fmt.Errorf("kubelet exited: invalid argument for --max-pods: %w", err)
+			}
+		}
+	}
 	offered, reservedErr := allocatable(capacity, n.config.flags("kubelet-arg"))
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: map[string]string{kube.DevicesAnnotation: strings.Join(hardware.Devices, " ")}},

@@ -42,7 +42,7 @@ func (m *Machine) install() error {
 		return err
 	}
 	for _, dir := range []string{
-		"dev", "proc", "sys", "run", "tmp", "usr", "opt", "mnt", "root", "var/tmp", "var/empty", "var/lib/dpkg/info", systemd.Journal,
+		"dev", "proc", "sys", "run", "tmp", "usr", "opt", "mnt", "root", "var/tmp", "var/empty", "var/lib/dpkg/info", "var/lib/apt/lists", systemd.Journal,
 		"etc/ssl", "etc/sysctl.d", "etc/modules-load.d", "etc/modprobe.d", "etc/default", "etc/apt/apt.conf.d", "etc/cloud/cloud.cfg.d",
 		"etc/systemd/system/multi-user.target.wants", local + "/bin", local + "/sbin", local + "/lib", local + "/libexec", local + "/share",
 	} {
