@@ -51,7 +51,7 @@ linters:
           files:
             - "!$test"
             - ${config-path}/{components,internal,stacks}/**
-            - "!${config-path}/internal/{charts,check/bench,check/diff,cmd,doctor,kit,recovery,rotate,scaffold}/**"
+            - "!${config-path}/internal/{charts,check/bench,check/diff,cmd,doctor,kit,recovery,rotate,scaffold,upgrade}/**"
           deny:
             - {pkg: coldstart/internal/check/diff, desc: &command that package belongs to the command}
             - {pkg: coldstart/internal/charts, desc: *command}
@@ -61,6 +61,7 @@ linters:
             - {pkg: coldstart/internal/recovery, desc: *command}
             - {pkg: coldstart/internal/rotate, desc: *command}
             - {pkg: coldstart/internal/scaffold, desc: *command}
+            - {pkg: coldstart/internal/upgrade, desc: *command}
         without-pulumi:
           list-mode: lax
           files: ["!$test", "${config-path}/{cmd,internal}/**"]

@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/fluxcd/pkg/envsubst"
 
 	"coldstart/internal/check"
+	"coldstart/internal/check/overrides"
 	"coldstart/internal/finding"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets/needs"
@@ -25,6 +27,7 @@ const ciliumValuesFile = "gitops/cilium/values.yaml"
 type manifests struct {
 	checkout     livecheck.Tree
 	findings     check.Findings
+	overrides    overrides.Set
 	ciliumValues string
 	// checkSecrets needs the stack's secrets, which a preview may lack.
 	checkSecrets func() error
@@ -34,6 +37,9 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 	m = &manifests{checkSecrets: func() error { return needs.Check(dir, s) }}
 	if m.findings, err = check.Stack(dir, s); err != nil {
 		return nil, err
+	}
+	if m.overrides, err = check.Overrides(dir, s); err != nil {
+		return nil, refused(cmp.Or(m.findings.Err(), err))
 	}
 	if m.checkout, err = livecheck.Checkout(dir); err != nil {
 		return nil, err
@@ -47,6 +53,9 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 		value, defined := vars[name]
 		return value, defined
 	})
+	if err == nil {
+		m.ciliumValues, err = m.overrides.OverCilium(m.ciliumValues)
+	}
 	if err != nil {
 		return nil, refused(errors.Join(m.findings.Err(), fmt.Errorf("%s: %w", ciliumValuesFile, err)))
 	}
@@ -54,13 +63,13 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 }
 
 // verdict refuses faulty manifests. An update that works on the nodes of a running
-// cluster may be urgent, so there an app's faults and missing secrets are warnings.
+// cluster may be urgent, so there missing secrets and faults in the owner's apps and tiers are warnings.
 // Whether the stack fits is decided before a cluster is built: any later update may be a repair.
 func (m *manifests) verdict(withSecrets, built, nodeWork bool) (warnings []string, err error) {
 	var binding check.Findings
 	for _, f := range m.findings {
 		warnings = append(warnings, f.String())
-		ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-")
+		ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-") || strings.HasPrefix(f.File, settings.SiteFolder+"/")
 		switch {
 		case built && (f.Rule == finding.Capacity || f.Rule == finding.UnworkableSetting):
 		case nodeWork && (ofApp || f.Rule == finding.Taints):

@@ -87,7 +87,7 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 
 	err = ctx.Log.Info("Plan for stack "+u.s.Stack+":\n  - "+strings.Join(u.plan.Summary(u.s, u.memory, u.restarts), "\n  - ")+
 		"\nA step (command:remote:Command) that Pulumi lists as updated or replaced is a script that runs again.", nil)
-	for _, warning := range warnings {
+	for _, warning := range append(warnings, u.orphanedTiers()...) {
 		err = errors.Join(err, ctx.Log.Warn(warning, nil))
 	}
 	return u, err

@@ -1,6 +1,9 @@
 package stacks
 
 import (
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -8,6 +11,7 @@ import (
 	"coldstart/components/flux"
 	"coldstart/components/state"
 	"coldstart/components/tier"
+	"coldstart/stacks/settings"
 	"coldstart/stacks/tiers"
 )
 
@@ -21,6 +25,10 @@ func (u update) newTiers(ctx *pulumi.Context, gitops *flux.Flux) (all []*tier.Ti
 			// Pulumi deletes a removed VM only at the end of an update in which nothing failed.
 			Postpone: len(u.plan.Removed) > 0,
 		}
+		args.Spec.Patches = slices.Concat(t.Patches, u.manifests.overrides.Patches[t.Name])
+		if t.Own {
+			args.Timeout = max(args.Timeout, t.Timeout)
+		}
 		if t.Held(u.s) {
 			args.Spec.Suspend, args.Await = true, false
 		}
@@ -33,6 +41,18 @@ func (u update) newTiers(ctx *pulumi.Context, gitops *flux.Flux) (all []*tier.Ti
 		all = append(all, declared[t])
 	}
 	return all, nil
+}
+
+// orphanedTiers tells of the owner's tiers that this update removes.
+func (u update) orphanedTiers() (warnings []string) {
+	for _, resource := range slices.Sorted(maps.Keys(u.past)) {
+		name, isTier := strings.CutPrefix(resource, u.name+"/tiers/")
+		listed := slices.ContainsFunc(u.s.Tiers, func(t settings.Tier) bool { return t.Name == name })
+		if isTier && !listed && !strings.Contains(name, "/") && !tiers.Reserved(u.s, name) {
+			warnings = append(warnings, "tiers: "+name+" is removed. What it applied keeps running, with its data, until you delete it: see docs/site.md")
+		}
+	}
+	return warnings
 }
 
 // clusterVars are the tiers' variables, with a backup folder that is this cluster's

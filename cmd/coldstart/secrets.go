@@ -31,7 +31,7 @@ written in plain text. With no subcommand, this is "secrets init".`,
 		Args:    cobra.NoArgs,
 	}
 	withVault(cmd, initSecrets)
-	cmd.AddCommand(secretsInitCommand(), secretsListCommand(), secretsGetCommand(), secretsSetCommand(), secretsRekeyCommand())
+	cmd.AddCommand(secretsInitCommand(), secretsListCommand(), secretsGetCommand(), secretsSetCommand(), secretsAddCommand(), secretsRekeyCommand())
 	return cmd
 }
 
@@ -264,7 +264,7 @@ Git's history still opens with the old key, so change the values if it leaked.`,
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(v.cmd.OutOrStdout(), "Encrypted %s to %s. Commit and push it.\n", v.folder(), recipient)
+		fmt.Fprintf(v.cmd.OutOrStdout(), "Encrypted %s to %s. Commit and push gitops/.\n", v.folder(), recipient)
 		return nil
 	})
 }

@@ -48,9 +48,13 @@ type Patch struct {
 	Target Selector `json:"target"`
 }
 
-// Selector picks objects by their labels.
+// Selector picks objects. Group, Kind and Name are regular expressions.
 type Selector struct {
-	LabelSelector string `json:"labelSelector"`
+	Group              string `json:"group,omitempty"`
+	Kind               string `json:"kind,omitempty"`
+	Name               string `json:"name,omitempty"`
+	LabelSelector      string `json:"labelSelector,omitempty"`
+	AnnotationSelector string `json:"annotationSelector,omitempty"`
 }
 
 // HealthCheck tells Flux, in CEL, when objects of one kind are healthy. Without
@@ -82,6 +86,8 @@ type Options struct {
 	Wait, Keep               bool
 	HealthChecks             []HealthCheck
 	Interval, Retry, Timeout time.Duration
+	// Orphan leaves the objects behind when the tier itself is deleted. Keep implies it.
+	Orphan bool
 }
 
 // NewKustomization returns a tier that reads the bootstrap's source, variables and age key.
@@ -101,7 +107,7 @@ func NewKustomization(o Options) Kustomization {
 		PostBuild:        PostBuild{SubstituteFrom: []Ref{{Kind: "ConfigMap", Name: VarsName}}},
 		Decryption:       Decryption{Provider: "sops", SecretRef: Ref{Name: AgeSecretName}},
 	}
-	if o.Keep {
+	if o.Keep || o.Orphan {
 		k.DeletionPolicy = "Orphan"
 	}
 	for _, name := range o.DependsOn {

@@ -173,7 +173,21 @@ func Definitions(projectDir string, s *settings.Settings) ([]Definition, error) 
 	return definitions, err
 }
 
+// Namespaces lists those of all the apps, including the ones that a stack leaves out.
+func Namespaces(projectDir string) (names []string, err error) {
+	apps, err := defined(projectDir)
+	for _, a := range apps {
+		names = append(names, a.Name)
+	}
+	return names, err
+}
+
 func running(projectDir string, s *settings.Settings) ([]*app, error) {
+	apps, err := defined(projectDir)
+	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), err
+}
+
+func defined(projectDir string) ([]*app, error) {
 	t, err := readTree(projectDir)
 	if err != nil || !t.inUse() {
 		return nil, err
@@ -183,7 +197,7 @@ func running(projectDir string, s *settings.Settings) ([]*app, error) {
 	if problems != nil {
 		return nil, problems.Sorted().Err()
 	}
-	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), nil
+	return apps, nil
 }
 
 // Secrets lists the Secrets of the apps that run in a stack.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/fit"
 	"coldstart/internal/check/knowledge"
+	"coldstart/internal/check/overrides"
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
@@ -30,16 +32,7 @@ const (
 // StackFile loads a stack's file and checks it, with its problems as findings.
 func StackFile(projectDir, stack string) (Findings, error) {
 	s, problems := settings.LoadFile(projectDir, stack)
-	var findings Findings
-	for _, p := range problems {
-		severity := finding.Error
-		if p.Warning {
-			severity = finding.Warning
-		}
-		findings = append(findings, finding.Finding{
-			Rule: finding.Settings, Severity: severity, Object: p.Key, File: settings.FileName(stack), Line: p.Line, Message: p.Error(),
-		})
-	}
+	findings := settingFindings(stack, problems)
 	if s == nil {
 		return findings.Sorted(), nil
 	}
@@ -47,10 +40,29 @@ func StackFile(projectDir, stack string) (Findings, error) {
 	return append(findings, proof...).Sorted(), err
 }
 
+// settingFindings are about the stack's file, unless a problem names another.
+func settingFindings(stack string, problems settings.Problems) (findings Findings) {
+	for _, p := range problems {
+		severity := finding.Error
+		if p.Warning {
+			severity = finding.Warning
+		}
+		findings = append(findings, finding.Finding{
+			Rule: finding.Settings, Severity: severity, Object: p.Key, File: cmp.Or(p.File, settings.FileName(stack)), Line: p.Line, Message: p.Text(),
+		})
+	}
+	return findings
+}
+
 // Stack checks one of the project's stacks. Findings that its check.ignore
 // overrides come back as warnings. The error is for a check that could not run at all.
 func Stack(projectDir string, s *settings.Settings) (Findings, error) {
-	t, err := StackTree(projectDir, s)
+	set, problems, err := readSite(projectDir, s)
+	// Whatever else was found would be about a graph or values that the owner does not mean.
+	if err != nil || problems.Err() != nil {
+		return settingFindings(s.Stack, problems).Sorted(), err
+	}
+	t, err := buildTiers(projectDir, s, set, everyTier)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +72,9 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 	}
 	findings := slices.Concat(
 		promiseSecrets(t, secrets, s),
-		rules.Stack(t, site(t, s)),
+		settingFindings(s.Stack, problems),
+		rules.Stack(t, site(t, s, set)),
+		foreignSecrets(t, s),
 		catalogFindings(projectDir, s),
 		damagedSecrets(projectDir, s),
 		collisions(projectDir, s, t),
@@ -75,10 +89,20 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 
 // StackTree builds a stack's tiers on top of what the program installs before Flux.
 func StackTree(projectDir string, s *settings.Settings) (*tree.Tree, error) {
-	return someTiers(projectDir, s, func(string) bool { return true })
+	return someTiers(projectDir, s, everyTier)
 }
 
+func everyTier(string) bool { return true }
+
 func someTiers(projectDir string, s *settings.Settings, wanted func(tier string) bool) (*tree.Tree, error) {
+	set, err := Overrides(projectDir, s)
+	if err != nil {
+		return nil, err
+	}
+	return buildTiers(projectDir, s, set, wanted)
+}
+
+func buildTiers(projectDir string, s *settings.Settings, set overrides.Set, wanted func(tier string) bool) (*tree.Tree, error) {
 	repo, known, err := open(projectDir)
 	if err != nil {
 		return nil, err
@@ -100,6 +124,11 @@ func someTiers(projectDir string, s *settings.Settings, wanted func(tier string)
 		if !wanted(tier.Name) {
 			continue
 		}
+		declaredIn := graphFile
+		if tier.Own {
+			declaredIn = settings.FileName(s.Stack)
+		}
+		tier.Patches = slices.Concat(tier.Patches, set.Patches[tier.Name])
 		// The project is the root here, wherever it sits in its repository.
 		data, err := json.Marshal(tier.Spec(""))
 		if err != nil {
@@ -113,7 +142,7 @@ func someTiers(projectDir string, s *settings.Settings, wanted func(tier string)
 			"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
 			"metadata": map[string]any{"name": tier.Name, "namespace": fluxspec.Namespace},
 			"spec":     map[string]any(spec),
-		}, graphFile))
+		}, declaredIn))
 	}
 	t, err := withInventory(repo, known, s.Stack, func() *tree.Tree { return tree.Load(repo, known, kustomizations) })
 	if err != nil {
@@ -168,7 +197,7 @@ func damagedSecrets(projectDir string, s *settings.Settings) (findings Findings)
 	return findings
 }
 
-func site(t *tree.Tree, s *settings.Settings) rules.Site {
+func site(t *tree.Tree, s *settings.Settings, set overrides.Set) rules.Site {
 	n := s.Network
 	taken := []rules.Address{{Key: "network.vip", Addr: n.VIP}, {Key: "network.gateway", Addr: n.Gateway}}
 	for i, node := range s.Nodes() {
@@ -178,16 +207,20 @@ func site(t *tree.Tree, s *settings.Settings) rules.Site {
 		taken = append(taken, rules.Address{Key: "network.dns", Addr: resolver, MayBeService: true})
 	}
 	return rules.Site{
-		Cilium: bootstrapCilium(t, s), Subnet: n.CIDR, Services: n.ServiceCIDR, Taken: taken, Nodes: len(s.Nodes()),
+		Cilium: bootstrapCilium(t, s, set), Subnet: n.CIDR, Services: n.ServiceCIDR, Taken: taken, Nodes: len(s.Nodes()),
 		ProductionACME: s.Platform.Issuer == settings.IssuerProduction,
 	}
 }
 
-func bootstrapCilium(t *tree.Tree, s *settings.Settings) rules.Bootstrap {
+func bootstrapCilium(t *tree.Tree, s *settings.Settings, set overrides.Set) rules.Bootstrap {
 	b := rules.Bootstrap{Tier: "cilium", Name: "cilium", Namespace: "kube-system", Version: s.Versions.Cilium, APIHost: s.Network.VIP.String()}
 	// The cilium tier reads the same file, and reports whatever is wrong with it.
 	if data, err := t.Repo.ReadFile(ciliumValues); err == nil {
-		if text, _, err := build.Expand(string(data), tiers.Vars(s)); err == nil {
+		text, _, err := build.Expand(string(data), tiers.Vars(s))
+		if err == nil {
+			text, err = set.OverCilium(text)
+		}
+		if err == nil {
 			b.Values, _ = build.ParseFields([]byte(text))
 		}
 	}

@@ -53,6 +53,7 @@ const (
 	FluxController    Rule = "flux-controller"
 	GitSource         Rule = "git-source"
 	StuckTier         Rule = "stuck-tier"
+	SiteValues        Rule = "site-values"
 	RecoveryKit       Rule = "recovery-kit"
 	SharedFate        Rule = "shared-fate"
 )

@@ -74,6 +74,7 @@ func (e *evaluation) flux() {
 	}
 	e.source()
 	e.tiers()
+	e.overrides()
 }
 
 func (e *evaluation) source() {

@@ -54,7 +54,7 @@ func (e *evaluation) tiers() {
 	for _, name := range names {
 		if t := g[name]; ahead[name][name] && t.fault == nil {
 			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+some(t.needs),
-				reapply("tiers/*")+", which puts back the dependencies that stacks/tiers declares")
+				reapply("tiers/*")+", which puts back the dependencies that the stack declares")
 		}
 	}
 	for _, name := range names {

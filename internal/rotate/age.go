@@ -53,7 +53,7 @@ func (r Rotation) BeginAge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.sayf("Flux has both keys, and %s is now encrypted to %s.\nCommit and push it with %s, then run: coldstart rotate age --finish --stack %s",
+	r.sayf("Flux has both keys, and %s is now encrypted to %s.\nCommit and push gitops/ with %s, then run: coldstart rotate age --finish --stack %s",
 		needs.Folder(r.CLI.Stack, false), recipient, settings.FileName(r.CLI.Stack), r.CLI.Stack)
 	return nil
 }

@@ -79,7 +79,7 @@ func (v *Vault) commit(files atomicfile.Batch) error {
 			return err
 		}
 	}
-	if err := errors.Join(v.addIndex(files, false), v.addIndex(files, true)); err != nil {
+	if err := v.addIndexes(files); err != nil {
 		return err
 	}
 	if v.deferred != nil {
@@ -92,42 +92,15 @@ func (v *Vault) commit(files atomicfile.Batch) error {
 	return nil
 }
 
-// addIndex lists the files that Flux applies. A removed app's file is kept, as
-// its volume is, but left out: a rebuilt cluster has no namespace for it.
-func (v *Vault) addIndex(batch atomicfile.Batch, apps bool) error {
-	folder := needs.Folder(v.stack, apps)
-	files, err := v.encryptedFiles(apps)
-	if err != nil {
-		return err
-	}
-	for file := range batch {
-		if path.Dir(file) == folder && file != v.rulesFile() {
-			files = append(files, file)
-		}
-	}
-	slices.Sort(files)
-	index := struct {
-		APIVersion string   `yaml:"apiVersion"`
-		Kind       string   `yaml:"kind"`
-		Resources  []string `yaml:"resources"`
-	}{APIVersion: "kustomize.config.k8s.io/v1beta1", Kind: "Kustomization"}
-	for _, file := range slices.Compact(files) {
-		if _, needed := v.envelopes[file]; needed || !apps {
-			index.Resources = append(index.Resources, path.Base(file))
-		}
-	}
-	comment := "Written by `coldstart secrets`: every *.sops.yaml in this folder."
-	if apps {
-		comment = "Written by `coldstart secrets`: the files that the stack's apps need."
-	}
-	batch[path.Join(folder, "kustomization.yaml")], err = commented(comment, index)
-	return err
-}
-
-func commented(comment string, content any) ([]byte, error) {
+func commented(comment string, documents ...any) ([]byte, error) {
 	text := bytes.NewBufferString("# " + comment + "\n")
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(content), encoder.Close())
+	for _, document := range documents {
+		if err := encoder.Encode(document); err != nil {
+			return nil, err
+		}
+	}
+	err := encoder.Close()
 	return text.Bytes(), err
 }

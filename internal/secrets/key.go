@@ -127,6 +127,9 @@ func (v *Vault) Rekey(ctx context.Context, store KeyStore) (string, error) {
 			}
 		}
 	}
+	if err := v.rekeySite(files, ours); err != nil {
+		return "", err
+	}
 	v.recipients = ours[:1]
 	return ours[0], v.commit(files)
 }

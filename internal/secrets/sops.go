@@ -23,6 +23,11 @@ func yamlStore() *sopsyaml.Store { return sopsyaml.NewStore(&config.YAMLStoreCon
 
 // encrypt returns a SOPS file, under a new data key. It consumes documents.
 func encrypt(documents sops.TreeBranches, recipients []string) ([]byte, error) {
+	return encryptTree(sops.Tree{Branches: documents, Metadata: sops.Metadata{EncryptedRegex: encryptedFields}}, recipients)
+}
+
+// encryptTree keeps the tree's own choice of what to encrypt.
+func encryptTree(tree sops.Tree, recipients []string) ([]byte, error) {
 	var group sops.KeyGroup
 	for _, recipient := range recipients {
 		key, err := sopsage.MasterKeyFromRecipient(recipient)
@@ -31,12 +36,7 @@ func encrypt(documents sops.TreeBranches, recipients []string) ([]byte, error) {
 		}
 		group = append(group, key)
 	}
-	tree := sops.Tree{Branches: documents, Metadata: sops.Metadata{
-		KeyGroups:      []sops.KeyGroup{group},
-		EncryptedRegex: encryptedFields,
-		Version:        sopsVersion,
-		LastModified:   time.Now().UTC(),
-	}}
+	tree.Metadata.KeyGroups, tree.Metadata.Version, tree.Metadata.LastModified = []sops.KeyGroup{group}, sopsVersion, time.Now().UTC()
 	dataKey, errs := tree.GenerateDataKey()
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)

@@ -3,13 +3,11 @@
 package drills
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"coldstart/lab/harness"
@@ -65,30 +63,24 @@ git reset --quiet FETCH_HEAD~
 git add --all
 git commit --quiet --message 'Set up my cluster'`
 
-// followingTheDocs surrounds the documented commands. The merge may conflict in the files that they then put back.
-const followingTheDocs = `cli=$1
-go() { "$cli" "${@:3}"; }
-git() { command git "$@" || [[ $1 == merge ]]; }
-%s
-! git grep --files-with-matches '^<<<<<<< ' >&2 || { echo 'these files are left with conflicts' >&2; exit 1; }`
+// upgradeProject takes the release that ownersClone has tagged. The sealed lab cannot build it, so program stands for its command.
+func upgradeProject(ctx context.Context, l *harness.Lab, program string) error {
+	const log = "take-release.log"
+	_, err := runScript(ctx, l.Dir, `"$1" upgrade --no-build >"$2"`, program, filepath.Join(l.Logs(), log))
+	if err != nil {
+		return fmt.Errorf("coldstart upgrade, whose output is in %s: %w", log, err)
+	}
+	return nil
+}
 
-var takeRelease = regexp.MustCompile("(?s)## Take a new release\n.*?```sh\n(.*?)```")
-
-// takeTodaysCode runs the commands of docs/upgrading.md in the lab's copy of the last release,
+// takeTodaysCode runs today's coldstart upgrade in the lab's copy of the last release,
 // gives the token the role of the new README, and pushes the result.
 func takeTodaysCode(ctx context.Context, l *harness.Lab) error {
-	page, err := os.ReadFile(filepath.Join(l.Inputs[todaysProject], "docs", "upgrading.md"))
-	documented := takeRelease.FindSubmatch(page)
-	if documented == nil {
-		return cmp.Or(err, fmt.Errorf("docs/upgrading.md has no commands that match %s", takeRelease))
-	}
 	if _, err := runScript(ctx, l.Dir, ownersClone, l.Project, l.Inputs[todaysProject]); err != nil {
 		return err
 	}
-	commands := strings.ReplaceAll(string(documented[1]), "--stack dev", "--stack "+l.Stack)
-	printed, err := runScript(ctx, l.Dir, fmt.Sprintf(followingTheDocs, commands), l.Inputs[todaysCLI])
-	if err := cmp.Or(err, os.WriteFile(filepath.Join(l.Logs(), "take-release.log"), []byte(printed), 0o644)); err != nil {
-		return fmt.Errorf("following docs/upgrading.md: %w", err)
+	if err := upgradeProject(ctx, l, l.Inputs[todaysCLI]); err != nil {
+		return err
 	}
 	role, err := harness.Role(l.Dir)
 	if err != nil {

@@ -40,6 +40,7 @@ type Settings struct {
 	Timeouts     Timeouts `key:"timeouts"`
 	Platform     Platform `key:"platform"`
 	Apps         Apps     `key:"apps"`
+	Tiers        []Tier   `key:"tiers" doc:"Your own Flux tiers, with their manifests under gitops/site."`
 	Check        Check    `key:"check"`
 	Recovery     Recovery `key:"recovery"`
 

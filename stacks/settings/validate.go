@@ -28,6 +28,7 @@ func (v *validator) all() {
 	v.secrets()
 	v.platform()
 	v.apps()
+	v.tiers()
 	v.check()
 }
 

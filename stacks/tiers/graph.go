@@ -9,12 +9,12 @@ import (
 	"coldstart/stacks/settings"
 )
 
-// Graph returns a stack's tiers, each after those it depends on.
+// builtIn returns the platform's tiers, each after those it depends on. Graph adds the owner's.
 //
 // No tier depends on gateway, external-dns, velero or image-automation, the ones
 // that need something outside the cluster. A route can exist before its Gateway,
 // and whatever logs in through Keycloak reaches it by its Service.
-func Graph(s *settings.Settings) []*Tier {
+func builtIn(s *settings.Settings) []*Tier {
 	p := s.Platform
 	vms, login, monitoring := p.VMs.Enabled, p.Login.Enabled, p.Monitoring.Enabled
 	// Apps that need a part which is switched off are left out by a component.
@@ -166,8 +166,8 @@ func on(options ...option) []string {
 func after(tiers ...*Tier) []*Tier { return tiers }
 
 func when(enabled bool, tiers ...*Tier) []*Tier {
-	if !enabled {
-		return nil
+	for _, t := range tiers {
+		t.off = !enabled
 	}
 	return tiers
 }

@@ -15,9 +15,9 @@ const (
 	BackupRecord = "/backups"
 )
 
-// Held reports whether recovery.holdApps suspends the tier: the apps, Keycloak
+// Held reports whether recovery.holdApps suspends the tier: the apps, the owner's tiers, Keycloak
 // with its database, and whatever could not become Ready without them.
 func (t *Tier) Held(s *settings.Settings) bool {
-	return s.Recovery.HoldApps && (t.Name == "keycloak" || strings.HasPrefix(t.Name, "apps-") ||
+	return s.Recovery.HoldApps && (t.Own || t.Name == "keycloak" || strings.HasPrefix(t.Name, "apps-") ||
 		slices.ContainsFunc(t.DependsOn, func(d *Tier) bool { return d.Held(s) }))
 }

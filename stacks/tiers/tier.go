@@ -27,6 +27,12 @@ type Tier struct {
 	HealthChecks []fluxspec.HealthCheck
 
 	Interval, Retry, Timeout time.Duration
+
+	// Own marks a tier that the owner has declared in the stack file. Its objects outlive it,
+	// since nothing tells which kinds of an operator that we do not know hold data.
+	Own bool
+	// off marks one of the platform's whose option is switched off.
+	off bool
 }
 
 // Spec is the tier's Kustomization. directory is where the project sits in the repository.
@@ -37,7 +43,7 @@ func (t *Tier) Spec(directory string) fluxspec.Kustomization {
 	}
 	return fluxspec.NewKustomization(fluxspec.Options{
 		Directory: directory, Path: t.Path, Components: t.Components, Patches: t.Patches, DependsOn: after,
-		Wait: t.Wait, Keep: t.Keep, HealthChecks: t.HealthChecks,
+		Wait: t.Wait, Keep: t.Keep, Orphan: t.Own, HealthChecks: t.HealthChecks,
 		Interval: t.Interval, Retry: t.Retry, Timeout: t.Timeout,
 	})
 }

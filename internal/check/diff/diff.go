@@ -146,6 +146,9 @@ func regenerated(before, after map[build.ID]tree.Placed) map[build.ID]build.ID {
 // Until the next up the tier's old spec is in force, and after it the new one.
 func prunes(old tree.Placed, head *tree.Tree) bool {
 	now := head.Tier(old.Tier.Ref())
+	if now == nil && old.Tier.Spec.DeletionPolicy == "Orphan" {
+		return false
+	}
 	return (old.Tier.Spec.Prune || now != nil && now.Spec.Prune) &&
 		!old.Marked("prune", "disabled") && !old.Marked("reconcile", "disabled") && !old.Marked("ssa", "ignore")
 }

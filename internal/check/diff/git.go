@@ -31,6 +31,16 @@ func resolve(ctx context.Context, dir, ref string) (string, error) {
 	return commit, nil
 }
 
+// requireMerged refuses a tree with conflicts, which is neither side of the merge nor its result.
+func requireMerged(ctx context.Context, dir string) error {
+	unmerged, err := cli.Git(ctx, dir, "diff", "--name-only", "--relative", "--diff-filter=U")
+	if err != nil || unmerged == "" {
+		return err
+	}
+	return fmt.Errorf("a merge has left conflicts in %s; resolve them and `git add` each file, then run this again",
+		strings.Join(slices.Compact(strings.Split(unmerged, "\n")), ", "))
+}
+
 // export writes the regular files that dir held at a commit. It reads the blobs
 // themselves, as Flux does: an archive or a checkout would apply attributes and filters.
 func export(ctx context.Context, dir, commit, into string) error {

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -32,6 +33,9 @@ func Stack(ctx context.Context, projectDir string, s *settings.Settings, ref str
 	if err != nil {
 		return nil, err
 	}
+	if err := requireMerged(ctx, projectDir); err != nil {
+		return nil, err
+	}
 	if err := export(ctx, projectDir, commit, baseDir); err != nil {
 		return nil, err
 	}
@@ -56,6 +60,10 @@ func Stack(ctx context.Context, projectDir string, s *settings.Settings, ref str
 		r.Unknown = append(r.Unknown, "the stack file at "+ref+" is not valid today, so both sides use today's settings")
 	}
 	base, err := check.StackTree(baseDir, old)
+	if _, wrongInput := errors.AsType[settings.Problem](err); wrongInput {
+		r.Unknown = append(r.Unknown, "the tiers or overrides at "+ref+" are not valid, so that side is shown without overrides")
+		base, err = check.PlainTree(baseDir, old)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("at %s: %w", ref, err)
 	}
@@ -90,6 +98,8 @@ func tierChanges(base, head *tree.Tree) (changes []string) {
 		switch old := base.Tier(tier.Ref()); {
 		case old == nil || old.Failure != nil && !base.Repo.IsDir(cleanPath(old)):
 			changes = append(changes, "tier "+tier.Name()+" is new")
+		case !reflect.DeepEqual(old.Spec.Patches, tier.Spec.Patches):
+			changes = append(changes, "tier "+tier.Name()+" gets other values from "+settings.ValuesFolder)
 		case !reflect.DeepEqual(old.Object.Body, tier.Object.Body):
 			changes = append(changes, "tier "+tier.Name()+" has other components, dependencies or timing")
 		}

@@ -23,6 +23,7 @@ type Spec struct {
 	HealthCheckExprs []Reference `json:"healthCheckExprs"`
 	Timeout          string      `json:"timeout"`
 	Prune            bool        `json:"prune"`
+	DeletionPolicy   string      `json:"deletionPolicy"`
 	Suspend          bool        `json:"suspend"`
 	PostBuild        *PostBuild  `json:"postBuild"`
 	Decryption       *struct{}   `json:"decryption"`

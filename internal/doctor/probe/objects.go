@@ -3,6 +3,8 @@ package probe
 import (
 	"slices"
 	"time"
+
+	"coldstart/components/fluxspec"
 )
 
 // The types in this file are the fields of Kubernetes objects that the doctor
@@ -56,6 +58,7 @@ type Kustomization struct {
 		Suspend   bool
 		SourceRef struct{ Kind, Name string }
 		DependsOn []struct{ Namespace, Name string }
+		Patches   []fluxspec.Patch
 	}
 	Status struct {
 		Conditions Conditions

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"coldstart/components/fluxspec"
+	"coldstart/internal/check"
 	"coldstart/internal/cli"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
@@ -48,6 +50,10 @@ type Facts struct {
 	Kubeconfig *Kubeconfig
 	// Cluster is nil until a cluster has been founded.
 	Cluster *Cluster
+
+	// Overrides are the patches that gitops/site/values asks for, by tier, unless OverridesErr says why they cannot be read.
+	Overrides    map[string][]fluxspec.Patch
+	OverridesErr error
 
 	// Kit says why the recovery kit needs writing and, after a semicolon, how. It is nil for a fresh one.
 	Kit error
@@ -88,6 +94,8 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	})
 	if f.Founded() {
 		f.Kit = kit.Check(stack.CLI.Dir, stack)
+		overrides, err := check.Overrides(stack.CLI.Dir, s)
+		f.Overrides, f.OverridesErr = overrides.Patches, err
 		wg.Go(func() { f.LastUp, f.LastUpErr = stack.CLI.LastUp(ctx) })
 		wg.Go(func() {
 			f.Nodes = p.nodes(ctx)

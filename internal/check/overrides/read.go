@@ -1,0 +1,143 @@
+package overrides
+
+import (
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+
+	"coldstart/internal/check/build"
+	"coldstart/internal/check/source"
+	"coldstart/internal/fluxtext"
+	"coldstart/internal/strictyaml"
+	"coldstart/stacks/tiers"
+)
+
+const (
+	// maxSize keeps a tier's Kustomization, which carries the values, well within what etcd stores.
+	maxSize   = 256 << 10
+	maxValues = 20_000
+)
+
+// values is a file with its variables filled in: as Helm must get it, and as it must enter Flux's substitution.
+type values struct{ plain, forFlux build.Fields }
+
+// read reports undefined variables only if the file is used, since another stack may define them.
+func read(repo *source.Source, report strictyaml.Report, vars map[string]string, used bool) (v values, ok bool) {
+	data, err := repo.ReadFile(report.File)
+	if err != nil {
+		report.Errorf("", "%v", err)
+		return v, false
+	}
+	if len(data) > maxSize {
+		report.Errorf("", "is larger than the limit of %d KiB; move dashboards and other long texts to ConfigMaps in a tier of your own", maxSize>>10)
+		return v, false
+	}
+	documents, problem := strictyaml.Documents(data, maxValues)
+	r := reader{report: report, vars: vars, used: used}
+	switch {
+	case problem != nil:
+		r.errorf(problem.Line, "", "%s", problem.Message)
+	case len(documents) == 0:
+	case len(documents) > 1:
+		r.errorf(documents[1].Line, "", "has a second YAML document; remove the --- above this line")
+	case documents[0].Kind != yaml.MappingNode:
+		r.errorf(documents[0].Line, "", "is not a mapping of Helm values; write it as you would for `helm install --values`")
+	default:
+		r.inspect("", documents[0])
+		v = values{r.fill(documents[0], false), r.fill(documents[0], true)}
+	}
+	switch {
+	case v.plain.Text("sops", "mac") != "":
+		r.errorf(0, "", "is encrypted, and values are not secret; store a Secret with `coldstart secrets add`, and name it in the values")
+	case v.plain.Text("kind") == "HelmRelease":
+		r.errorf(0, "", "is a HelmRelease; keep only what stands under spec.values")
+	}
+	return v, !r.failed
+}
+
+type reader struct {
+	report       strictyaml.Report
+	vars         map[string]string
+	used, failed bool
+}
+
+func (r *reader) errorf(line int, key, format string, args ...any) {
+	r.failed = true
+	r.report.Errorf(key, format, args...)
+	r.at(line)
+}
+
+// at gives the last problem its line.
+func (r *reader) at(line int) { (*r.report.Problems)[len(*r.report.Problems)-1].Line = line }
+
+var lostZero = regexp.MustCompile(`^\d+\.\d*[1-9]0+$`)
+
+func (r *reader) inspect(key string, n *yaml.Node) {
+	seen := map[string]bool{}
+	for i, child := range n.Content {
+		switch {
+		case n.Kind == yaml.SequenceNode:
+			r.inspect(strictyaml.Item(key, i), child)
+		case i%2 == 1:
+			r.inspect(strictyaml.Join(key, n.Content[i-1].Value), child)
+		case seen[child.Value]:
+			r.errorf(child.Line, strictyaml.Join(key, child.Value), "is given twice, and Helm would drop the first; join the two")
+		default:
+			seen[child.Value] = true
+			r.inspect(key, child)
+		}
+	}
+	if n.Style == 0 && n.Tag == "!!float" && lostZero.MatchString(n.Value) {
+		r.report.Warnf(key, "Helm reads %s as a number, and drops its last zero; put it in quotes, or drop the zero", n.Value)
+		r.at(n.Line)
+	}
+	for _, name := range fluxtext.Variables(n.Value) {
+		if _, defined := r.vars[name]; !defined && r.used {
+			r.errorf(n.Line, key, "${%s} is not a variable of this stack; add it to apps.vars, or write $${%[1]s} to keep it as text", name)
+		}
+	}
+}
+
+// fill reads the document with Helm's parser, once its variables are replaced.
+func (r *reader) fill(document *yaml.Node, forFlux bool) build.Fields {
+	text, err := yaml.Marshal(r.substitute(document, forFlux))
+	var fields build.Fields
+	if err == nil {
+		fields, err = build.ParseFields(text)
+	}
+	if err != nil {
+		r.errorf(0, "", "Helm cannot read it: %v", err)
+	}
+	return fields
+}
+
+func (r *reader) substitute(n *yaml.Node, forFlux bool) *yaml.Node {
+	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Style: n.Style &^ yaml.FlowStyle, Value: n.Value}
+	for _, child := range n.Content {
+		out.Content = append(out.Content, r.substitute(child, forFlux))
+	}
+	if n.Kind != yaml.ScalarNode || n.Tag != "!!str" {
+		return out
+	}
+	escape := fluxtext.Same
+	if forFlux {
+		escape = fluxtext.Literal
+	}
+	value := func(name string) string {
+		if forFlux && name == tiers.BackupPrefix {
+			return fluxtext.Variable(name) // Only the cluster knows its end.
+		}
+		return escape(r.vars[name])
+	}
+	// Alone and unquoted, a variable may be a number, a switch or a list.
+	if names := fluxtext.Variables(n.Value); n.Style == 0 && len(names) == 1 && n.Value == fluxtext.Variable(names[0]) {
+		typed, _ := strictyaml.Documents([]byte(fluxtext.Unquoted.Apply(names[0], value(names[0]))), maxValues)
+		if len(typed) == 1 && (typed[0].Tag != "!!str" || fluxtext.BringsQuotes(names[0])) {
+			return typed[0]
+		}
+	}
+	if out.Value = fluxtext.Rewrite(n.Value, escape, value); out.Value != n.Value || n.Style != 0 {
+		out.Style = yaml.DoubleQuotedStyle
+	}
+	return out
+}

@@ -1,0 +1,226 @@
+// Package upgrade merges a release into a project. It works in a scratch checkout,
+// and moves the project's branch only once the result has been rendered and checked.
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"coldstart/internal/atomicfile"
+)
+
+// OnConflict is what to do when the owner and the release have changed the same lines.
+type OnConflict int
+
+// The choices.
+const (
+	Stop OnConflict = iota
+	// DiscardEdits takes the release's version of each file that conflicts.
+	DiscardEdits
+	// ByHand leaves the conflicts in the project. Take finishes the merge when it is called again.
+	ByHand
+)
+
+// Request is one release to take.
+type Request struct {
+	// Dir is the project's folder.
+	Dir string
+	// From is a remote, a URL or a bundle. An empty Ref is its newest version tag, or else its HEAD.
+	From, Ref string
+	// Name is what to call a release that Ref does not name.
+	Name string
+	// Since names the release that the project has, for a history that does not show it.
+	Since      string
+	OnConflict OnConflict
+	// Program is the coldstart command that renders and checks. If it is empty, the merged project's own is built.
+	Program string
+	// Force takes the release even if the result has errors.
+	Force bool
+	Out   io.Writer
+}
+
+// subject starts the message of every merge that Take makes.
+const subject = "Take coldstart "
+
+// job is one run of Take.
+type job struct {
+	Request
+	repo
+	head, scratch string
+	// release is the commit to merge, and name what it is called.
+	release, name string
+}
+
+// Take commits the merge. After an error the project is as it was, unless ByHand has left conflicts in it.
+func Take(ctx context.Context, r Request) error {
+	unlock, err := atomicfile.Lock(ctx, r.Dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	j := &job{Request: r}
+	if j.repo, j.head, err = openRepo(ctx, r.Dir); err != nil {
+		return err
+	}
+	if j.scratch, err = os.MkdirTemp("", "coldstart-upgrade-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(j.scratch)
+	if merging, err := j.git(ctx, "rev-parse", "--quiet", "--verify", "MERGE_HEAD"); err == nil {
+		return j.resume(ctx, merging)
+	}
+	return j.begin(ctx)
+}
+
+func (j *job) begin(ctx context.Context) error {
+	if err := j.requireCommitted(ctx); err != nil {
+		return err
+	}
+	if err := j.fetch(ctx); err != nil {
+		return err
+	}
+	if _, err := j.git(ctx, "merge-base", "--is-ancestor", j.release, j.head); err == nil {
+		fmt.Fprintf(j.Out, "The project already has %s. For a newer release, run the coldstart command from its archive, or name its version.\n", j.name)
+		return nil
+	}
+	m, err := j.plan(ctx)
+	if err != nil {
+		return err
+	}
+	return j.inScratch(ctx, func(work repo) error {
+		conflicts, err := m.start(ctx, work)
+		switch {
+		case err != nil:
+			return err
+		case len(conflicts) == 0:
+		case j.OnConflict == DiscardEdits:
+			if err := m.takeTheirs(ctx, work, conflicts); err != nil {
+				return err
+			}
+			fmt.Fprintf(j.Out, "Your edits of these files give way to the release's version. Git's history still has them:%s\n\n", indented(conflicts))
+		case j.OnConflict == ByHand:
+			return j.leaveConflicts(ctx, m)
+		default:
+			return j.explain(m, conflicts)
+		}
+		if kept := without(m.edited, conflicts); len(kept) > 0 {
+			fmt.Fprintf(j.Out, "You have edited these files of the project. Your edits are kept, but a later release may conflict with them (see docs/site.md):%s\n\n", indented(kept))
+		}
+		return j.finish(ctx, work, j.head)
+	})
+}
+
+func (j *job) explain(m merge, conflicts []string) error {
+	return fmt.Errorf(`nothing was changed, because you have edited these files of the project where %s changes them too:%s
+To see your edits: git diff %.12s:FILE HEAD:./FILE
+Then do one of these:
+  - Put what you need in gitops/site or your stack file (see docs/site.md), commit, and run this again with --discard-edits.
+    If the edits were made by coldstart vendor, run that again afterwards.
+  - Run this again with --by-hand, and resolve the conflicts yourself`, j.name, indented(conflicts), m.since)
+}
+
+func (j *job) leaveConflicts(ctx context.Context, m merge) error {
+	conflicts, err := m.start(context.WithoutCancel(ctx), j.repo)
+	if err != nil {
+		_, _ = j.git(context.WithoutCancel(ctx), "merge", "--abort") // It may not have begun.
+		return err
+	}
+	return unresolved(conflicts)
+}
+
+func unresolved(conflicts []string) error {
+	return fmt.Errorf("the merge has begun, and these files have conflicts:%s\n"+
+		"Resolve them, `git add` each, and run `coldstart upgrade` again. To give up, run `git merge --abort`", indented(conflicts))
+}
+
+// resume finishes a merge whose conflicts were left to the owner.
+func (j *job) resume(ctx context.Context, merging string) error {
+	file, err := j.git(ctx, "rev-parse", "--path-format=absolute", "--git-path", "MERGE_MSG")
+	if err != nil {
+		return err
+	}
+	message, _ := os.ReadFile(file) // Without one, it is not our merge.
+	first, _, _ := strings.Cut(string(message), "\n")
+	name, ours := strings.CutPrefix(first, subject)
+	if !ours {
+		return errors.New("another merge is in progress; commit it, or run `git merge --abort`, and run this again")
+	}
+	j.release, j.name = merging, name
+	// The second finds a file that was added with its markers still in it.
+	for _, args := range [][]string{{"diff", "--name-only", "-z"}, {"diff", "--name-only", "-z", "--cached", "-G^<{7} ", "--diff-filter=AM"}} {
+		if conflicts, err := j.paths(ctx, args...); err != nil {
+			return err
+		} else if len(conflicts) > 0 {
+			return unresolved(conflicts)
+		}
+	}
+	resolved, err := j.git(ctx, "write-tree")
+	if err != nil {
+		return err
+	}
+	return j.inScratch(ctx, func(work repo) error {
+		if _, err := work.git(ctx, "read-tree", "--reset", "-u", resolved); err != nil {
+			return err
+		}
+		return j.finish(ctx, work, resolved)
+	})
+}
+
+// inScratch gives do a checkout of the project's last commit.
+func (j *job) inScratch(ctx context.Context, do func(work repo) error) error {
+	work := repo{root: filepath.Join(j.scratch, "project"), prefix: j.prefix}
+	defer j.git(context.WithoutCancel(ctx), "worktree", "remove", "--force", work.root) //nolint:errcheck // Git forgets a checkout that is gone.
+	if _, err := j.git(ctx, "worktree", "add", "--quiet", "--detach", work.root, j.head); err != nil {
+		return err
+	}
+	return do(work)
+}
+
+// finish verifies the merge in work, and commits it to the project, whose files are now those of the tree current.
+func (j *job) finish(ctx context.Context, work repo, current string) error {
+	err := j.verify(ctx, filepath.Join(work.root, work.prefix))
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil && !j.Force:
+		return fmt.Errorf("%w\n%s was not taken, and nothing was changed. Mend that and commit, or take it with --force and mend it before you push", err, j.name)
+	case err != nil:
+		fmt.Fprintf(j.Out, "%v\nGoing on, because of --force.\n\n", err)
+	}
+	if _, err := work.git(ctx, "add", "--all", "--", work.prefix+"gitops"); err != nil {
+		return err
+	}
+	tree, err := work.git(ctx, "write-tree")
+	if err != nil {
+		return err
+	}
+	commit, err := j.git(ctx, "commit-tree", tree, "-p", j.head, "-p", j.release, "-m", subject+j.name)
+	if err != nil {
+		return err
+	}
+	if err := j.advance(context.WithoutCancel(ctx), current, commit); err != nil {
+		return fmt.Errorf("%s was not taken, and nothing was changed: %w", j.name, err)
+	}
+	fmt.Fprintf(j.Out, "Took %s as commit %.12s. Push it, then run `pulumi preview` and `pulumi up`: see docs/upgrading.md.\n"+
+		"To undo it before you push: git reset --keep HEAD~\n", j.name, commit)
+	return nil
+}
+
+// advance moves the project's files and branch. Git refuses before it writes if a file is in the way, or has been edited meanwhile.
+func (j *job) advance(ctx context.Context, current, commit string) error {
+	_, _ = j.git(ctx, "update-index", "-q", "--refresh") // read-tree reports the edits that matter.
+	if _, err := j.git(ctx, "read-tree", "-m", "-u", current, commit); err != nil {
+		return fmt.Errorf("%w\nMove that file away or commit it, and run this again", err)
+	}
+	if _, err := j.git(ctx, "update-ref", "-m", subject+j.name, "HEAD", commit, j.head); err != nil {
+		_, undoErr := j.git(ctx, "read-tree", "-m", "-u", commit, current)
+		return errors.Join(err, undoErr)
+	}
+	_, err := j.git(ctx, "merge", "--quit")
+	return err
+}
