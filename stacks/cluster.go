@@ -34,6 +34,7 @@ func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 	workers := must(k3s.NewWorkers(ctx, name, u.workers(servers, vip, nodes))) // they download early, and join through the VIP
 	removed := must(k3s.NewRetirement(ctx, name, u.retirement(k3s.AfterJoins, nodes),
 		dependsOn(vip, workers))) // a new node may be where the replicas go
+	must(removed, u.stopRemoved(ctx, removed))
 	access := must(k3s.NewAccess(ctx, name, u.access(servers, vip)))
 	cni := must(cilium.NewCilium(ctx, name, u.cilium(access, vip),
 		pulumi.DependsOn([]pulumi.Resource{vip}))) // the agents dial the VIP, so kube-vip must announce it first

@@ -33,28 +33,31 @@ func (u update) imageName(host string) string {
 	return u.name + "/image-" + host + "-" + u.imageID()
 }
 
-// hypervisor is Proxmox, with the cloud image on each host that the stack names.
+// hypervisor is Proxmox, with the cloud image on each host that the stack names. A stack with no VM has neither.
 type hypervisor struct {
 	provider *proxmox.Provider
 	images   map[string]*vm.Image
+	// passed marks that the preflight has passed, which every machine follows.
+	passed pulumi.Resource
 }
 
-// newProxmox also registers the mark that the preflight has passed, which every machine follows.
 func (u update) newProxmox(ctx *pulumi.Context) (h hypervisor, err error) {
-	token := u.s.ProxmoxToken
+	vms, token := u.s.VMs(), u.s.ProxmoxToken
 	if !token.IsSet() { // the plugin wants one of the right form, even for a preview
 		token = settings.NewSecret("unset@pve!unset=00000000-0000-0000-0000-000000000000")
 	}
-	h.provider, err = proxmox.NewProvider(ctx, u.name+"/proxmox", proxmox.ProviderArgs{
-		Endpoint: u.s.Proxmox.Endpoint, APIToken: secret(token), Insecure: u.s.Proxmox.Insecure,
-	})
+	if len(vms) > 0 {
+		h.provider, err = proxmox.NewProvider(ctx, u.name+"/proxmox", proxmox.ProviderArgs{
+			Endpoint: u.s.Proxmox.Endpoint, APIToken: secret(token), Insecure: u.s.Proxmox.Insecure,
+		})
+	}
 	mark := &pulumi.ResourceState{}
 	if err = cmp.Or(err, ctx.RegisterComponentResource("coldstart:index:Preflight", u.name, mark)); err != nil {
 		return h, err
 	}
-	passed, err := state.Remember(ctx, u.name+"/preflight", "passed", pulumi.Parent(mark))
+	h.passed, err = state.Remember(ctx, u.name+"/preflight", "passed", pulumi.Parent(mark))
 	h.images = map[string]*vm.Image{}
-	for _, n := range u.plan.Nodes {
+	for _, n := range vms {
 		if err == nil && h.images[n.Host] == nil {
 			h.images[n.Host], err = vm.NewImage(ctx, u.imageName(n.Host), vm.ImageArgs{
 				Proxmox: h.provider, Host: n.Host, Datastore: u.s.Image.Datastore,
@@ -62,7 +65,7 @@ func (u update) newProxmox(ctx *pulumi.Context) (h hypervisor, err error) {
 				FileName: fmt.Sprintf("%s-%s-%s-%s.qcow2", settings.Project, u.s.Stack, n.Host, u.imageID()),
 				URL:      u.s.Mirrors.Image.URL(u.s.Image.URL), Checksum: cmp.Or(u.s.Image.Checksum, u.imageChecksum),
 				Timeout: u.s.Timeouts.Boot,
-			}, dependsOn(passed))
+			}, dependsOn(h.passed))
 		}
 	}
 	return h, cmp.Or(err, ctx.RegisterResourceOutputs(mark, pulumi.Map{}))
@@ -98,7 +101,7 @@ func (u update) rebuilt() []preflight.Node {
 	return slices.DeleteFunc(slices.Clone(u.plan.Nodes), func(n preflight.Node) bool { return !u.leavesFirst(n) })
 }
 
-// newMachines registers a VM and its baseline for each node, and returns them together with earlier.
+// newMachines registers each node's VM, unless it is an existing machine, and its baseline, and returns them together with earlier.
 func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight.Node, earlier machines, opts ...pulumi.ResourceOption) (machines, error) {
 	keys, err := u.publicKeys()
 	if err != nil {
@@ -111,6 +114,14 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 	maps.Copy(all, earlier)
 	for _, n := range nodes {
 		name, options := u.name+"/"+n.Name, slices.Clone(opts)
+		if n.Existing {
+			prepared, err := node.NewNode(ctx, name, u.node(n, hasBulk), append(options, dependsOn(h.passed))...)
+			if err != nil {
+				return nil, err
+			}
+			all[n.Name] = member(n, prepared, nil)
+			continue
+		}
 		args := vm.Args{
 			Identity: n.Identity, Proxmox: h.provider, Image: h.images[n.Host],
 			Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType, DNS: u.s.Network.DNS, PublicKeys: keys,
@@ -130,16 +141,45 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 		if n.Current == nil {
 			queues[n.Datastore] = append(queues[n.Datastore], machine)
 		}
-		prepared, err := node.NewNode(ctx, name, node.Args{
-			Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
-			RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, hasBulk), BootTimeout: u.s.Timeouts.Boot,
-		}, dependsOn(machine))
+		prepared, err := node.NewNode(ctx, name, u.node(n, hasBulk), dependsOn(machine))
 		if err != nil {
 			return nil, err
 		}
-		all[n.Name] = k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints, ReservedMiB: int(n.ReservedMemory)}
+		all[n.Name] = member(n, prepared, machine)
 	}
 	return all, nil
+}
+
+func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
+	args := node.Args{
+		Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
+		RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, stackHasBulk), GuestAgent: n.GuestAgent, BootTimeout: u.s.Timeouts.Boot,
+	}
+	if n.Existing {
+		args.Existing = &n.Identity
+	}
+	return args
+}
+
+func member(n preflight.Node, prepared *node.Node, machine k3s.Machine) k3s.Member {
+	return k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints, ReservedMiB: int(n.ReservedMemory)}
+}
+
+// stopRemoved stops k3s on the existing machines that are removed, and that answer.
+func (u update) stopRemoved(ctx *pulumi.Context, left pulumi.Resource) (err error) {
+	for _, removed := range slices.Compact(slices.Sorted(slices.Values(u.s.Remove))) {
+		name := u.name + "/" + removed + "/stop"
+		switch past, known := u.memory.Machines[removed]; {
+		case !known && step.HasRun(ctx, name):
+			_, err = node.Stop(ctx, name, nil, u.ssh(settings.Node{}))
+		case past.IsExisting() && !slices.Contains(u.plan.Silent, removed):
+			_, err = node.Stop(ctx, name, past.Identity, u.ssh(preflight.Unlisted(past)), left)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func dataDisks(disks []settings.Disk, stackHasBulk bool) []node.Disk {
@@ -168,6 +208,9 @@ func (u update) publicKeys() ([]string, error) {
 func (u update) ssh(n settings.Node) step.Host {
 	host := step.Host{User: u.s.SSH.User, PrivateKey: secret(u.s.SSHPrivateKey), Patience: 30 * time.Second}
 	host.Address, host.Port = n.SSH.Address(n.Address, settings.SSHPort)
+	if n.HostKey != "" {
+		host.HostKey = pulumi.String(n.HostKey)
+	}
 	if b := u.s.SSH.Bastion; b.Host != "" {
 		host.Via = &step.Host{Address: b.Host, Port: b.Port, User: b.User, PrivateKey: host.PrivateKey, HostKey: pulumi.String(b.HostKey)}
 		if u.s.BastionPrivateKey.IsSet() {

@@ -122,7 +122,7 @@ func (u *update) askLive(ctx *pulumi.Context, live LiveChecks, recovering bool) 
 	if !u.s.Git.AllowDrift && !recovering { // the git server may be part of the disaster
 		errBranch = u.manifests.requirePushed(ctx.Context(), live, u.s)
 	}
-	if u.s.Image.Checksum == "" && slices.ContainsFunc(u.plan.Nodes, func(n preflight.Node) bool { return !u.past.Has(u.imageName(n.Host)) }) {
+	if u.s.Image.Checksum == "" && slices.ContainsFunc(u.plan.Nodes, func(n preflight.Node) bool { return !n.Existing && !u.past.Has(u.imageName(n.Host)) }) {
 		u.imageChecksum, errImage = live.ImageChecksum(ctx.Context(), u.s)
 	}
 	return warnings, errors.Join(err, errFacts, errBranch, errImage)

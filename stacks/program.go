@@ -96,13 +96,18 @@ type Cluster struct {
 	nodes []preflight.Node
 }
 
+const afterDestroy = "k3s keeps running here, with the cluster's secrets and volumes. To remove it, run coldstart-uninstall on this machine"
+
 // Outputs are the stack's outputs: kubeconfig (a secret), endpoint, nodes and tiers.
 func (c *Cluster) Outputs() pulumi.Map {
 	nodes := pulumi.Map{}
 	for _, n := range c.nodes {
-		nodes[n.Name] = pulumi.Map{
-			"role": pulumi.String(n.Identity.Role), "address": pulumi.String(n.Address.String()),
-			"host": pulumi.String(n.Host), "vmId": pulumi.Int(n.VMID),
+		entry := pulumi.Map{"role": pulumi.String(n.Identity.Role), "address": pulumi.String(n.Address.String())}
+		if nodes[n.Name] = entry; n.Existing {
+			// A destroy runs no program and contacts no machine, but it prints the outputs.
+			entry["existing"], entry["afterDestroy"] = pulumi.Bool(true), pulumi.String(afterDestroy)
+		} else {
+			entry["host"], entry["vmId"] = pulumi.String(n.Host), pulumi.Int(n.VMID)
 		}
 	}
 	var tiers pulumi.StringArray

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It follows disks.sh.
 set -euo pipefail
-: "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${TIMEOUT:?}"
+: "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${GUEST_AGENT:?}" "${EXISTING:?}" "${UNINSTALL:?}" "${TIMEOUT:?}"
 
 packages=(ca-certificates cloud-guest-utils cryptsetup curl dmsetup e2fsprogs iptables jq nfs-common open-iscsi openssl)
+! $GUEST_AGENT || packages+=(qemu-guest-agent)
 
 # shellcheck disable=SC2016 # ${Status} is dpkg's own
 installed() { [[ $(dpkg-query -W -f '${Status}' "$1" 2>/dev/null) == 'install ok installed' ]]; }
@@ -25,6 +26,7 @@ configure_dns() {
   local servers changed=false
   mapfile -t servers <<<"$DNS"
   put 644 "$RESOLV_CONF" "$(printf 'nameserver %s\n' "${servers[@]}")"
+  ! $EXISTING || return 0
   changed=false
   put 644 /etc/systemd/resolved.conf.d/coldstart.conf "$(printf '[Resolve]\nDNS=%s\nDomains=~.\n' "${servers[*]}")"
   if $changed && systemctl is-active --quiet systemd-resolved; then timeout 60 systemctl restart systemd-resolved; fi
@@ -34,7 +36,7 @@ configure_kernel() {
   local module modules=(br_netfilter dm_crypt iscsi_tcp overlay tun vhost_net)
   put 644 /etc/modules-load.d/coldstart.conf "$(printf '%s\n' "${modules[@]}")"
   for module in "${modules[@]}"; do
-    modprobe "$module" || fail "the kernel of $NAME has no $module module; set image.url to a generic cloud image, not a minimal one"
+    modprobe "$module" || fail "the kernel of $NAME has no $module module; use a generic kernel, and set image.url to a generic cloud image, not a minimal one"
   done
   put 644 /etc/sysctl.d/90-coldstart.conf 'net.ipv4.ip_forward = 1
 fs.inotify.max_user_instances = 8192
@@ -54,12 +56,22 @@ configure_iscsi() {
   within 60 systemctl is-active --quiet iscsid || fail "iscsid, which Longhorn needs, did not start on $NAME in 60s"
 }
 
-# Proxmox reruns first-boot modules after some edits, which would discard the host key that is being verified.
-put 644 /etc/cloud/cloud.cfg.d/99-coldstart.cfg 'ssh_deletekeys: false'
+if $EXISTING; then
+  put 755 /usr/local/sbin/coldstart-uninstall "$UNINSTALL"
+else
+  # Proxmox reruns first-boot modules after some edits, which would discard the host key that is being verified.
+  put 644 /etc/cloud/cloud.cfg.d/99-coldstart.cfg 'ssh_deletekeys: false'
+fi
 configure_dns
 install_packages
 configure_kernel
 configure_iscsi
+# udev starts the agent when its port appears. In a new VM, that was before the package was there.
+if $GUEST_AGENT && [[ -e /dev/virtio-ports/org.qemu.guest_agent.0 ]]; then systemctl start --no-block qemu-guest-agent; fi
+if $EXISTING; then
+  use_folders <<<"$DISKS"
+  exit 0
+fi
 ((ROOT_GIB == 0)) || grow_root "$ROOT_GIB"
 while read -r interface name path gib; do
   [[ -z $interface ]] || mount_disk "$interface" "$name" "$path" "$gib" </dev/null

@@ -67,3 +67,16 @@ mount_disk() {
   mountpoint -q "$3" || mount "$3"
   grow_file_system "$what" "$device"
 }
+
+# use_folders reads the disks of an existing machine, where each is a folder on whatever the owner has mounted there.
+use_folders() {
+  local name path device seen=' '
+  while read -r _ name path _; do
+    [[ -n $name ]] || continue
+    mkdir -p "$path"
+    device=$(stat -c %d "$path/")
+    [[ $seen != *" $device "* ]] ||
+      fail "disk $name of $NAME shares a file system with another of its disks, which Longhorn refuses. Mount one of its own at $path, or take it off the node's disks"
+    seen+="$device "
+  done
+}

@@ -54,6 +54,11 @@ type Args struct {
 	// RootGiB is the least size of the system disk, whose file system is grown to fill it. Zero leaves that disk alone.
 	RootGiB int
 	Disks   []Disk
+	// Existing marks a machine that somebody else made. It must have no k3s yet. Nothing on it is
+	// formatted: each of Disks is a folder, and its own resolver stays as it is.
+	Existing *Identity
+	// GuestAgent installs the QEMU guest agent.
+	GuestAgent bool
 	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
 	BootTimeout time.Duration
 }
@@ -82,21 +87,16 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if err != nil {
 		return nil, err
 	}
-	timeout := cmp.Or(args.BootTimeout, 15*time.Minute)
-	generation := step.Number(args.Generation)
 
-	booting := args.SSH
-	booting.Patience = timeout
-	firstBoot, err := step.Run(ctx, name+"/first-boot", booting, step.Step{
-		Script:   firstBootScript,
-		Vars:     step.Values{"NAME": pulumi.String(args.Name), "ADDRESS": pulumi.String(args.Address.String()), "TIMEOUT": step.Seconds(timeout)},
-		Triggers: step.Values{"generation": generation},
-		Query:    true,
-	}, children.With()...)
+	meet := args.firstBoot
+	if args.Existing != nil {
+		meet = args.contact
+	}
+	hostKey, met, err := meet(ctx, name, children)
 	if err != nil {
 		return nil, err
 	}
-	n.SSH.HostKey = firstBoot.Stdout
+	n.SSH.HostKey = hostKey
 
 	var dns, disks []string
 	sizes := fmt.Sprint(args.RootGiB)
@@ -107,18 +107,40 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		disks = append(disks, fmt.Sprintf("scsi%d %s %s %d", i+1, d.Name, d.Path(), d.GiB))
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
+	triggers := step.Values{"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))}
+	if args.GuestAgent {
+		triggers["agent"] = step.Flag(true)
+	}
 	_, err = step.Run(ctx, name+"/baseline", n.SSH, step.Step{
 		Script: diskFunctions + baselineScript,
 		Vars: step.Values{
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
-			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(timeout),
+			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(args.bootTimeout()),
+			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(uninstallScript),
 		},
-		Triggers: step.Values{"generation": generation, "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))},
+		Triggers: triggers,
 		// A stack with no revision may have recorded a size that its file systems never got.
 		Revision: 1,
-	}, children.After(firstBoot)...)
+	}, children.After(met)...)
 	if err != nil {
 		return nil, err
 	}
-	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"hostKey": firstBoot.Stdout})
+	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"hostKey": hostKey})
+}
+
+func (a Args) bootTimeout() time.Duration { return cmp.Or(a.BootTimeout, 15*time.Minute) }
+
+func (a Args) firstBoot(ctx *pulumi.Context, name string, children component.Children) (hostKey pulumi.StringOutput, booted pulumi.Resource, err error) {
+	booting := a.SSH
+	booting.Patience = a.bootTimeout()
+	ran, err := step.Run(ctx, name+"/first-boot", booting, step.Step{
+		Script:   firstBootScript,
+		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String()), "TIMEOUT": step.Seconds(a.bootTimeout())},
+		Triggers: step.Values{"generation": step.Number(a.Generation)},
+		Query:    true,
+	}, children.With()...)
+	if err != nil {
+		return hostKey, nil, err
+	}
+	return ran.Stdout, ran, nil
 }

@@ -46,7 +46,13 @@ func NewVM(ctx *pulumi.Context, name string, args VMArgs, opts ...pulumi.Resourc
 
 // Agent is the QEMU guest agent.
 type Agent struct {
-	Enabled bool `pulumi:"enabled"`
+	Enabled   bool       `pulumi:"enabled"`
+	WaitForIP *WaitForIP `pulumi:"waitForIp"`
+}
+
+// WaitForIP is the plugin's wait for an enabled agent, which lasts up to 15 minutes in every read of the VM.
+type WaitForIP struct {
+	Disabled bool `pulumi:"disabled"`
 }
 
 // CPU is the virtual processor.
@@ -84,9 +90,11 @@ type Disk struct {
 
 // NetworkDevice is a virtual network card.
 type NetworkDevice struct {
-	Bridge string `pulumi:"bridge"`
-	Model  string `pulumi:"model"`
-	VLANID int    `pulumi:"vlanId"`
+	Bridge     string  `pulumi:"bridge"`
+	Model      string  `pulumi:"model"`
+	VLANID     int     `pulumi:"vlanId"`
+	MACAddress *string `pulumi:"macAddress"`
+	MTU        *int    `pulumi:"mtu"`
 }
 
 // HostPCI passes a PCI device of the host through. Only root may name one other than by a mapping.

@@ -8,7 +8,7 @@ import (
 )
 
 // After its creation, an update changes only a VM's name, cores, CPU type, memory,
-// protection, power, listed devices and the number and size of its disks. The rest belongs to its
+// protection, power, listed devices, guest agent and the number and size of its disks. The rest belongs to its
 // owner. Once a refresh has read an owner's change, the plugin would otherwise
 // undo it, at worst by deleting a device or the whole VM.
 var (
@@ -16,7 +16,7 @@ var (
 	replacing = []string{"nodeName", "amdSev", "clone", "efiDisk", "tpmState", "initialization"}
 
 	ownersSettings = []string{
-		"acpi", "agent", "audioDevice", "bios", "bootOrders", "description", "hookScriptFileId", "hotplug",
+		"acpi", "audioDevice", "bios", "bootOrders", "description", "hookScriptFileId", "hotplug",
 		"keyboardLayout", "kvmArguments", "macAddresses", "machine", "networkDevices", "numas", "operatingSystem", "poolId", "rngs",
 		"scsiHardware", "serialDevices", "smbios", "startup", "tabletDevice", "tags", "template", "vga", "virtiofs", "watchdog",
 		"cpu.affinity", "cpu.architecture", "cpu.flags", "cpu.hotplugged", "cpu.limit", "cpu.numa", "cpu.sockets", "cpu.units",
@@ -39,6 +39,9 @@ func (a Args) ignoredChanges() []string {
 	// The host's physical drive prevents migration. Ejecting it needs no restart.
 	if a.Current == nil || !a.Current.HasPhysicalCD() {
 		ignored = append(ignored, "cdrom")
+	}
+	if !a.editsAgent() {
+		ignored = append(ignored, "agent")
 	}
 	if !a.editsPCI() {
 		ignored = append(ignored, "hostpcis")

@@ -1,7 +1,9 @@
 # shellcheck shell=bash
-# Restarts a VM if its new size or a change of its devices is pending. Runs on the operator's machine, which may have bash 3 and no jq.
+# shellcheck disable=SC2154 # cards.sh sets edits and undo
+# Restarts a VM if its new size or devices are pending, or its network cards are to change.
+# Runs on the operator's machine, which may have bash 3 and no jq.
 set -euo pipefail
-: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${VM_ID:?}" "${CORES:?}" "${MEMORY:?}" "${CPU_TYPE?}" "${DEVICES?}" "${TIMEOUT:?}"
+: "${ENDPOINT:?}" "${TOKEN:?}" "${INSECURE:?}" "${VM_ID:?}" "${CORES:?}" "${MEMORY:?}" "${CPU_TYPE?}" "${DEVICES?}" "${AGENT:?}" "${TIMEOUT:?}"
 
 # Proxmox forces a shutdown after TIMEOUT, and its HA manager acts only every few seconds.
 deadline=$((TIMEOUT + 60))
@@ -49,18 +51,46 @@ power() {
   within "$deadline" is "$2" || fail "VM $VM_ID is not $2 after ${deadline}s; if it is under HA, see \`ha-manager status\` on $host"
 }
 
+# setting KEY prints the value that the VM has, or will get at its next start.
+setting() {
+  local option pending
+  option=$(entry "$config" key "$1")
+  pending=$(field "$option" pending)
+  [[ -n $(field "$option" delete) ]] || printf '%s' "${pending:-$(field "$option" value)}"
+}
+
+# configure LINES sets each KEY VALUE, and deletes a key that has no value.
+configure() {
+  local key value form=() deleted=
+  while read -r key value; do
+    if [[ -n $value ]]; then form+=(--data-urlencode "$key=$value"); elif [[ -n $key ]]; then deleted+=${deleted:+,}$key; fi
+  done <<<"$1"
+  [[ -z $deleted ]] || form+=(--data-urlencode "delete=$deleted")
+  api PUT "$vm/config" "${form[@]}" >/dev/null
+}
+
+# change_cards leaves the VM running, with its old cards if Proxmox does not take or start the new ones.
+change_cards() {
+  if configure "$edits"; then
+    if (power start running --data ''); then return 0; fi
+    configure "$undo" || fail "VM $VM_ID is off, and its old network cards cannot be put back. Mend them in Proxmox, and start it"
+  fi
+  power start running --data ''
+  fail "VM $VM_ID runs with its old network cards. Check the node's mtu and nics against the bridges of $host; if Proxmox answered 403, the token needs VM.Config.Network, and SDN.Use on each bridge"
+}
+
 # expect KEY WANTED: fails unless the VM has that value or will get it, and notes whether it needs a restart.
 # After a failed update, Pulumi's state can hold a size that Proxmox never got.
 expect() {
-  local option value pending
-  option=$(entry "$config" key "$1")
-  pending=$(field "$option" pending)
-  value=${pending:-$(field "$option" value)}
+  local value
+  value=$(setting "$1")
   # Memory and the CPU's type are lists of options, such as cputype=host,flags=+aes.
   [[ ,$value, == *[,=]"$2",* ]] ||
     fail "VM $VM_ID has $1 ${value:-unset} in Proxmox, not $2; run \`pulumi refresh\`, then \`pulumi up\`"
-  [[ -z $pending ]] || outdated=true
+  note_pending "$1"
 }
+
+note_pending() { [[ -z $(field "$(entry "$config" key "$1")" pending) ]] || outdated=true; }
 
 read_size() {
   local slot mapping
@@ -74,12 +104,18 @@ read_size() {
     [[ -z $slot ]] || expect "$slot" "$mapping"
   done <<<"$DEVICES"
   [[ -z $(field "$(entry "$config" key '(hostpci|usb)[0-9]+')" delete) ]] || outdated=true
+  ! $AGENT || [[ ,$(setting agent), =~ ,(enabled=)?1, ]] ||
+    fail "VM $VM_ID has no guest agent in Proxmox; run \`pulumi refresh\`, then \`pulumi up\`"
+  note_pending agent
+  plan_cards
+  [[ -z $edits ]] || outdated=true
 }
 
 read_size
 if $outdated; then
   say "restarting VM $VM_ID on $host to apply its new size or devices"
   is stopped || power shutdown stopped --data "forceStop=1&timeout=$TIMEOUT"
+  [[ -z $edits ]] || change_cards
 fi
 is running || power start running --data ''
 read_size

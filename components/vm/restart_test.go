@@ -2,8 +2,10 @@ package vm
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os/exec"
 	"strings"
 	"sync"
@@ -31,9 +33,13 @@ type guest struct {
 	actions  []string
 	awaited  string
 	readings int
+	// cards holds the options of the network cards and the agent, and vars overrides the script's variables.
+	cards, vars map[string]string
+	// forbidden refuses every change of them.
+	forbidden bool
 }
 
-func (g *guest) answer(method, path string) (data string) {
+func (g *guest) answer(method, path string, form url.Values) (data string) {
 	vm := "/nodes/" + g.host + "/qemu/210/"
 	switch action, isPower := strings.CutPrefix(path, vm+"status/"); {
 	case path == "/cluster/resources":
@@ -43,6 +49,9 @@ func (g *guest) answer(method, path string) (data string) {
 		if g.pending != "" {
 			memory = fmt.Sprintf(`{"pending":%q,"value":%q,"key":"memory"}`, g.pending, g.memory)
 		}
+		for key, value := range g.cards {
+			memory += fmt.Sprintf(`,{"key":%q,"value":%q}`, key, value)
+		}
 		return `[{"key":"description","value":"{\"key\":\"cores\",\"pending\":1}"},{"key":"cores","value":4},` + memory + g.device +
 			`,{"key":"cpu","value":"cputype=host,flags=+aes"},{"key":"cpuunits","value":50},{"key":"tablet","pending":0}]`
 	case path == vm+"status/current":
@@ -50,7 +59,22 @@ func (g *guest) answer(method, path string) (data string) {
 			g.become(g.awaited)
 		}
 		return fmt.Sprintf(`{"qmpstatus":"prelaunch","ha":{"managed":1},"status":%q}`, g.status)
+	case path == vm+"config" && !g.forbidden:
+		g.actions = append(g.actions, "configure while "+g.status)
+		for key := range form {
+			g.cards[key] = form.Get(key)
+		}
+		for key := range strings.SplitSeq(g.cards["delete"]+",delete", ",") {
+			delete(g.cards, key)
+		}
+		return "null"
 	case isPower && method == http.MethodPost:
+		if len(g.cards) > 0 {
+			g.exit = "OK"
+		}
+		if action == "start" && strings.Contains(g.cards["net0"], "mtu=9000") {
+			g.exit = "MTU '9000' is bigger than the bridge MTU '1500'"
+		}
 		if g.actions = append(g.actions, action); g.exit == "OK" {
 			g.awaited, g.readings = map[string]string{"shutdown": "stopped", "start": "running"}[action], 0
 		}
@@ -84,17 +108,21 @@ func (g *guest) restart(t *testing.T) (string, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		assert.Equal(t, "PVEAPIToken=me@pve!lab=hunter2", r.Header.Get("Authorization"))
-		if data := g.answer(r.Method, strings.TrimPrefix(r.URL.Path, "/api2/json")); data != "" {
+		assert.NoError(t, r.ParseForm())
+		if data := g.answer(r.Method, strings.TrimPrefix(r.URL.Path, "/api2/json"), r.PostForm); data != "" {
 			_, _ = fmt.Fprintf(w, `{"data":%s}`, data)
 			return
 		}
 		w.WriteHeader(http.StatusInternalServerError)
 	}))
 	defer server.Close()
-	program, err := step.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+restartScript, map[string]string{
+	vars := map[string]string{
 		"ENDPOINT": server.URL, "TOKEN": "me@pve!lab=hunter2", "INSECURE": "false", "VM_ID": "210",
 		"CORES": "4", "MEMORY": "8192", "CPU_TYPE": "host", "TIMEOUT": "30", "DEVICES": g.wanted,
-	})
+		"AGENT": "false", "MAC": "", "MTU": "0", "CARDS": string(step.Lines(addressed().cardSlots())),
+	}
+	maps.Copy(vars, g.vars)
+	program, err := step.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+cardFunctions+restartScript, vars)
 	require.NoError(t, err)
 	bash := exec.CommandContext(t.Context(), "bash", "-s")
 	bash.Stdin = strings.NewReader(program)

@@ -26,6 +26,8 @@ type (
 	Identity = record.Identity
 	// Disk is a virtual disk. A data disk's name is also its serial number.
 	Disk = record.Disk
+	// NIC is a further network card.
+	NIC = record.NIC
 	// Hardware is a VM as the plugin last wrote or read it.
 	Hardware = record.Hardware
 	// Past is what state remembers of a VM.
@@ -69,7 +71,7 @@ type VirtualMachine struct {
 
 // NewVirtualMachine creates a VM.
 func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*VirtualMachine, error) {
-	if args.Proxmox == nil || args.Image == nil || !args.Address.IsValid() || args.Generation < 1 {
+	if args.Proxmox == nil || args.Image == nil || !args.Address.Is4() || args.Generation < 1 {
 		return nil, errors.New(name + ": a VM needs a Proxmox provider, an image, an address and a generation")
 	}
 	machine := &VirtualMachine{args: args}
@@ -133,7 +135,8 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		Memory:            proxmox.Memory{Dedicated: a.MemoryMiB},
 		OperatingSystem:   proxmox.OperatingSystem{Type: "l26"},
 		Disks:             disks,
-		NetworkDevices:    []proxmox.NetworkDevice{{Bridge: a.Bridge, Model: "virtio", VLANID: a.VLAN}},
+		NetworkDevices:    a.networkDevices(),
+		Agent:             a.agent(),
 		BootOrders:        []string{"scsi0"},
 		HostPCIs:          a.pciDevices(),
 		USBs:              a.usbDevices(),
@@ -144,9 +147,7 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 		Initialization: proxmox.Initialization{
 			DatastoreID: a.Root.Datastore,
 			DNS:         proxmox.DNS{Domain: searchDomain, Servers: dns},
-			IPConfigs: []proxmox.IPConfig{{IPv4: proxmox.IPv4{
-				Address: netip.PrefixFrom(a.Address, a.PrefixBits).String(), Gateway: a.Gateway.String(),
-			}}},
+			IPConfigs:   a.ipConfigs(),
 			UserAccount: proxmox.UserAccount{Username: a.User, Keys: a.PublicKeys},
 		},
 	}

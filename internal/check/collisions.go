@@ -42,7 +42,7 @@ func collisions(projectDir string, s *settings.Settings, t *tree.Tree) (findings
 			}
 		}
 		ids := map[int]string{}
-		for _, node := range other.Nodes() {
+		for _, node := range other.VMs() {
 			ids[node.VMID] = node.Name
 		}
 		for i, node := range s.Nodes() {

@@ -35,6 +35,7 @@ const (
 	VMForeignDisk     Rule = "vm-foreign-disk"
 	VMPhysicalCD      Rule = "vm-physical-cd"
 	CloudInitKey      Rule = "cloud-init-key"
+	ExistingMachine   Rule = "existing-machine"
 	AddressInUse      Rule = "address-in-use"
 	EtcdSplit         Rule = "etcd-split"
 	EtcdQuorum        Rule = "etcd-quorum"
@@ -82,7 +83,7 @@ type evaluation struct {
 // Judge applies every rule. It touches nothing but the facts.
 func Judge(facts *probe.Facts) Report {
 	e := &evaluation{Facts: facts, s: facts.Settings, etcd: viewEtcd(facts), findings: []Finding{}, down: map[string]bool{}}
-	rules := []func(){e.stackFile, e.proxmox, e.addresses}
+	rules := []func(){e.stackFile, e.proxmox, e.arrivals, e.addresses}
 	if facts.Founded() {
 		rules = append(rules, e.unfinished, e.quorum, e.nodes, e.strayMembers, e.vip, e.certificates, e.api, e.cilium, e.vars, e.flux, e.packages, e.kit)
 	}

@@ -12,6 +12,9 @@ import (
 )
 
 func replace(n preflight.Node) string {
+	if n.Existing {
+		return fmt.Sprintf("make it blank (reinstall it, or run coldstart-uninstall on it), set %s.generation to %d and run `pulumi up`", n.Key, n.Generation+1)
+	}
 	return fmt.Sprintf("set %s.generation to %d and run `pulumi up`", n.Key, n.Generation+1)
 }
 
@@ -105,7 +108,11 @@ func (e *evaluation) machineFault(n preflight.Node, seen probe.Node) (cause, nex
 	if cause, next = e.vmFault(n); cause != "" || e.seenByCluster(n) {
 		return cause, next
 	}
-	return "it does not answer (" + excerpt(seen.Err.Error()) + ")", "open its console in Proxmox, and " + sshAdvice(n, seen.Err) + ". " + ifLost(n)
+	console := "open its console in Proxmox"
+	if n.Existing {
+		console = "look at its console"
+	}
+	return "it does not answer (" + excerpt(seen.Err.Error()) + ")", console + ", and " + sshAdvice(n, seen.Err) + ". " + ifLost(n)
 }
 
 // seenByCluster reports whether the rest of the cluster still hears from a node.

@@ -33,6 +33,9 @@ func (e *evaluation) proxmox() {
 	}
 	e.privileges()
 	for _, n := range preflight.Nodes(e.s) {
+		if n.Existing {
+			continue
+		}
 		e.vmID(n)
 		if vm := e.builtVM(n); vm != nil {
 			e.vmConfig(n, vm)
@@ -75,14 +78,16 @@ func (e *evaluation) proxmoxRefusal(err error) {
 
 // excused reports whether a privilege that the token lacks is not needed after all.
 func (e *evaluation) excused(path string) bool {
-	p, nodes := e.Proxmox, e.s.Nodes()
+	p, nodes := e.Proxmox, e.s.VMs()
 	for _, n := range nodes {
-		switch host := p.Host(n.Host); {
-		case path == "/" && !slices.Contains(p.Granted[probe.NodePath(n.Host)], "Sys.AccessNetwork"):
+		if path == "/" && !slices.Contains(p.Granted[probe.NodePath(n.Host)], "Sys.AccessNetwork") {
 			return false
-		case path == probe.BridgePath(n) && host != nil:
-			// A vnet's path is under its own zone, and only a token with access there is shown it.
-			return slices.ContainsFunc(host.Bridges, func(b pve.Bridge) bool { return b.Name == n.Bridge && b.Type == "vnet" })
+		}
+		for _, card := range n.Cards() {
+			if host := p.Host(n.Host); path == probe.BridgePath(card) && host != nil {
+				// A vnet's path is under its own zone, and only a token with access there is shown it.
+				return slices.ContainsFunc(host.Bridges, func(b pve.Bridge) bool { return b.Name == card.Bridge && b.Type == "vnet" })
+			}
 		}
 	}
 	return path == "/" // Sys.AccessNetwork on every host allows downloads too
@@ -190,9 +195,11 @@ func (e *evaluation) bridge(host *probe.Host, n preflight.Node) {
 	for _, b := range host.Bridges {
 		names = append(names, b.Name)
 	}
-	// Proxmox hides the bridges that a token may not use.
-	if host.Bridges != nil && !slices.Contains(names, n.Bridge) && !e.Proxmox.Lacks(probe.BridgePath(n.Node), probe.SDNUse) {
-		e.fail(ProxmoxBridge, n.Bridge, fmt.Sprintf("%s has no bridge called %s", host.Name, n.Bridge), "set bridge to "+oneOf(names))
+	for _, card := range n.Cards() {
+		// Proxmox hides the bridges that a token may not use.
+		if host.Bridges != nil && !slices.Contains(names, card.Bridge) && !e.Proxmox.Lacks(probe.BridgePath(card), probe.SDNUse) {
+			e.fail(ProxmoxBridge, card.Bridge, fmt.Sprintf("%s has no bridge called %s", host.Name, card.Bridge), "set bridge to "+oneOf(names))
+		}
 	}
 }
 
@@ -210,7 +217,7 @@ func (e *evaluation) mappings(n preflight.Node) {
 // vmFault says why a node's VM cannot be running, if Proxmox knows.
 func (e *evaluation) vmFault(n preflight.Node) (cause, next string) {
 	p := e.Proxmox
-	if p == nil || p.Guests == nil {
+	if p == nil || p.Guests == nil || n.Existing {
 		return "", ""
 	}
 	id, hostName := n.VMID, n.Host

@@ -26,6 +26,13 @@ func TestBeforeTheFirstUp(t *testing.T) {
 		{"a placeholder is reported, and so is what was not checked", func(f *probe.Facts) {
 			f.Settings.Proxmox.Endpoint, f.Proxmox = "https://pve.example.com:8006", nil
 		}, []string{"error settings proxmox.endpoint", "unknown proxmox-access proxmox.endpoint"}, one("placeholder")},
+		{"with only existing machines, Proxmox is not missed and a machine with k3s is named", func(f *probe.Facts) {
+			for i := range f.Settings.Servers {
+				f.Settings.Servers[i].Existing = true
+			}
+			f.Settings.Workers, f.Proxmox = nil, nil
+			f.Inspections = map[string]preflight.Inspection{"b": {Obstacle: "already has k3s. Uninstall it"}}
+		}, one("error existing-machine b"), one("b already has k3s\nUninstall it")},
 		{"a rejected token is named without its secret", func(f *probe.Facts) { f.Proxmox = &probe.Proxmox{Err: pve.StatusError{Code: 401}} },
 			one("error proxmox-access proxmoxToken"), one("rejects the token me@pve!lab")},
 		{"an untrusted certificate", func(f *probe.Facts) {

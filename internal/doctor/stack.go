@@ -27,8 +27,20 @@ func (e *evaluation) stackFile() {
 	for _, p := range problems {
 		e.fail(Settings, p.Key, p.Error(), next)
 	}
-	if e.Proxmox == nil {
+	if e.Proxmox == nil && len(e.s.VMs()) > 0 {
 		e.unsure(ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not checked", "set proxmox.endpoint and proxmoxToken, then run this again")
+	}
+}
+
+// arrivals reports the existing machines that the next update could not add.
+func (e *evaluation) arrivals() {
+	for _, n := range preflight.Nodes(e.s) {
+		if fault, remedy := e.Inspections[n.Name].Advice(e.s, n); fault != "" {
+			if built := e.Memory.Machines[n.Name].Identity; built != nil {
+				remedy = fmt.Sprintf("set %s.generation back to %d, unless you have reinstalled it or it has left the cluster. Otherwise: %s", n.Key, built.Generation, remedy)
+			}
+			e.fail(ExistingMachine, n.Name, excerpt(fault), remedy)
+		}
 	}
 }
 
@@ -69,7 +81,9 @@ func (e *evaluation) unfinished() {
 		e.unsure(UnfinishedUpdate, "state", "cannot tell how the last update ended: "+excerpt(e.LastUpErr.Error()), "see `pulumi stack history`")
 	}
 	for _, name := range e.s.Remove {
-		if past := e.Memory.Machines[name]; past.Exists && past.Identity != nil {
+		if past := e.Memory.Machines[name]; past.IsExisting() {
+			e.warn(UnfinishedUpdate, name, name+" is to be removed, but no update has finished with that", "run `pulumi up`")
+		} else if past.Exists && past.Identity != nil {
 			e.warn(UnfinishedUpdate, name, fmt.Sprintf("%s is to be removed, but its VM %d has not been deleted", name, past.Identity.ID),
 				"run `pulumi up`, which deletes it once it has left the cluster")
 		}

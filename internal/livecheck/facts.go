@@ -40,8 +40,17 @@ func (Network) Facts(ctx context.Context, s *settings.Settings, memory preflight
 	var wg sync.WaitGroup
 	wg.Go(func() { f.Servers = askServers(ctx, s, memory, plan) })
 	wg.Go(func() {
+		f.Inspections, f.Silent = Inspect(ctx, s, plan.Arrivals(memory)), askRemoved(ctx, s, memory, plan)
+	})
+	wg.Go(func() {
+		if len(s.VMs()) == 0 && !memory.HasVMs() {
+			return
+		}
 		if f.Guests, errProxmox = askProxmox(ctx, s, plan.NewIDs(memory), plan.DiskEdits()); errProxmox == nil {
 			f.Mapped, errProxmox = askDevices(ctx, s, plan.DeviceEdits(), f.Guests)
+		}
+		if errProxmox == nil {
+			f.Bridges, errProxmox = askCards(ctx, s, plan.CardEdits(), f.Guests)
 		}
 	})
 	wg.Go(func() { f.Answering, errAddresses = Answering(ctx, s, plan.Claims(s, memory)) })
@@ -123,6 +132,28 @@ func askDevices(ctx context.Context, s *settings.Settings, edits []preflight.Nod
 		return nil, fmt.Errorf("proxmox.endpoint: cannot read the devices at %s; check it, proxmox.insecure and proxmoxToken: %w", s.Proxmox.Endpoint, err)
 	}
 	return mapped, nil
+}
+
+// askCards returns the hosts' bridges, and notes in guests the cards that the kept VMs have.
+func askCards(ctx context.Context, s *settings.Settings, edits []preflight.Node, guests map[int]preflight.Guest) (map[string][]string, error) {
+	client, bridges := proxmoxClient(s), map[string][]string{}
+	for _, n := range edits {
+		listed, err := client.Bridges(ctx, n.RunsOn())
+		bridges[n.RunsOn()] = nil
+		for _, bridge := range listed {
+			bridges[n.RunsOn()] = append(bridges[n.RunsOn()], bridge.Name)
+		}
+		if g, found := guests[n.VMID]; found && n.Current != nil && err == nil {
+			var config pve.Config
+			config, err = client.Config(ctx, pve.Guest{ID: n.VMID, Host: g.Host})
+			g.Cards = config.Cards()
+			guests[n.VMID] = g
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s.nics: cannot read the bridges and cards on %s; check that host, proxmox.endpoint and proxmoxToken: %w", n.Key, n.RunsOn(), err)
+		}
+	}
+	return bridges, nil
 }
 
 func askProxmox(ctx context.Context, s *settings.Settings, newIDs, diskEdits []preflight.Node) (map[int]preflight.Guest, error) {

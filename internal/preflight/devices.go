@@ -20,6 +20,9 @@ func (n Node) Earlier() record.Identity {
 
 // EditedDevices returns the kinds of device that the update changes in the node's VM.
 func (n Node) EditedDevices() (kinds []string) {
+	if n.Existing {
+		return nil
+	}
 	has := cmp.Or(cmp.Or(n.Current, &record.Machine{}).Hardware, &record.Hardware{})
 	if has.PCI.Differ(n.PCI, n.Earlier().PCI) {
 		kinds = append(kinds, settings.PCI)
@@ -42,10 +45,7 @@ func (j *judge) devices(f Facts) {
 		return
 	}
 	for _, n := range j.plan.DeviceEdits() {
-		host, kinds := n.Host, n.EditedDevices()
-		if n.Current != nil {
-			host = cmp.Or(n.Current.Host, host)
-		}
+		host, kinds := n.RunsOn(), n.EditedDevices()
 		for _, d := range n.Devices() {
 			if slices.Contains(kinds, d.Kind) && !slices.Contains(f.Mapped[d.Kind+"/"+d.Name], host) {
 				j.refuse(n.Key+"."+d.Kind, "the token sees no mapping %s with a device on %s, so %s could not start. Add it under Datacenter > Resource Mappings, "+

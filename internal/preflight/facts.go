@@ -23,6 +23,12 @@ type Facts struct {
 	Answering []Claim
 	// Mapped holds the hosts of each resource mapping that the token may use, by kind/name. It is read only for Plan.DeviceEdits.
 	Mapped map[string][]string
+	// Bridges holds, by host, those that the token may use. It is read only for Plan.CardEdits.
+	Bridges map[string][]string
+	// Inspections holds, by name, the answers of Plan.Arrivals.
+	Inspections map[string]Inspection
+	// Silent are the removed existing machines that cannot be logged in to.
+	Silent []string
 }
 
 // ServerStatus is one server's answer.
@@ -48,6 +54,8 @@ type Guest struct {
 	ForeignDisks []string
 	// Devices are the mappings of its passed devices by slot, read only for Plan.DeviceEdits. One that root added has none.
 	Devices map[string]string
+	// Cards are the MAC addresses of its network cards by slot, read only for Plan.CardEdits.
+	Cards map[string]string
 }
 
 func (g Guest) String() string {
@@ -90,8 +98,10 @@ func Confirm(s *settings.Settings, memory Memory, plan Plan, restarts []Restart,
 	j.vacancy(f)
 	j.login(f)
 	j.devices(f)
-	warnings := j.whereabouts(f)
-	if live := f.Servers[plan.ControlHost(memory, f)].Cluster; live != nil {
+	j.cards(f)
+	warnings, live := append(j.whereabouts(f), j.silence(f)...), f.Servers[plan.ControlHost(memory, f)].Cluster
+	j.arrivals(f, live)
+	if live != nil {
 		j.membership(*live)
 		j.replacements(f, *live)
 		j.stoppedServers(f, restarts)
@@ -131,7 +141,7 @@ func (j *judge) whereabouts(f Facts) (warnings []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.memory.Machines)) {
 		past := j.memory.Machines[name]
-		if !past.Exists || past.Identity == nil {
+		if !past.Exists || past.Identity == nil || past.IsExisting() {
 			continue
 		}
 		switch g, found := f.Guests[past.Identity.ID]; {

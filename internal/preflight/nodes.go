@@ -15,6 +15,9 @@ func (j *judge) node(n *Node) {
 	past, history := j.memory.Machines[n.Name], j.memory.Cluster.Nodes[n.Name]
 	was := past.Identity
 	n.Identity.Incarnation = rand.Text()
+	if !j.sameMachine(*n, past) {
+		return
+	}
 	if was == nil {
 		// Pulumi deletes a node's record just before its VM, so this may be the VM that left.
 		switch d := history.Departed; {
@@ -43,7 +46,11 @@ func (j *judge) node(n *Node) {
 	case history.Departed.Of(*was):
 		j.hasLeft(*n, was.Generation)
 	default:
-		n.Current, n.Identity.Incarnation = &past, was.Incarnation
+		n.Current, n.Identity = &past, n.Identity.Following(*was)
+		if n.Existing {
+			j.keptExisting(*n, past)
+			return
+		}
 		for _, c := range destructiveChanges(n.Key, *was, n.Identity) {
 			j.refuse(c.key, "%s cannot change from %s to %s and keep its disks and its place in the cluster. Undo the edit, or replace the VM with a blank one: %s",
 				n.Name, c.from, c.to, replace)
@@ -61,8 +68,12 @@ func departure(of record.Identity) record.Departure {
 }
 
 func (j *judge) hasLeft(n Node, generation int) {
+	first := ""
+	if n.Existing {
+		first = "run coldstart-uninstall on it and "
+	}
 	j.refuse(n.Key, "%s has already been taken out of the cluster, and cannot rejoin as it is. "+
-		"To finish replacing it, set this node's generation to %d; to finish removing it, move its name to remove", n.Name, generation+1)
+		"To finish replacing it, %sset this node's generation to %d; to finish removing it, move its name to remove", n.Name, first, generation+1)
 }
 
 // earlierDepartures sorts out the recorded departures of the names that do not leave in this update.
@@ -101,6 +112,9 @@ func (n Node) editsDisks() bool {
 }
 
 func (n Node) shape() record.Shape {
+	if n.Existing {
+		return record.Shape{}
+	}
 	return record.Shape{Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType}.WithDevices(n.Identity)
 }
 
@@ -110,12 +124,13 @@ func (n Node) reshaped() bool {
 		return false
 	}
 	h := n.Current.Hardware
-	return h.CPU.Cores != n.Cores || h.Memory.MiB != int(n.Memory) || h.CPU.Type != n.CPUType || n.EditedDevices() != nil
+	return h.CPU.Cores != n.Cores || h.Memory.MiB != int(n.Memory) || h.CPU.Type != n.CPUType || n.EditedDevices() != nil ||
+		h.AgentDiffers(n.GuestAgent, n.Earlier().GuestAgent)
 }
 
 func (j *judge) diskEdit(n Node) {
 	if grown, _ := n.diskChanges(); grown > 0 && n.reshaped() {
-		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory, CPU type or devices in one update, because the Proxmox plugin "+
+		j.refuse(n.Key, "%s cannot grow a disk and change its cores, memory, CPU type, devices or guest agent in one update, because the Proxmox plugin "+
 			"would have to restart it with no drain. Make the two edits in two updates", n.Name)
 	}
 }
@@ -164,7 +179,7 @@ func (j *judge) firstBoot() {
 	const remedy = "%v is not the %v that the nodes were given at their first boot; set it back. " + rebuild
 	for _, n := range j.plan.Nodes {
 		was, now := j.memory.Machines[n.Name].Identity, n.Identity
-		if was == nil || was.Generation != now.Generation {
+		if was == nil || was.Existing || now.Existing || was.Generation != now.Generation {
 			continue
 		}
 		if was.User != now.User {
@@ -183,8 +198,12 @@ func (j *judge) firstBoot() {
 func (j *judge) unlisted(name string) {
 	past := j.memory.Machines[name]
 	if !slices.Contains(j.s.Remove, name) {
-		j.refuse("remove", "%s is no longer among the servers or workers, so its VM and disks would be deleted. "+
-			"Put it back (a node cannot be renamed), or confirm by adding %s to remove", name, name)
+		effect := "its VM and disks would be deleted"
+		if past.IsExisting() {
+			effect = "it would be taken out of the cluster"
+		}
+		j.refuse("remove", "%s is no longer among the servers or workers, so %s. "+
+			"Put it back (a node cannot be renamed), or confirm by adding %[1]s to remove", name, effect)
 		return
 	}
 	j.unprotected("remove", name, past)
@@ -206,13 +225,19 @@ func (j *judge) handovers() {
 			ids[past.Identity.ID], addresses[past.Identity.Address] = name, name
 		}
 	}
-	const remedy = "%v still belongs to the VM of %s. Pick another, or remove that node in an update of its own first"
+	describe := func(name string) string {
+		if j.memory.Machines[name].IsExisting() {
+			return name
+		}
+		return "the VM of " + name
+	}
+	const remedy = "%v still belongs to %s. Pick another, or remove that node in an update of its own first"
 	for _, n := range j.plan.Nodes {
-		if owner, taken := ids[n.VMID]; taken && owner != n.Name {
-			j.refuse(n.Key+".vmId", remedy, n.VMID, owner)
+		if owner, taken := ids[n.VMID]; taken && owner != n.Name && !n.Existing {
+			j.refuse(n.Key+".vmId", remedy, n.VMID, describe(owner))
 		}
 		if owner, taken := addresses[n.Address]; taken && owner != n.Name {
-			j.refuse(n.Key+".address", remedy, n.Address, owner)
+			j.refuse(n.Key+".address", remedy, n.Address, describe(owner))
 		}
 	}
 }

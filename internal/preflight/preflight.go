@@ -38,7 +38,7 @@ type Node struct {
 	// Key is where it is in the stack file, such as servers[1].
 	Key      string
 	Identity record.Identity
-	// Current is its VM, if it has one and keeps it. Only Judge sets it.
+	// Current is its machine, if it has one and keeps it. Only Judge sets it.
 	Current *record.Machine
 }
 
@@ -54,9 +54,16 @@ func Nodes(s *settings.Settings) []Node {
 			Name: n.Name, Role: role, Generation: n.Generation, ID: n.VMID, Host: n.Host,
 			Address: n.Address, PrefixBits: s.Network.CIDR.Bits(), Gateway: s.Network.Gateway, Bridge: n.Bridge, VLAN: n.VLAN,
 			User: s.SSH.User, Root: record.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore}, PCI: n.PCI, USB: n.USB,
+			MAC: n.MAC, MTU: n.MTU, GuestAgent: n.GuestAgent,
+		}
+		for _, nic := range n.NICs {
+			identity.NICs = append(identity.NICs, record.NIC{Bridge: nic.Bridge, VLAN: nic.VLAN, MTU: nic.MTU, Address: nic.Address.Prefix})
 		}
 		for _, d := range n.Disks {
 			identity.Disks = append(identity.Disks, record.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})
+		}
+		if n.Existing {
+			identity = existingIdentity(n, role)
 		}
 		nodes = append(nodes, Node{Node: n, Key: key, Identity: identity})
 	}
@@ -70,6 +77,8 @@ type Plan struct {
 	Replaced, Removed []record.Departure
 	// Finished and CalledOff are earlier departures: those that the settings still ask for, and those of nodes that stay after all.
 	Finished, CalledOff []record.Departure
+	// Silent are the removed existing machines that do not answer. Only Confirm sets it.
+	Silent []string
 }
 
 // Replaces reports whether the node's VM gives way to a blank one.
@@ -106,6 +115,7 @@ func Judge(s *settings.Settings, memory Memory) (Plan, error) {
 	}
 	j.earlierDepartures()
 	j.handovers()
+	j.lastVMs()
 	j.firstBoot()
 	if memory.Cluster.Founding != nil {
 		j.quorum()

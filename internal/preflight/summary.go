@@ -30,11 +30,15 @@ func (p Plan) Restarts(s *settings.Settings, memory Memory, configs map[string]s
 			}
 		}
 		differs("k3s %v → %v", was.Attempted, s.Versions.K3s)
-		differs("cores %v → %v", was.Shape.Cores, n.Cores)
-		differs("memory %v → %v GB", float64(was.Shape.MemoryMiB)/1024, float64(n.Memory)/1024)
+		differs("cores %v → %v", was.Shape.Cores, n.shape().Cores)
+		differs("memory %v → %v GB", float64(was.Shape.MemoryMiB)/1024, float64(n.shape().MemoryMiB)/1024)
 		differs("CPU type %v → %v", was.Shape.CPUType, n.CPUType)
 		differs("PCI devices [%v] → [%v]", was.Shape.PCI, n.shape().PCI)
 		differs("USB devices [%v] → [%v]", was.Shape.USB, n.shape().USB)
+		differs("MAC address %v → %v", cmp.Or(was.Shape.MAC, "automatic"), cmp.Or(n.shape().MAC, "automatic"))
+		differs("MTU %v → %v", mtuText(was.Shape.MTU), mtuText(n.shape().MTU))
+		differs("further network cards [%v] → [%v]", was.Shape.NICs, n.shape().NICs)
+		differs("guest agent %v → %v", was.Shape.GuestAgent, n.shape().GuestAgent)
 		differs("memory reserved for the system %v → %v MB", was.ReservedMiB, int(n.ReservedMemory))
 		if was.Config != configs[n.Identity.Role] {
 			r.Reasons = append(r.Reasons, "k3s's configuration changes (its options, registries, etcd snapshots or DNS)")
@@ -64,10 +68,14 @@ func (p Plan) Summary(s *settings.Settings, memory Memory, restarts []Restart) [
 	for _, n := range p.Nodes {
 		role := n.Identity.Role
 		switch {
+		case p.Replaces(n.Name) && n.Existing:
+			work.add("replace", role, n.Name, "", "each leaves the cluster, and joins again as the blank machine that you have made of it")
 		case p.Replaces(n.Name):
 			work.add("replace", role, n.Name, "", "each gets a blank VM; "+deletion(memory))
 		case memory.Cluster.Restore != nil:
 			work.add("restore etcd on", role, n.Name, "", "k3s and every container stop, and the snapshot is loaded")
+		case !memory.Cluster.Joined(n.Name, n.Generation) && n.Existing:
+			work.add("add", role, n.Name, "", "each is an existing machine, on which nothing is formatted")
 		case !memory.Cluster.Joined(n.Name, n.Generation):
 			work.add("add", role, n.Name, "", "")
 		case n.editsDisks():
@@ -82,7 +90,11 @@ func (p Plan) Summary(s *settings.Settings, memory Memory, restarts []Restart) [
 		work.add("restart", r.Node.Identity.Role, r.Node.Name, pace, strings.Join(r.Reasons, ", "))
 	}
 	for _, d := range p.Removed {
-		work.add("remove", cmp.Or(memory.Machines[d.Name].Identity, &record.Identity{Role: "node"}).Role, d.Name, "", deletion(memory))
+		past, effect := memory.Machines[d.Name], deletion(memory)
+		if past.IsExisting() {
+			effect = "the machine stays, and k3s is stopped there once it has left the cluster; " + leftBehind
+		}
+		work.add("remove", cmp.Or(past.Identity, &record.Identity{Role: "node"}).Role, d.Name, "", effect)
 	}
 
 	var lines []string

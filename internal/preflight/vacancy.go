@@ -19,7 +19,7 @@ type Claim struct {
 func (p Plan) Claims(s *settings.Settings, memory Memory) []Claim {
 	var claims []Claim
 	for _, n := range p.Nodes {
-		if past := memory.Machines[n.Name]; !past.Exists || past.Identity != nil && past.Identity.Address != n.Address {
+		if past := memory.Machines[n.Name]; !n.Existing && (!past.Exists || past.Identity != nil && past.Identity.Address != n.Address) {
 			claims = append(claims, Claim{Key: n.Key + ".address", Address: n.Address, Port: settings.SSHPort, Forward: n.SSH})
 		}
 	}
@@ -33,7 +33,7 @@ func (p Plan) Claims(s *settings.Settings, memory Memory) []Claim {
 func (p Plan) NewIDs(memory Memory) []Node {
 	var nodes []Node
 	for _, n := range p.Nodes {
-		if past := memory.Machines[n.Name]; !past.Exists || past.Identity != nil && past.Identity.ID != n.VMID {
+		if past := memory.Machines[n.Name]; !n.Existing && (!past.Exists || past.Identity != nil && past.Identity.ID != n.VMID) {
 			nodes = append(nodes, n)
 		}
 	}

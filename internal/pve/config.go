@@ -58,6 +58,8 @@ func (c Client) Configure(ctx context.Context, g Guest, changes Config) error {
 var (
 	driveKey   = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
 	addressKey = regexp.MustCompile(`^(net|ipconfig)\d+$`)
+	cardKey    = regexp.MustCompile(`^net\d+$`)
+	macAddress = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
 )
 
 // keys returns those that match, sorted.
@@ -89,6 +91,15 @@ func (c Config) Addresses() []netip.Addr {
 		}
 	}
 	return addresses
+}
+
+// Cards returns the MAC address of each network card, by its slot.
+func (c Config) Cards() map[string]string {
+	cards := map[string]string{}
+	for _, slot := range c.keys(cardKey) {
+		cards[slot] = macAddress.FindString(c[slot])
+	}
+	return cards
 }
 
 // PhysicalDrives returns the slots that pass the host's CD drive through. Proxmox cannot migrate a VM that has one.

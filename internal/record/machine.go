@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -30,6 +31,17 @@ type Identity struct {
 	// PCI and USB are resource mappings. They can change, and are here to tell them from those that the owner added by hand.
 	PCI []string `json:"pci,omitempty"`
 	USB []string `json:"usb,omitempty"`
+	// These can change too. MAC and MTU are the first card's, and their zero values leave it as it is.
+	MAC        string `json:"mac,omitempty"`
+	MTU        int    `json:"mtu,omitempty"`
+	NICs       []NIC  `json:"nics,omitempty"`
+	GuestAgent bool   `json:"guestAgent,omitempty"`
+
+	// Existing marks a machine that the stack did not make. It has none of a VM's fields, and its disks have only names.
+	Existing bool `json:"existing,omitempty"`
+	// SSHHost and SSHPort are its port forward, if any, which is still needed once the stack file no longer lists it.
+	SSHHost string `json:"sshHost,omitempty"`
+	SSHPort int    `json:"sshPort,omitempty"`
 }
 
 // Disk is a virtual disk. A data disk's name is also its serial number.
@@ -53,6 +65,14 @@ type Hardware struct {
 	CD     *CD     `json:"cdrom"`
 	PCI    Passed  `json:"hostpcis"`
 	USB    Passed  `json:"usbs"`
+	Agent  struct {
+		Enabled bool `json:"enabled"`
+	} `json:"agent"`
+}
+
+// AgentDiffers reports whether the guest agent must be switched. One that the stack never asked for is the owner's.
+func (h Hardware) AgentDiffers(wanted, earlier bool) bool {
+	return wanted != earlier || wanted && !h.Agent.Enabled
 }
 
 // Passed are a VM's devices of one kind, in the order of their slots.
@@ -93,13 +113,21 @@ type Drive struct {
 type Shape struct {
 	Cores, MemoryMiB int
 	CPUType          string
-	// PCI and USB are lists with commas, so that shapes can be compared.
-	PCI, USB string
+	// PCI, USB and NICs are lists with commas, so that shapes can be compared.
+	PCI, USB, NICs string
+	MAC            string
+	MTU            int
+	GuestAgent     bool
 }
 
 // WithDevices returns s with a machine's devices.
 func (s Shape) WithDevices(of Identity) Shape {
 	s.PCI, s.USB = strings.Join(of.PCI, ","), strings.Join(of.USB, ",")
+	var nics []string
+	for _, nic := range of.NICs {
+		nics = append(nics, nic.String())
+	}
+	s.NICs, s.MAC, s.MTU, s.GuestAgent = strings.Join(nics, ", "), of.MAC, of.MTU, of.GuestAgent
 	return s
 }
 
@@ -111,18 +139,29 @@ func (s Shape) String() string {
 	if s.PCI+s.USB != "" {
 		text += " pci=" + s.PCI + " usb=" + s.USB
 	}
+	if s.MAC+s.NICs != "" || s.MTU != 0 {
+		text += fmt.Sprintf(" mac=%s mtu=%d nics=%s", s.MAC, s.MTU, s.NICs)
+	}
+	if s.GuestAgent {
+		text += " agent=on"
+	}
 	return text
 }
 
 // parseShape gives the zero value for a node without a VM.
 func parseShape(text string) (s Shape) {
+	text, s.GuestAgent = strings.CutSuffix(text, " agent=on")
+	text, s.NICs, _ = strings.Cut(text, " nics=")
+	text, mtu, _ := strings.Cut(text, " mtu=")
+	s.MTU, _ = strconv.Atoi(mtu) // zero without one
+	text, s.MAC, _ = strings.Cut(text, " mac=")
 	text, s.USB, _ = strings.Cut(text, " usb=")
 	text, s.PCI, _ = strings.Cut(text, " pci=")
 	_, _ = fmt.Sscanf(text, shapeFormat, &s.Cores, &s.MemoryMiB, &s.CPUType)
 	return s
 }
 
-// Machine is what state remembers of a VM.
+// Machine is what state remembers of a VM or an existing machine.
 type Machine struct {
 	// Identity is nil if an update stopped between creating the VM and recording it.
 	Identity *Identity
@@ -136,7 +175,10 @@ type Machine struct {
 	HostKey string
 }
 
-// Machines returns the VMs that were registered as prefix + a name, by that name.
+// IsExisting reports whether it is a machine that the stack did not make.
+func (m Machine) IsExisting() bool { return m.Identity != nil && m.Identity.Existing }
+
+// Machines returns the machines that were registered as prefix + a name, by that name.
 func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
 	machines := map[string]Machine{}
 	for _, name := range slices.Concat(past.nodesWith(VMType, prefix, "/vm"), past.nodesWith(StashType, prefix, "/identity")) {
@@ -145,6 +187,7 @@ func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
 			return nil, err
 		}
 		m := Machine{Identity: identity, HostKey: past[prefix+name+"/first-boot"].Stdout}
+		m.Exists = m.IsExisting()
 		if vm := past[prefix+name+"/vm"]; vm.Type == VMType {
 			m.Exists, m.Protected, m.Host, m.Hardware = true, vm.Protection, vm.Host, &vm.Hardware
 		}

@@ -133,7 +133,7 @@ func judgeRestore(s *settings.Settings, memory preflight.Memory, request record.
 	for key, nodes := range map[string][]settings.Node{"servers": edited.Servers, "workers": edited.Workers} {
 		for i, n := range nodes {
 			past := memory.Machines[n.Name]
-			if past.Identity == nil || past.Exists && gone[n.Name] == nil {
+			if past.Identity == nil || past.IsExisting() || past.Exists && gone[n.Name] == nil {
 				continue
 			}
 			past.Exists = false
@@ -159,6 +159,11 @@ func requireGone(s *settings.Settings, memory preflight.Memory, unreachable map[
 		willGo, listed := replaced[name]
 		switch {
 		case !memory.Machines[name].Exists || willGo:
+		case memory.Machines[name].IsExisting():
+			if unreachable[name] != nil {
+				err = errors.Join(err, fmt.Errorf("%s does not answer, and is an existing machine. Start it; or reinstall it and raise its generation; "+
+					"or move its name to remove (%w)", name, unreachable[name]))
+			}
 		case !listed:
 			err = errors.Join(err, fmt.Errorf("%s is no longer listed, but Proxmox still has its VM. Delete it there, or list it again until the restore is done", name))
 		case unreachable[name] != nil:
@@ -172,8 +177,14 @@ func describeRestore(stack string, snapshot Copy, plan preflight.Plan) string {
 	text := fmt.Sprintf("This reboots every node of %s, which stops every app, and puts etcd back to\n  %s, taken %s.\n"+
 		"Every change to Kubernetes objects since then is undone. Data in volumes is not touched.",
 		stack, snapshot.Name, snapshot.Taken.Format("2006-01-02 15:04 MST"))
-	for _, d := range plan.Replaced {
-		text += fmt.Sprintf("\n%s gets a blank VM, if Proxmox no longer has its own or the stack file has raised its generation.", d.Name)
+	for _, n := range plan.Nodes {
+		switch {
+		case !plan.Replaces(n.Name):
+		case n.Existing:
+			text += fmt.Sprintf("\n%s joins as a blank machine, since the stack file has raised its generation.", n.Name)
+		default:
+			text += fmt.Sprintf("\n%s gets a blank VM, if Proxmox no longer has its own or the stack file has raised its generation.", n.Name)
+		}
 	}
 	for _, d := range plan.Removed {
 		text += fmt.Sprintf("\n%s is removed, as the stack file asks.", d.Name)

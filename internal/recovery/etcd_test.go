@@ -161,3 +161,17 @@ func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
 		{"urn": "token", "outputs": {"nodeName": "pve1"}, "replaceWith": [], "dependencies": ["VM:b"], "propertyDependencies": {"input": []}}]}}`), string(edited))
 	assert.Contains(t, string(edited), "9007199254740993")
 }
+
+func TestARestoreNeverTakesAnExistingMachineForLost(t *testing.T) {
+	s, memory := deployed(t)
+	s.Servers[2].Existing = true
+	memory.Machines["s3"] = record.Machine{Identity: &preflight.Nodes(s)[2].Identity, Exists: true}
+	silent := map[string]error{"s3": errSilence}
+	_, generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, silent)
+	require.NoError(t, err)
+	assert.Empty(t, generations)
+	assert.ErrorContains(t, requireGone(s, memory, silent), "s3 does not answer, and is an existing machine")
+
+	s.Servers[2].Generation = 2
+	assert.NoError(t, requireGone(s, memory, silent), "it has been reinstalled")
+}

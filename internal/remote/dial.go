@@ -27,15 +27,22 @@ func DialBastion(ctx context.Context, s *settings.Settings) (*ssh.Client, error)
 	return client, nil
 }
 
+// FirstContact stands for the host key of a machine that has not been seen yet. Send such a machine no secret.
+const FirstContact = "any host key"
+
 // DialSSH logs in with a private key, to a server that must have hostKey.
 func DialSSH(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), address, user, privateKey, hostKey string) (*ssh.Client, error) {
 	signer, err := ssh.ParsePrivateKey([]byte(privateKey))
 	if err != nil {
 		return nil, errors.New("the private key cannot be read")
 	}
-	want, _, _, _, err := ssh.ParseAuthorizedKey([]byte(hostKey))
-	if err != nil {
-		return nil, fmt.Errorf("host key: %w", err)
+	config := &ssh.ClientConfig{User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()}
+	if hostKey != FirstContact {
+		want, _, _, _, err := ssh.ParseAuthorizedKey([]byte(hostKey))
+		if err != nil {
+			return nil, fmt.Errorf("host key: %w", err)
+		}
+		config.HostKeyCallback, config.HostKeyAlgorithms = ssh.FixedHostKey(want), Algorithms(want)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
@@ -44,10 +51,7 @@ func DialSSH(ctx context.Context, dial func(context.Context, string, string) (ne
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	c, channels, requests, err := ssh.NewClientConn(conn, address, &ssh.ClientConfig{
-		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
-		HostKeyCallback: ssh.FixedHostKey(want), HostKeyAlgorithms: Algorithms(want),
-	})
+	c, channels, requests, err := ssh.NewClientConn(conn, address, config)
 	if err != nil {
 		return nil, err
 	}

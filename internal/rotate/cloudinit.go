@@ -16,12 +16,15 @@ import (
 // VM's cloud-init settings. Cloud-init authorises the keys there again whenever
 // it takes a boot for the first, as after any change to those settings.
 func updateCloudInit(ctx context.Context, stack *live.Stack, newKey string) (failures error) {
-	api := stack.Proxmox()
+	vms, api := stack.Settings.VMs(), stack.Proxmox()
+	if len(vms) == 0 {
+		return nil
+	}
 	guests, err := api.Guests(ctx)
 	if err != nil {
 		return err
 	}
-	for _, n := range stack.Settings.Nodes() {
+	for _, n := range vms {
 		if err := updateVM(ctx, stack, guests, n, newKey); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", n.Name, err))
 		}

@@ -71,7 +71,10 @@ func intact(operate drillFunc) drillFunc {
 func nodesAsListed(ctx context.Context, l *harness.Lab) error {
 	var want, wantNodes, vms []string
 	for _, n := range l.Settings.Nodes() {
-		want, wantNodes = append(want, n.Name), append(wantNodes, n.Name+","+l.Settings.Versions.K3s+",")
+		wantNodes = append(wantNodes, n.Name+","+l.Settings.Versions.K3s+",")
+	}
+	for _, n := range l.Settings.VMs() {
+		want = append(want, n.Name)
 	}
 	for _, guest := range l.Proxmox.Guests() {
 		vms = append(vms, guest.Name())

@@ -19,7 +19,7 @@ func init() {
 	register(Drill{
 		Name:  "privileges",
 		Claim: "the README's role is enough to make, change and destroy a VM, and is not without any one of its privileges",
-		Setup: &Setup{Stack: "prod", Set: with(lean, "servers=[{name: server, address: 192.168.2.10, vmId: 210, host: pve1, protect: false}]", "workers=", "rollout.waitForTiers=false")},
+		Setup: &Setup{Stack: "prod", Set: with(lean, "servers=[{name: server, address: 192.168.2.10, vmId: 210, host: pve1, protect: false, usb: [zigbee]}]", "workers=", "rollout.waitForTiers=false")},
 		Run:   privileges,
 	})
 }
@@ -90,7 +90,11 @@ func privileges(ctx context.Context, l *harness.Lab) error {
 		}
 		for _, privilege := range stage.needed {
 			l.Proxmox.Withhold(privilege)
-			if err := harness.Refused(stage.run())("Permission check failed"); err != nil {
+			refusal := "Permission check failed"
+			if privilege == probe.MappingUse { // Proxmox then hides the mapping from the program's own check
+				refusal = "give the token " + privilege
+			}
+			if err := harness.Refused(stage.run())(refusal); err != nil {
 				return fmt.Errorf("%s without %s: %w", stage.name, privilege, err)
 			}
 			l.Progress.Notef("%s fails without %s", stage.name, privilege)

@@ -69,7 +69,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 		for proc.Sleep(ctx, 500*time.Millisecond) {
 			access = l.readAccess(access)
 			access.Machines = map[string]int{}
-			for _, guest := range l.Proxmox.Guests() {
+			for _, guest := range l.Machines() {
 				if pid := guest.PID(); pid != 0 {
 					access.Machines[guest.Name()] = pid
 				}
@@ -85,7 +85,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 // tokens. It stays with the last cluster while any server of that one exists.
 func (l *Lab) readAccess(last cluster.Access) cluster.Access {
 	var first, same cluster.Access
-	for _, guest := range l.Proxmox.Guests() {
+	for _, guest := range l.Machines() {
 		ca, caErr := os.ReadFile(guest.Path(k3s.ServerCA + ".crt"))
 		admin, adminErr := pki.Load(guest.Path(k3s.Admin))
 		// The kubeconfig is written last.

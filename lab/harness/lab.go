@@ -48,6 +48,7 @@ type Lab struct {
 
 	lan            *network.Network
 	bastion        *machine.Machine
+	existing       sync.Map // *machine.Machine by name
 	sshKey, sshPub string
 	runs           int
 	s3             *bucket.Bucket
@@ -115,7 +116,7 @@ func (l *Lab) adopt() error {
 	}
 	if err == nil {
 		file, err = stackfile.Edit(file, append([]string{
-			"proxmox.endpoint=https://" + proxmoxAddress,
+			"proxmox.endpoint=" + ProxmoxEndpoint,
 			"git.url=" + l.Git.URL(gitAddress), "git.knownHosts=" + strconv.Quote(l.Git.KnownHosts(gitAddress)),
 			"mirrors.image=" + mirrorURL, "mirrors.k3s=" + mirrorURL, "mirrors.manifests=" + mirrorURL, "mirrors.charts=" + mirrorURL,
 			// Checksums of the real downloads cannot match the stand-ins.
@@ -190,7 +191,7 @@ func (l *Lab) WriteStack(file []byte) error {
 	l.Settings = s
 	l.mu.Unlock()
 	plan := network.NewPlan(s)
-	if err := l.lan.Apply(plan); err != nil || !plan.Bastion.IsValid() || l.bastion != nil {
+	if err := cmp.Or(l.lan.Apply(plan), l.installExisting(s)); err != nil || !plan.Bastion.IsValid() || l.bastion != nil {
 		return err
 	}
 	return l.startBastion(plan)

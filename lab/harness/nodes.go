@@ -44,32 +44,39 @@ func (l *Lab) each(names []string, do func(*proxmox.Guest) error) error {
 
 // Kill cuts the nodes' power. Their disks stay.
 func (l *Lab) Kill(names ...string) error {
-	return l.each(names, func(g *proxmox.Guest) error { g.Kill(); return nil })
+	return l.eachMachine(names, func(m *machine.Machine) error { m.Kill(); return nil })
 }
 
 // PowerOn starts nodes that are off. It does not wait for them to boot.
-func (l *Lab) PowerOn(names ...string) error { return l.each(names, (*proxmox.Guest).Start) }
+func (l *Lab) PowerOn(names ...string) error {
+	return l.eachMachine(names, func(m *machine.Machine) error {
+		if guest, err := l.Node(m.Name()); err == nil {
+			return guest.Start()
+		}
+		return l.startExisting(m)
+	})
+}
 
 // Erase deletes the nodes' VMs without Pulumi's knowledge.
 func (l *Lab) Erase(names ...string) error { return l.each(names, l.Proxmox.Remove) }
 
 // Partition cuts each node off from all the others. The operator still reaches it.
 func (l *Lab) Partition(names ...string) error {
-	return l.each(names, func(g *proxmox.Guest) error { return g.Isolate(true) })
+	return l.eachMachine(names, func(m *machine.Machine) error { return m.Isolate(true) })
 }
 
 // Heal undoes Partition.
 func (l *Lab) Heal(names ...string) error {
-	return l.each(names, func(g *proxmox.Guest) error { return g.Isolate(false) })
+	return l.eachMachine(names, func(m *machine.Machine) error { return m.Isolate(false) })
 }
 
 // Exec runs a command as root on a node's console, and returns its output.
 func (l *Lab) Exec(name string, args ...string) (string, error) {
-	guest, err := l.Node(name)
+	m, err := l.Machine(name)
 	if err != nil {
 		return "", err
 	}
-	cmd, err := guest.Console(args...)
+	cmd, err := m.Console(args...)
 	if err != nil {
 		return "", err
 	}
@@ -111,7 +118,7 @@ func (l *Lab) CheckEtcd() (id string, err error) {
 	}
 	slices.Sort(want)
 	for _, name := range want {
-		if guest, err := l.Node(name); err == nil && !guest.Running() {
+		if m, err := l.Machine(name); err == nil && !m.Running() {
 			continue
 		}
 		var view k3s.Membership
@@ -143,7 +150,7 @@ func (l *Lab) CheckEtcd() (id string, err error) {
 // VIPHolder returns the one running server that has the VIP on its interface.
 func (l *Lab) VIPHolder() (string, error) {
 	var holders []string
-	for _, guest := range l.Proxmox.Guests() {
+	for _, guest := range l.Machines() {
 		if addresses, _ := l.Exec(guest.Name(), "ip", "-4", "-o", "address"); strings.Contains(addresses, " "+l.Settings.Network.VIP.String()+"/") {
 			holders = append(holders, guest.Name())
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proxmox"
 	"coldstart/stacks/settings"
 )
@@ -43,7 +44,7 @@ func (l *Lab) grantRole() {
 // those that the stack named at first, so that an edit can name one that is missing.
 func (l *Lab) furnish(s *settings.Settings, first bool) {
 	l.Proxmox.AddStorage(s.Image.Datastore, proxmox.ContentImport)
-	for _, node := range s.Nodes() {
+	for _, node := range s.VMs() {
 		l.Proxmox.AddHost(node.Host)
 		l.Proxmox.AddStorage(node.Datastore, proxmox.ContentImages)
 		for _, disk := range node.Disks {
@@ -51,10 +52,11 @@ func (l *Lab) furnish(s *settings.Settings, first bool) {
 		}
 		for _, device := range node.Devices() {
 			l.Proxmox.AddMapping(device.Kind, device.Name, node.Host)
-			l.Proxmox.Grant(probe.MappingUse)
 		}
-		if first {
-			l.Proxmox.AddBridge(node.Bridge)
+		for _, card := range node.Cards() {
+			if first {
+				l.Proxmox.AddBridge(card.Bridge)
+			}
 		}
 	}
 }
@@ -70,7 +72,7 @@ func (l *Lab) VM(node string) (vm proxmox.VM, err error) {
 
 // Shutdown powers the nodes off cleanly.
 func (l *Lab) Shutdown(names ...string) error {
-	return l.each(names, func(g *proxmox.Guest) error { g.Shutdown(); return nil })
+	return l.eachMachine(names, func(m *machine.Machine) error { m.Shutdown(); return nil })
 }
 
 // Migrate moves a node's VM to another host while it runs.

@@ -33,6 +33,9 @@ var (
 	proxmoxAddress = network.Services.String() + ":8006"
 )
 
+// ProxmoxEndpoint is where the lab's Proxmox answers.
+var ProxmoxEndpoint = "https://" + proxmoxAddress
+
 const proxmoxCA = sandbox.Root + "/proxmox-ca"
 
 // serve starts the mirror, the git server and Proxmox's API on the router.

@@ -121,7 +121,12 @@ func (r *rehearsal) previewEmpty(ctx context.Context) error {
 }
 
 func (r *rehearsal) refuseAddressInUse(ctx context.Context) error {
-	address := r.Settings.Servers[0].Address
+	vms := r.Settings.VMs()
+	if len(vms) == 0 {
+		r.Progress.Notef("nothing to try: every node is an existing machine")
+		return nil
+	}
+	address := vms[0].Address
 	leave, err := r.Occupy(address)
 	if err != nil {
 		return err
@@ -186,7 +191,7 @@ func (r *rehearsal) previewRefreshed(ctx context.Context) error {
 }
 
 func (r *rehearsal) refuseDestroy(ctx context.Context) error {
-	return cmp.Or(harness.Refused(r.Destroy(ctx))("protect"), r.expectVMs(len(r.Settings.Nodes())))
+	return cmp.Or(harness.Refused(r.Destroy(ctx))("protect"), r.expectVMs(len(r.Settings.VMs())))
 }
 
 func (r *rehearsal) unprotect(ctx context.Context) error {

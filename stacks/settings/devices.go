@@ -101,7 +101,7 @@ func (v *validator) sharedDevices(key string, n Node, owners deviceOwners) {
 			continue
 		}
 		first := earlier[0]
-		neighbour := slices.IndexFunc(earlier, func(o deviceOwner) bool { return o.host == n.Host && o.node != key })
+		neighbour := slices.IndexFunc(earlier, func(o deviceOwner) bool { return o.host == n.Host && o.node != key && !n.Existing })
 		switch {
 		case first.Kind != d.Kind || first.Name != d.Name:
 			v.errorf(d.key(key), "apps could not tell %s from %s in %s; rename one of the mappings", d.Name, first.Name, first.key(first.node))

@@ -51,7 +51,7 @@ func (s *Settings) Placeholders() Problems {
 			r.errorf(key, "is not set; run `pulumi config set --secret %s`", key)
 		}
 	}
-	need("proxmoxToken", s.ProxmoxToken, true)
+	need("proxmoxToken", s.ProxmoxToken, len(s.VMs()) > 0)
 	need("sshPrivateKey", s.SSHPrivateKey, true)
 	need("gitPrivateKey", s.GitPrivateKey, s.Git.UsesSSH())
 	need("etcdS3AccessKey", s.EtcdS3AccessKey, s.Etcd.S3.Bucket != "")

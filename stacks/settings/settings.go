@@ -23,7 +23,7 @@ type Settings struct {
 	NodeDefaults Machine  `key:"nodeDefaults"` // read before the nodes, which start from it
 	Servers      []Node   `key:"servers" required:"true" doc:"Control-plane nodes: an odd number, three for high availability."`
 	Workers      []Node   `key:"workers" doc:"Nodes that only run workloads. Same keys as servers."`
-	Remove       []string `key:"remove" doc:"Names of nodes that were taken off the lists on purpose. Their VMs and disks are deleted."`
+	Remove       []string `key:"remove" doc:"Names of nodes that were taken off the lists on purpose. Their VMs and disks are deleted; on an existing machine, k3s is stopped."`
 	Proxmox      Proxmox  `key:"proxmox"`
 	Image        Image    `key:"image"`
 	SSH          SSH      `key:"ssh"`
@@ -68,12 +68,14 @@ type Network struct {
 	ServiceCIDR      netip.Prefix `key:"serviceCidr" default:"10.43.0.0/16" doc:"Service addresses. Fixed once the cluster exists."`
 }
 
-// Node is one VM. Whatever it leaves out of Machine comes from nodeDefaults.
+// Node is one machine. Whatever it leaves out of Machine comes from nodeDefaults.
 type Node struct {
 	Name       string     `key:"name" required:"true" doc:"Host name, VM name and Kubernetes node name."`
 	Address    netip.Addr `key:"address" required:"true" doc:"Static address inside network.cidr."`
-	VMID       int        `key:"vmId" required:"true" doc:"Proxmox VM id."`
-	Generation int        `key:"generation" default:"1" doc:"Raise it to replace the node with a blank VM."`
+	VMID       int        `key:"vmId" doc:"Proxmox VM id. Every node but an existing machine needs one."`
+	Generation int        `key:"generation" default:"1" doc:"Raise it to replace the node with a blank VM, or after you have reinstalled an existing machine."`
+	MAC        string     `key:"mac" doc:"The MAC address of the VM's first network card. Proxmox picks one if this is unset. A change restarts the node."`
+	HostKey    string     `key:"hostKey" doc:"An existing machine's public host key, as ssh-keyscan -t ed25519 prints it. Without it, the first one seen is trusted."`
 	SSH        Forward    `key:"ssh"`
 	Machine
 }
@@ -87,6 +89,7 @@ type Forward struct {
 
 // Machine is the part of a node that nodeDefaults can supply.
 type Machine struct {
+	Existing  bool              `key:"existing" doc:"The machine is there already, and is never created, deleted or formatted. Its cores, memory and disk sizes then only describe it."`
 	Host      string            `key:"host" default:"pve" doc:"The Proxmox node that runs the VM."`
 	Cores     int               `key:"cores" default:"4" doc:"Virtual CPU cores."`
 	Memory    Memory            `key:"memory" default:"8GB" doc:"Memory. A bare number is MiB."`
@@ -101,6 +104,10 @@ type Machine struct {
 	Labels    map[string]string `key:"labels" doc:"Kubernetes node labels. A node's own are merged over the defaults."`
 	Taints    []string          `key:"taints" doc:"Kubernetes node taints, as key=value:Effect."`
 	Protect   bool              `key:"protect" doc:"Refuse to delete the VM, in Pulumi and in Proxmox."`
+
+	MTU        int   `key:"mtu" doc:"The MTU of the first network card, at most its bridge's. A change restarts the node."`
+	NICs       []NIC `key:"nics" doc:"Further network cards, seven at most. The cluster's own traffic stays on the first. A change restarts the node."`
+	GuestAgent bool  `key:"guestAgent" doc:"Install the QEMU guest agent, and let Proxmox use it. A change restarts the node."`
 
 	ReservedMemory Memory `key:"reservedMemory" doc:"Memory that pods may not have, for the system, k3s and etcd. Defaults to 1.5GB on a server and 512MB on a worker, or a quarter of memory if that is less."`
 }
@@ -121,7 +128,7 @@ type Disk struct {
 
 // Proxmox is the hypervisor's API.
 type Proxmox struct {
-	Endpoint string `key:"endpoint" required:"true" doc:"The API's URL, such as https://pve.lan:8006."`
+	Endpoint string `key:"endpoint" doc:"The API's URL, such as https://pve.lan:8006. Required unless every node is an existing machine."`
 	Insecure bool   `key:"insecure" doc:"Accept Proxmox's self-signed certificate."`
 }
 

@@ -33,8 +33,14 @@ var (
 	imageSumPattern    = regexp.MustCompile(`^([0-9a-f]{64}|[0-9a-f]{128})$`)
 )
 
-func (v *validator) access() {
+func (v *validator) proxmox() {
 	s := v.s
+	if s.Proxmox.Endpoint == "" {
+		if len(s.VMs()) > 0 {
+			v.reject("proxmox.endpoint", "is missing; set it to the API's URL, such as https://pve.lan:8006")
+		}
+		return
+	}
 	s.Proxmox.Endpoint = strings.TrimSuffix(strings.TrimRight(s.Proxmox.Endpoint, "/"), "/api2/json")
 	if !strings.Contains(s.Proxmox.Endpoint, "://") {
 		if !strings.Contains(s.Proxmox.Endpoint, ":") {
@@ -45,7 +51,11 @@ func (v *validator) access() {
 	if u := v.webURL("proxmox.endpoint", &s.Proxmox.Endpoint); u != nil && u.Scheme != "https" {
 		v.errorf("proxmox.endpoint", "%s would send the token in clear; use https", quote(s.Proxmox.Endpoint))
 	}
+}
 
+func (v *validator) access() {
+	s := v.s
+	v.proxmox()
 	v.match("ssh.user", s.SSH.User, loginPattern, "a Linux account's name")
 	v.forward("api", s.API.Forward)
 	v.between("api.kubeconfigGeneration", s.API.KubeconfigGeneration, 1, 1_000_000)

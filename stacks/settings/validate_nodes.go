@@ -86,10 +86,8 @@ func (v *validator) claim(taken claims, node, field string, value any) {
 func (v *validator) node(key string, n *Node, taken claims) {
 	network := v.s.Network
 	v.match(key+".name", n.Name, nodeNamePattern, "up to 54 lower-case letters, digits and dashes, starting with a letter")
-	v.between(key+".vmId", n.VMID, 100, 999_999_999)
 	v.between(key+".generation", n.Generation, 1, 1_000_000)
 	v.claim(taken, key, "name", n.Name)
-	v.claim(taken, key, "vmId", n.VMID)
 	v.claim(taken, key, "address", n.Address)
 	v.forward(key+".ssh", n.SSH)
 	if n.SSH.Host != "" {
@@ -108,6 +106,11 @@ func (v *validator) node(key string, n *Node, taken claims) {
 	}
 
 	v.machine(key, n.Machine, &v.s.NodeDefaults)
+	if n.Existing {
+		v.existing(key, n)
+		return
+	}
+	v.vm(key, n, taken)
 	if v.s.Platform.VMs.Enabled {
 		n.CPUType = cmp.Or(n.CPUType, "host") // nested virtualisation
 	}
@@ -165,6 +168,7 @@ func (v *validator) machineRules(key string, m Machine) {
 	}
 	v.disks(key+".disks", m.Disks)
 	v.mappings(key, m)
+	v.cards(key, m)
 }
 
 func (v *validator) disks(key string, disks []Disk) {
@@ -201,7 +205,7 @@ func (v *validator) quorum() {
 		}
 		for host, n := range perHost { // at most one host has a majority
 			// With two hosts, one of them always has it.
-			if n == count || n > count/2 && v.s.proxmoxHosts() > 2 {
+			if host != "" && (n == count || n > count/2 && v.s.proxmoxHosts() > 2) {
 				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; set `host` on each server to spread them, "+
 					"or add {rule: settings, object: servers} to check.ignore",
 					n, count, strictyaml.Join("", host))

@@ -31,8 +31,15 @@ func Bootstrap(s *settings.Settings) Graph {
 		g = append(g, &Step{Name: name, Note: note, After: after})
 		return g[len(g)-1]
 	}
-	image := add("image", "", add("preflight", ""))
-	baseline := add("node baseline", "", add("VMs", finding.Count(len(s.Nodes()), "node"), image))
+	preflight := add("preflight", "")
+	var machines []*Step
+	if vms := len(s.VMs()); vms > 0 {
+		machines = append(machines, add("VMs", finding.Count(vms, "node"), add("image", "", preflight)))
+	}
+	if existing := len(s.Nodes()) - len(s.VMs()); existing > 0 {
+		machines = append(machines, add("existing machines", finding.Count(existing, "node"), preflight))
+	}
+	baseline := add("node baseline", "", machines...)
 	last := add("k3s "+s.Servers[0].Name, "founds the cluster", baseline)
 	for _, server := range s.Servers[1:] {
 		last = add("k3s "+server.Name, "joins etcd", last)

@@ -42,11 +42,13 @@ func Needs(s *settings.Settings) []Need {
 	add("/", "Sys.Audit", "Sys.Modify") // to download from a URL
 	// Datastore.Allocate deletes the image again.
 	add(StoragePath(s.Image.Datastore), "Datastore.Allocate", "Datastore.AllocateTemplate")
-	for _, n := range s.Nodes() {
+	for _, n := range s.VMs() {
 		for _, datastore := range Datastores(n) {
 			add(StoragePath(datastore), "Datastore.AllocateSpace")
 		}
-		add(BridgePath(n), SDNUse)
+		for _, card := range n.Cards() {
+			add(BridgePath(card), SDNUse)
+		}
 		for _, d := range n.Devices() {
 			add(MappingPath(d), MappingUse)
 		}
@@ -82,8 +84,8 @@ func StoragePath(datastore string) string { return "/storage/" + datastore }
 // VMPath is the ACL path of a node's VM.
 func VMPath(n settings.Node) string { return fmt.Sprint("/vms/", n.VMID) }
 
-// BridgePath is the ACL path of a node's bridge, unless that is an SDN vnet.
-func BridgePath(n settings.Node) string {
+// BridgePath is the ACL path of a card's bridge, unless that is an SDN vnet.
+func BridgePath(n settings.NIC) string {
 	path := "/sdn/zones/localnetwork/" + n.Bridge
 	if n.VLAN != 0 {
 		return fmt.Sprint(path, "/", n.VLAN)

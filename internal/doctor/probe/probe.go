@@ -37,12 +37,14 @@ type Facts struct {
 	BackupFolder string
 	Now          time.Time
 
-	// Proxmox is nil when the stack has no endpoint or token of its own yet.
+	// Proxmox is nil when the stack has no VM, or no endpoint or token of its own yet.
 	Proxmox *Proxmox
 	// Answering are the addresses that the next update would claim, and that are taken.
 	Answering    []preflight.Claim
 	AnsweringErr error
 	Places       []Place
+	// Inspections are of the existing machines that the next update would add. They are nil if those were not asked.
+	Inspections map[string]preflight.Inspection
 
 	// Nodes holds, by name, those that have booted once.
 	Nodes map[string]Node
@@ -78,15 +80,18 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 		f.BackupFolder = *folder
 	}
 	// The addresses of a stack file that nobody has filled in may be other people's machines.
-	if !f.Founded() && (isPlaceholder(s, "proxmox.endpoint") || !s.ProxmoxToken.IsSet()) {
+	hasVMs := len(s.VMs()) > 0
+	if !f.Founded() && (hasVMs && (isPlaceholder(s, "proxmox.endpoint") || !s.ProxmoxToken.IsSet()) || !hasVMs && !s.SSHPrivateKey.IsSet()) {
 		return f
 	}
 	plan := preflight.Plan{Nodes: preflight.Nodes(s)}
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		f.Places = p.places(ctx)
-		f.Proxmox = p.proxmox(ctx, plan.NewIDs(stack.Memory), slices.ContainsFunc(f.Places, Place.private))
+		if f.Places = p.places(ctx); hasVMs {
+			f.Proxmox = p.proxmox(ctx, plan.NewIDs(stack.Memory), slices.ContainsFunc(f.Places, Place.private))
+		}
 	})
+	wg.Go(func() { f.Inspections = livecheck.Inspect(ctx, s, plan.Arrivals(stack.Memory)) })
 	wg.Go(func() {
 		ctx, cancel := p.within(ctx, 3)
 		defer cancel()

@@ -90,7 +90,7 @@ func (p prober) proxmox(ctx context.Context, newNodes []preflight.Node, withNeig
 
 func usedHosts(s *settings.Settings) []string {
 	var hosts []string
-	for _, n := range s.Nodes() {
+	for _, n := range s.VMs() {
 		hosts = append(hosts, n.Host)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
@@ -176,7 +176,7 @@ func (p *Proxmox) readConfigs(ctx context.Context, api pve.Client, s *settings.S
 	var wanted []*Guest
 	hosts := usedHosts(s)
 	for i, g := range p.Guests {
-		ours := slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.VMID == g.ID })
+		ours := slices.ContainsFunc(s.VMs(), func(n settings.Node) bool { return n.VMID == g.ID })
 		neighbour := withNeighbours && g.Status == "running" && slices.Contains(hosts, g.Host)
 		if host := p.Host(g.Host); (ours || neighbour) && host != nil && !host.Offline() {
 			wanted = append(wanted, &p.Guests[i])

@@ -42,6 +42,8 @@ type Hardware struct {
 	MemoryMiB int
 	// Devices are the names in /dev of what is passed through. No such files are made.
 	Devices []string
+	// Cards are the network cards after the first.
+	Cards []network.Card
 	// BootID is new at each power-on.
 	BootID string
 }
@@ -123,6 +125,11 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 	if m.config.Address.IsValid() {
 		if m.port, err = m.lan.Plug(m.config.Address, m.config.Gateway); err != nil {
 			return err
+		}
+		for _, card := range hardware.Cards {
+			if err := m.port.AddCard(card); err != nil {
+				return err
+			}
 		}
 		if place = m.port.Namespace; m.isolated {
 			if err := m.port.Isolate(true); err != nil {

@@ -103,6 +103,22 @@ func (n *Network) Plug(address netip.Prefix, gateway netip.Addr) (*Port, error) 
 		fmt.Sprintf("route add default via %s", gateway))
 }
 
+// Card is a further network card, on a network where nothing else is.
+type Card struct {
+	Name, MAC string
+	// Without an Address, it stays down.
+	Address netip.Prefix
+}
+
+// AddCard gives the port's namespace a further card, which goes with it.
+func (p *Port) AddCard(c Card) error {
+	commands := []string{fmt.Sprintf("link add name %s address %s type veth peer name %[1]s-peer", c.Name, c.MAC)}
+	if c.Address.IsValid() {
+		commands = append(commands, fmt.Sprintf("address add %s dev %s", c.Address, c.Name), "link set "+c.Name+"-peer up", "link set "+c.Name+" up")
+	}
+	return p.IP(commands...)
+}
+
 // Unplug takes the namespace off the bridge for good.
 func (p *Port) Unplug() error {
 	return errors.Join(p.router.IP("link delete "+p.name), p.Close())

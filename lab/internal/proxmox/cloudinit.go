@@ -73,7 +73,7 @@ func (v *vm) runCloudInit() error {
 	c := v.config
 	data := []string{
 		c["name"], c["searchdomain"], c["ciuser"], c["cipassword"], c["ciupgrade"], strings.Join(sshKeys(c["sshkeys"]), "\n"),
-		macPattern.FindString(c["net0"]), ParseProperties(c["ipconfig0"], "").String(), c["nameserver"], cmp.Or(c["searchdomain"], v.host.searchDomain),
+		strings.Join(v.networkData(), " "), c["nameserver"], cmp.Or(c["searchdomain"], v.host.searchDomain),
 	}
 	last := v.instanceID
 	v.instanceID = fmt.Sprintf("%.20x", sha256.Sum256(fmt.Appendf(nil, "%q", data)))

@@ -171,6 +171,9 @@ func (v *vm) applyPending() error {
 		if value != old && running && !hotplugs(option, old, value) {
 			continue
 		}
+		if running && strings.HasPrefix(option, "net") && unplugs(old, value) {
+			v.unplugged++
+		}
 		delete(v.pending, option)
 		if v.config[option] = value; value == "" {
 			delete(v.config, option)

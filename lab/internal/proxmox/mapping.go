@@ -37,6 +37,12 @@ func (c *Cluster) AddMapping(kind, name, host string) {
 	}
 }
 
+// RemoveMapping takes a mapping away from every host.
+func (c *Cluster) RemoveMapping(kind, name string) {
+	defer c.lock()()
+	delete(c.mappings, mapping{kind, name})
+}
+
 func listMappings(kind string) func(*request) (any, error) {
 	type row struct {
 		ID  string   `json:"id"`

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,10 +19,10 @@ type vm struct {
 	host            *host
 	id, incarnation int
 	// config is in effect. pending waits for a restart, and an empty value there is a deletion.
-	config, pending map[string]string
-	ha              *haResource
-	boots           int
-	instanceID      string
+	config, pending  map[string]string
+	ha               *haResource
+	boots, unplugged int
+	instanceID       string
 	// machine is nil for a VM that nobody logs in to. Only then does on count.
 	machine *machine.Machine
 	on      bool
@@ -44,6 +43,8 @@ type VM struct {
 	// Incarnation differs between any two VMs ever created, so it shows whether one was rebuilt.
 	Incarnation int
 	Boots       int
+	// Unplugged counts the network cards that were taken out while it ran.
+	Unplugged int
 	// Config holds Proxmox's own options, as they are in effect. Pending holds those
 	// that wait for a restart; an empty value there is a deletion.
 	Config, Pending map[string]string
@@ -57,7 +58,7 @@ func (v VM) DiskGiB(slot string) int { return ParseDrive(v.Config[slot]).GiB() }
 func (v *vm) snapshot() VM {
 	return VM{
 		ID: v.id, Name: v.config["name"], Host: v.host.name, Running: v.running(), Incarnation: v.incarnation, Boots: v.boots,
-		Config: maps.Clone(v.config), Pending: maps.Clone(v.pending), InstanceID: v.instanceID,
+		Config: maps.Clone(v.config), Pending: maps.Clone(v.pending), InstanceID: v.instanceID, Unplugged: v.unplugged,
 	}
 }
 
@@ -101,8 +102,9 @@ func (v *vm) start() error {
 	if err := cmp.Or(v.checkLock(), v.applyPending()); err != nil {
 		return err
 	}
-	if bridge := ParseProperties(v.config["net0"], "")["bridge"]; bridge != "" && !slices.Contains(v.cluster.bridges, bridge) {
-		return fmt.Errorf("bridge '%s' does not exist", bridge)
+	cards, err := v.plugCards()
+	if err != nil {
+		return err
 	}
 	devices, err := v.plugDevices()
 	if err != nil {
@@ -115,7 +117,7 @@ func (v *vm) start() error {
 	if v.on = true; v.machine == nil {
 		return nil
 	}
-	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512), Devices: devices})
+	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512), Devices: devices, Cards: cards})
 }
 
 // stop cuts the power.

@@ -25,8 +25,11 @@ type vm struct {
 	Protection                                bool
 	Started, OnBoot, RebootAfterUpdate        *bool
 
-	Agent struct{ Enabled bool }
-	CPU   struct {
+	Agent struct {
+		Enabled   bool
+		WaitForIP struct{ Disabled bool }
+	}
+	CPU struct {
 		Type  string
 		Cores int
 	}
@@ -35,8 +38,8 @@ type vm struct {
 	CDROM           struct{ FileID, Interface string }
 	Disks           []disk
 	NetworkDevices  []struct {
-		Bridge, Model string
-		VLANID        int
+		Bridge, Model, MACAddress string
+		VLANID, MTU               int
 	}
 	SerialDevices []struct{ Device string }
 	HostPCIs      []struct {
@@ -93,7 +96,9 @@ func (v vm) options() form {
 		f[v.CDROM.Interface] = "file=" + cmp.Or(v.CDROM.FileID, "cdrom") + ",media=cdrom"
 	}
 	for i, ip := range init.IPConfigs {
-		f[fmt.Sprint("ipconfig", i)] = "gw=" + ip.IPv4.Gateway + ",ip=" + ip.IPv4.Address
+		p := proxmox.Properties{"gw": ip.IPv4.Gateway, "ip": ip.IPv4.Address}
+		maps.DeleteFunc(p, func(_, value string) bool { return value == "" })
+		f[fmt.Sprint("ipconfig", i)] = p.String()
 	}
 	for i, serial := range v.SerialDevices {
 		f[fmt.Sprint("serial", i)] = cmp.Or(serial.Device, "socket")
@@ -106,9 +111,8 @@ func (v vm) options() form {
 	}
 	for i, device := range v.NetworkDevices {
 		p := proxmox.Properties{"model": cmp.Or(device.Model, "virtio"), "bridge": cmp.Or(device.Bridge, "vmbr0")}
-		if device.VLANID != 0 {
-			p["tag"] = strconv.Itoa(device.VLANID)
-		}
+		p["macaddr"], p["tag"], p["mtu"] = device.MACAddress, strconv.Itoa(device.VLANID), strconv.Itoa(device.MTU)
+		maps.DeleteFunc(p, func(_, value string) bool { return value == "" || value == "0" })
 		f[fmt.Sprint("net", i)] = p.String()
 	}
 	maps.DeleteFunc(f, func(_, value string) bool { return value == "" })
@@ -149,6 +153,7 @@ func observe(state provider.Properties, was vm, config form, running bool) provi
 		"bootOrders": splitList(proxmox.ParseProperties(config["boot"], "")["order"]),
 		"cpu.cores":  number("cores"), "cpu.type": proxmox.ParseProperties(config["cpu"], "cputype")["cputype"], "memory.dedicated": number("memory"),
 	}
+	seen["agent.enabled"] = proxmox.ParseProperties(config["agent"], "enabled")["enabled"] == "1"
 	seen["hostpcis"], seen["usbs"] = observeDevices(config)
 	if was.CDROM.FileID != "" {
 		seen["cdrom.fileId"] = proxmox.ParseDrive(config[was.CDROM.Interface]).File

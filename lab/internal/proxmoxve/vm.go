@@ -87,7 +87,7 @@ func (k vmKind) finish(ctx context.Context, planned provider.Properties, v vm, g
 	if err := k.power(ctx, v, enabled(v.Started)); err != nil {
 		return planned, err
 	}
-	if v.Agent.Enabled {
+	if v.Agent.Enabled && !v.Agent.WaitForIP.Disabled {
 		return planned, errors.New("timeout while waiting for the QEMU agent, which the cloud image lacks")
 	}
 	live, err := k.Read(ctx, provider.Call{Olds: planned})

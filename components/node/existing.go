@@ -1,0 +1,54 @@
+package node
+
+import (
+	"cmp"
+	_ "embed"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/internal/component"
+	"coldstart/components/state"
+	"coldstart/components/step"
+	"coldstart/internal/record"
+	"coldstart/internal/shell"
+)
+
+var (
+	//go:embed contact.sh
+	contactScript string
+	//go:embed stop.sh
+	stopScript string
+	//go:embed uninstall.sh
+	uninstallScript string
+)
+
+// Identity is what state remembers of an existing machine.
+type Identity = record.Identity
+
+// contact stands for the first boot of an existing machine. Its record follows it, so a wrong address can still be
+// corrected. Everything else follows the record, so a machine that state does not know has no k3s of this stack's.
+func (a Args) contact(ctx *pulumi.Context, name string, children component.Children) (hostKey pulumi.StringOutput, recorded pulumi.Resource, err error) {
+	contacted, err := step.Run(ctx, name+"/first-boot", a.SSH, step.Step{
+		Script:   shell.Obstacle + contactScript,
+		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String())},
+		Triggers: step.Values{"generation": step.Number(a.Generation), "incarnation": pulumi.String(a.Existing.Incarnation)},
+		Query:    true,
+	}, children.With()...)
+	if err != nil {
+		return hostKey, nil, err
+	}
+	recorded, err = state.Remember(ctx, name+"/identity", *a.Existing, children.After(contacted)...)
+	return contacted.Stdout, recorded, err
+}
+
+// Stop registers the step that stops and disables k3s on an existing machine, once that has left the cluster.
+// With no machine, it keeps the step of an earlier update as it is, which leaves the next preview empty.
+func Stop(ctx *pulumi.Context, name string, machine *Identity, host step.Host, after ...pulumi.Resource) (pulumi.Resource, error) {
+	known := cmp.Or(machine, &Identity{})
+	return step.Run(ctx, name, host, step.Step{
+		Script:   stopScript,
+		Vars:     step.Values{"NAME": pulumi.String(known.Name)},
+		Triggers: step.Values{"incarnation": pulumi.String(known.Incarnation)},
+		InPlace:  true, Postponed: machine == nil,
+	}, component.DependsOn(after...))
+}
