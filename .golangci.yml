@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [realtools]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, nolintlint, unconvert, usestdlibvars]

@@ -1,23 +1,33 @@
 export CGO_ENABLED := 0
-# Real CRDs, chart defaults and plugin schemas. Tests that need them skip without.
+# Real CRDs, chart defaults and plugin schemas. `make test` says so when it has none.
 export COLDSTART_UPSTREAM ?= $(abspath $(wildcard ../shared/upstream))
 
 LAB := go -C lab run ./cmd/lab
 
-.PHONY: build test lint rehearse drill bench dist newcomer
+.PHONY: build test test-tools lint rehearse drill bench dist newcomer
 
 build:
 	go build -o bin/coldstart ./cmd/coldstart
 
 test:
-	COLDSTART_KYVERNO="$$($(LAB) tools --path kubectl-kyverno)" COLDSTART_OAUTH2_PROXY="$$($(LAB) tools --path oauth2-proxy)" \
-	COLDSTART_PROMTOOL="$$($(LAB) tools --path promtool)" COLDSTART_AMTOOL="$$($(LAB) tools --path amtool)" go test ./...
+	go test ./...
 	go -C examples/own-machines test ./...
 	go -C lab test ./...
+	@[ -n "$(COLDSTART_UPSTREAM)" ] || echo "Skipped: the comparisons with upstream's CRDs, chart values and k3s flags. COLDSTART_UPSTREAM names no folder of them."
+	@for program in jq ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
+
+# The tests that run real programs, which are in the files with the build tag realtools. RUN=Policy runs only those that match.
+TOOL_TESTS = $(shell grep -rl --include='*_test.go' '^//go:build.*realtools' stacks lab)
+RUN ?= ^($(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/\1/p' $(TOOL_TESTS) | paste -sd '|' -))$$
+test-tools:
+	$(LAB) tools --link "$(CURDIR)/.lab/bin" kubectl-kyverno promtool amtool oauth2-proxy cert-manager
+	export PATH="$(CURDIR)/.lab/bin:$$PATH" && \
+	go test -tags realtools -run '$(RUN)' $(addprefix ./,$(sort $(dir $(filter-out lab/%,$(TOOL_TESTS))))) && \
+	go -C lab test -tags realtools -timeout 30m -run '$(RUN)' $(patsubst lab/%,./%,$(sort $(dir $(filter lab/%,$(TOOL_TESTS)))))
 
 lint:
-	go vet ./...
-	go -C lab vet ./...
+	go vet -tags realtools ./...
+	go -C lab vet -tags realtools ./...
 	lint="$$($(LAB) tools --path golangci-lint)" && "$$lint" run && cd lab && "$$lint" run
 	"$$($(LAB) tools --path shellcheck)" .ci/run $$(git ls-files '*.sh')
 	"$$($(LAB) tools --path actionlint)" -shellcheck "$$($(LAB) tools --path shellcheck)" .github/workflows/* .gitea/workflows/*

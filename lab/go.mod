@@ -254,12 +254,15 @@ require (
 require (
 	coldstart v0.0.0
 	github.com/Masterminds/sprig/v3 v3.3.0
+	github.com/opencontainers/go-digest v1.0.0
+	github.com/opencontainers/image-spec v1.1.1
 	github.com/spf13/pflag v1.0.10
 	golang.org/x/sys v0.50.0
 	google.golang.org/protobuf v1.36.12
 	k8s.io/api v0.36.4
 	k8s.io/apimachinery v0.36.4
 	k8s.io/client-go v0.36.4
+	oras.land/oras-go/v2 v2.6.1
 	sigs.k8s.io/kustomize/kyaml v0.21.1
 )
 

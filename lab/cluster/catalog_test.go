@@ -1,3 +1,5 @@
+//go:build realtools
+
 package cluster_test
 
 import (

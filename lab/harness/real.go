@@ -6,13 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"coldstart/components/proxmox"
+	"coldstart/lab/internal/toolbox"
 )
 
 // realPart is a program that the lab runs in place of its stand-in when the user has it.
@@ -44,12 +44,10 @@ func findReal(o Options) (map[string]string, error) {
 			return nil, fmt.Errorf("--plugin %s: %w", name, err)
 		}
 	}
-	home, _ := os.UserHomeDir()
-	plugins := filepath.Join(cmp.Or(os.Getenv("PULUMI_HOME"), filepath.Join(home, ".pulumi")), "plugins")
 	for name, part := range realParts {
 		places := []string{part.program}
 		if part.version != "" {
-			places = append(places, filepath.Join(plugins, "resource-"+name+"-v"+part.version, part.program))
+			places = append(places, toolbox.PluginPath(part.program, part.version))
 		}
 		for _, place := range places {
 			if path, err := exec.LookPath(place); err == nil && filepath.IsAbs(path) && found[name] == "" && !o.StandIns {

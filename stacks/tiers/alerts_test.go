@@ -1,3 +1,5 @@
+//go:build realtools
+
 package tiers_test
 
 import (
@@ -98,7 +100,7 @@ func TestEachAlertFiresOnItsFaultAndNotWithoutIt(t *testing.T) {
 			tests.Tests = append(tests.Tests, ruleTest{"5m", input, []queryTest{{firing, "27h", []queriedSample{{"{}", count}}}}})
 		}
 	}
-	promtool := tool(t, "promtool", "COLDSTART_PROMTOOL")
+	promtool := tool(t, "promtool")
 	run(t, promtool, append([]string{"check", "rules"}, files...)...)
 	run(t, promtool, "test", "rules", writeYAML(t, tests))
 }
@@ -111,11 +113,11 @@ func TestPrometheusAcceptsOurScrapeJobs(t *testing.T) {
 	for _, job := range jobs.([]any) {
 		delete(job.(map[string]any), "kubernetes_sd_configs") // Debian builds promtool without it.
 	}
-	run(t, tool(t, "promtool", "COLDSTART_PROMTOOL"), "check", "config", writeYAML(t, map[string]any{"scrape_configs": jobs}))
+	run(t, tool(t, "promtool"), "check", "config", writeYAML(t, map[string]any{"scrape_configs": jobs}))
 }
 
 func TestAlertmanagerSendsEachAlertToTheWebhook(t *testing.T) {
-	amtool := tool(t, "amtool", "COLDSTART_AMTOOL")
+	amtool := tool(t, "amtool")
 	config := find(t, render(t, combination(t, allOn)), monitoringRelease).at("spec.values.alertmanager.config").(map[string]any)
 	if os.Getenv("COLDSTART_UPSTREAM") != "" {
 		merge(config, object{fields: loadChart(t, "kube-prometheus-stack").defaults}.at("alertmanager.config").(map[string]any))

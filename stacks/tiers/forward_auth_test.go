@@ -1,3 +1,5 @@
+//go:build realtools
+
 package tiers_test
 
 import (
@@ -111,7 +113,7 @@ func startProxy(t *testing.T, args []string, network string) (address string, st
 	address = listener.Addr().String()
 	require.NoError(t, listener.Close())
 
-	cmd := exec.Command(tool(t, "oauth2-proxy", "COLDSTART_OAUTH2_PROXY"), append(slices.Clone(args), "--http-address="+address)...)
+	cmd := exec.Command(tool(t, "oauth2-proxy"), append(slices.Clone(args), "--http-address="+address)...)
 	cmd.Env = []string{"HTTP_PROXY=" + network, "HTTPS_PROXY=" + network, "OAUTH2_PROXY_CLIENT_SECRET=" + clientSecret, "OAUTH2_PROXY_COOKIE_SECRET=" + strings.Repeat("c", 32)}
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	require.NoError(t, cmd.Start())

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,22 +23,6 @@ import (
 )
 
 const projectDir = "../.."
-
-// tool finds a real program: where a variable says, on the PATH, or among the lab's tools.
-func tool(t *testing.T, name, variable string) string {
-	t.Helper()
-	if path := os.Getenv(variable); path != "" {
-		return path
-	}
-	cache, _ := os.UserCacheDir() // without one, only the PATH is searched
-	for _, candidate := range []string{name, filepath.Join(cache, "coldstart", "bin", name), filepath.Join(cache, "coldstart", "conda", "bin", name)} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	t.Skipf("needs %s: run `make test`, or set %s", name, variable)
-	return ""
-}
 
 // stack returns the settings of a three-server stack with the given platform block.
 func stack(t *testing.T, platform string) *settings.Settings {

@@ -1,3 +1,5 @@
+//go:build realtools
+
 package tiers_test
 
 import (

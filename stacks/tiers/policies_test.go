@@ -1,3 +1,5 @@
+//go:build realtools
+
 package tiers_test
 
 import (
@@ -59,7 +61,7 @@ func admit(t *testing.T, user string, manifests ...string) verdict {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	cmd := exec.CommandContext(t.Context(), tool(t, "kubectl-kyverno", "COLDSTART_KYVERNO"), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
+	cmd := exec.CommandContext(t.Context(), tool(t, "kubectl-kyverno"), "apply", "policies.yaml", "--resource=resources.yaml", "--userinfo=user.yaml",
 		"--values-file=values.yaml", "--output=output.yaml", "--policy-report", "--output-format=json")
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput() // it fails whenever something is denied, so the report decides

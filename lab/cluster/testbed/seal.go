@@ -13,7 +13,7 @@ const sealedVariable = "COLDSTART_TESTBED_SEALED"
 
 // Main is the TestMain of a package that uses the bed. It runs the tests again inside new user,
 // network and PID namespaces, where any address is free to use and nothing outlives them.
-// Where the kernel allows none, it runs them as they are, and Start skips.
+// Where the kernel allows none, it runs them as they are, and Start fails.
 func Main(m *testing.M) {
 	if sealed() {
 		if err := ip("link", "set", "lo", "up"); err != nil {

@@ -24,29 +24,20 @@ import (
 	"coldstart/lab/internal/pki"
 )
 
-func toolDirs() []string {
-	cache, _ := os.UserCacheDir()
-	return []string{filepath.Join(cache, "coldstart", "bin"), filepath.Join(cache, "coldstart", "conda", "bin")}
-}
-
 func tool(t testing.TB, name string) string {
 	t.Helper()
-	for _, dir := range append(toolDirs(), "") {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			return path
-		}
-	}
-	t.Skipf("%s is not installed; make rehearse gathers the lab's tools", name)
-	return ""
+	path, err := exec.LookPath(name)
+	require.NoError(t, err, "`make test-tools` gathers it")
+	return path
 }
 
-// spawn runs a program until the test ends or the returned function is called.
-func (b *Bed) spawn(t testing.TB, name string, args ...string) (stop func()) {
+// Spawn runs a program, with an administrator's KUBECONFIG, until the test ends or the returned function is called.
+func (b *Bed) Spawn(t testing.TB, name string, args ...string) (stop func()) {
 	t.Helper()
 	output, err := os.OpenFile(filepath.Join(b.Logs, name+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	require.NoError(t, err)
 	cmd := exec.Command(tool(t, name), args...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, []string{"GOGC=300"}
+	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, []string{"GOGC=300", "KUBECONFIG=" + b.Kubeconfig}
 	require.NoError(t, cmd.Start())
 	stop = func() {
 		_ = cmd.Process.Kill()
@@ -69,8 +60,8 @@ func (b *Bed) startServer(t testing.TB) cluster.Access {
 	require.NoError(t, ca.Save(filepath.Join(dir, "ca")))
 	require.NoError(t, serving.Save(filepath.Join(dir, "serving")))
 
-	b.spawn(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--heartbeat-interval=20", "--election-timeout=200")
-	b.spawn(t, "kube-apiserver",
+	b.Spawn(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--heartbeat-interval=20", "--election-timeout=200")
+	b.Spawn(t, "kube-apiserver",
 		"--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+b.address.String(), "--service-cluster-ip-range=10.43.0.0/16",
 		"--authorization-mode=RBAC", "--allow-privileged", "--enable-priority-and-fairness=false",
 		"--default-not-ready-toleration-seconds=10", "--default-unreachable-toleration-seconds=10",

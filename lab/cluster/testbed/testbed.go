@@ -74,16 +74,9 @@ func Bare(t testing.TB) *Bed {
 
 func start(t testing.TB, address netip.Addr, versions settings.Versions) *Bed {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("starts a real API server")
-	}
-	if !sealed() {
-		t.Skip("the test bed needs user namespaces, and testbed.Main in TestMain")
-	}
-	tools := cluster.ToolsIn(toolDirs()...)
-	if err := tools.Check(); err != nil {
-		t.Skipf("make rehearse gathers the lab's tools: %v", err)
-	}
+	require.True(t, sealed(), "the test bed needs user namespaces, and testbed.Main in TestMain")
+	tools := cluster.ToolsIn()
+	require.NoError(t, tools.Check(), "`make test-tools` gathers the tools")
 	b := &Bed{address: address, versions: versions, Logs: t.TempDir(), kubectl: tool(t, "kubectl"), PowerOff: map[string]func(){}}
 	if keep := os.Getenv("COLDSTART_TESTBED_LOGS"); keep != "" {
 		b.Logs = filepath.Join(keep, t.Name())

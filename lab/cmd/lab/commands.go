@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -139,38 +138,5 @@ func drillCommand() *cobra.Command {
 	cmd.Flags().IntVar(&jobs, "jobs", min(runtime.NumCPU(), 2), "how many labs run at once; each needs about 6 GB of memory")
 	cmd.Flags().BoolVar(&list, "list", false, "describe the drills and run none")
 	labFlags(cmd, &o, ".lab")
-	return cmd
-}
-
-func toolsCommand() *cobra.Command {
-	var only string
-	cmd := &cobra.Command{
-		Use: "tools", Short: "Gather the programs that the lab runs",
-		Long:    "Takes each tool from the PATH, the cache or conda-forge, or builds it from pinned source.\nrehearse and drill do this by themselves.",
-		Example: "  lab tools\n  lab tools --path kubectl",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			box, err := openToolbox(os.Stderr)
-			if err != nil {
-				return err
-			}
-			names := []string{only}
-			if only == "" {
-				names = toolbox.Required()
-				if err := box.System(cmd.Context()); err != nil {
-					return err
-				}
-			}
-			paths, err := box.Gather(cmd.Context(), names...)
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				fmt.Println(paths[name])
-			}
-			return nil
-		},
-	}
-	cmd.Flags().StringVar(&only, "path", "", "gather only the tool of this `NAME`, and print its path")
 	return cmd
 }

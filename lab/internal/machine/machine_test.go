@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && realtools
 
 package machine
 
@@ -46,13 +46,9 @@ func inSandbox(t *testing.T) bool {
 		return true
 	}
 	for _, program := range []string{"/usr/sbin/sshd", "/usr/bin/sudo", "/usr/sbin/ip", "/usr/sbin/nft", "/usr/sbin/mkfs.ext4"} {
-		if _, err := os.Stat(program); err != nil {
-			t.Skipf("needs %s, which `lab tools` gets", program)
-		}
+		require.FileExists(t, program, "`make test-tools` installs it")
 	}
-	if err := sandbox.Check(); err != nil {
-		t.Skipf("no sandbox here: %v", err)
-	}
+	require.NoError(t, sandbox.Check())
 	self, err := os.Executable()
 	require.NoError(t, err)
 	kept := t.TempDir()

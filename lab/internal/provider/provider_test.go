@@ -3,6 +3,7 @@ package provider
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -37,10 +38,17 @@ func TestDiff(t *testing.T) {
 	require.Equal(t, []string{"id"}, Diff(idKind{}, state, news, nil).Replaces, "an unknown value may differ")
 }
 
-func TestTheRealSchemaRefusesBadInputs(t *testing.T) {
-	if os.Getenv(UpstreamVariable) == "" {
-		t.Skip("needs the plugins' schemas in " + UpstreamVariable)
-	}
+func TestASchemaRefusesBadInputs(t *testing.T) {
+	upstream := t.TempDir()
+	t.Setenv(UpstreamVariable, upstream)
+	require.NoError(t, os.Mkdir(filepath.Join(upstream, "providers"), 0o700))
+	require.NoError(t, os.WriteFile(SchemaPath(upstream, "proxmoxve"), []byte(`{
+		"resources": {"proxmoxve:index/vmLegacy:VmLegacy": {"requiredInputs": ["nodeName"], "inputProperties": {
+			"nodeName": {"type": "string"}, "name": {"type": "string"}, "vmId": {"type": "integer"},
+			"cpu": {"$ref": "#/types/Cpu"}, "disks": {"type": "array", "items": {"$ref": "#/types/Disk"}}}}},
+		"types": {
+			"Cpu": {"type": "object", "properties": {"cores": {"type": "integer"}}},
+			"Disk": {"type": "object", "required": ["interface"], "properties": {"interface": {"type": "string"}, "size": {"type": "integer"}}}}}`), 0o600))
 	s, err := loadSchema("proxmoxve")
 	require.NoError(t, err)
 	var reasons []string

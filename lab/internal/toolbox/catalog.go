@@ -1,5 +1,5 @@
-// Package toolbox gathers the programs that the lab runs. Each comes from the
-// first of: the PATH, the cache, conda-forge, Debian, and its source as pinned in tools/.
+// Package toolbox gathers the programs that the lab runs. Each comes from the first of: this
+// machine, the cache, its maker's own build, conda-forge, Debian, and its source as pinned in tools/.
 package toolbox
 
 // Tool is a program and the ways to get it.
@@ -9,6 +9,11 @@ type Tool struct {
 	Optional bool
 	// Private is set when a program of this name on the PATH would be another one.
 	Private bool
+	// Download is its maker's own build, and File its name there if that is not Name.
+	Download Download
+	File     string
+	// Plugin is its version, if it is a plugin that Pulumi installs from Download.
+	Plugin string
 	// Conda is a conda-forge package that holds it.
 	Conda string
 	// Debian lists the packages that may hold it, in the order in which they are tried.
@@ -17,43 +22,61 @@ type Tool struct {
 	Module, Package, LinkFlags string
 	// Tags are its build tags.
 	Tags string
+	// CPUSeconds is roughly what its build takes once the tools above it are built.
+	CPUSeconds int
 }
 
 const (
-	kubernetesServer = "kubernetes-server=1.34.3"
-	kubernetesFlags  = "-X k8s.io/component-base/version.gitVersion=v1.34.3 -X k8s.io/component-base/version.gitMajor=1 -X k8s.io/component-base/version.gitMinor=34"
+	kubernetesServer = "kubernetes-server=" + kubernetesVersion
+	kubernetesFlags  = "-X k8s.io/component-base/version.gitVersion=v" + kubernetesVersion + " -X k8s.io/component-base/version.gitMajor=1 -X k8s.io/component-base/version.gitMinor=34"
 	etcd             = "etcd=3.4.16"
 )
 
 // Catalog lists every tool.
 var Catalog = []Tool{
-	{Name: "etcd", Conda: etcd, Module: "controlplane", Package: "go.etcd.io/etcd/server/v3"},
-	{Name: "etcdctl", Conda: etcd, Module: "controlplane", Package: "go.etcd.io/etcd/etcdctl/v3"},
-	{Name: "kube-apiserver", Conda: kubernetesServer, Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kube-apiserver", LinkFlags: kubernetesFlags},
-	{Name: "kube-controller-manager", Conda: kubernetesServer, Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kube-controller-manager", LinkFlags: kubernetesFlags},
-	{Name: "kube-scheduler", Conda: kubernetesServer, Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kube-scheduler", LinkFlags: kubernetesFlags},
+	{Name: "etcd", Download: etcdRelease, Conda: etcd, Module: "controlplane", Package: "go.etcd.io/etcd/server/v3", CPUSeconds: 60},
+	{Name: "etcdctl", Download: etcdRelease, Conda: etcd, Module: "controlplane", Package: "go.etcd.io/etcd/etcdctl/v3", CPUSeconds: 10},
+	kubernetes(Tool{Name: "kube-apiserver", Conda: kubernetesServer, CPUSeconds: 300}),
+	kubernetes(Tool{Name: "kube-controller-manager", Conda: kubernetesServer, CPUSeconds: 60}),
+	kubernetes(Tool{Name: "kube-scheduler", Conda: kubernetesServer, CPUSeconds: 30}),
 	// An installed kubectl is often a link to k3s, or a wrapper that cannot run on a node.
-	{Name: "kubectl", Private: true, Conda: "kubernetes-client=1.34.3", Module: "controlplane", Package: "k8s.io/kubernetes/cmd/kubectl", LinkFlags: kubernetesFlags},
+	kubernetes(Tool{Name: "kubectl", Private: true, Conda: "kubernetes-client=" + kubernetesVersion, CPUSeconds: 60}),
+
+	{
+		Name: "pulumi-resource-kubernetes", Download: providerRelease, Plugin: providerVersion, Module: "kubernetes", Package: ".", CPUSeconds: 111,
+		LinkFlags: "-X main.version=" + providerVersion + " -X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=" + providerVersion,
+	},
 	// The mirror serves it to a server, which installs Cilium with it. An installed one may be of another major version.
-	{Name: "helm", Private: true, Conda: "kubernetes-helm=3.18.5", Module: "kubernetes", Package: "helm.sh/helm/v3/cmd/helm"},
-
-	{Name: "pulumi", Module: "pulumi", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", LinkFlags: "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0"},
-	{Name: "pulumi-language-go", Module: "languagehost", Package: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go"},
-	{Name: "pulumi-resource-kubernetes", Module: "kubernetes", Package: ".", LinkFlags: "-X main.version=4.34.2 -X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=4.34.2"},
-	{Name: "source-controller", Module: "flux", Package: "github.com/fluxcd/source-controller"},
-	{Name: "kustomize-controller", Module: "flux", Package: "github.com/fluxcd/kustomize-controller"},
+	{Name: "helm", Private: true, Download: helmRelease, Conda: "kubernetes-helm=" + helmVersion, Module: "common", Package: "helm.sh/helm/v3/cmd/helm", CPUSeconds: 112},
+	{
+		Name: "pulumi", Download: pulumiRelease, Module: "common", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", CPUSeconds: 113,
+		LinkFlags: "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v" + pulumiVersion,
+	},
+	{Name: "pulumi-language-go", Download: pulumiRelease, Module: "languagehost", Package: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go", CPUSeconds: 114},
+	{Name: "source-controller", Download: image("fluxcd/source-controller", fluxVersion), Module: "common", Package: "github.com/fluxcd/source-controller", CPUSeconds: 115},
+	{Name: "kustomize-controller", Download: image("fluxcd/kustomize-controller", fluxVersion), Module: "common", Package: "github.com/fluxcd/kustomize-controller", CPUSeconds: 116},
 	// Kyverno's CLI is installed under the controller's name.
-	{Name: "kyverno", Private: true, Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/kyverno"},
-	{Name: "kyverno-background-controller", Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/background-controller"},
+	{Name: "kyverno", Private: true, Download: image("kyverno/kyverno", kyvernoVersion), Module: "common", Package: "github.com/kyverno/kyverno/cmd/kyverno", CPUSeconds: 117},
+	{
+		Name: "kyverno-background-controller", Download: image("kyverno/background-controller", kyvernoVersion), File: "background-controller",
+		Module: "common", Package: "github.com/kyverno/kyverno/cmd/background-controller", CPUSeconds: 118,
+	},
 
-	{Name: "kubectl-kyverno", Optional: true, Private: true, Module: "kyverno", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno"},
+	{
+		Name: "kubectl-kyverno", Optional: true, Private: true, Download: kyvernoRelease, File: "kyverno",
+		Module: "common", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno", CPUSeconds: 119,
+	},
 	// conda-forge has neither of these two. Debian 12's amtool is too old to know url_file.
-	{Name: "promtool", Optional: true, Debian: []string{"promtool", "prometheus"}},
-	{Name: "amtool", Optional: true, Private: true, Module: "alertmanager", Package: "github.com/prometheus/alertmanager/cmd/amtool"},
-	{Name: "oauth2-proxy", Optional: true, Conda: "oauth2-proxy=7.15.1"},
-	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon"},
-	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator"},
-	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni"},
+	{Name: "promtool", Optional: true, Download: prometheusRelease("prometheus", prometheusVersion), Debian: []string{"promtool", "prometheus"}},
+	{
+		Name: "amtool", Optional: true, Private: true, Download: prometheusRelease("alertmanager", alertmanagerVersion),
+		Module: "common", Package: "github.com/prometheus/alertmanager/cmd/amtool", CPUSeconds: 120,
+	},
+	{Name: "oauth2-proxy", Optional: true, Download: oauth2ProxyRelease, Conda: "oauth2-proxy=" + oauth2ProxyVersion},
+	{Name: "cert-manager", Optional: true, Private: true, Module: "common", Package: "./cert-manager", CPUSeconds: 121},
+	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon", CPUSeconds: 122},
+	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator", CPUSeconds: 123},
+	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni", CPUSeconds: 124},
 	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},
@@ -61,11 +84,10 @@ var Catalog = []Tool{
 	{Name: "actionlint", Optional: true, Conda: "actionlint=1.7.12"},
 }
 
-// buildFlags halve the build: only the packages where these programs spend
-// their time are optimised.
-var buildFlags = []string{
-	"-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-gcflags=std=", "-gcflags=go.yaml.in/...=", "-gcflags=gopkg.in/...=",
-	"-gcflags=sigs.k8s.io/kustomize/...=", "-gcflags=k8s.io/apimachinery/...=", "-gcflags=google.golang.org/protobuf/...=", "-gcflags=golang.org/x/...=",
+// kubernetes fills in what Kubernetes's own programs have in common.
+func kubernetes(t Tool) Tool {
+	t.Download, t.Module, t.Package, t.LinkFlags = kubernetesRelease(t.Name), "controlplane", "k8s.io/kubernetes/cmd/"+t.Name, kubernetesFlags
+	return t
 }
 
 // systemPackages maps the system programs that the lab needs to Debian's packages.

@@ -3,11 +3,7 @@
 package toolbox
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,15 +19,22 @@ import (
 
 // Box is a cache of tools.
 type Box struct {
-	// Cache holds bin and conda. Sources is the folder of pinned modules.
+	// Cache holds bin, conda and downloads. Sources is the folder of pinned modules.
 	Cache, Sources string
 	Progress       *progress.Printer
+
+	// web is nil when downloads are off.
+	web *web
 }
 
 // Open returns the user's cache, which all checkouts share.
 func Open(sources string, out *progress.Printer) (*Box, error) {
 	cache, err := os.UserCacheDir()
-	return &Box{Cache: filepath.Join(cache, "coldstart"), Sources: sources, Progress: out}, err
+	if err != nil {
+		return nil, err
+	}
+	web, err := newWeb(os.Getenv(DownloadsVariable))
+	return &Box{Cache: filepath.Join(cache, "coldstart"), Sources: sources, Progress: out, web: web}, err
 }
 
 // Required names the tools that a rehearsal runs.
@@ -44,55 +47,75 @@ func Required() (names []string) {
 	return names
 }
 
+func lookUp(name string) (Tool, error) {
+	var known []string
+	for _, tool := range Catalog {
+		if tool.Name == name {
+			return tool, nil
+		}
+		known = append(known, tool.Name)
+	}
+	return Tool{}, fmt.Errorf("no tool is called %q; choose from %s", name, strings.Join(known, ", "))
+}
+
 // Gather returns each named tool's path, after getting those that are missing.
 func (b *Box) Gather(ctx context.Context, names ...string) (map[string]string, error) {
-	paths := map[string]string{}
+	var tools []Tool
 	for _, name := range names {
-		i := slices.IndexFunc(Catalog, func(t Tool) bool { return t.Name == name })
-		if i < 0 {
-			var known []string
-			for _, tool := range Catalog {
-				known = append(known, tool.Name)
-			}
-			return nil, fmt.Errorf("no tool is called %q; choose from %s", name, strings.Join(known, ", "))
-		}
-		if paths[name] = b.find(Catalog[i]); paths[name] != "" {
-			continue
-		}
-		if err := b.get(ctx, Catalog[i]); err != nil {
+		tool, err := lookUp(name)
+		if err != nil {
 			return nil, err
 		}
-		if paths[name] = b.find(Catalog[i]); paths[name] == "" {
-			return nil, fmt.Errorf("%s is still missing from %s", name, b.Cache)
+		if !slices.ContainsFunc(tools, func(t Tool) bool { return t.Name == name }) {
+			tools = append(tools, tool)
+		}
+	}
+	if len(b.missing(tools)) > 0 {
+		if err := b.get(ctx, tools); err != nil {
+			return nil, err
+		}
+	}
+	paths := map[string]string{}
+	for _, t := range tools {
+		if paths[t.Name] = b.find(t); paths[t.Name] == "" {
+			return nil, fmt.Errorf("%s is still missing from %s", t.Name, b.Cache)
 		}
 	}
 	return paths, nil
 }
 
-func (b *Box) built(t Tool) string { return filepath.Join(b.Cache, "bin", t.Name) }
+func (b *Box) missing(tools []Tool) []Tool {
+	return slices.DeleteFunc(slices.Clone(tools), func(t Tool) bool { return b.find(t) != "" })
+}
 
 func (b *Box) find(t Tool) string {
-	if path, err := exec.LookPath(t.Name); err == nil && !t.Private {
-		return path
+	var places []string
+	if !t.Private {
+		places = append(places, t.Name)
 	}
-	if path, err := exec.LookPath(filepath.Join(b.Cache, "conda", "bin", t.Name)); err == nil && t.Conda != "" {
-		return path
+	if t.Plugin != "" {
+		places = append(places, PluginPath(t.Name, t.Plugin))
+	}
+	if t.Download.Address != "" {
+		places = append(places, b.downloaded(t))
+	}
+	if t.Conda != "" {
+		places = append(places, filepath.Join(b.Cache, "conda", "bin", t.Name))
 	}
 	// A binary with no stamp was put there by hand, and is taken on trust.
-	stamp, unstamped := os.ReadFile(b.built(t) + ".stamp")
-	if path, err := exec.LookPath(b.built(t)); err == nil && (unstamped != nil || string(stamp) == b.stamp(t)) {
-		return path
+	if stamp, unstamped := os.ReadFile(b.built(t) + ".stamp"); unstamped != nil || string(stamp) == b.stamp(t) {
+		places = append(places, b.built(t))
+	}
+	for _, place := range places {
+		if path, err := exec.LookPath(place); err == nil {
+			return path
+		}
 	}
 	return ""
 }
 
-// stamp changes when a tool's pinned source does.
-func (b *Box) stamp(t Tool) string {
-	pins, _ := os.ReadFile(filepath.Join(b.Sources, t.Module, "go.mod"))
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(pins, t.Package, t.LinkFlags)))
-}
-
-func (b *Box) get(ctx context.Context, t Tool) error {
+// get tries the quick ways for every tool first, so that it can say how long the rest will take.
+func (b *Box) get(ctx context.Context, tools []Tool) error {
 	if err := os.MkdirAll(filepath.Join(b.Cache, "bin"), 0o755); err != nil {
 		return err
 	}
@@ -102,62 +125,21 @@ func (b *Box) get(ctx context.Context, t Tool) error {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil || b.find(t) != "" {
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	err = fmt.Errorf("%s is not installed; install it, or micromamba to fetch it", t.Name)
-	if _, missing := exec.LookPath("micromamba"); missing == nil && t.Conda != "" {
-		if err = b.Progress.Step("install "+t.Conda+" from conda-forge", func() error { return b.install(ctx, t) }); err == nil {
-			return nil
+	if b.web != nil {
+		b.fromMakers(ctx, b.missing(tools))
+	}
+	for _, t := range tools {
+		// One package may hold several tools.
+		if b.find(t) == "" {
+			if err := b.fromPackages(ctx, t); err != nil && t.Module == "" {
+				return err
+			}
 		}
 	}
-	if t.Debian != nil {
-		return b.Progress.Step("unpack "+t.Name+" from the system's packages", func() error { return b.unpack(ctx, t) })
-	}
-	if t.Module == "" {
-		return err
-	}
-	return b.Progress.Step("build "+t.Name+" from source, once", func() error { return b.build(ctx, t) })
-}
-
-func (b *Box) install(ctx context.Context, t Tool) error {
-	prefix, verb := filepath.Join(b.Cache, "conda"), "install"
-	if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err != nil {
-		verb = "create"
-	}
-	return b.run(exec.CommandContext(ctx, "micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", t.Conda))
-}
-
-// unpack takes one program out of a package. Installing the package would need root, and start its server.
-func (b *Box) unpack(ctx context.Context, t Tool) error {
-	const script = `name=$1 target=$2 work=$(mktemp -d) && shift 2 && trap 'rm -rf "$work"' EXIT && cd "$work" &&
-for package; do apt-get download "$package" && dpkg-deb --extract "$package"_*.deb . && break; done &&
-install "usr/bin/$name" "$target.part" && mv "$target.part" "$target"`
-	if err := b.run(exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh", t.Name, b.built(t)}, t.Debian...)...)); err != nil {
-		return fmt.Errorf("%s is not installed, and apt cannot fetch it; put it on the PATH: %w", t.Name, err)
-	}
-	return nil
-}
-
-func (b *Box) build(ctx context.Context, t Tool) error {
-	draft := b.built(t) + ".part"
-	args := slices.Concat([]string{"build"}, buildFlags, []string{"-tags", t.Tags, "-ldflags", "-s -w " + t.LinkFlags, "-o", draft, t.Package})
-	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir, cmd.Env = filepath.Join(b.Sources, t.Module), append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOGC=400")
-	if err := b.run(cmd); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(draft, b.built(t)), os.WriteFile(b.built(t)+".stamp", []byte(b.stamp(t)), 0o644))
-}
-
-// Source returns the folder of a module that a folder in tools/ pins.
-func (b *Box) Source(ctx context.Context, folder, module string) (string, error) {
-	cmd := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
-	cmd.Dir, cmd.Env = filepath.Join(b.Sources, folder), append(os.Environ(), "GOWORK=off")
-	var download struct{ Dir string }
-	text, err := proc.Output(cmd)
-	err = cmp.Or(err, json.Unmarshal([]byte(text), &download))
-	return download.Dir, err
+	return b.fromSource(ctx, b.missing(tools))
 }
 
 // run shows a sign of life each minute, since a first build takes several.
@@ -171,39 +153,4 @@ func (b *Box) run(cmd *exec.Cmd) error {
 	}()
 	_, err := proc.Output(cmd)
 	return err
-}
-
-// System makes sure of the system's own programs that every lab runs.
-func (b *Box) System(ctx context.Context) error { return b.Require(ctx, systemPackages) }
-
-// Require makes sure of system programs, which map to Debian's packages. Root
-// gets them from apt, and anyone else is told what to install.
-func (b *Box) Require(ctx context.Context, programs map[string]string) error {
-	var packages []string
-	for program, pkg := range programs {
-		// Nodes see only the host's /usr, so a copy elsewhere on the PATH is no use.
-		if !slices.ContainsFunc([]string{"/usr/bin", "/usr/sbin", "/bin", "/sbin"}, func(dir string) bool {
-			_, err := os.Stat(filepath.Join(dir, program))
-			return err == nil
-		}) {
-			packages = append(packages, pkg)
-		}
-	}
-	if slices.Sort(packages); len(packages) == 0 {
-		return nil
-	}
-	packages = slices.Compact(packages)
-	if _, noApt := exec.LookPath("apt-get"); noApt != nil || os.Getuid() != 0 {
-		return fmt.Errorf("the lab needs some system packages. On Debian or Ubuntu:\n  sudo apt-get install %s", strings.Join(packages, " "))
-	}
-	return b.Progress.Step("install "+strings.Join(packages, ", "), func() error {
-		install := exec.CommandContext(ctx, "apt-get", append([]string{"-o", "DPkg::Lock::Timeout=300", "install", "--yes", "--no-install-recommends"}, packages...)...)
-		install.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
-		// One unreachable source fails the update, though the rest may serve.
-		stale := b.run(exec.CommandContext(ctx, "apt-get", "update"))
-		if err := b.run(install); err != nil {
-			return errors.Join(stale, err)
-		}
-		return nil
-	})
 }
