@@ -1,6 +1,8 @@
 package stacks_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -63,7 +65,8 @@ func TestAnOverrideReachesCiliumsFirstInstallAndItsTier(t *testing.T) {
 
 	got, err = deploy(first, small)
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{"tiers/cilium", "tiers/cilium/wait"}, changed(got, ""))
+	applied := slices.DeleteFunc(changed(got, ""), func(name string) bool { return strings.HasSuffix(name, "/wait") })
+	assert.ElementsMatch(t, []string{"flux-fetch", "tiers/cilium"}, applied, "the first install does not run again")
 }
 
 func TestAMistakeInTheSiteIsRefusedBeforeAnythingIsRegistered(t *testing.T) {

@@ -100,21 +100,21 @@ ipam: {mode: kubernetes}
 	assert.Empty(t, lines(checkStack(t, p, "prod")), "the rule cilium-mismatch compares the two")
 	got, err := json.Marshal(releaseValues(t, prodTree(t, p), "cilium"))
 	require.NoError(t, err)
-	assert.Contains(t, string(got), `{"count":"3","host":"a.example.com","kept":"${DOMAIN} $x","motto":"it's: $5 #1"}`)
+	assert.Contains(t, string(got), `{"count":"3","host":"a.home.example.com","kept":"${DOMAIN} $x","motto":"it's: $5 #1"}`)
 	assert.Contains(t, string(got), `"operator":{"replicas":3,"resources":{"requests":{"cpu":null,"memory":"64Mi"}}`)
 }
 
 func TestMistakesInTheSiteNameTheKeyAndTheRemedy(t *testing.T) {
 	for _, c := range []struct{ tiers, file, text, want string }{
-		{"", "longorn.yaml", "a: 1", `longorn.yaml: no Helm release is called "longorn"; did you mean longhorn.yaml?`},
-		{"", "zzz.yaml", "a: 1", "delete the file, or name it after one of alloy, "},
+		{"", "longorn.yaml", "a: 1", `longorn.yaml: error: no Helm release is called "longorn"; did you mean longhorn.yaml?`},
+		{"", "zzz.yaml", "a: 1", "delete the file, or name it after one of alertmanager-login, alloy, "},
 		{"", "grafana.yaml", "a: 1", "under the key grafana in kube-prometheus-stack.yaml"},
 		{"", "prod/longhorn.yaml", "a: 1", "values in a subfolder are not read"},
 		{"", "longhorn.yaml", "a: 1\nb: [", "longhorn.yaml:2"},
 		{"", "longhorn.yaml", "- a", "is not a mapping"},
 		{"", "longhorn.yaml", "a: 1\n---\nb: 2", "has a second YAML document"},
-		{"", "longhorn.yaml", "a: {b: 1}\na: {c: 1}", "longhorn.yaml:2: a: is given twice"},
-		{"", "longhorn.yaml", "a:\n  b: ${NOPE}", "longhorn.yaml:2: a.b: ${NOPE} is not a variable of this stack"},
+		{"", "longhorn.yaml", "a: {b: 1}\na: {c: 1}", "longhorn.yaml:2: error: a: is given twice"},
+		{"", "longhorn.yaml", "a:\n  b: ${NOPE}", "longhorn.yaml:2: error: a.b: ${NOPE} is not a variable of this stack"},
 		{"", "longhorn.yaml", "kind: HelmRelease", "keep only what stands under spec.values"},
 		{"", "longhorn.yaml", "sops: {mac: x}", "is encrypted"},
 		{"", "longhorn.yaml", "a: " + strings.Repeat("x", 300<<10), "larger than the limit of 256 KiB"},
@@ -146,7 +146,8 @@ func TestMistakesInTheSiteNameTheKeyAndTheRemedy(t *testing.T) {
 }
 
 func TestAnOverrideForAPartThatOnlyAnotherStackRunsIsNoMistake(t *testing.T) {
-	p := ownersProject(t, "", valuesOf+"velero.yaml", "a: ${ONLY_IN_PROD}\n", valuesOf+"loki.yaml", "# Nothing yet.\n")
+	p := ownersProject(t, "", valuesOf+"external-dns.yaml", "a: ${ONLY_IN_PROD}\n", valuesOf+"loki.yaml", "# Nothing yet.\n")
+	p.Replace(t, "Pulumi.dev.yaml", "publicDns: {enabled: true}", "publicDns: {enabled: false}")
 	assert.Empty(t, lines(checkStack(t, p, "dev")))
 }
 
@@ -177,7 +178,7 @@ func TestTheOwnersTiersAreCheckedLikeOurs(t *testing.T) {
 	}
 	assert.Equal(t, map[string]string{
 		"CustomResourceDefinition/things.example.com": "operator true ", "Namespace/mine": "operator true ", "Namespace/scratch": "operator false ",
-		"Kustomization/older": "operator false ", "ConfigMap/older": "older false ", "Thing/a": "things false a.example.com",
+		"Kustomization/older": "operator false ", "ConfigMap/older": "older false ", "Thing/a": "things false a.home.example.com",
 	}, got)
 }
 

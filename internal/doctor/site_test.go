@@ -19,6 +19,6 @@ func TestTheOwnersSite(t *testing.T) {
 			f.Overrides, tier(f, "storage").Spec.Patches = map[string][]fluxspec.Patch{"storage": patches}, patches
 		}, nil, nil},
 		{"values that cannot be read", func(f *probe.Facts) { f.OverridesErr = errors.New("no such release") }, one("warning site-values gitops/site"), []string{"no such release"}},
-		{"a tier that the cluster lacks", func(f *probe.Facts) { f.Settings.Tiers = []settings.Tier{{Name: "mine"}} }, one("error stuck-tier mine"), nil},
+		{"a tier that the cluster lacks", func(f *probe.Facts) { f.Settings.Tiers = []settings.Tier{{Name: "mine"}} }, one("warning stuck-tier mine"), nil},
 	})
 }

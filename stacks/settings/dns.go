@@ -18,6 +18,9 @@ const (
 	DNSRoute53    = "route53"
 )
 
+// DNSProvider is who holds the domain, also in settings that a program made with no provider.
+func (p Platform) DNSProvider() string { return cmp.Or(p.DNS.Provider, DNSCloudflare) }
+
 // RFC2136 is a name server that takes dynamic updates signed with a TSIG key.
 type RFC2136 struct {
 	Host      string `key:"host" doc:"The zone's primary name server. Required with the provider rfc2136."`

@@ -9,7 +9,7 @@ import (
 
 // dnsProvider is the component that replaces Cloudflare, which the manifests name.
 func dnsProvider(p settings.Platform, used bool) option {
-	return option{p.DNS.Provider, used && p.DNS.Provider != settings.DNSCloudflare}
+	return option{p.DNSProvider(), used && p.DNSProvider() != settings.DNSCloudflare}
 }
 
 func dnsVars(r settings.RFC2136) map[string]string {

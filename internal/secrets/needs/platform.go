@@ -48,8 +48,8 @@ func Platform(s *settings.Settings) []Secret {
 		}
 	}
 
-	add(p.LetsEncrypt(), "cert-manager", p.DNS.Provider, dnsKeys[p.DNS.Provider]...)
-	add(p.PublicDNS.Enabled, "external-dns", p.DNS.Provider, dnsKeys[p.DNS.Provider]...)
+	add(p.LetsEncrypt(), "cert-manager", p.DNSProvider(), dnsKeys[p.DNSProvider()]...)
+	add(p.PublicDNS.Enabled, "external-dns", p.DNSProvider(), dnsKeys[p.DNSProvider()]...)
 
 	add(p.Monitoring.Enabled, "monitoring", "grafana-admin",
 		Key{Name: "admin-user", Text: "admin"},

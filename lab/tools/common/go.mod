@@ -14,12 +14,8 @@ tool (
 	helm.sh/helm/v3/cmd/helm
 )
 
-// Each of these folders says in its go.mod what it leaves out.
-replace (
-	github.com/fluxcd/pkg/oci/auth/azure => ./azure
-	github.com/pulumi/pulumi-kubernetes/sdk/v4 => ./sdk
-	sigs.k8s.io/structured-merge-diff/v4 => ./mergediff
-)
+// That folder says in its go.mod what it leaves out.
+replace github.com/fluxcd/pkg/oci/auth/azure => ./azure
 
 // Flux's and Kyverno's own replacements, and the release of artifact that source-controller was written for.
 replace (
@@ -30,7 +26,6 @@ replace (
 
 require (
 	github.com/cert-manager/cert-manager v1.21.1
-	github.com/pulumi/pulumi-kubernetes/provider/v4 v4.0.0-20260115033456-f47bc2d6f199
 	k8s.io/klog/v2 v2.140.0
 )
 
@@ -499,10 +494,8 @@ require (
 	github.com/prometheus/sigv4 v0.4.1 // indirect
 	github.com/protocolbuffers/txtpbfmt v0.0.0-20260217160748-a481f6a22f94 // indirect
 	github.com/pulumi/appdash v0.0.0-20231130102222-75f619a67231 // indirect
-	github.com/pulumi/cloud-ready-checks v1.3.0 // indirect
 	github.com/pulumi/inflector v0.2.1 // indirect
 	github.com/pulumi/pulumi-cloud-sdk/go v1.20261104.0 // indirect
-	github.com/pulumi/pulumi-kubernetes/sdk/v4 v4.34.2 // indirect
 	github.com/pulumi/pulumi/pkg/v3 v3.277.0 // indirect
 	github.com/pulumi/pulumi/sdk/v3 v3.277.0 // indirect
 	github.com/r3labs/diff v1.1.0 // indirect
@@ -697,11 +690,13 @@ require (
 	sigs.k8s.io/kustomize/kyaml v0.21.1 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/release-utils v0.12.4 // indirect
-	sigs.k8s.io/structured-merge-diff/v4 v4.6.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 	sigs.k8s.io/yaml v1.6.0 // indirect
 	software.sslmate.com/src/go-pkcs12 v0.7.2 // indirect
 )
+
+// Pulumi's Markdown renderer needs the old API, and nothing else that is built here imports it.
+replace github.com/olekukonko/tablewriter => github.com/olekukonko/tablewriter v0.0.5
 
 // The versions in the go.mod files of the program and the lab. A package that is the same there is compiled only once.
 replace (
@@ -759,7 +754,6 @@ replace (
 	github.com/grpc-ecosystem/grpc-gateway/v2 => github.com/grpc-ecosystem/grpc-gateway/v2 v2.30.0
 	github.com/mattn/go-runewidth => github.com/mattn/go-runewidth v0.0.28
 	github.com/mitchellh/mapstructure => github.com/mitchellh/mapstructure v1.5.0
-	github.com/spf13/cast => github.com/spf13/cast v1.7.0
 	github.com/xo/terminfo => github.com/xo/terminfo v1.0.0
 	go.mongodb.org/mongo-driver => go.mongodb.org/mongo-driver v1.17.9
 	go.opentelemetry.io/collector/featuregate => go.opentelemetry.io/collector/featuregate v1.65.0
