@@ -168,11 +168,12 @@ func TestAProtectedVMEndsUpStoppedAndUndeleted(t *testing.T) {
 
 func TestAVMsLifeFailsWithoutAnyOnePrivilegeOfTheREADMEsRole(t *testing.T) {
 	withEachPlugin(t, func(w world) {
+		w.AddMapping("usb", "zigbee", "pve1")
 		life := func(id int) error {
 			if _, err := w.create(binding.FileType, w.image()); err != nil {
 				return err
 			}
-			vm := w.vm(`"vmId": 100`, fmt.Sprint(`"vmId": `, id))
+			vm := w.vm(`"vmId": 100`, fmt.Sprint(`"usbs": [{"mapping": "zigbee"}], "vmId": `, id))
 			s, err := w.create(binding.VMType, vm)
 			if err != nil {
 				return err
@@ -228,8 +229,9 @@ func TestMappedDevicesComeAndGo(t *testing.T) {
 		w.AddMapping("pci", "igpu", "pve1")
 		w.AddMapping("usb", "zigbee", "pve1")
 		s := w.createVM()
+		w.Withhold("Mapping.Use")
 		require.ErrorContains(w, w.update(s, devices), "Mapping.Use")
-		w.Grant("Mapping.Use")
+		w.Withhold()
 		require.NoError(w, w.refresh(s))
 		require.NoError(w, w.update(s, devices))
 		require.Contains(w, w.live().Pending["hostpci0"], "mapping=igpu")
