@@ -66,7 +66,8 @@ func (l *Lab) installExisting(s *settings.Settings) error {
 		l.existing.Store(n.Name, m)
 		key, err := m.HostKey()
 		for _, disk := range n.Disks {
-			err = cmp.Or(err, sandbox.Tmpfs(m.Path("var/mnt", disk.Name)))
+			// A lab's disk has a MiB for each GiB.
+			err = cmp.Or(err, sandbox.Tmpfs(m.Path("var/mnt", disk.Name), fmt.Sprintf("size=%dm", disk.Size)))
 		}
 		if err := cmp.Or(err, l.startExisting(m), l.AwaitSSH(n.Address)); err != nil {
 			return err

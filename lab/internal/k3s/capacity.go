@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -39,6 +40,14 @@ func allocatable(capacity corev1.ResourceList, kubeletFlags []string) (corev1.Re
 func diskSizes() string {
 	const labelOffset, labelLength = 1024 + 0x78, 16 // in ext4's superblock
 	sizes := map[string]int64{}
+	// An existing machine's disks are file systems that its owner has mounted.
+	folders, _ := filepath.Glob("/var/mnt/*")
+	for _, folder := range folders {
+		var own, parent unix.Statfs_t
+		if unix.Statfs(folder, &own) == nil && unix.Statfs("/var/mnt", &parent) == nil && own.Blocks != parent.Blocks {
+			sizes[filepath.Base(folder)] = int64(own.Blocks) * own.Bsize >> 20
+		}
+	}
 	devices, _ := filepath.Glob("/dev/sd[b-z]")
 	for _, device := range devices {
 		file, err := os.Open(device)

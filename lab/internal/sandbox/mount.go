@@ -101,11 +101,11 @@ func Proc(dir string) error {
 }
 
 // Tmpfs mounts an empty memory-backed file system.
-func Tmpfs(dir string) error {
+func Tmpfs(dir string, options ...string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, ""); err != nil {
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, strings.Join(options, ",")); err != nil {
 		return fmt.Errorf("mounting a tmpfs on %s: %w", dir, err)
 	}
 	return nil
