@@ -43,40 +43,40 @@ var Catalog = []Tool{
 	kubernetes(Tool{Name: "kubectl", Private: true, Conda: "kubernetes-client=" + kubernetesVersion, CPUSeconds: 60}),
 
 	{
-		Name: "pulumi-resource-kubernetes", Download: providerRelease, Plugin: providerVersion, Module: "kubernetes", Package: ".", CPUSeconds: 111,
+		Name: "pulumi-resource-kubernetes", Download: providerRelease, Plugin: providerVersion, Module: "kubernetes", Package: ".", CPUSeconds: 370,
 		LinkFlags: "-X main.version=" + providerVersion + " -X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=" + providerVersion,
 	},
 	// The mirror serves it to a server, which installs Cilium with it. An installed one may be of another major version.
-	{Name: "helm", Private: true, Download: helmRelease, Conda: "kubernetes-helm=" + helmVersion, Module: "common", Package: "helm.sh/helm/v3/cmd/helm", CPUSeconds: 112},
+	{Name: "helm", Private: true, Download: helmRelease, Conda: "kubernetes-helm=" + helmVersion, Module: "common", Package: "helm.sh/helm/v3/cmd/helm", CPUSeconds: 60},
 	{
-		Name: "pulumi", Download: pulumiRelease, Module: "common", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", CPUSeconds: 113,
+		Name: "pulumi", Download: pulumiRelease, Module: "common", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", CPUSeconds: 310,
 		LinkFlags: "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v" + pulumiVersion,
 	},
-	{Name: "pulumi-language-go", Download: pulumiRelease, Module: "languagehost", Package: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go", CPUSeconds: 114},
+	{Name: "pulumi-language-go", Download: pulumiRelease, Module: "languagehost", Package: "github.com/pulumi/pulumi/sdk/v3/go/pulumi-language-go", CPUSeconds: 40},
 	{Name: "source-controller", Download: image("fluxcd/source-controller", fluxVersion), Module: "common", Package: "github.com/fluxcd/source-controller", CPUSeconds: 115},
-	{Name: "kustomize-controller", Download: image("fluxcd/kustomize-controller", fluxVersion), Module: "common", Package: "github.com/fluxcd/kustomize-controller", CPUSeconds: 116},
+	{Name: "kustomize-controller", Download: image("fluxcd/kustomize-controller", fluxVersion), Module: "common", Package: "github.com/fluxcd/kustomize-controller", CPUSeconds: 10},
 	// Kyverno's CLI is installed under the controller's name.
-	{Name: "kyverno", Private: true, Download: image("kyverno/kyverno", kyvernoVersion), Module: "common", Package: "github.com/kyverno/kyverno/cmd/kyverno", CPUSeconds: 117},
+	{Name: "kyverno", Private: true, Download: image("kyverno/kyverno", kyvernoVersion), Module: "common", Package: "github.com/kyverno/kyverno/cmd/kyverno", CPUSeconds: 210},
 	{
 		Name: "kyverno-background-controller", Download: image("kyverno/background-controller", kyvernoVersion), File: "background-controller",
-		Module: "common", Package: "github.com/kyverno/kyverno/cmd/background-controller", CPUSeconds: 118,
+		Module: "common", Package: "github.com/kyverno/kyverno/cmd/background-controller", CPUSeconds: 15,
 	},
 
 	{
 		Name: "kubectl-kyverno", Optional: true, Private: true, Download: kyvernoRelease, File: "kyverno",
-		Module: "common", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno", CPUSeconds: 119,
+		Module: "common", Package: "github.com/kyverno/kyverno/cmd/cli/kubectl-kyverno", CPUSeconds: 60,
 	},
 	// conda-forge has neither of these two. Debian 12's amtool is too old to know url_file.
 	{Name: "promtool", Optional: true, Download: prometheusRelease("prometheus", prometheusVersion), Debian: []string{"promtool", "prometheus"}},
 	{
 		Name: "amtool", Optional: true, Private: true, Download: prometheusRelease("alertmanager", alertmanagerVersion),
-		Module: "common", Package: "github.com/prometheus/alertmanager/cmd/amtool", CPUSeconds: 120,
+		Module: "common", Package: "github.com/prometheus/alertmanager/cmd/amtool", CPUSeconds: 35,
 	},
 	{Name: "oauth2-proxy", Optional: true, Download: oauth2ProxyRelease, Conda: "oauth2-proxy=" + oauth2ProxyVersion},
-	{Name: "cert-manager", Optional: true, Private: true, Module: "common", Package: "./cert-manager", CPUSeconds: 121},
-	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon", CPUSeconds: 122},
-	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator", CPUSeconds: 123},
-	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni", CPUSeconds: 124},
+	{Name: "cert-manager", Optional: true, Private: true, Module: "common", Package: "./cert-manager", CPUSeconds: 35},
+	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon", CPUSeconds: 400},
+	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator", CPUSeconds: 100},
+	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni", CPUSeconds: 20},
 	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},
