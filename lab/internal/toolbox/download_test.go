@@ -102,12 +102,12 @@ func TestAChecksumThatHasChangedSinceTheFirstDownloadIsRefused(t *testing.T) {
 func TestAServerThatFallsSilentIsGivenUp(t *testing.T) {
 	for _, start := range []string{"", "the start of a file"} {
 		box, _ := newBox(t, map[string]string{"go": fakeGo})
-		useServer(t, box, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		useServer(t, box, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if start != "" {
 				_, _ = w.Write([]byte(start))
 				_ = http.NewResponseController(w).Flush()
 			}
-			<-r.Context().Done()
+			<-t.Context().Done()
 		}))
 		box.web.patience = 50 * time.Millisecond
 		paths, err := box.Gather(t.Context(), Required()...)

@@ -79,7 +79,6 @@ func useServer(t *testing.T, box *Box, handler http.Handler) {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	t.Cleanup(server.CloseClientConnections)
 	var err error
 	box.web, err = newWeb(server.URL + "/")
 	require.NoError(t, err)
