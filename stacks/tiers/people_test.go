@@ -15,38 +15,38 @@ import (
 	"coldstart/internal/secrets/needs"
 )
 
-// realm is the folder in which testdata/kcadm.sh keeps its users.
-type realm struct {
+// kcadmRealm is the folder in which testdata/kcadm.sh keeps its users.
+type kcadmRealm struct {
 	t   *testing.T
 	dir string
 }
 
 const firstPassword = `a"b\c$d&`
 
-func newRealm(t *testing.T) realm {
-	r := realm{t, t.TempDir()}
+func newRealm(t *testing.T) kcadmRealm {
+	r := kcadmRealm{t, t.TempDir()}
 	require.NoError(t, os.MkdirAll(filepath.Join(r.dir, "groups/admins"), 0o755))
 	r.addByHand("owner")
 	return r
 }
 
-func (r realm) write(file, text string) {
+func (r kcadmRealm) write(file, text string) {
 	require.NoError(r.t, os.MkdirAll(filepath.Dir(filepath.Join(r.dir, file)), 0o755))
 	require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, file), []byte(text+"\n"), 0o600))
 }
 
-func (r realm) read(file string) string {
+func (r kcadmRealm) read(file string) string {
 	text, _ := os.ReadFile(filepath.Join(r.dir, file)) // A missing field is empty.
 	return strings.TrimSpace(string(text))
 }
 
-func (r realm) addByHand(name string) {
+func (r kcadmRealm) addByHand(name string) {
 	for field, value := range map[string]string{"email": name + "@old.test", "emailVerified": "false", "enabled": "true", "groups/admins": ""} {
 		r.write("users/"+name+"/"+field, value)
 	}
 }
 
-func (r realm) user(name string) string {
+func (r kcadmRealm) user(name string) string {
 	groups, err := os.ReadDir(filepath.Join(r.dir, "users", name, "groups"))
 	require.NoError(r.t, err)
 	var names []string
@@ -58,7 +58,7 @@ func (r realm) user(name string) string {
 }
 
 // run runs the Job as Flux leaves it for a stack with these people, and returns what it changed.
-func (r realm) run(people string) (writes string, err error) {
+func (r kcadmRealm) run(people string) (writes string, err error) {
 	t := r.t
 	s := stack(t, "{domain: lab.test, login: {people: ["+people+"]}}")
 	objects := render(t, s)
@@ -89,7 +89,7 @@ func (r realm) run(people string) (writes string, err error) {
 	return r.read("writes"), err
 }
 
-func (r realm) list(people string) (writes string) {
+func (r kcadmRealm) list(people string) (writes string) {
 	r.t.Helper()
 	writes, err := r.run(people)
 	require.NoError(r.t, err)
