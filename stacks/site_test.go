@@ -71,8 +71,8 @@ func TestAnOverrideReachesCiliumsFirstInstallAndItsTier(t *testing.T) {
 
 func TestAMistakeInTheSiteIsRefusedBeforeAnythingIsRegistered(t *testing.T) {
 	p, deploy := ownersProject(t, "mine")
-	got, err := deploy(nil, small.with("tiers", "[{name: mine, dependsOn: [platfrom]}]"))
-	require.ErrorContains(t, err, `tiers[0].dependsOn[0]: "platfrom" is no tier; did you mean platform?`)
+	got, err := deploy(nil, small.with("tiers", "[{name: mine, dependsOn: [plaform]}]"))
+	require.ErrorContains(t, err, `tiers[0].dependsOn[0]: "plaform" is no tier; did you mean platform?`)
 	assert.Empty(t, got.Changed())
 
 	p.Write(t, "gitops/site/values/longorn.yaml", "a: 1\n")

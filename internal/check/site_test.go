@@ -121,7 +121,7 @@ func TestMistakesInTheSiteNameTheKeyAndTheRemedy(t *testing.T) {
 		{"", "cilium.yaml", "k8sServiceHost: 192.168.2.10", "k8sServiceHost: cannot be overridden, because the agents must dial network.vip"},
 		{"", "cilium.yaml", "ipam: null", "ipam: cannot be overridden"},
 		{"", "cilium.yaml", "operator: {extraEnv: [{name: KUBERNETES_SERVICE_HOST, value: x}]}", "KUBERNETES_SERVICE_HOST and its port cannot be overridden"},
-		{"{name: a, dependsOn: [platfrom]}", "", "", `tiers[0].dependsOn[0]: "platfrom" is no tier; did you mean platform?`},
+		{"{name: a, dependsOn: [plaform]}", "", "", `tiers[0].dependsOn[0]: "plaform" is no tier; did you mean platform?`},
 		{"{name: a, dependsOn: [zzzzzz]}", "", "", "list it under tiers, or use one of cilium, "},
 		{"{name: a, dependsOn: [devices]}", "", "", "tier devices is switched off in this stack"},
 		{"{name: a, dependsOn: [b]}, {name: b, dependsOn: [a]}", "", "", `tiers[1].dependsOn[0]: "a" closes the cycle a → b → a`},

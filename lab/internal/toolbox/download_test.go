@@ -138,7 +138,7 @@ func TestTheDownloadsSetting(t *testing.T) {
 		t.Setenv(DownloadsVariable, setting)
 		return Open("", nil)
 	}
-	for setting, on := range map[string]bool{"off": false, " Off\r": false, "": true, "on": true, "https://mirror.test/tools": true} {
+	for setting, on := range map[string]bool{"off": false, "\tOff\r": false, "": true, "on": true, "https://mirror.test/tools": true} {
 		box, err := open(setting)
 		require.NoError(t, err)
 		require.Equal(t, on, box.web != nil, setting)
