@@ -74,6 +74,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 		saying(ctx, l.Up, "(nuc): the machine stays", "coldstart-uninstall", "/var/mnt"),
 		asListed,
 		stopped("k3s-agent"),
+		upAfter(ctx, l), // A removal leaves the wait for the tiers to the next update.
 		previewIsEmpty(ctx, l),
 		func() error {
 			if calls := l.Proxmox.Calls(); len(calls) > 0 {
@@ -98,6 +99,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 		saying(ctx, l.Up, "(nuc): the machine stays"),
 		asListed,
 		stopped("k3s"),
+		upAfter(ctx, l),
 		previewIsEmpty(ctx, l),
 		onNuc("grep -x mine "+photos+"; cmp -n 1048576 /dev/sdb /dev/zero; test ! -s /etc/fstab"),
 
