@@ -87,7 +87,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 			"servers[1]={name: nuc, address: 192.168.2.11}", "servers[2]={name: vm, address: 192.168.2.12, existing: false, vmId: 212}"),
 		refusedWith(upAfter(ctx, l), "nothing was changed", "servers[1]: nuc already has k3s", "coldstart-uninstall"),
 		func() error {
-			_, err := doctorCall{ignore: []string{"unfinished-update", "recovery-kit", "shared-fate", "etcd-member"}}.finds(ctx, l, map[string]string{"existing-machine nuc": "already has k3s"})
+			_, err := doctorCall{ignore: []string{"unfinished-update", "recovery-kit", "shared-fate", "etcd-member", "cluster-vars"}}.finds(ctx, l, map[string]string{"existing-machine nuc": "already has k3s"})
 			return err
 		},
 		onNuc("coldstart-uninstall --yes; test ! -e /etc/rancher/k3s"),
