@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,6 +54,8 @@ func TestAStackOfExistingMachinesNeedsNoProxmox(t *testing.T) {
 	}
 	inOrder(t, first, "preflight", "nuc/first-boot", "nuc/identity", "nuc/baseline", "nuc/k3s")
 	assert.Equal(t, "true", first.Get(at("nuc/baseline")).Var("EXISTING"))
+	assert.True(t, slices.ContainsFunc(first.Components, func(c *mocks.Resource) bool { return strings.HasPrefix(c.Name, at("nuc keeps k3s")) }),
+		"a destroy prints only names, so one must say what stays")
 
 	again := up(t, first, bare)
 	assert.Empty(t, again.Changed())

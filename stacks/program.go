@@ -96,16 +96,13 @@ type Cluster struct {
 	nodes []preflight.Node
 }
 
-const afterDestroy = "k3s keeps running here, with the cluster's secrets and volumes. To remove it, run coldstart-uninstall on this machine"
-
 // Outputs are the stack's outputs: kubeconfig (a secret), endpoint, nodes and tiers.
 func (c *Cluster) Outputs() pulumi.Map {
 	nodes := pulumi.Map{}
 	for _, n := range c.nodes {
 		entry := pulumi.Map{"role": pulumi.String(n.Identity.Role), "address": pulumi.String(n.Address.String())}
 		if nodes[n.Name] = entry; n.Existing {
-			// A destroy runs no program and contacts no machine, but it prints the outputs.
-			entry["existing"], entry["afterDestroy"] = pulumi.Bool(true), pulumi.String(afterDestroy)
+			entry["existing"] = pulumi.Bool(true)
 		} else {
 			entry["host"], entry["vmId"] = pulumi.String(n.Host), pulumi.Int(n.VMID)
 		}

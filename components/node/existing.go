@@ -41,6 +41,17 @@ func (a Args) contact(ctx *pulumi.Context, name string, children component.Child
 	return contacted.Stdout, recorded, err
 }
 
+// noteWhatStays registers an empty component whose name is a message. A destroy runs no program and contacts
+// no machine, and not every Pulumi prints the stack's outputs for one, so names are all that it is sure to show.
+func noteWhatStays(ctx *pulumi.Context, name string, parent *Node) error {
+	notice := &pulumi.ResourceState{}
+	name += " keeps k3s, its secrets and its volumes until you run coldstart-uninstall there"
+	if err := ctx.RegisterComponentResource("coldstart:index:Notice", name, notice, pulumi.Parent(parent)); err != nil {
+		return err
+	}
+	return ctx.RegisterResourceOutputs(notice, pulumi.Map{})
+}
+
 // Stop registers the step that stops and disables k3s on an existing machine, once that has left the cluster.
 // With no machine, it keeps the step of an earlier update as it is, which leaves the next preview empty.
 func Stop(ctx *pulumi.Context, name string, machine *Identity, host step.Host, after ...pulumi.Resource) (pulumi.Resource, error) {

@@ -91,6 +91,9 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	meet := args.firstBoot
 	if args.Existing != nil {
 		meet = args.contact
+		if err := noteWhatStays(ctx, name, n); err != nil {
+			return nil, err
+		}
 	}
 	hostKey, met, err := meet(ctx, name, children)
 	if err != nil {

@@ -103,7 +103,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 		previewIsEmpty(ctx, l),
 		onNuc("grep -x mine "+photos+"; cmp -n 1048576 /dev/sdb /dev/zero; test ! -s /etc/fstab"),
 
-		saying(ctx, l.Destroy, "k3s keeps running here", "coldstart-uninstall"),
+		saying(ctx, l.Destroy, "tower keeps k3s", "coldstart-uninstall"),
 		nodeSays(l, "tower", "active", "systemctl", "is-active", "k3s"),
 		refusedWith(upAfter(ctx, l), "nothing was changed", "servers[0]: tower already has k3s"),
 	)
