@@ -119,6 +119,7 @@ func awaitTierAt(ctx context.Context, l *harness.Lab, name, revision string) err
 // appObject is what the catalog's drills read of a Deployment, claim, Job or Namespace.
 type appObject struct {
 	Metadata metav1.ObjectMeta
+	Spec     struct{ Replicas int }
 	Status   struct {
 		Phase                    string
 		ReadyReplicas, Succeeded int
@@ -133,11 +134,11 @@ func appDeployment(ctx context.Context, l *harness.Lab, app, name string) (o app
 	return o, err
 }
 
-// appRunsFrom returns nil when the Deployment belongs to the tier and has a ready pod.
+// appRunsFrom returns nil when the Deployment belongs to the tier and all its pods are ready.
 func appRunsFrom(ctx context.Context, l *harness.Lab, app, name, tier string) error {
 	o, err := appDeployment(ctx, l, app, name)
-	if err == nil && (o.tier() != tier || o.Status.ReadyReplicas != 1) {
-		err = fmt.Errorf("%s has %d ready pods from %s, and should have 1 from %s", name, o.Status.ReadyReplicas, o.tier(), tier)
+	if want := max(o.Spec.Replicas, 1); err == nil && (o.tier() != tier || o.Status.ReadyReplicas != want) {
+		err = fmt.Errorf("%s has %d ready pods from %s, and should have %d from %s", name, o.Status.ReadyReplicas, o.tier(), want, tier)
 	}
 	return err
 }

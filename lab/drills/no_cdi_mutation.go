@@ -22,7 +22,7 @@ import (
 func init() {
 	register(Drill{
 		Name:  "no-cdi-mutation",
-		Claim: "without the policy that labels CDI's pods, the rehearsal's check fails because the VM's disk is never imported",
+		Claim: "without the policy that labels CDI's pods, up is refused; overridden, the rehearsal's check fails because the VM's disk is never imported",
 		Setup: &Setup{Set: with(lean, "platform.vms.enabled=true")},
 		Run:   noCDIMutation,
 	})
@@ -38,11 +38,14 @@ func noCDIMutation(ctx context.Context, l *harness.Lab) error {
 	if bytes.Equal(broken, whole) {
 		return fmt.Errorf("%s does not list cdi-workers.yaml", file)
 	}
-	// Every tier becomes Ready all the same, which is what made this fault hard to see.
 	if err := cmp.Or(os.WriteFile(file, broken, 0o644), l.Push(ctx, "Drop the CDI mutation")); err != nil {
 		return err
 	}
-	if err := l.Converge(ctx); err != nil {
+	if err := harness.Refused(l.Up(ctx))("denied-importers", "no VM gets a disk"); err != nil {
+		return err
+	}
+	// Every tier becomes Ready all the same, which is what makes this fault hard to see.
+	if err := cmp.Or(l.EditStack("check.ignore=[{rule: denied-importers}]"), l.Converge(ctx)); err != nil {
 		return err
 	}
 	config, err := l.Config()
