@@ -184,12 +184,17 @@ func interruptedUp(ctx context.Context, l *harness.Lab) error {
 	})(ctx, l)
 }
 
+// begins tells whether a line of Pulumi's output says that it has begun to create or update a resource.
+func begins(line, resource string) bool {
+	return strings.Contains(line, resource+" creating") || strings.Contains(line, resource+" updating")
+}
+
 // killAt kills an update just after it has begun to create or update a resource.
 func killAt(ctx context.Context, l *harness.Lab, resource string) error {
 	running, kill := context.WithCancel(ctx)
 	defer kill()
 	_, err := l.Watch(running, func(line string) {
-		if strings.Contains(line, resource+" creating") || strings.Contains(line, resource+" updating") {
+		if begins(line, resource) {
 			time.AfterFunc(300*time.Millisecond, kill)
 		}
 	}, "up", "--yes", "--skip-preview")

@@ -144,9 +144,9 @@ func founderPartitioned(ctx context.Context, l *harness.Lab) error {
 	if err := l.EditStack(raiseFounder(l), "timeouts.join=45s"); err != nil {
 		return err
 	}
-	var cut error
+	cut := errors.New("the update never reached the new VM's first boot, so the network was not cut")
 	output, err := l.Watch(ctx, func(line string) {
-		if strings.Contains(line, "/"+founder+"/first-boot ") && strings.Contains(line, "creat") {
+		if begins(line, "/"+founder+"/first-boot") {
 			cut = l.Partition(founder)
 		}
 	}, "up", "--yes", "--skip-preview")
