@@ -49,7 +49,13 @@ look_up() {
 member_healthy() { [[ $(curl -fsS --max-time 5 "http://$1:2381/health" 2>/dev/null) =~ \"health\":\ *\"true\" ]]; }
 
 # member_running ADDRESS asks twice, so that one lost answer does not pass for a stopped server.
-member_running() { member_healthy "$1" || { sleep 1 && member_healthy "$1"; }; }
+# No member is healthy during an election, so the second time is after this server's own has a leader.
+member_running() {
+  member_healthy "$1" && return 0
+  sleep 1
+  within "$query_timeout" member_healthy 127.0.0.1 || true
+  member_healthy "$1"
+}
 
 # others_healthy NODE...: every etcd member but these is a healthy voter. Sets `down` to those that are not.
 down=

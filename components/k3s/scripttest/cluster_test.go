@@ -261,3 +261,16 @@ func merge(before, change any) any {
 	}
 	return fields
 }
+
+// loseLeader stops a server just as a script first asks for a member's health. The election spoils the next two answers.
+func (c *cluster) loseLeader(name string) {
+	spoiled := 0
+	c.intercept = func(command string) error {
+		if !strings.HasSuffix(command, "/health") || spoiled == 2 {
+			return nil
+		}
+		spoiled++
+		c.stop(name)
+		return errors.New("the requested URL returned error: 503")
+	}
+}

@@ -44,7 +44,7 @@ func (c *cluster) answer(words []string, stdin string) (string, error) {
 func (c *cluster) curl(address string) (string, error) {
 	u, err := url.Parse(address)
 	require.NoError(c.t, err)
-	server := strings.TrimSuffix(u.Hostname(), ".test")
+	server := strings.TrimSuffix(strings.Replace(u.Hostname(), "127.0.0.1", "s1", 1), ".test")
 	switch {
 	case u.Path == "/v3/cluster/member/list" || u.Path == "/db/info":
 		return c.encode(map[string][]*member{"members": slices.Collect(maps.Values(c.members))}), nil

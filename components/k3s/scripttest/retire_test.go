@@ -41,6 +41,11 @@ func (c *cluster) assertAtWork(name string) {
 
 func TestRetiringAServer(t *testing.T) {
 	forEach(t, map[string]func(*testing.T, *cluster){
+		"a live one is not taken for dead while etcd elects a leader": func(t *testing.T, c *cluster) {
+			c.loseLeader("s3")
+			c.retire("s2", vars{"ONLY_DEAD": "true"}).succeeds(t)
+			c.assertAtWork("s2")
+		},
 		"a live one is drained, hands the VIP to one that stays, and can be retired twice": func(t *testing.T, c *cluster) {
 			c.giveVIP("s2")
 			for range 2 {

@@ -62,6 +62,10 @@ func TestDrain(t *testing.T) {
 			c.drain("s2").fails(t, "down: s3")
 			c.assertAtWork("s2")
 		},
+		"a server is not taken for stopped while etcd elects a leader": func(t *testing.T, c *cluster) {
+			c.loseLeader("s3")
+			c.drain("s2").fails(t, "s2 was not restarted", "down: s3")
+		},
 		"a server is not taken for a worker when etcd is silent": func(t *testing.T, c *cluster) {
 			c.failing("curl")
 			c.drain("s2").fails(t, "s2 was not touched")
