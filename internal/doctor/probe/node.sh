@@ -15,11 +15,12 @@ member_list() {
     curl -fsS --max-time 3 --cacert "$tls/server-ca.crt" https://127.0.0.1:6443/db/info
 }
 
-# All at once, so that dead members cost one deadline. An unhealthy one answers 503, with a reason.
+# All at once, so that dead members do not add up. An unhealthy one answers 503, with a reason, but so do all
+# during an election. So curl asks again for two rounds of up to 4 s, and each member's last answer counts.
 member_health() {
   local address
   for address in $(jq -r '.[].address' <<<"$members"); do
-    curl -sS --max-time 5 "http://$address:2381/health" |
+    curl -sS --max-time 5 --retry 8 --retry-delay 1 --retry-max-time 8 "http://$address:2381/health" |
       jq -c --arg address "$address" '{($address): {healthy: (.health == "true"), reason: (.reason // "")}}' &
   done
   wait

@@ -1,11 +1,14 @@
 package probe
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,6 +66,28 @@ func TestAServerReportsEtcdCertificatesAndItsAgent(t *testing.T) {
 	assert.Equal(t, Certificate{Name: "server/tls/etcd/client.crt", NotAfter: expiry, Hosts: []string{"192.0.2.9"}}, node.Certificates[0])
 	assert.NotContains(t, printed, "PRIVATE KEY")
 	assert.NotContains(t, printed, "hunter2")
+}
+
+// The survivors of a leader answer 503 until they have elected another, which is not a lost quorum.
+func TestAMemberIsJudgedAfterAnElection(t *testing.T) {
+	curl, err := exec.LookPath("curl")
+	if err != nil {
+		t.Skip("needs curl")
+	}
+	var asked atomic.Int32
+	etcd := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if asked.Add(1) <= 2 {
+			http.Error(w, `{"health": "false", "reason": "RAFT NO LEADER"}`, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = w.Write([]byte(`{"health": "true"}`))
+	}))
+	defer etcd.Close()
+
+	node, _ := runScript(t, "server", `case "$*" in
+		*/member/list) echo '{"members": [{"peerURLs": ["https://192.0.2.10:2380"]}]}' ;;
+		*) exec `+shell.Quote(curl)+` --noproxy '*' --connect-to ::`+etcd.Listener.Addr().String()+` "$@" ;; esac`, nil)
+	assert.Equal(t, map[netip.Addr]Health{netip.MustParseAddr("192.0.2.10"): {true, ""}}, node.Health)
 }
 
 func TestANodeWhereNothingWorksStillReports(t *testing.T) {
