@@ -14,7 +14,7 @@ test:
 	go -C examples/own-machines test ./...
 	go -C lab test ./...
 	@[ -n "$(COLDSTART_UPSTREAM)" ] || echo "Skipped: the comparisons with upstream's CRDs, chart values and k3s flags. COLDSTART_UPSTREAM names no folder of them."
-	@for program in jq ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
+	@for program in jq curl ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
 
 # The tests that run real programs, which are in the files with the build tag realtools. RUN=Policy runs only those that match.
 TOOL_TESTS = $(shell grep -rl --include='*_test.go' '^//go:build.*realtools' stacks lab)
