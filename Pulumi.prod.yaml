@@ -35,11 +35,11 @@ config:
       endpoint: https://s3.example.com
       bucket: coldstart
   coldstart:versions:
-    k3s: v1.36.4+k3s1
+    k3s: v1.36.6+k3s1
     kubeVip: v1.2.3
-    cilium: 1.20.2
-    gatewayApi: v1.6.1
-    flux: v2.9.4
+    cilium: 1.20.5
+    gatewayApi: v1.6.3
+    flux: v2.9.6
     longhorn: 1.12.1
     snapshotController: 5.2.0
     certManager: v1.21.1

@@ -52,6 +52,7 @@ var small = config{
 	"workers":  workers(2),
 	"git":      "{url: ssh://git@git.test/lab.git}",
 	"platform": "{domain: lab.test}",
+	"versions": "{k3s: v1.36.4+k3s1}",
 }
 
 func (c config) with(keysAndValues ...string) config {

@@ -42,7 +42,7 @@ jobs:
         run: |
           go run ./internal/cmd/review may-apply
           go list -m -f 'pulumi={{slice .Version 1}}' github.com/pulumi/pulumi/sdk/v3 >>"$GITHUB_OUTPUT"
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
         with:
           pulumi-version: ${{ steps.request.outputs.pulumi }}
       - name: Apply

@@ -71,7 +71,7 @@ jobs:
         run: |
           go build -o bin/review ./internal/cmd/review
           go list -m -f 'pulumi={{slice .Version 1}}' github.com/pulumi/pulumi/sdk/v3 >>"$GITHUB_OUTPUT"
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
         if: vars.PULUMI_BACKEND_URL != ''
         with:
           pulumi-version: ${{ steps.build.outputs.pulumi }}

@@ -33,7 +33,7 @@ const (
 )
 
 // HelmURL is where the Helm that installs the chart is published, up to the platform's name.
-const HelmURL = "https://get.helm.sh/helm-v3.18.6"
+const HelmURL = "https://get.helm.sh/helm-v3.21.4"
 
 // GatewayAPIURL is where a release of the Gateway API's standard channel is published.
 func GatewayAPIURL(version string) string {

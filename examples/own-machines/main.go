@@ -19,7 +19,7 @@ import (
 
 const (
 	name           = "metal"
-	k3sVersion     = "v1.36.4+k3s1"
+	k3sVersion     = "v1.36.6+k3s1"
 	kubeVipVersion = "v1.2.3"
 )
 

@@ -152,7 +152,7 @@ func TestTheFurtherExamplesRenderAndFitTheSchema(t *testing.T) {
 	compiled, err := jsonschema.Compile(filepath.Join(repository, Root, schemaFile))
 	require.NoError(t, err)
 	p := newProject(t)
-	p.dev.Versions.Cilium, p.prod.Versions.Cilium = "1.20.2", "1.20.2"
+	p.dev.Versions, p.prod.Versions = settings.DefaultVersions(), settings.DefaultVersions()
 	for _, s := range []*settings.Settings{p.dev, p.prod} {
 		s.Servers[0].PCI, s.Servers[0].USB = []string{"igpu"}, []string{"zigbee"}
 	}

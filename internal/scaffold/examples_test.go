@@ -50,6 +50,18 @@ func TestTheChecksumsAreThoseOfTheShippedExamples(t *testing.T) {
 	assert.Equal(t, want.String(), readShipped(t, checksumsFile), "run go test ./internal/scaffold -run Checksums -update")
 }
 
+func TestTheExampleStacksPinWhatInitWrites(t *testing.T) {
+	untouched, err := untouchedExamples("../..")
+	require.NoError(t, err)
+	for _, name := range untouched {
+		if strings.HasPrefix(name, "Pulumi.") {
+			for _, pin := range defaults[settings.Versions]() {
+				assert.Contains(t, strings.Split(readShipped(t, name), "\n"), "    "+pin.Key+": "+pin.Value, name)
+			}
+		}
+	}
+}
+
 // newWorldWithExamples has the project's own example stacks and apps upstream.
 func newWorldWithExamples(t *testing.T) world {
 	w := newWorld(t)

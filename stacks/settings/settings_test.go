@@ -74,7 +74,8 @@ func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
 		{"ssh://git@git.test/home", "git@git.test:home"}, {"branch: main", "branch: refs/heads/main"},
 		{"\n", "\r\n"}, {"\n", "  \n"}, {"config:\n", "\ufeffencryptionsalt: x\nconfig:\n  aws:region: other\n"}, {"coldstart:git", "git"},
 		{"{name: a, address: 192.168.2.10, vmId: 210, host: one}\n    - {", "&a {name: a, address: 192.168.2.10, vmId: 210, host: one}\n    - {<<: *a, "},
-		{"", "workers: []"}, {"", "versions: {k3s: 1.36.4+k3s1, cilium: v1.20.1, flux: 2.9.4}"}, {"", "timeouts: {vip: 300, boot: 15 m}"},
+		{"", "workers: []"}, {"", "timeouts: {vip: 300, boot: 15 m}"},
+		{"", fmt.Sprintf("versions: {k3s: %s, cilium: v%s, flux: %s}", want.Versions.K3s[1:], want.Versions.Cilium, want.Versions.Flux[1:])},
 	} {
 		got := mustParse(t, stackWith(t, c[0], c[1]))
 		if len(got.Workers) == 0 {

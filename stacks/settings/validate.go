@@ -61,7 +61,7 @@ func (v *validator) bootstrapVersions() {
 	versions := &v.s.Versions
 	tagged := func(version string) string { return "v" + strings.TrimPrefix(version, "v") }
 	versions.K3s = tagged(versions.K3s)
-	v.match("versions.k3s", versions.K3s, k3sVersionPattern, "an exact release such as v1.36.4+k3s1")
+	v.match("versions.k3s", versions.K3s, k3sVersionPattern, "an exact release such as "+DefaultVersions().K3s)
 	for _, pin := range []struct {
 		key     string
 		version *string

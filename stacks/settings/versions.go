@@ -1,13 +1,15 @@
 package settings
 
+import "reflect"
+
 // Versions pins what the stack installs. Stack files repeat them, so that a
 // new release of this project never upgrades a cluster by itself.
 type Versions struct {
-	K3s        string `key:"k3s" default:"v1.36.4+k3s1" doc:"k3s. One minor version at a time, and never down."`
+	K3s        string `key:"k3s" default:"v1.36.6+k3s1" doc:"k3s. One minor version at a time, and never down."`
 	KubeVip    string `key:"kubeVip" default:"v1.2.3" doc:"kube-vip."`
-	Cilium     string `key:"cilium" default:"1.20.1" doc:"The Cilium chart."`
-	GatewayAPI string `key:"gatewayApi" default:"v1.6.1" doc:"Gateway API CRDs, standard channel."`
-	Flux       string `key:"flux" default:"v2.9.4" doc:"Flux."`
+	Cilium     string `key:"cilium" default:"1.20.5" doc:"The Cilium chart."`
+	GatewayAPI string `key:"gatewayApi" default:"v1.6.3" doc:"Gateway API CRDs, standard channel."`
+	Flux       string `key:"flux" default:"v2.9.6" doc:"Flux."`
 
 	Longhorn           string `key:"longhorn" default:"1.12.1" doc:"The Longhorn chart. One minor version at a time."`
 	SnapshotController string `key:"snapshotController" default:"5.2.0" doc:"The CSI snapshot controller's chart."`
@@ -25,6 +27,14 @@ type Versions struct {
 	OAuth2ProxyImage   string `key:"oauth2ProxyImage" default:"v7.15.3" doc:"The oauth2-proxy image, for admin UIs and apps alike."`
 	Headlamp           string `key:"headlamp" default:"0.45.0" doc:"The Headlamp chart."`
 	Kyverno            string `key:"kyverno" default:"3.9.0" doc:"The Kyverno chart."`
+}
+
+// DefaultVersions returns the versions that init writes into a new stack file.
+func DefaultVersions() (defaults Versions) {
+	for field, value := range reflect.ValueOf(&defaults).Elem().Fields() {
+		value.SetString(field.Tag.Get("default"))
+	}
+	return defaults
 }
 
 // platformVersions insists on three parts, which is neither a range nor, to YAML, a number.
