@@ -27,7 +27,7 @@ func init() {
 	register(Drill{
 		Name:  "app-grants",
 		Claim: "every example app is admitted, and a pod that copies one with a device or the host network is denied in another app, as check says first",
-		Setup: &Setup{Stack: "prod", Converged: true, Set: with(lean, "platform.login.enabled=true", "versions.cilium=1.20.2",
+		Setup: &Setup{Stack: "prod", Converged: true, Set: with(lean, "platform.login.enabled=true",
 			"workers=[{name: "+deviceNode+", address: 192.168.2.13, vmId: 213, host: pve1, usb: [zigbee]}]",
 		)},
 		Run: appGrants,

@@ -11,6 +11,7 @@ import (
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/sandbox"
+	"coldstart/stacks/settings"
 )
 
 // ciliumSource names Cilium's module among a lab's inputs.
@@ -32,8 +33,8 @@ func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
 }
 
 func (l *Lab) checkCiliumVersion() error {
-	if pinned := l.Settings.Versions.Cilium; l.RealCilium && pinned != cilium.Version {
-		return fmt.Errorf("versions.cilium is %s, and the lab's real Cilium is %s; add --set versions.cilium=%[2]s", pinned, cilium.Version)
+	if pinned, built := l.Settings.Versions.Cilium, settings.DefaultVersions().Cilium; l.RealCilium && pinned != built {
+		return fmt.Errorf("versions.cilium is %s, and the lab's real Cilium is %s; add --set versions.cilium=%[2]s", pinned, built)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ const (
 	alertmanagerVersion = "0.34.1"
 	etcdVersion         = "3.6.4"
 	fluxVersion         = "1.9.6"
-	helmVersion         = "3.18.5"
+	helmVersion         = "3.21.4"
 	kubernetesVersion   = "1.34.3"
 	kyvernoVersion      = "1.19.1"
 	oauth2ProxyVersion  = "7.15.1"
