@@ -34,13 +34,14 @@ lint:
 
 # STACK defaults to dev, or else to the only stack.
 # SHELL_IN=1 keeps the lab up and opens a shell in it. STAND_INS=1 leaves installed plugins and kube-vip unused.
-# REAL_CILIUM=1 runs Cilium itself, and needs root.
+# REAL_K3S=1 runs k3s itself, with real containers, and REAL_CILIUM=1 runs Cilium itself. Both need root.
+PARTS_IN_USE = $(if $(STAND_INS),--stand-ins) $(if $(REAL_K3S),--real-k3s) $(if $(REAL_CILIUM),--real-cilium)
 rehearse:
-	$(LAB) rehearse $(if $(STACK),--stack $(STACK)) $(if $(SHELL_IN),--shell) $(if $(STAND_INS),--stand-ins) $(if $(REAL_CILIUM),--real-cilium)
+	$(LAB) rehearse $(if $(STACK),--stack $(STACK)) $(if $(SHELL_IN),--shell) $(PARTS_IN_USE)
 
 # DRILLS="upgrade resize" runs only those. JOBS=1 runs one lab at a time.
 drill:
-	$(LAB) drill $(DRILLS) $(if $(JOBS),--jobs $(JOBS)) $(if $(STAND_INS),--stand-ins)
+	$(LAB) drill $(DRILLS) $(if $(JOBS),--jobs $(JOBS)) $(PARTS_IN_USE)
 
 # PARTS="compile scale" runs only those of the lab's parts, and REPO="ROOT ENTRY_DIR" adds a real Flux repository. See docs/performance.md.
 bench:

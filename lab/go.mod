@@ -266,4 +266,11 @@ require (
 	sigs.k8s.io/kustomize/kyaml v0.21.1
 )
 
+require (
+	github.com/docker/cli v29.7.2+incompatible // indirect
+	github.com/docker/docker-credential-helpers v0.9.3 // indirect
+	github.com/google/go-containerregistry v0.22.1
+	gotest.tools/v3 v3.5.2 // indirect
+)
+
 replace coldstart => ../

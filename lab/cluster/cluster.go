@@ -37,6 +37,8 @@ type Options struct {
 	Access func() (Access, bool) `json:"-"`
 	// Datapath is nil where Cilium is a stand-in.
 	Datapath *Datapath
+	// RealK3s leaves Kubernetes' controllers, the nodes' status and the pods' containers to k3s.
+	RealK3s bool
 }
 
 // Access is how to reach the API servers as an administrator.
@@ -154,18 +156,21 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.startControlPlane(ctx); err != nil {
+	nodes := reconcileNodes
+	if s.RealK3s {
+		nodes = s.describeNodes
+	} else if err := s.startControlPlane(ctx); err != nil {
 		return fmt.Errorf("starting Kubernetes' controllers: %w", err)
 	}
 	for name, reconcile := range map[string]func(*kube.Pass){
 		"kubelet":             newKubelet(s).reconcile,
 		"certgen":             reconcileHubbleCertificates,
-		"node-status":         reconcileNodes,
+		"node-status":         nodes,
 		"cilium-operator":     (&ciliumOperator{session: s}).reconcile,
 		"helm-controller":     newHelmController(s).reconcile,
 		"device-plugin":       reconcileDevices,
 		"image-automation":    reconcileImages,
-		"longhorn-manager":    reconcileLonghorn,
+		"longhorn-manager":    s.reconcileLonghorn,
 		"virt-operator":       s.reconcileKubeVirt,
 		"cdi-operator":        s.reconcileCDI,
 		"cert-manager":        reconcileCertificates,

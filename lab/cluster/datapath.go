@@ -63,9 +63,13 @@ func (d *datapath) follow(p *kube.Pass, pods []*corev1.Pod) {
 			delete(d.nodes, name)
 		}
 	}
+	source := ""
+	if d.Datapath != nil {
+		source = d.Datapath.Source
+	}
 	for name, pid := range access.Machines {
 		if _, known := d.nodes[name]; !known {
-			if node, err := cilium.NewNode(p, name, pid, d.Datapath.Source); p.OK(err) {
+			if node, err := cilium.NewNode(p, name, pid, source); p.OK(err) {
 				d.nodes[name] = boot{node, pid}
 			}
 		}
@@ -151,15 +155,22 @@ func (d *datapath) command(p *kube.Pass, pod *corev1.Pod) (command, bool) {
 	switch {
 	case known || node == nil || config == nil:
 		return c, known
+	case runs(pod, ciliumAgent) && d.Datapath == nil:
+		c = command{path: "kube-proxy", readiness: "http://127.0.0.1:10256/healthz"}
 	case runs(pod, ciliumAgent):
 		c = command{path: cilium.Agent, readiness: "http://127.0.0.1:9879/healthz"}
-	case runs(pod, ciliumOperatorImage):
+	case runs(pod, ciliumOperatorImage) && d.Datapath != nil:
 		c = command{path: cilium.Operator, readiness: "http://127.0.0.1:9234/healthz"}
 	default:
 		return c, false
 	}
 	c.name, c.node, c.user = c.path+"-"+pod.Spec.NodeName, node, identity(pod)
 	c.server = "https://" + net.JoinHostPort(envValue(pod, "KUBERNETES_SERVICE_HOST"), envValue(pod, "KUBERNETES_SERVICE_PORT"))
+	if d.Datapath == nil {
+		c = d.kubeProxy(c, pod.Spec.NodeName)
+		d.commands[pod.UID] = c
+		return c, true
+	}
 	c.files = maps.Clone(config.Data)
 	maps.Copy(c.files, cilium.Overrides)
 	c.args = []string{"--config-dir=" + d.dataDir(c.name), "--k8s-kubeconfig-path=" + d.kubeconfig(c.name)}

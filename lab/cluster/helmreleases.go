@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -265,7 +267,11 @@ func (h *helmController) install(p *kube.Pass, hr *helmRelease, url string, valu
 	if err != nil {
 		return helm.Installed{}, err
 	}
-	response, err := (&http.Client{Timeout: time.Minute, Transport: probeClient.Transport}).Do(request)
+	transport := &http.Transport{DisableKeepAlives: true}
+	if h.RealK3s {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return h.dialArtifacts(ctx, p) }
+	}
+	response, err := (&http.Client{Timeout: time.Minute, Transport: transport}).Do(request)
 	if err != nil {
 		return helm.Installed{}, err
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/internal/images"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 
 // kubelet stands in for every node's. It runs no containers: a pod is ready when nothing that
 // it needs is missing, and the pods of real programs are ready when those programs are.
+// Beside real kubelets, it judges only the pods that admission has made stand-ins.
 type kubelet struct {
 	*session
 	processes map[string]*process
@@ -51,8 +53,11 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 	pods := kube.Pods.All(p)
 	// In a rollout the newest pod decides a real program's arguments.
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	if k.Datapath != nil {
+	if k.Datapath != nil || k.RealK3s {
 		k.datapath.follow(p, pods)
+	}
+	if k.Datapath == nil && k.RealK3s {
+		k.datapath.route(p)
 	}
 	for _, pod := range pods {
 		if pod.Spec.NodeName == "" {
@@ -61,34 +66,14 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 		node := kube.Nodes.Find(p, "", pod.Spec.NodeName)
 		switch {
 		case node != nil && (!alive(node) || runs(pod, kubeVip)):
+		case k.RealK3s && (node == nil || !awaitsVerdict(pod)):
 		case node == nil || pod.DeletionTimestamp != nil:
 			p.OK(kube.Pods.Delete(p, p.Client, pod.Namespace, pod.Name, metav1.DeleteOptions{
 				GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 			}))
 		case pod.Status.Phase == corev1.PodSucceeded:
 		default:
-			state := k.judge(p, pod, node, networked[node.Name], crashing)
-			c, isReal := k.command(pod)
-			address := ""
-			if k.Datapath != nil && state.phase == corev1.PodRunning {
-				var problem string
-				if address, problem = k.datapath.connect(p, pod, node); problem != "" {
-					state = podState{corev1.PodPending, "ContainerCreating", problem}
-				}
-				if !isReal {
-					c, isReal = k.datapath.command(p, pod)
-				}
-			}
-			if isReal && state == (podState{phase: corev1.PodRunning}) {
-				if !wanted[c.name] {
-					k.keepRunning(p, c)
-				}
-				wanted[c.name] = true
-				if process := k.processes[c.name]; process == nil || !process.ready.Load() {
-					state.message = "the real " + c.name + " is not serving yet; see " + c.name + ".log"
-				}
-			}
-			report(p, pod, node, address, state)
+			k.tend(p, pod, node, k.judge(p, pod, node, networked[node.Name], crashing), wanted)
 		}
 	}
 	for name, process := range k.processes {
@@ -96,6 +81,35 @@ func (k *kubelet) reconcile(p *kube.Pass) {
 			process.stop()
 			delete(k.processes, name)
 		}
+	}
+}
+
+// tend gives a pod its network and its real program, which it adds to wanted, and reports how it is.
+func (k *kubelet) tend(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, state podState, wanted map[string]bool) {
+	address := ""
+	if k.Datapath != nil && !k.RealK3s && state.phase == corev1.PodRunning {
+		var problem string
+		if address, problem = k.datapath.connect(p, pod, node); problem != "" {
+			state = podState{corev1.PodPending, "ContainerCreating", problem}
+		}
+	}
+	c, isReal := k.command(pod)
+	if !isReal {
+		c, isReal = k.datapath.command(p, pod)
+	}
+	if isReal && state == (podState{phase: corev1.PodRunning}) {
+		if !wanted[c.name] {
+			k.keepRunning(p, c)
+		}
+		wanted[c.name] = true
+		if process := k.processes[c.name]; process == nil || !process.ready.Load() {
+			state.message = "the real " + c.name + " is not serving yet; see " + c.name + ".log"
+		}
+	}
+	if k.RealK3s {
+		reportGate(p, pod, state)
+	} else {
+		report(p, pod, node, address, state)
 	}
 }
 
@@ -114,7 +128,7 @@ func (k *kubelet) keepRunning(p *kube.Pass, c command) {
 
 func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networked bool, crashing []string) podState {
 	// What a pod needs in order to start, it does not need in order to go on running.
-	if pod.Status.Phase != corev1.PodRunning {
+	if pod.Status.Phase != corev1.PodRunning || k.RealK3s && gate(pod).Reason != string(corev1.PodRunning) {
 		if !pod.Spec.HostNetwork && !networked {
 			return podState{corev1.PodPending, "ContainerCreating", "network is not ready: no Cilium agent is ready on " + node.Name}
 		}
@@ -130,11 +144,11 @@ func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networ
 		}
 	}
 	for _, container := range containers(pod) {
-		if slices.ContainsFunc(crashing, func(image string) bool { return sameImage(container.Image, image) }) {
+		if slices.ContainsFunc(crashing, func(image string) bool { return sameImage(images.Original(container.Image), image) }) {
 			return podState{corev1.PodRunning, "CrashLoopBackOff", "back-off restarting failed container " + container.Name}
 		}
 	}
-	if k.Datapath == nil && !podReady(pod) && (runs(pod, ciliumAgent) || runs(pod, ciliumOperatorImage)) {
+	if k.Datapath == nil && !podReady(pod) && gate(pod).Status != corev1.ConditionTrue && (runs(pod, ciliumAgent) || runs(pod, ciliumOperatorImage)) {
 		if err := k.startCilium(p, pod, node); err != nil {
 			p.After(time.Second)
 			return podState{corev1.PodRunning, "CrashLoopBackOff", err.Error()}

@@ -69,7 +69,7 @@ func (l longhorn) setting(name string) string {
 	return ""
 }
 
-func reconcileLonghorn(p *kube.Pass) {
+func (s *session) reconcileLonghorn(p *kube.Pass) {
 	l, runs := openLonghorn(p)
 	if !runs {
 		return
@@ -80,7 +80,7 @@ func reconcileLonghorn(p *kube.Pass) {
 		}
 	}
 	for _, claim := range kube.Claims.All(p) {
-		l.provision(claim)
+		l.provision(claim, s.RealK3s)
 	}
 	l.reconcileVolumes()
 	for _, node := range storageNodes.All(p) {
@@ -134,7 +134,7 @@ func newVolume(class *storagev1.StorageClass, size int64) (v *volume, err error)
 }
 
 // provision makes a volume for a claim of one of Longhorn's classes. The real controller then binds the two.
-func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
+func (l longhorn) provision(claim *corev1.PersistentVolumeClaim, asFolder bool) {
 	if claim.Spec.StorageClassName == nil || claim.DeletionTimestamp != nil {
 		return
 	}
@@ -166,7 +166,7 @@ func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
 		// It takes its room now, or the next claim would be promised the same.
 		l.reconcileReplicas(v, nil, true, false)
 	}
-	_ = kube.Volumes.CreateAs(l.Pass, "", &corev1.PersistentVolume{
+	made := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: v.Name, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": longhornDriver}},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: capacity, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
@@ -174,5 +174,8 @@ func (l longhorn) provision(claim *corev1.PersistentVolumeClaim) {
 			ClaimRef:               &corev1.ObjectReference{APIVersion: "v1", Kind: kube.Claims.Kind, Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: longhornDriver, VolumeHandle: v.Name}},
 		},
-	})
+	}
+	if !asFolder || l.OK(folderFor(made)) {
+		_ = kube.Volumes.CreateAs(l.Pass, "", made)
+	}
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coldstart/lab/harness"
+	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/proc"
 	"coldstart/stacks/settings"
 )
@@ -116,11 +117,7 @@ func freshNode(role string, n int) settings.Node {
 }
 
 // nextPatch is the k3s release after the stack's.
-func nextPatch(l *harness.Lab) (string, error) {
-	var minor, patch int
-	_, err := fmt.Sscanf(l.Settings.Versions.K3s, "v1.%d.%d", &minor, &patch)
-	return fmt.Sprintf("v1.%d.%d+k3s1", minor, patch+1), err
-}
+func nextPatch(l *harness.Lab) (string, error) { return k3s.Patch(l.Settings.Versions.K3s, 1) }
 
 // tiersReady waits for the tiers, as after an outage.
 func tiersReady(ctx context.Context, l *harness.Lab) error {

@@ -15,7 +15,7 @@ import (
 )
 
 func init() {
-	register(Drill{Name: "upgrade", Setup: dayTwo, Run: intact(upgrade),
+	register(Drill{Name: "upgrade", Setup: dayTwo, Run: intact(upgrade), Upgrades: true,
 		Claim: "a snapshot is taken, then servers restart one at a time, each after it has handed the VIP over"})
 	register(Drill{Name: "upgrade-fails", Setup: dayTwo, Run: intact(upgradeFails),
 		Claim: "a binary that fails on one server stops the roll; the others keep serving, and the corrected version finishes it"})

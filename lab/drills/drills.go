@@ -29,8 +29,8 @@ type Setup struct {
 	Set []string
 	// Converged starts the drill with the stack up and every tier Ready.
 	Converged bool
-	// RealCilium needs root.
-	RealCilium bool
+	// RealCilium and RealK3s need root.
+	RealCilium, RealK3s bool
 	// Tools are optional programs that its drills run.
 	Tools []string
 	// Prepare gathers what else they need, before the lab is sealed. It may change
@@ -49,7 +49,9 @@ type Drill struct {
 	// Last marks a drill that ruins a shared lab. It runs after the others, and
 	// any further one gets a lab of its own.
 	Last bool
-	Run  func(context.Context, *harness.Lab) error
+	// Upgrades marks a drill that takes k3s to its next patch release.
+	Upgrades bool
+	Run      func(context.Context, *harness.Lab) error
 }
 
 // lean turns off the optional parts of the platform, which most drills do not need.
@@ -61,6 +63,11 @@ var lean = []string{
 
 // with returns base and more edits, without changing base.
 func with(base []string, more ...string) []string { return slices.Concat(base, more) }
+
+// OnRealK3s are the drills that run by default on real k3s. Many of the others rely on its stand-in.
+var OnRealK3s = []string{
+	"bad-k3s-option", "bad-kube-vip", "power-cut", "real-app", "replace-founder", "restore", "restore-after-key-rotation", "scale", "upgrade",
+}
 
 var registry []Drill
 

@@ -19,7 +19,6 @@ import (
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/progress"
-	"coldstart/lab/internal/sandbox"
 )
 
 // Role is the name under which the lab's binary runs drills, in the sandbox.
@@ -62,8 +61,8 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Dr
 	var labs errgroup.Group
 	labs.SetLimit(jobs)
 	for _, queue := range bySetup(chosen) {
-		if o.RealCilium || queue[0].Setup.RealCilium {
-			// Its agents give up when they are short of processor time.
+		if o.RealK3s || o.RealCilium || queue[0].Setup.RealCilium {
+			// Cilium's agents and k3s's controllers give up when they are short of processor time.
 			if err := cmp.Or(labs.Wait(), work(queue)); err != nil {
 				return err
 			}
@@ -89,15 +88,12 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Dr
 func launch(ctx context.Context, host *harness.Host, o harness.Options, group []Drill) ([]progress.Step, error) {
 	setup := group[0].Setup
 	o.Stack, o.Set, o.Out = cmp.Or(setup.Stack, DefaultStack), with(setup.Set, o.Set...), filepath.Join(o.Out, "drills", group[0].Name)
-	o.Tools, o.RealCilium = setup.Tools, o.RealCilium || setup.RealCilium
+	o.Tools, o.RealCilium, o.RealK3s = setup.Tools, o.RealCilium || setup.RealCilium, o.RealK3s || setup.RealK3s
 	var names []string
 	for _, d := range group {
-		names = append(names, d.Name)
+		names, o.FromEarlierK3s = append(names, d.Name), o.FromEarlierK3s || d.Upgrades
 	}
-	var err error
-	if o.RealCilium {
-		err = sandbox.CheckBPF()
-	}
+	err := o.CheckRoot()
 	if setup.Prepare != nil && err == nil {
 		host, err = setup.Prepare(ctx, host, &o)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/network"
-	"coldstart/lab/internal/sandbox"
 	"coldstart/stacks/settings"
 )
 
@@ -19,9 +18,6 @@ const ciliumSource = "cilium"
 
 // prepareCilium adds what real Cilium needs to the options.
 func (h *Host) prepareCilium(ctx context.Context, o *Options) error {
-	if err := sandbox.CheckBPF(); err != nil {
-		return err
-	}
 	if err := h.box.Require(ctx, cilium.Packages); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ type Lab struct {
 	mu sync.Mutex
 	// markers maps each secret to its name.
 	markers map[string]string
-	// releases are k3s binaries to serve in place of the stand-in, by version.
+	// releases are k3s binaries by version.
 	releases      map[string][]byte
 	chartsOffline bool
 }
@@ -113,6 +113,9 @@ func (l *Lab) adopt() error {
 	file, err := os.ReadFile(filepath.Join(l.Project, name))
 	if err == nil {
 		file, err = stackfile.Disown(file)
+	}
+	if err == nil && l.RealK3s {
+		file, err = stackfile.Edit(file, `mirrors.registries={"*": [`+mirrorURL+`]}`)
 	}
 	if err == nil {
 		file, err = stackfile.Edit(file, append([]string{

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/provider"
 	"coldstart/lab/internal/sandbox"
@@ -42,6 +43,12 @@ type Options struct {
 	Real map[string]string
 	// RealCilium runs Cilium itself, which needs root.
 	RealCilium bool
+	// RealK3s runs k3s itself, with its kubelet and containerd, which needs root.
+	RealK3s bool
+	// FromEarlierK3s starts real k3s one patch release behind the stack's, since the next one may not exist.
+	FromEarlierK3s bool
+	// Registry holds the images that real k3s pulls. Launch fills it in.
+	Registry images.Registry
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
 	Overlay string
 	// Tools are optional programs that this lab needs too.
@@ -50,6 +57,17 @@ type Options struct {
 	Inputs map[string]string
 	// Console receives what the lab prints, in place of the terminal.
 	Console io.Writer `json:"-"`
+}
+
+// CheckRoot says why this account cannot run the real parts that need root.
+func (o Options) CheckRoot() error {
+	if err := sandbox.CheckContainers(); err != nil && o.RealK3s {
+		return err
+	}
+	if o.RealCilium {
+		return sandbox.CheckBPF()
+	}
+	return nil
 }
 
 // Host is this machine, ready to launch labs.
@@ -70,7 +88,7 @@ func Prepare(ctx context.Context, box *toolbox.Box, o Options) (*Host, error) {
 	if _, err := findReal(o); err != nil {
 		return nil, err
 	}
-	if err := sandbox.CheckBPF(); err != nil && o.RealCilium {
+	if err := o.CheckRoot(); err != nil {
 		return nil, err
 	}
 	if err := sandbox.Check(); err != nil {
@@ -133,6 +151,11 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 			return err
 		}
 	}
+	if o.RealK3s {
+		if err := h.prepareK3s(ctx, &o); err != nil {
+			return err
+		}
+	}
 	encoded, err := json.Marshal(o)
 	if err != nil {
 		return err
@@ -152,11 +175,12 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	for name, value := range h.goEnv {
 		env = append(env, name+"="+value)
 	}
-	visible := slices.AppendSeq([]string{o.Project, o.Overlay, h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, maps.Values(o.Inputs))
+	visible := slices.AppendSeq([]string{o.Project, o.Overlay, string(o.Registry.Store), h.upstream, h.goEnv["GOROOT"], h.goEnv["GOMODCACHE"]}, maps.Values(o.Inputs))
 	return sandbox.Run(ctx, sandbox.Spec{
 		Writable: []string{o.Out, h.goEnv["GOCACHE"]},
 		Visible:  slices.DeleteFunc(visible, func(p string) bool { return p == "" }),
-		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env, BPF: o.RealCilium, Console: o.Console,
+		Programs: programs, Args: append([]string{role, string(encoded)}, args...), Env: env,
+		BPF: o.RealCilium, Containers: o.RealK3s, Console: o.Console,
 	})
 }
 

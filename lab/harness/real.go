@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"coldstart/components/proxmox"
+	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/toolbox"
 )
 
@@ -68,15 +69,28 @@ func addParts(programs, found map[string]string) {
 	}
 }
 
+// IsReal reports whether a plugin or kube-vip is the real one. kube-vip's published image counts too.
+func (o Options) IsReal(part string) bool {
+	for reference, image := range o.Registry.Images {
+		if part == "kube-vip" && strings.HasPrefix(reference, images.KubeVip) && image.Published {
+			return true
+		}
+	}
+	return o.Real[part] != ""
+}
+
 // PartsInUse says, in one line, which of the optional parts are real.
 func (o Options) PartsInUse() string {
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(realParts)) {
 		kind := "stand-in"
-		if o.Real[name] != "" {
+		if o.IsReal(name) {
 			kind = "real"
 		}
 		words = append(words, name+": "+kind)
+	}
+	if o.RealK3s {
+		words = append(words, "k3s: real")
 	}
 	if o.RealCilium {
 		words = append(words, "Cilium: real")

@@ -18,7 +18,6 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/provider"
@@ -31,6 +30,7 @@ var (
 	mirrorURL      = "http://" + mirrorAddress
 	gitAddress     = network.Services.String() + ":2222"
 	proxmoxAddress = network.Services.String() + ":8006"
+	webhookAddress = network.Services.String() + ":8443"
 )
 
 // ProxmoxEndpoint is where the lab's Proxmox answers.
@@ -38,7 +38,7 @@ var ProxmoxEndpoint = "https://" + proxmoxAddress
 
 const proxmoxCA = sandbox.Root + "/proxmox-ca"
 
-// serve starts the mirror, the git server and Proxmox's API on the router.
+// serve starts the mirror, the git server, the webhook and Proxmox's API on the router.
 func (l *Lab) serve(ctx context.Context) error {
 	ca, err := pki.NewCA("proxmox")
 	if err != nil {
@@ -55,6 +55,11 @@ func (l *Lab) serve(ctx context.Context) error {
 			return err
 		}
 	}
+	if l.RealK3s {
+		if err := shareWebhook(ca.Cert); err != nil {
+			return err
+		}
+	}
 	web := func(handler http.Handler) *http.Server {
 		return &http.Server{
 			Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
@@ -64,7 +69,10 @@ func (l *Lab) serve(ctx context.Context) error {
 	for address, serve := range map[string]func(net.Listener) error{
 		mirrorAddress:  web(l.mirror()).Serve,
 		proxmoxAddress: func(listener net.Listener) error { return web(l.Proxmox.Handler()).ServeTLS(listener, "", "") },
-		gitAddress:     func(listener net.Listener) error { return l.Git.Serve(ctx, listener) },
+		webhookAddress: func(listener net.Listener) error {
+			return web(http.HandlerFunc(l.Registry.Admit)).ServeTLS(listener, "", "")
+		},
+		gitAddress: func(listener net.Listener) error { return l.Git.Serve(ctx, listener) },
 	} {
 		listener, err := l.lan.Router.Listen(address)
 		if err != nil {
@@ -79,14 +87,6 @@ func (l *Lab) serve(ctx context.Context) error {
 	return nil
 }
 
-// ServeK3s makes the mirror serve binary, with a matching checksum, as a k3s
-// release. Nil restores the stand-in.
-func (l *Lab) ServeK3s(version string, binary []byte) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.releases[version] = binary
-}
-
 // SetChartsOffline takes every chart repository away, or brings them back.
 func (l *Lab) SetChartsOffline(offline bool) {
 	l.mu.Lock()
@@ -99,7 +99,8 @@ func (l *Lab) mirror() http.Handler {
 	options := mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm", Cilium: l.Inputs[ciliumSource]}
 	current := mirror.New(options)
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /github.com/k3s-io/k3s/releases/download/{version}/{file}", l.serveK3s)
+	mux.HandleFunc("GET /"+k3sReleases+"/{version}/{file}", l.serveK3s)
+	mux.Handle("GET /v2/", l.Registry)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		_, image, _ := strings.Cut(l.Settings.Image.URL, ":/")
@@ -126,24 +127,4 @@ func (l *Lab) mirror() http.Handler {
 		}
 	})
 	return mux
-}
-
-func (l *Lab) serveK3s(w http.ResponseWriter, r *http.Request) {
-	version := r.PathValue("version")
-	l.mu.Lock()
-	binary := l.releases[version]
-	l.mu.Unlock()
-	if binary == nil {
-		binary = k3s.Binary(version)
-	}
-	switch file := r.PathValue("file"); {
-	case !k3s.IsRelease(version):
-		http.NotFound(w, r)
-	case file == "k3s", file == "k3s-arm64":
-		_, _ = w.Write(binary)
-	case file == "sha256sum-amd64.txt", file == "sha256sum-arm64.txt":
-		_, _ = w.Write(k3s.Checksums(binary))
-	default:
-		http.NotFound(w, r)
-	}
 }

@@ -89,6 +89,9 @@ func (r *rehearsal) steps(keep bool) []step {
 		{"a second preview has no changes", r.previewAgain},
 		{"a preview after pulumi refresh has no changes", r.previewRefreshed},
 	}
+	if r.RealK3s {
+		steps = append(steps, step{"kube-vip, CoreDNS and Flux run in real containers", r.listWorkloads})
+	}
 	if !keep {
 		if slices.ContainsFunc(r.Settings.Nodes(), func(n settings.Node) bool { return n.Protect }) {
 			steps = append(steps, step{"destroy is refused while protected", r.refuseDestroy}, step{"unprotect", r.unprotect})
@@ -234,7 +237,7 @@ func (r *rehearsal) failOver(ctx context.Context) error {
 	}
 	r.report.Failover = &Failover{From: holder, To: next, Seconds: progress.Seconds(took), LimitSeconds: limit.Seconds()}
 	timed := "the kube-vip stand-in"
-	if r.Real["kube-vip"] != "" {
+	if r.IsReal("kube-vip") {
 		timed = "the real kube-vip"
 	}
 	r.Progress.Notef("killed %s; %s answered after %.1f s, of %s allowed (this times %s)", holder, next, took.Seconds(), limit, timed)

@@ -3,6 +3,7 @@
 package rehearsal
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -25,6 +26,8 @@ type Report struct {
 	Failover *Failover        `json:"failover,omitempty"`
 	Timeline cluster.Timeline `json:"timeline"`
 	Parts    []cluster.Part   `json:"parts"`
+	// Workloads are listed only on real k3s.
+	Workloads []Workload `json:"workloads,omitempty"`
 }
 
 // Failover is how long the exported kubeconfig was dead. It times kube-vip or its
@@ -48,20 +51,18 @@ func parts(o harness.Options) []cluster.Part {
 		return cluster.Part{Name: name + " plugin", Note: note + checked}
 	}
 	vip := cluster.Part{Name: "kube-vip", Note: "takes the real Lease and moves the real address"}
-	if path := o.Real["kube-vip"]; path != "" {
-		vip.Real, vip.Note = true, path
+	if o.IsReal("kube-vip") {
+		vip.Real, vip.Note = true, cmp.Or(o.Real["kube-vip"], "its published image")
 	}
 	return append([]cluster.Part{
 		{Name: "Pulumi, Go language host, Kubernetes provider", Real: true, Note: "running the unchanged program"},
 		{Name: "node scripts, sshd, sudo, routing", Real: true, Note: "in namespaces, at the stack's addresses"},
-		{Name: "etcd, kube-apiserver", Real: true, Note: "one of each per server; not the versions inside k3s"},
 		{Name: "Proxmox", Note: "its HTTP API, with the README's role; makes namespaces, not VMs"},
 		plugin("proxmoxve", "images and VMs"),
 		plugin("command", "real SSH"),
 		{Name: "systemd, apt, modules, disks", Note: "shims that act on the real units and files"},
-		{Name: "k3s", Note: "founds or joins as the real config says"},
 		vip,
-	}, cluster.Parts(o.RealCilium)...)
+	}, cluster.Parts(o.RealK3s, o.RealCilium)...)
 }
 
 func (r *Report) finish(steps []progress.Step, took time.Duration, err error) {
@@ -81,6 +82,9 @@ func (r *Report) print(out io.Writer, dir string) {
 				row("%s\t%s\t%s", kind, part.Name, part.Note)
 			}
 		}
+	}
+	for _, w := range r.Workloads {
+		row("%s\t%s/%s\t%s", w.Runs, w.Namespace, w.Name, w.Image)
 	}
 	row("")
 	for _, step := range r.Steps {

@@ -58,6 +58,7 @@ func labFlags(cmd *cobra.Command, o *harness.Options, out string) {
 	flags.StringToStringVar(&o.Plugins, "plugin", nil, "use this build of a real part, as `NAME=PATH`: proxmoxve, command, kube-vip or kubernetes")
 	flags.BoolVar(&o.StandIns, "stand-ins", false, "use the stand-ins even where this machine has the real plugins or kube-vip")
 	flags.BoolVar(&o.RealCilium, "real-cilium", false, "run Cilium's own agents, operator and CNI plugin, and give pods a network; needs root")
+	flags.BoolVar(&o.RealK3s, "real-k3s", false, "run k3s itself, with its kubelet, containerd and real containers; needs root")
 	flags.StringVar(&o.Overlay, "overlay", "", "a folder of HOST/PATH files, such as real charts, for the mirror to serve first")
 }
 
@@ -118,6 +119,9 @@ func drillCommand() *cobra.Command {
 		Long:    "Runs the named drills, or all of them, and writes drills.json.",
 		Example: "  lab drill --list\n  lab drill vip-cannot-announce",
 		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) == 0 && o.RealK3s {
+				names = drills.OnRealK3s
+			}
 			chosen, err := drills.Select(names)
 			if err != nil {
 				return err

@@ -42,20 +42,29 @@ var Overrides = map[string]string{
 	// These need a further program from the image, and only report.
 	"enable-health-checking": "false", "enable-endpoint-health-checking": "false",
 	// The image's paths.
-	"lib-dir": libDir, "procfs": "/proc", "write-cni-conf-when-ready": runDir + "/05-cilium.conflist",
+	"lib-dir": libDir, "procfs": "/proc",
+	// The pod's host paths.
+	"socket-path": socket, "write-cni-conf-when-ready": nodeRoot + ConfigDir + "/05-cilium.conflist",
 }
 
 const (
 	runDir     = "/run/cilium"
 	libDir     = runDir + "/lib"
 	cgroupRoot = runDir + "/cgroupv2"
+	nodeRoot   = runDir + "/node"
+	socket     = nodeRoot + runDir + "/cilium.sock"
 )
+
+// ConfigDir is where a container runtime looks for its network.
+const ConfigDir = "/etc/cni/net.d"
 
 // Node is one boot of a machine. What it started ends when it is closed, or its context ends.
 type Node struct {
 	// Network is the machine's own.
 	Network *network.Namespace
-	cgroup  *os.File
+	// Root is where the machine's files are.
+	Root   string
+	cgroup *os.File
 	// work runs on the one thread that is in the node's namespaces.
 	work chan func()
 	off  <-chan struct{}
@@ -63,14 +72,15 @@ type Node struct {
 	Close context.CancelFunc
 }
 
-// NewNode joins the machine whose first process has the given id. source is the folder of Cilium's module.
+// NewNode joins the machine whose first process has the given id. source is the folder of Cilium's module,
+// and is empty where Cilium is a stand-in.
 func NewNode(ctx context.Context, name string, pid int, source string) (*Node, error) {
-	n := &Node{work: make(chan func())}
-	dir, err := os.MkdirTemp(sandbox.Cgroup, name+"-")
+	n := &Node{work: make(chan func()), Root: fmt.Sprintf("/proc/%d/root", pid)}
+	dir, err := os.MkdirTemp(sandbox.UnifiedCgroup(), name+"-")
 	if err != nil {
 		return nil, err
 	}
-	if n.Network, err = network.Open(fmt.Sprintf("/proc/%d/ns/net", pid)); err != nil {
+	if n.Network, err = network.Of(pid); err != nil {
 		return nil, err
 	}
 	if n.cgroup, err = os.Open(dir); err != nil {
@@ -81,7 +91,7 @@ func NewNode(ctx context.Context, name string, pid int, source string) (*Node, e
 	mounted := make(chan error, 2)
 	go func() {
 		mounted <- n.Network.Do(func() error {
-			if err := mount(dir, source); err != nil {
+			if err := n.mount(dir, source); err != nil {
 				return err
 			}
 			for mounted <- nil; ; {
@@ -104,7 +114,10 @@ func NewNode(ctx context.Context, name string, pid int, source string) (*Node, e
 
 // mount gives the calling thread a BPF file system and a cgroup root of its own. Of the
 // sysctls, it may write only those of its network namespace.
-func mount(cgroup, source string) error {
+func (n *Node) mount(cgroup, source string) error {
+	if source == "" {
+		return nil
+	}
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
@@ -116,6 +129,7 @@ func mount(cgroup, source string) error {
 		},
 		func() error { return sandbox.Tmpfs(runDir) },
 		func() error { return sandbox.Bind(cgroup, cgroupRoot, true) },
+		func() error { return os.Symlink(n.Root, nodeRoot) },
 		// A copy, since the agent sets the modes of these files.
 		func() error { return os.CopyFS(libDir+"/bpf", os.DirFS(filepath.Join(source, "bpf"))) },
 	} {

@@ -78,7 +78,7 @@ func (p *Pod) call(ctx context.Context, verb string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, Plugin)
 	cmd.Stdin, cmd.Stdout = strings.NewReader(`{"cniVersion": "1.0.0", "name": "cilium", "type": "cilium-cni"}`), &output
 	cmd.Env = []string{
-		"CNI_COMMAND=" + verb, "CNI_CONTAINERID=" + string(p.object.UID), "CNI_NETNS=" + p.network.Path(), "CNI_IFNAME=eth0", "CNI_PATH=" + filepath.Dir(cmd.Path),
+		"CILIUM_SOCK=" + socket, "CNI_COMMAND=" + verb, "CNI_CONTAINERID=" + string(p.object.UID), "CNI_NETNS=" + p.network.Path(), "CNI_IFNAME=eth0", "CNI_PATH=" + filepath.Dir(cmd.Path),
 		fmt.Sprintf("CNI_ARGS=IgnoreUnknown=1;K8S_POD_NAMESPACE=%s;K8S_POD_NAME=%s;K8S_POD_UID=%s", p.object.Namespace, p.object.Name, p.object.UID),
 	}
 	if err := p.node.Start(cmd); err != nil {

@@ -46,6 +46,15 @@ var releasePattern = regexp.MustCompile(`^v\d+\.\d+\.\d+(-rc\d+)?\+k3s\d+$`)
 // IsRelease reports whether version has the form of a k3s release.
 func IsRelease(version string) bool { return releasePattern.MatchString(version) }
 
+// Patch returns the release that is so many patch releases after another.
+func Patch(version string, later int) (string, error) {
+	var minor, patch int
+	if _, err := fmt.Sscanf(version, "v1.%d.%d", &minor, &patch); err != nil || patch+later < 0 {
+		return "", fmt.Errorf("k3s %s has no earlier patch release to upgrade from; choose a later one with --set versions.k3s=", version)
+	}
+	return fmt.Sprintf("v1.%d.%d+k3s1", minor, patch+later), nil
+}
+
 // Binary is what the mirror serves as a release. The version is part of the
 // file, so a node reports what it really downloaded.
 func Binary(version string) []byte {

@@ -20,7 +20,7 @@ const (
 // A line is never repeated by a later process.
 var ContainersCommand = []string{"bash", "-c", `for p in /proc/[0-9]*; do
   IFS= read -rd '' name <"$p/cmdline" || continue
-  [[ $name != ` + shimName + `* && $name != */kube-vip ]] || echo "${name##*/} started at tick $(cut -d' ' -f22 "$p/stat")"
+  [[ $name != *` + shimName + `* && $name != *kube-vip ]] || echo "${name##*/} started at tick $(cut -d' ' -f22 "$p/stat")"
 done 2>/dev/null; true`}
 
 func running(pid int, name string) bool {

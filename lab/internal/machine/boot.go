@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -34,7 +36,10 @@ const firstBoot = time.Second
 type bootSpec struct {
 	Name, Disk, Logs string
 	Hardware         Hardware
+	Containers       bool
 }
+
+func (s bootSpec) cgroup() string { return s.Name + "-" + s.Hardware.BootID }
 
 // Boot is a machine's first process. It makes the disk the root, then becomes a
 // shell that reaps orphans while the service manager runs.
@@ -46,6 +51,11 @@ func Boot(args []string) error {
 	if err := json.Unmarshal([]byte(args[0]), &spec); err != nil {
 		return err
 	}
+	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
+		return err
+	}
+	// A new cgroup namespace is the calling thread's, and so this thread must be the one to exec.
+	runtime.LockOSThread()
 	if err := enter(spec); err != nil {
 		return err
 	}
@@ -77,25 +87,32 @@ func enter(spec bootSpec) error {
 			err = errors.Join(err, sandbox.Bind(dir, at(dir), false))
 		}
 	}
-	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty"} {
+	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
 		err = errors.Join(err, sandbox.Bind(device, at(device), true))
 	}
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		_ = os.Symlink("/proc/self/fd"+target, at("dev/"+name))
 	}
 	_ = os.Symlink("pts/ptmx", at("dev/ptmx"))
-	bin := filepath.Dir(sandbox.Self)
+	bin, mountProc := filepath.Dir(sandbox.Self), sandbox.Proc
+	if spec.Containers {
+		mountProc = sandbox.ProcWithNetwork
+	}
 	err = errors.Join(err,
-		sandbox.Tmpfs(at("run")), sandbox.Tmpfs(at("tmp")), sandbox.Tmpfs(at("dev/shm")), sandbox.Proc(at("proc")),
+		sandbox.Tmpfs(at("run")), sandbox.Tmpfs(at("tmp")), sandbox.Tmpfs(at("dev/shm")), mountProc(at("proc")),
 		os.MkdirAll(at("dev/pts"), 0o755), unix.Mount("devpts", at("dev/pts"), "devpts", 0, "newinstance,ptmxmode=666"),
 		sandbox.Bind(bin, at(bin), false), sandbox.Bind(spec.Logs, at(systemd.Journal), true))
+	if err == nil && spec.Containers {
+		err = prepareForContainers(spec)
+	}
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(os.Chdir(spec.Disk), unix.PivotRoot(".", ".")); err != nil {
 		return fmt.Errorf("changing the root: %w", err)
 	}
-	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
+	// As under systemd, mounts are shared, which a kubelet requires.
+	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"), unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""))
 }
 
 // Manage does a boot's early work, then runs the machine's services until SIGTERM.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -121,24 +122,9 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 	if m.process != nil {
 		return nil
 	}
-	place := m.lan.Router
-	if m.config.Address.IsValid() {
-		if m.port, err = m.lan.Plug(m.config.Address, m.config.Gateway); err != nil {
-			return err
-		}
-		for _, card := range hardware.Cards {
-			if err := m.port.AddCard(card); err != nil {
-				return err
-			}
-		}
-		if place = m.port.Namespace; m.isolated {
-			if err := m.port.Isolate(true); err != nil {
-				return err
-			}
-		}
-	}
 	hardware.BootID = fmt.Sprintf("%x", randomBytes(16))
-	spec, err := json.Marshal(bootSpec{Name: m.config.Name, Disk: m.disk, Logs: m.logs, Hardware: hardware})
+	spec := bootSpec{Name: m.config.Name, Disk: m.disk, Logs: m.logs, Hardware: hardware, Containers: m.runsContainers()}
+	encoded, err := json.Marshal(spec)
 	if err != nil {
 		return err
 	}
@@ -147,13 +133,22 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 		return err
 	}
 	defer console.Close()
-	cmd := &exec.Cmd{Path: sandbox.Self, Args: []string{RoleBoot, string(spec)}, Env: []string{}, Stdout: console, Stderr: console}
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Setsid:     true,
-		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
-	}
-	if err := place.Do(cmd.Start); err != nil {
+	cmd := &exec.Cmd{Path: sandbox.Self, Args: []string{RoleBoot, string(encoded)}, Env: []string{}, Stdout: console, Stderr: console, SysProcAttr: m.namespaces()}
+	// The first process waits until its input ends.
+	hold, err := cmd.StdinPipe()
+	if err != nil {
 		return err
+	}
+	defer hold.Close()
+	if err := m.lan.Router.Do(cmd.Start); err != nil {
+		return err
+	}
+	if err = m.plug(cmd.Process.Pid, hardware.Cards); err == nil && spec.Containers {
+		err = sandbox.Confine(cmd.Process.Pid, spec.cgroup())
+	}
+	if err != nil {
+		m.unplug()
+		return errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
 	off := make(chan struct{})
 	m.process, m.off = cmd.Process, off
@@ -171,6 +166,45 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 			}
 		}
 	}()
+	return nil
+}
+
+func (m *Machine) runsContainers() bool { return m.config.Address.IsValid() && sandbox.HasContainers() }
+
+func (m *Machine) namespaces() *syscall.SysProcAttr {
+	own := &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
+	if m.config.Address.IsValid() {
+		own.Cloneflags |= syscall.CLONE_NEWNET
+	}
+	// With a user namespace of its own, no container has a capability on the host, even in a sandbox that has none.
+	if m.runsContainers() {
+		ids := []syscall.SysProcIDMap{{Size: sandbox.IDCount}}
+		own.Cloneflags |= syscall.CLONE_NEWUSER
+		own.UidMappings, own.GidMappings, own.GidMappingsEnableSetgroups = ids, ids, true
+	}
+	return own
+}
+
+// plug puts the network namespace of the machine's first process on the nodes' subnet.
+func (m *Machine) plug(pid int, cards []network.Card) error {
+	if !m.config.Address.IsValid() {
+		return nil
+	}
+	own, err := network.Of(pid)
+	if err != nil {
+		return err
+	}
+	if m.port, err = m.lan.Connect(own, m.config.Address, m.config.Gateway); err != nil {
+		return err
+	}
+	for _, card := range cards {
+		if err := m.port.AddCard(card); err != nil {
+			return err
+		}
+	}
+	if m.isolated {
+		return m.port.Isolate(true)
+	}
 	return nil
 }
 
@@ -231,8 +265,11 @@ func (m *Machine) Console(args ...string) (*exec.Cmd, error) {
 	if m.process == nil {
 		return nil, fmt.Errorf("%s is off", m.config.Name)
 	}
-	enter := []string{"--target", fmt.Sprint(m.process.Pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd", "env", "-i"}
-	return exec.Command("nsenter", append(append(enter, environment...), args...)...), nil
+	enter := []string{"--target", fmt.Sprint(m.process.Pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
+	if m.runsContainers() {
+		enter = append(enter, "--user")
+	}
+	return exec.Command("nsenter", slices.Concat(enter, []string{"env", "-i"}, environment, args)...), nil
 }
 
 func randomBytes(n int) []byte {

@@ -27,6 +27,9 @@ func Open(path string) (*Namespace, error) {
 	return &Namespace{file}, err
 }
 
+// Of returns a process's namespace.
+func Of(pid int) (*Namespace, error) { return Open(fmt.Sprintf("/proc/%d/ns/net", pid)) }
+
 // Close lets go of the namespace, which lasts while anything else is in it.
 func (n *Namespace) Close() error { return n.file.Close() }
 
@@ -98,6 +101,9 @@ func (n *Namespace) DialContext(ctx context.Context, protocol, address string) (
 func (n *Namespace) IP(commands ...string) error {
 	return n.feed(strings.Join(commands, "\n"), "ip", "-batch", "-")
 }
+
+// NFT loads nft(8) rules in the namespace.
+func (n *Namespace) NFT(rules string) error { return n.feed(rules, "nft", "-f", "-") }
 
 func (n *Namespace) feed(input, name string, args ...string) error {
 	cmd := exec.Command(name, args...)

@@ -69,7 +69,7 @@ func (n *Network) Apply(p Plan) error {
 	var own *Namespace
 	err := errors.Join(n.Router.IP(addresses...), own.IP(routes...), os.WriteFile(hostsFile, hosts, 0o644))
 	if len(p.Forwards) > 0 {
-		err = errors.Join(err, n.Router.feed(p.ruleset(), "nft", "-f", "-"))
+		err = errors.Join(err, n.Router.NFT(p.ruleset()))
 	}
 	return err
 }
@@ -81,23 +81,28 @@ type Port struct {
 	name   string
 }
 
-// Plug makes a namespace on the nodes' subnet. Its MAC address follows from its
-// IP address, so neighbours find it again at once after a restart.
+// Plug makes a namespace on the nodes' subnet.
 func (n *Network) Plug(address netip.Prefix, gateway netip.Addr) (*Port, error) {
 	ns, err := NewNamespace()
 	if err != nil {
 		return nil, err
 	}
+	return n.Connect(ns, address, gateway)
+}
+
+// Connect puts a namespace on the nodes' subnet. Its MAC address follows from its
+// IP address, so neighbours find it again at once after a restart.
+func (n *Network) Connect(ns *Namespace, address netip.Prefix, gateway netip.Addr) (*Port, error) {
 	port := &Port{Namespace: ns, router: n.Router, name: fmt.Sprintf("port%d", n.ports.Add(1))}
 	a := address.Addr().As4()
-	err = n.Router.IP(
+	err := n.Router.IP(
 		fmt.Sprintf("link add name %s type veth peer name %s address 02:00:%02x:%02x:%02x:%02x netns %s",
 			port.name, Interface, a[0], a[1], a[2], a[3], ns.Path()),
 		fmt.Sprintf("link set %s master lan up", port.name))
 	if err != nil {
 		return nil, err
 	}
-	return port, ns.IP(
+	return port, ns.IP("link set lo up",
 		fmt.Sprintf("address add %s dev %s", address, Interface),
 		fmt.Sprintf("link set %s up", Interface),
 		fmt.Sprintf("route add default via %s", gateway))
@@ -131,6 +136,6 @@ func (p *Port) Isolate(isolated bool) error {
 	if isolated {
 		rules = fmt.Sprintf("add rule netdev %s peers ether saddr != 02:00:00:00:00:01 drop", p.name)
 	}
-	return p.feed(fmt.Sprintf("add table netdev %[1]s\nadd chain netdev %[1]s peers { type filter hook ingress device %s priority 0; }\n%s",
-		p.name, Interface, rules), "nft", "-f", "-")
+	return p.NFT(fmt.Sprintf("add table netdev %[1]s\nadd chain netdev %[1]s peers { type filter hook ingress device %s priority 0; }\n%s",
+		p.name, Interface, rules))
 }

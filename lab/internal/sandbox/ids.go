@@ -13,8 +13,8 @@ import (
 	"coldstart/lab/internal/proc"
 )
 
-// idCount covers every account on a node: sshd and sudo switch between users.
-const idCount = 65536
+// IDCount covers every account on a node: sshd and sudo switch between users.
+const IDCount = 65536
 
 // idMap gives the sandbox a full range of ids. Its zero value is for root.
 type idMap struct {
@@ -37,7 +37,7 @@ func newIDMap() (idMap, error) {
 	ids := idMap{subordinate(string(uids), account), subordinate(string(gids), account)}
 	if ids.firstUID == 0 || ids.firstGID == 0 {
 		return ids, fmt.Errorf("the lab needs %d subordinate ids for %s: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %[2]s",
-			idCount, account.Username)
+			IDCount, account.Username)
 	}
 	return ids, nil
 }
@@ -50,7 +50,7 @@ func subordinate(file string, account *user.User) int {
 			continue
 		}
 		first, _ := strconv.Atoi(fields[1])
-		if count, _ := strconv.Atoi(fields[2]); first > 0 && count >= idCount-1 {
+		if count, _ := strconv.Atoi(fields[2]); first > 0 && count >= IDCount-1 {
 			return first
 		}
 	}
@@ -60,14 +60,14 @@ func subordinate(file string, account *user.User) int {
 func (m idMap) apply(pid int) error {
 	if m == (idMap{}) {
 		for _, file := range []string{"uid_map", "gid_map"} {
-			if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), fmt.Appendf(nil, "0 0 %d\n", idCount), 0); err != nil {
+			if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file), fmt.Appendf(nil, "0 0 %d\n", IDCount), 0); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
 	ranges := func(own, first int) []string {
-		return strings.Fields(fmt.Sprintf("%d 0 %d 1 1 %d %d", pid, own, first, idCount-1))
+		return strings.Fields(fmt.Sprintf("%d 0 %d 1 1 %d %d", pid, own, first, IDCount-1))
 	}
 	if err := proc.Run("newuidmap", ranges(os.Getuid(), m.firstUID)...); err != nil {
 		return err

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -40,8 +41,10 @@ func seal(spec Spec) error {
 		}
 	}
 	if spec.Cgroup != "" {
-		if err := keep(spec.Cgroup, Cgroup, true); err != nil {
-			return err
+		for _, hierarchy := range hierarchies(hostCgroups) {
+			if err := keep(filepath.Join(hostCgroups, hierarchy, spec.Cgroup), filepath.Join(cgroups, hierarchy), true); err != nil {
+				return err
+			}
 		}
 	}
 	for name, path := range spec.Programs {
@@ -65,6 +68,11 @@ func seal(spec Spec) error {
 	}
 	for _, t := range trees {
 		if err := t.attach(); err != nil {
+			return err
+		}
+	}
+	if spec.Containers {
+		if err := os.MkdirAll(Shared, 0o755); err != nil {
 			return err
 		}
 	}
@@ -98,6 +106,11 @@ func Proc(dir string) error {
 		}
 	}
 	return nil
+}
+
+// ProcWithNetwork is Proc, but for the sysctls under net, which belong to the caller's network namespace.
+func ProcWithNetwork(dir string) error {
+	return cmp.Or(Proc(dir), Bind(WritableProc+"/sys/net", dir+"/sys/net", true))
 }
 
 // Tmpfs mounts an empty memory-backed file system.

@@ -27,6 +27,15 @@ const Root = "/run/lab"
 // Self is the lab's binary, as every process in the sandbox finds it.
 const Self = Root + "/bin/lab"
 
+// Shared is a folder that every machine has at the same path. It exists only where machines run containers.
+const Shared = Root + "/shared"
+
+// HasContainers reports whether this sandbox's machines run containers.
+func HasContainers() bool {
+	_, err := os.Stat(Shared)
+	return err == nil
+}
+
 // The stages of the first process, which are names of the lab's binary.
 const (
 	StageMap  = "lab-sandbox-map"
@@ -45,9 +54,11 @@ type Spec struct {
 	// Args and Env start the lab's binary inside. Args[0] picks its role.
 	Args, Env []string
 	// BPF leaves the user namespace out, since only the host's root may load BPF
-	// programs. The sandbox then gets a cgroup of its own to attach them to.
+	// programs.
 	BPF bool
-	// Cgroup is that cgroup on the host. Run fills it in.
+	// Containers lets the sandbox's machines run containers.
+	Containers bool
+	// Cgroup names the cgroups that a sandbox with either of those has to itself. Run fills it in.
 	Cgroup string
 	// Console receives all output, in place of the terminal.
 	Console io.Writer `json:"-"`
@@ -61,12 +72,14 @@ func Run(ctx context.Context, spec Spec) error {
 	}
 	namespaces := uintptr(syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC)
 	mapIDs := ids.apply
-	if spec.BPF {
+	if spec.BPF || spec.Containers {
 		var remove func()
 		if spec.Cgroup, remove, err = newCgroup(); err != nil {
 			return err
 		}
 		defer remove()
+	}
+	if spec.BPF {
 		mapIDs = func(int) error { return nil }
 	} else {
 		namespaces |= syscall.CLONE_NEWUSER

@@ -77,6 +77,10 @@ var Catalog = []Tool{
 	{Name: "cilium-agent", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/daemon", CPUSeconds: 400},
 	{Name: "cilium-operator-generic", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/operator", Tags: "ipam_provider_operator", CPUSeconds: 100},
 	{Name: "cilium-cni", Optional: true, Private: true, Module: "cilium", Package: "github.com/cilium/cilium/plugins/cilium-cni", CPUSeconds: 20},
+	// These three are for real k3s. The last two must be static, to be put in an image.
+	{Name: "kube-proxy", Optional: true, Download: kubernetesRelease("kube-proxy"), Conda: "kubernetes-node=" + kubernetesVersion},
+	{Name: "coredns", Optional: true, Private: true, Conda: "coredns=1.8.4"},
+	{Name: "busybox", Optional: true, Private: true, Debian: []string{"busybox-static"}},
 	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},

@@ -49,7 +49,7 @@ func (b *Box) fromMakers(ctx context.Context, tools []Tool) {
 	for _, t := range tools {
 		if d := t.Download; d.Address != "" && t.Plugin == "" && !started[d] {
 			started[d] = true
-			running.Go(func() { try("download "+d.Address, func() error { return b.download(ctx, d) }) })
+			running.Go(func() { try("download "+d.Address, func() error { return b.download(ctx, d, heldBy(d)...) }) })
 		}
 	}
 	running.Wait()
@@ -60,8 +60,12 @@ func (b *Box) fromMakers(ctx context.Context, tools []Tool) {
 	}
 }
 
-// download gets every tool that a release file or an image holds.
-func (b *Box) download(ctx context.Context, d Download) error {
+func heldBy(d Download) []Tool {
+	return slices.DeleteFunc(slices.Clone(Catalog), func(t Tool) bool { return t.Download != d })
+}
+
+// download takes tools out of a release file or an image.
+func (b *Box) download(ctx context.Context, d Download, tools ...Tool) error {
 	folder := b.folder(d)
 	draft := folder + ".part"
 	defer func() { _ = os.RemoveAll(draft) }()
@@ -69,10 +73,8 @@ func (b *Box) download(ctx context.Context, d Download) error {
 		return err
 	}
 	wanted := programs{}
-	for _, t := range Catalog {
-		if t.Download == d {
-			wanted[cmp.Or(t.File, t.Name)] = filepath.Join(draft, t.Name)
-		}
+	for _, t := range tools {
+		wanted[cmp.Or(t.File, t.Name)] = filepath.Join(draft, t.Name)
 	}
 	fetch, drafts := b.release, slices.Collect(maps.Values(wanted))
 	if d.Checksums == "" {

@@ -16,6 +16,7 @@ type Download struct {
 // The releases that are downloaded.
 const (
 	alertmanagerVersion = "0.34.1"
+	busyBoxVersion      = "1.37.0"
 	etcdVersion         = "3.6.4"
 	fluxVersion         = "1.9.6"
 	helmVersion         = "3.21.4"

@@ -32,7 +32,8 @@ attach() {
   /bin/mount --bind "$contents" "$target"
 }
 
-[ $# = 1 ] || { echo "mount: the lab takes -a or one mount point from /etc/fstab" >&2; exit 1; }
+# A kubelet's mounts are of folders and of memory, which a namespace can have.
+[ $# = 1 ] || exec /bin/mount "$@"
 found=false
 while read -r source target type options _; do
   [[ -n $source && $source != \#* ]] || continue
