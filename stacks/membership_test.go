@@ -187,7 +187,7 @@ func replaced(got *mocks.Record) []string {
 
 func TestStepsThatOnlyRunAgainAreUpdates(t *testing.T) {
 	first := up(t, nil, small)
-	got := up(t, first, small.with("workers", workers(3), "versions", "{longhorn: 1.12.2}"))
+	got := up(t, first, small.with("workers", workers(3), "versions", "{k3s: v1.36.4+k3s1, longhorn: 1.12.2}"))
 	assert.Subset(t, changed(got, ""), []string{"verify", "tiers/platform/wait"})
 	assert.Empty(t, replaced(got))
 }
