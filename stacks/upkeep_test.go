@@ -133,3 +133,11 @@ func TestRegistryCredentialsReachEveryNodeAndStaySecret(t *testing.T) {
 		state = got
 	}
 }
+
+func TestEveryNodeHasItsBaselineBeforeItIsDrained(t *testing.T) {
+	got := up(t, up(t, nil, small), small.with("k3s", "{nodeConfig: {protect-kernel-defaults: true}}"))
+	for _, n := range smallNodes {
+		inOrder(t, got, n+"/baseline", n+"/drain")
+		assert.Contains(t, got.Get(at(n+"/baseline")).Input("triggers"), "revision=2", "or a node that exists would not get the kubelet's kernel settings")
+	}
+}

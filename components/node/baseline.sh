@@ -38,9 +38,16 @@ configure_kernel() {
   for module in "${modules[@]}"; do
     modprobe "$module" || fail "the kernel of $NAME has no $module module; use a generic kernel, and set image.url to a generic cloud image, not a minimal one"
   done
+  # The vm and kernel values are the kubelet's. It sets them at each start, but with protect-kernel-defaults it demands them instead.
   put 644 /etc/sysctl.d/90-coldstart.conf 'net.ipv4.ip_forward = 1
 fs.inotify.max_user_instances = 8192
-fs.inotify.max_user_watches = 524288'
+fs.inotify.max_user_watches = 524288
+vm.overcommit_memory = 1
+vm.panic_on_oom = 0
+kernel.panic = 10
+kernel.panic_on_oops = 1
+kernel.keys.root_maxkeys = 1000000
+kernel.keys.root_maxbytes = 25000000'
   sysctl -q -p /etc/sysctl.d/90-coldstart.conf
 }
 

@@ -122,8 +122,8 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(uninstallScript),
 		},
 		Triggers: triggers,
-		// A stack with no revision may have recorded a size that its file systems never got.
-		Revision: 1,
+		// A node with an earlier revision may lack the kubelet's kernel settings, or have file systems that are smaller than its disks.
+		Revision: 2,
 	}, children.After(met)...)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,79 @@
+package node
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"coldstart/components/step"
+)
+
+// baselineStubs stand for every command that would change a machine. apt-get prints what it is asked to install.
+const baselineStubs = `
+exec 3>&1
+modprobe() { :; }
+sysctl() { :; }
+systemctl() { :; }
+timeout() { while [[ $1 != apt-get && $1 != systemctl ]]; do shift; done; "$@"; }
+apt-get() { [[ $* != *install* ]] || { echo "$*" >&3; printf '%s\n' "$@" >>installed; }; }
+dpkg-query() { grep -qsxF "${*: -1}" installed && echo 'install ok installed'; }
+`
+
+// folder is a machine whose /etc and /run are in a temporary folder.
+type folder struct {
+	*testing.T
+	root string
+}
+
+func newFolder(t *testing.T, osRelease string) folder {
+	f := folder{t, t.TempDir()}
+	f.write("etc/os-release", osRelease)
+	f.write("run/.keep", "")
+	return f
+}
+
+func (f folder) write(name, text string) {
+	require.NoError(f, os.MkdirAll(filepath.Dir(filepath.Join(f.root, name)), 0o700))
+	require.NoError(f, os.WriteFile(filepath.Join(f.root, name), []byte(text), 0o600))
+}
+
+func (f folder) read(name string) string {
+	text, err := os.ReadFile(filepath.Join(f.root, name))
+	require.NoError(f, err)
+	return string(text)
+}
+
+// baseline runs the script, and returns what it asked apt to install.
+func (f folder) baseline(more map[string]string) string {
+	vars := map[string]string{
+		"NAME": "n1", "DNS": "192.0.2.1", "RESOLV_CONF": "etc/resolv.conf", "ROOT_GIB": "0", "DISKS": "", "TIMEOUT": "1",
+		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none",
+	}
+	maps.Copy(vars, more)
+	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(baselineScript)
+	program, err := step.Program(baselineStubs+moved, vars)
+	require.NoError(f, err)
+	bash := exec.CommandContext(f.Context(), "bash", "-s")
+	bash.Dir, bash.Stdin = f.root, strings.NewReader(program)
+	out, err := bash.CombinedOutput()
+	require.NoError(f, err, string(out))
+	return string(out)
+}
+
+const debian13 = "ID=debian\nVERSION_ID=\"13\"\n"
+
+func TestTheKubeletsKernelSettingsOutlastABoot(t *testing.T) {
+	f := newFolder(t, debian13)
+	f.baseline(nil)
+	// From setupKernelTunables, in Kubernetes's pkg/kubelet/cm.
+	assert.Subset(t, strings.Split(f.read("etc/sysctl.d/90-coldstart.conf"), "\n"), []string{
+		"vm.overcommit_memory = 1", "vm.panic_on_oom = 0", "kernel.panic = 10", "kernel.panic_on_oops = 1",
+		"kernel.keys.root_maxkeys = 1000000", "kernel.keys.root_maxbytes = 25000000",
+	})
+}
