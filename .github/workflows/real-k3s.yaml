@@ -1,4 +1,4 @@
-# Runs the lab on real k3s, with the published binary, plugins and images. It needs no secret, and reaches no stack.
+# Runs the lab on real k3s, with the published binary and images. It needs no secret, and reaches no stack.
 name: Real k3s
 on:
   workflow_dispatch:
@@ -11,7 +11,21 @@ defaults:
     shell: bash
 
 jobs:
+  # coldstart init removes the example stacks, so nothing more runs in an owner's repository.
+  examples:
+    runs-on: ubuntu-24.04
+    outputs:
+      present: ${{ steps.look.outputs.present }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - id: look
+        run: if grep -qs example.com Pulumi.dev.yaml; then echo present=true >>"$GITHUB_OUTPUT"; fi
+
   lab:
+    needs: examples
+    if: needs.examples.outputs.present == 'true'
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     strategy:
@@ -33,17 +47,15 @@ jobs:
         with:
           go-version-file: go.mod
           cache: false
-      - name: Look for the example stacks, which coldstart init removes
-        id: examples
-        run: if [[ -e Pulumi.dev.yaml && -e Pulumi.prod.yaml ]]; then echo present=true >>"$GITHUB_OUTPUT"; fi
+      # The restore's S3 server comes from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
       - name: Run the lab as root
-        if: steps.examples.outputs.present
         run: sudo --set-home env "PATH=$PATH" make REAL_K3S=1 ${{ matrix.target }}
       - name: Make the logs readable
-        if: always() && steps.examples.outputs.present
+        if: always()
         run: sudo tar -czf lab.tar.gz .lab
       - uses: actions/upload-artifact@v6
-        if: always() && steps.examples.outputs.present
+        if: always()
         with:
           name: lab-${{ strategy.job-index }}
           path: lab.tar.gz

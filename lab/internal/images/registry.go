@@ -35,7 +35,7 @@ func spelling(reference string) (full, repository string) {
 	if err != nil {
 		return reference, reference
 	}
-	return parsed.Name(), parsed.Context().Name()
+	return strings.TrimSuffix(parsed.Name(), ":"), parsed.Context().Name()
 }
 
 // Find returns the image that a pod gets for a reference.

@@ -36,7 +36,7 @@ func (b *Box) install(ctx context.Context, t Tool) error {
 func (b *Box) unpack(ctx context.Context, t Tool) error {
 	const script = `name=$1 target=$2 work=$(mktemp -d) && shift 2 && trap 'rm -rf "$work"' EXIT && cd "$work" &&
 for package; do apt-get download "$package" && dpkg-deb --extract "$package"_*.deb . && break; done &&
-install "$(find . -type f -path "*/bin/$name")" "$target.part" && mv "$target.part" "$target"`
+{ [ -e "bin/$name" ] || cd usr; } && install "bin/$name" "$target.part" && mv "$target.part" "$target"`
 	if err := b.run(exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh", t.Name, b.built(t)}, t.Debian...)...)); err != nil {
 		return fmt.Errorf("%s is not installed, and apt cannot fetch it; put it on the PATH: %w", t.Name, err)
 	}
