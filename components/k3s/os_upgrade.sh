@@ -5,20 +5,38 @@ set -euo pipefail
 : "${NODE:?}" "${DOWNLOAD_TIMEOUT:?}" "${JOIN_TIMEOUT:?}"
 
 log=/var/lib/coldstart/os-upgrade.log
-stopped="no further node was touched. $NODE stays cordoned until you run pulumi up again, with the cause mended or with os.generation set back"
+again="run pulumi up again, with the cause mended or with os.generation set back"
+stopped="no further node was touched. $NODE stays cordoned until you $again"
+
+locked() { grep -q '^E: Could not get lock' "$log"; }
 
 # A missed deadline ends apt, but not a dpkg that is at work. Ubuntu's needrestart would restart k3s by itself.
+apt_had_its_turn() {
+  apt_status=0
+  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 timeout --foreground "$DOWNLOAD_TIMEOUT" apt-get -q -y "$@" >"$log" 2>&1 || apt_status=$?
+  ((apt_status == 0)) || ! locked
+}
+
+# apt's own lock timeout covers neither the lock on its lists nor the one on its downloads.
 apt_get() {
-  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 timeout --foreground "$DOWNLOAD_TIMEOUT" \
-    apt-get -q -y -o DPkg::Lock::Timeout=60 "$@" >"$log" 2>&1
+  within "$DOWNLOAD_TIMEOUT" apt_had_its_turn "$@" || give_up "another program held apt's lock on $NODE for all of timeouts.boot (${DOWNLOAD_TIMEOUT}s)"
+  return "$apt_status"
+}
+
+# give_up CAUSE fails before any package has changed, so the node goes back to work. A worker may edit its own Node as the kubelet.
+give_up() {
+  [[ -f /etc/rancher/k3s/k3s.yaml ]] || export KUBECONFIG=/var/lib/rancher/k3s/agent/kubelet.kubeconfig
+  if [[ ! -e /var/lib/coldstart/joined ]] || within "$query_timeout" uncordon "$NODE"; then
+    stopped="no further node was touched. $NODE is unchanged and not cordoned, so $again"
+  fi
+  fail "$1, and $stopped. apt says: $(tail -n 5 "$log")"
 }
 
 # Unlike dist-upgrade, this removes nothing. A new kernel is a new package.
 upgrade=(-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade)
 
 # Without the error mode, apt only warns of an archive that it cannot reach.
-within "$JOIN_TIMEOUT" apt_get -o APT::Update::Error-Mode=any update ||
-  fail "cannot refresh the package lists on $NODE, and $stopped. apt says: $(tail -n 5 "$log")"
+within "$JOIN_TIMEOUT" apt_get -o APT::Update::Error-Mode=any update || give_up "cannot refresh the package lists on $NODE"
 apt_get "${upgrade[@]}" ||
   fail "apt failed on $NODE, or took longer than timeouts.boot (${DOWNLOAD_TIMEOUT}s), and $stopped. $log there ends: $(tail -n 5 "$log")"
 say "$NODE: $(grep -m 1 '^[0-9]* upgraded' "$log" || echo upgraded)"

@@ -1,9 +1,12 @@
 package scripttest
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func (c *cluster) upgradeOS(name, rebootReason string) result {
@@ -11,8 +14,32 @@ func (c *cluster) upgradeOS(name, rebootReason string) result {
 	return c.run("os_upgrade.sh", vars{"NODE": name, "DOWNLOAD_TIMEOUT": "900", "REBOOT_REASON": rebootReason})
 }
 
+// locking makes the first tries of the apt command that has the phrase meet a lock.
+func (c *cluster) locking(phrase string, tries int) {
+	c.intercept = func(command string) error {
+		if !strings.Contains(command, phrase) || tries == 0 {
+			return nil
+		}
+		tries--
+		return errors.New("E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 7 (unattended-upgr)")
+	}
+}
+
 func TestOSUpgrade(t *testing.T) {
 	forEach(t, map[string]func(*testing.T, *cluster){
+		"apt's lock is waited for": func(t *testing.T, c *cluster) {
+			c.locking("--with-new-pkgs", 2)
+			c.upgradeOS("s1", "a new kernel").succeeds(t)
+			assert.True(t, c.ran("reboot now"))
+		},
+		"a lock that is never released leaves no node cordoned": func(t *testing.T, c *cluster) {
+			for name, phrase := range map[string]string{"s1": "Error-Mode=any update", "w1": "--with-new-pkgs"} {
+				require.NoError(t, c.patch(c.nodes[name], `{"metadata": {"annotations": {"coldstart.dev/cordoned": "true"}}, "spec": {"unschedulable": true}}`))
+				c.locking(phrase, 1000)
+				c.upgradeOS(name, "a new kernel").fails(t, "held apt's lock on "+name, "not cordoned", "unattended-upgr")
+				assert.False(t, c.nodes[name].Spec.Unschedulable || c.ran("reboot now"))
+			}
+		},
 		"a node reboots only if it needs to": func(t *testing.T, c *cluster) {
 			c.upgradeOS("s1", "").succeeds(t)
 			assert.True(t, c.ran("--with-new-pkgs upgrade"))
