@@ -35,6 +35,7 @@ config:
       enabled: true
       endpoint: https://s3.example.com
       bucket: coldstart
+  coldstart:os: {unattendedUpgrades: false} # packages are upgraded, one drained node at a time, when you raise os.generation
   coldstart:versions:
     k3s: v1.36.6+k3s1
     kubeVip: v1.2.3

@@ -157,6 +157,8 @@ func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
 	}
 	if n.Existing {
 		args.Existing = &n.Identity
+	} else {
+		args.HoldUpgrades = !u.s.OS.UnattendedUpgrades
 	}
 	return args
 }

@@ -141,3 +141,11 @@ func TestEveryNodeHasItsBaselineBeforeItIsDrained(t *testing.T) {
 		assert.Contains(t, got.Get(at(n+"/baseline")).Input("triggers"), "revision=2", "or a node that exists would not get the kubelet's kernel settings")
 	}
 }
+
+func TestSwitchingOffDailyUpgradesRestartsNothing(t *testing.T) {
+	got := up(t, up(t, nil, small), small.with("os", "{unattendedUpgrades: false}"))
+	for _, n := range smallNodes {
+		assert.Equal(t, []string{"baseline"}, changed(got, n+"/"))
+		assert.Equal(t, "true", got.Get(at(n+"/baseline")).Var("HOLD_UPGRADES"))
+	}
+}

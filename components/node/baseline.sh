@@ -2,6 +2,7 @@
 # Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It follows disks.sh.
 set -euo pipefail
 : "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${GUEST_AGENT:?}" "${EXISTING:?}" "${UNINSTALL:?}" "${TIMEOUT:?}"
+: "${HOLD_UPGRADES:?}"
 
 packages=(ca-certificates cloud-guest-utils cryptsetup curl dmsetup e2fsprogs iptables jq nfs-common open-iscsi openssl)
 ! $GUEST_AGENT || packages+=(qemu-guest-agent)
@@ -10,8 +11,9 @@ packages=(ca-certificates cloud-guest-utils cryptsetup curl dmsetup e2fsprogs ip
 installed() { [[ $(dpkg-query -W -f '${Status}' "$1" 2>/dev/null) == 'install ok installed' ]]; }
 
 # The lock timeout does not cover the lock that `update` takes, hence the retries around this.
+# Ubuntu's needrestart would restart services on a node that is not drained.
 apt_install() {
-  local apt=(timeout "$TIMEOUT" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=60)
+  local apt=(timeout "$TIMEOUT" env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -q -o DPkg::Lock::Timeout=60)
   apt_log=$("${apt[@]}" update 2>&1 && "${apt[@]}" install -y --no-install-recommends "$@" 2>&1)
 }
 
@@ -20,6 +22,12 @@ install_packages() {
   for package in "${packages[@]}"; do installed "$package" || missing+=("$package"); done
   ((${#missing[@]} == 0)) || within "$TIMEOUT" apt_install "${missing[@]}" ||
     fail "cannot install ${missing[*]} on $NAME within ${TIMEOUT}s; check network.dns and network.gateway. apt says: $(tail -n 5 <<<"$apt_log")"
+}
+
+# The lists are still refreshed daily, and tell the doctor which updates are pending.
+configure_upgrades() {
+  local file=/etc/apt/apt.conf.d/99coldstart
+  if $HOLD_UPGRADES; then put 644 "$file" 'APT::Periodic::Unattended-Upgrade "0";'; else rm -f "$file"; fi
 }
 
 configure_dns() {
@@ -70,6 +78,7 @@ else
   put 644 /etc/cloud/cloud.cfg.d/99-coldstart.cfg 'ssh_deletekeys: false'
 fi
 configure_dns
+configure_upgrades
 install_packages
 configure_kernel
 configure_iscsi

@@ -53,7 +53,7 @@ func (f folder) read(name string) string {
 func (f folder) baseline(more map[string]string) string {
 	vars := map[string]string{
 		"NAME": "n1", "DNS": "192.0.2.1", "RESOLV_CONF": "etc/resolv.conf", "ROOT_GIB": "0", "DISKS": "", "TIMEOUT": "1",
-		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none",
+		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none", "HOLD_UPGRADES": "false",
 	}
 	maps.Copy(vars, more)
 	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(baselineScript)
@@ -76,4 +76,13 @@ func TestTheKubeletsKernelSettingsOutlastABoot(t *testing.T) {
 		"vm.overcommit_memory = 1", "vm.panic_on_oom = 0", "kernel.panic = 10", "kernel.panic_on_oops = 1",
 		"kernel.keys.root_maxkeys = 1000000", "kernel.keys.root_maxbytes = 25000000",
 	})
+}
+
+func TestDailyUpgradesCanBeSwitchedOffAndOn(t *testing.T) {
+	const file = "etc/apt/apt.conf.d/99coldstart"
+	f := newFolder(t, debian13)
+	f.baseline(map[string]string{"HOLD_UPGRADES": "true"})
+	assert.Equal(t, "APT::Periodic::Unattended-Upgrade \"0\";\n", f.read(file))
+	f.baseline(nil)
+	assert.NoFileExists(t, filepath.Join(f.root, file))
 }

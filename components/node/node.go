@@ -59,6 +59,8 @@ type Args struct {
 	Existing *Identity
 	// GuestAgent installs the QEMU guest agent.
 	GuestAgent bool
+	// HoldUpgrades stops the image's daily upgrade of its packages, which drains nothing.
+	HoldUpgrades bool
 	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
 	BootTimeout time.Duration
 }
@@ -111,8 +113,10 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
 	triggers := step.Values{"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))}
-	if args.GuestAgent {
-		triggers["agent"] = step.Flag(true)
+	for name, on := range map[string]bool{"agent": args.GuestAgent, "holdUpgrades": args.HoldUpgrades} {
+		if on {
+			triggers[name] = step.Flag(true)
+		}
 	}
 	_, err = step.Run(ctx, name+"/baseline", n.SSH, step.Step{
 		Script: diskFunctions + baselineScript,
@@ -120,6 +124,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
 			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(args.bootTimeout()),
 			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(uninstallScript),
+			"HOLD_UPGRADES": step.Flag(args.HoldUpgrades),
 		},
 		Triggers: triggers,
 		// A node with an earlier revision may lack the kubelet's kernel settings, or have file systems that are smaller than its disks.

@@ -130,6 +130,7 @@ func osUpgrade(ctx context.Context, l *harness.Lab) error {
 		)
 	}
 	return steps(
+		onAllNodes(l, `grep -q 'Unattended-Upgrade "0"' /etc/apt/apt.conf.d/99coldstart`),
 		onAllNodes(l, publishKernel),
 		doctorFinds(map[string]string{"security-updates os.generation": "linux-image-6.12.99-amd64"}),
 		func() error { return available(ctx, l, roll) },

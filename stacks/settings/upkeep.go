@@ -13,6 +13,8 @@ import (
 // OS is the nodes' operating system.
 type OS struct {
 	Generation int `key:"generation" default:"1" range:"1-1000000" doc:"Raise it to upgrade every node's packages and reboot where needed, one drained node at a time."`
+	// It is on by default so that no cluster's security updates stop unless its stack file says so.
+	UnattendedUpgrades bool `key:"unattendedUpgrades" default:"true" doc:"Let each VM's image upgrade its own packages every day, with no drain. init writes false, which leaves upgrades to os.generation."`
 }
 
 const maxAuthorizedKeys = 100
