@@ -43,3 +43,16 @@ func TestDevicesRestartOnlyTheirNodeAndCanBeTakenAway(t *testing.T) {
 	assert.NotContains(t, removed.Get(at("w1/vm")).IgnoreChanges, "usbs")
 	assert.NotContains(t, removed.Get(at("w1/ready")).Var("LABELS"), "devices")
 }
+
+func TestAGPUsDriversAreLoadedBetweenDrainAndInstall(t *testing.T) {
+	gpu := small.with("workers", list(worker(1, "pci: [igpu]"), worker(2, "usb: [zigbee]")))
+	for _, before := range []*mocks.Record{nil, up(t, nil, small)} {
+		got := up(t, before, gpu)
+		inOrder(t, got, "w1/baseline", "w1/drain", "w1/restart", "w1/load-drivers", "w1/back-with-drivers", "w1/k3s")
+		assert.Equal(t, "true", got.Get(at("w1/baseline")).Var("GPU_DRIVERS"))
+		assert.Contains(t, got.Get(at("w1/drain")).Input("triggers"), "drivers=true", "or a node that had its GPU already is never drained for them")
+		assert.False(t, got.Has(at("w2/load-drivers")))
+		assert.Equal(t, before != nil, strings.Contains(got.Log, "GPU drivers and firmware are installed"))
+		assert.Contains(t, up(t, got, gpu).Log, "no node is added, restarted or removed")
+	}
+}

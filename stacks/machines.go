@@ -158,7 +158,7 @@ func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
 	if n.Existing {
 		args.Existing = &n.Identity
 	} else {
-		args.HoldUpgrades = !u.s.OS.UnattendedUpgrades
+		args.HoldUpgrades, args.GPUDrivers = !u.s.OS.UnattendedUpgrades, n.NeedsGPUDrivers()
 	}
 	return args
 }

@@ -14,6 +14,8 @@ import (
 var (
 	//go:embed os_upgrade.sh
 	osUpgradeScript string
+	//go:embed load_drivers.sh
+	loadDriversScript string
 	//go:embed rebooted.sh
 	rebootedScript string
 )
@@ -39,7 +41,27 @@ func (k *K3s) upgradeOS(ctx *pulumi.Context, name string, n *node.Node, children
 	if err != nil {
 		return nil, err
 	}
-	return step.Run(ctx, name+"/back-from-reboot", host, step.Step{Script: rebootedScript, Triggers: triggers, Query: true}, children.After(upgraded)...)
+	return step.Run(ctx, name+"/back-from-reboot", host, backFromReboot(n, triggers), children.After(upgraded)...)
+}
+
+// loadDrivers registers the steps that reboot a node if its baseline has installed a GPU's drivers, and returns the last.
+// They follow the word that the drain printed, so they run only on a node that has just been drained.
+func (k *K3s) loadDrivers(ctx *pulumi.Context, name string, n *node.Node, run pulumi.StringOutput, children component.Children, drained pulumi.Resource) (pulumi.Resource, error) {
+	if !n.GPUDrivers {
+		return drained, nil
+	}
+	host, triggers := k.booting(n), step.Values{"run": run}
+	rebooting, err := step.Run(ctx, name+"/load-drivers", host, step.Step{
+		Script: shell.Reboot + loadDriversScript, Vars: step.Values{"NODE": pulumi.String(n.Name)}, Triggers: triggers, InPlace: true,
+	}, children.After(drained, n)...)
+	if err != nil {
+		return nil, err
+	}
+	return step.Run(ctx, name+"/back-with-drivers", host, backFromReboot(n, triggers), children.After(rebooting)...)
+}
+
+func backFromReboot(n *node.Node, triggers step.Values) step.Step {
+	return step.Step{Script: rebootedScript, Triggers: triggers, Query: true}
 }
 
 // booting is the way in to a node that may have just been restarted.

@@ -85,9 +85,12 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	if os > 0 {
 		triggers["os"] = step.Number(os)
 	}
+	if t.Node.GPUDrivers {
+		triggers["drivers"] = step.Flag(true)
+	}
 	// Another server may have stopped since a failed update's drain found that etcd could spare this one.
 	// A worker may have been uncordoned since, and is about to reboot.
-	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && (t.role == "server" || os > 0) {
+	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && (t.role == "server" || os > 0 || t.Node.GPUDrivers) {
 		triggers["retry"] = pulumi.String(retry)
 	}
 	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
@@ -108,6 +111,9 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 		}
 	}
 	if stopped, err = k.upgradeOS(ctx, name, t.Node, children, stopped); err != nil {
+		return rolled{}, err
+	}
+	if stopped, err = k.loadDrivers(ctx, name, t.Node, drain.Stdout, children, stopped); err != nil {
 		return rolled{}, err
 	}
 	// The later steps follow the drain's own output and not its reasons, so that

@@ -2,7 +2,7 @@
 # Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It follows disks.sh.
 set -euo pipefail
 : "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${GUEST_AGENT:?}" "${EXISTING:?}" "${UNINSTALL:?}" "${TIMEOUT:?}"
-: "${HOLD_UPGRADES:?}"
+: "${HOLD_UPGRADES:?}" "${GPU_DRIVERS:?}"
 
 packages=(ca-certificates cloud-guest-utils cryptsetup curl dmsetup e2fsprogs iptables jq nfs-common open-iscsi openssl)
 ! $GUEST_AGENT || packages+=(qemu-guest-agent)
@@ -19,9 +19,26 @@ apt_install() {
 
 install_packages() {
   local package missing=() apt_log=
-  for package in "${packages[@]}"; do installed "$package" || missing+=("$package"); done
+  for package; do installed "$package" || missing+=("$package"); done
   ((${#missing[@]} == 0)) || within "$TIMEOUT" apt_install "${missing[@]}" ||
     fail "cannot install ${missing[*]} on $NAME within ${TIMEOUT}s; check network.dns and network.gateway. apt says: $(tail -n 5 <<<"$apt_log")"
+}
+
+# Debian's image has the drivers, but its sources leave out their firmware. Ubuntu's has neither, and its full kernel brings both.
+install_gpu_drivers() {
+  local system sources package drivers=(firmware-amd-graphics firmware-intel-graphics)
+  # shellcheck disable=SC1091 # the node's own file
+  system=$(. /etc/os-release && echo "$ID ${VERSION_ID:-}")
+  case $system in
+    'ubuntu '*) drivers=(linux-image-generic) ;;
+    'debian 12') drivers=(firmware-amd-graphics firmware-misc-nonfree) ;;
+  esac
+  for sources in /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources; do
+    [[ $system == 'ubuntu '* || ! -f $sources ]] || sed -i -E '/non-free-firmware/! s/^(Components:|deb .*) main\b/& non-free-firmware/' "$sources"
+  done
+  # The rollout reboots the node for this mark. It is left first, so that a run that is cut short cannot lose it.
+  for package in "${drivers[@]}"; do installed "$package" || touch /run/coldstart-new-drivers; done
+  install_packages pciutils "${drivers[@]}"
 }
 
 # The lists are still refreshed daily, and tell the doctor which updates are pending.
@@ -79,7 +96,8 @@ else
 fi
 configure_dns
 configure_upgrades
-install_packages
+install_packages "${packages[@]}"
+! $GPU_DRIVERS || install_gpu_drivers
 configure_kernel
 configure_iscsi
 # udev starts the agent when its port appears. In a new VM, that was before the package was there.

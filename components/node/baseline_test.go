@@ -53,7 +53,7 @@ func (f folder) read(name string) string {
 func (f folder) baseline(more map[string]string) string {
 	vars := map[string]string{
 		"NAME": "n1", "DNS": "192.0.2.1", "RESOLV_CONF": "etc/resolv.conf", "ROOT_GIB": "0", "DISKS": "", "TIMEOUT": "1",
-		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none", "HOLD_UPGRADES": "false",
+		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none", "HOLD_UPGRADES": "false", "GPU_DRIVERS": "false",
 	}
 	maps.Copy(vars, more)
 	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(baselineScript)
@@ -85,4 +85,28 @@ func TestDailyUpgradesCanBeSwitchedOffAndOn(t *testing.T) {
 	assert.Equal(t, "APT::Periodic::Unattended-Upgrade \"0\";\n", f.read(file))
 	f.baseline(nil)
 	assert.NoFileExists(t, filepath.Join(f.root, file))
+}
+
+func TestAGPUGetsItsDriversOnce(t *testing.T) {
+	const sources, mark = "etc/apt/sources.list.d/debian.sources", "run/coldstart-new-drivers"
+	gpu := map[string]string{"GPU_DRIVERS": "true"}
+	for osRelease, want := range map[string]struct{ packages, components string }{
+		debian13:                          {"firmware-amd-graphics firmware-intel-graphics", "main non-free-firmware"},
+		"ID=debian\nVERSION_ID=\"12\"":    {"firmware-amd-graphics firmware-misc-nonfree", "main non-free-firmware"},
+		"ID=ubuntu\nVERSION_ID=\"24.04\"": {"linux-image-generic", "main"},
+	} {
+		f := newFolder(t, osRelease)
+		f.write(sources, "Suites: stable\nComponents: main\n")
+		f.write("etc/apt/sources.list", "deb http://archive.test stable main\n")
+		assert.NotContains(t, f.baseline(nil), want.packages)
+		assert.NoFileExists(t, filepath.Join(f.root, mark))
+
+		assert.Contains(t, f.baseline(gpu), want.packages)
+		require.NoError(t, os.Remove(filepath.Join(f.root, mark)))
+
+		assert.Empty(t, f.baseline(gpu))
+		assert.NoFileExists(t, filepath.Join(f.root, mark), "a second run asks for a reboot")
+		assert.Equal(t, "Suites: stable\nComponents: "+want.components+"\n", f.read(sources))
+		assert.Equal(t, "deb http://archive.test stable "+want.components+"\n", f.read("etc/apt/sources.list"))
+	}
 }

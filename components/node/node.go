@@ -59,6 +59,8 @@ type Args struct {
 	Existing *Identity
 	// GuestAgent installs the QEMU guest agent.
 	GuestAgent bool
+	// GPUDrivers installs the drivers and firmware of Intel's and AMD's GPUs. They are loaded by the node's next k3s rollout.
+	GPUDrivers bool
 	// HoldUpgrades stops the image's daily upgrade of its packages, which drains nothing.
 	HoldUpgrades bool
 	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
@@ -75,6 +77,7 @@ type Node struct {
 	Generation int
 	DNS        []netip.Addr
 	Disks      []Disk
+	GPUDrivers bool
 	// SSH reaches the machine and verifies its host key.
 	SSH step.Host
 }
@@ -84,7 +87,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if args.Name == "" || !args.Address.IsValid() || args.SSH.Address == "" || len(args.DNS) == 0 {
 		return nil, errors.New(name + ": a node needs a name, an address, a resolver and a way in over SSH")
 	}
-	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, SSH: args.SSH}
+	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, GPUDrivers: args.GPUDrivers, SSH: args.SSH}
 	children, err := component.Register(ctx, "Node", name, n, opts)
 	if err != nil {
 		return nil, err
@@ -113,7 +116,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
 	triggers := step.Values{"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))}
-	for name, on := range map[string]bool{"agent": args.GuestAgent, "holdUpgrades": args.HoldUpgrades} {
+	for name, on := range map[string]bool{"agent": args.GuestAgent, "drivers": args.GPUDrivers, "holdUpgrades": args.HoldUpgrades} {
 		if on {
 			triggers[name] = step.Flag(true)
 		}
@@ -124,7 +127,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
 			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(args.bootTimeout()),
 			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(uninstallScript),
-			"HOLD_UPGRADES": step.Flag(args.HoldUpgrades),
+			"HOLD_UPGRADES": step.Flag(args.HoldUpgrades), "GPU_DRIVERS": step.Flag(args.GPUDrivers),
 		},
 		Triggers: triggers,
 		// A node with an earlier revision may lack the kubelet's kernel settings, or have file systems that are smaller than its disks.

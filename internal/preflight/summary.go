@@ -46,6 +46,9 @@ func (p Plan) Restarts(s *settings.Settings, memory Memory, configs map[string]s
 		if next := was.NextOS(s.OS.Generation); next > was.OS {
 			r.Reasons = append(r.Reasons, fmt.Sprintf("OS generation %d upgrades the packages, with a reboot where needed", next))
 		}
+		if n.NeedsGPUDrivers() && !was.GPUDrivers {
+			r.Reasons = append(r.Reasons, "GPU drivers and firmware are installed, with a reboot where needed")
+		}
 		if was.Unfinished {
 			r.Reasons = append(r.Reasons, "the last rollout did not finish")
 		}

@@ -60,6 +60,8 @@ type NodeHistory struct {
 	ReservedMiB int
 	// OS is the last OS generation that its packages were upgraded for; zero if none.
 	OS int
+	// GPUDrivers is true if its last rollout was one that loads them.
+	GPUDrivers bool
 }
 
 // NextOS is the node's OS generation after an update that asks for wanted. It never falls, so lowering
@@ -95,7 +97,7 @@ func Recall(past Snapshot, name string) (History, error) {
 		drain, ready := past[name+"/"+node+"/drain"], past[name+"/"+node+"/ready"]
 		n := NodeHistory{
 			Version: ready.When("version"), Attempted: drain.When("version"), Config: drain.When("config"),
-			Unfinished: drain.Stdout != ready.When("run"),
+			Unfinished: drain.Stdout != ready.When("run"), GPUDrivers: drain.When("drivers") != "",
 		}
 		if n.Retry = drain.When("retry"); n.Unfinished && past[name+"/"+node+"/k3s"].When("run") != drain.Stdout {
 			n.Retry = drain.Stdout

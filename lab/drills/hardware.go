@@ -14,7 +14,7 @@ import (
 func init() {
 	register(Drill{
 		Name:  "hardware",
-		Claim: "a worker with a PCI and a USB mapping and two network cards is made with the README's role; its cards change only while it is off, and no preview shows a change",
+		Claim: "a worker with a PCI and a USB mapping and two network cards is made with the README's role, and reboots with its GPU's drivers before k3s starts; its cards change only while it is off, and no preview shows a change",
 		Setup: &Setup{Stack: "prod", Set: with(twoVMs, "rollout.waitForTiers=false",
 			`workers=[{name: worker, address: 192.168.2.11, vmId: 211, host: pve2, pci: [igpu], usb: [zigbee], mac: "BC:24:11:00:00:13", mtu: 1450,
 				guestAgent: true, nics: [{bridge: vmbr0, vlan: 40, address: 192.168.40.13/24}]}]`)},
@@ -67,6 +67,9 @@ func hardware(ctx context.Context, l *harness.Lab) error {
 		}),
 		workerHas(l, map[string]string{"net0": "mtu=1450"}),
 		vmIs(l, plainWorker, "in its first boot", func(vm proxmox.VM) bool { return vm.Boots == 1 }),
+		// The machine has rebooted by itself since, which Proxmox does not count.
+		nodeSays(l, plainWorker, "loaded", "bash", "-c",
+			"{ dpkg-query -W firmware-amd-graphics || dpkg-query -W linux-image-generic; } && test ! -e /run/coldstart-new-drivers && echo loaded"),
 		nodeSays(l, plainWorker, "192.168.40.13/24", "ip", "-4", "address"),
 		nodeSays(l, plainWorker, "qemu-guest-agent", "dpkg-query", "-W", "qemu-guest-agent"),
 		previewIsEmpty(ctx, l),

@@ -48,6 +48,9 @@ func (m Machine) Devices() (devices []Device) {
 	return devices
 }
 
+// NeedsGPUDrivers is true of a VM with any PCI device, since a mapping's name does not tell a GPU from another card.
+func (n Node) NeedsGPUDrivers() bool { return len(n.PCI) > 0 && !n.Existing }
+
 // NodeLabels are the owner's labels, and those that lead an app to its devices.
 func (m Machine) NodeLabels() map[string]string {
 	labels := map[string]string{}

@@ -70,3 +70,16 @@ func TestOSUpgrade(t *testing.T) {
 		},
 	})
 }
+
+func TestOnlyAGPUWithNewDriversRebootsItsNode(t *testing.T) {
+	c := newCluster(t)
+	reboots := func(device string) bool {
+		c.run("load_drivers.sh", vars{"NODE": "w1", "PCI_DEVICES": "00:02.0 0300: 1234:1111\n00:10.0 " + device}).succeeds(t)
+		return c.ran("reboot now")
+	}
+	const gpu, diskController = "0300: 8086:46d1", "0106: 8086:54d3"
+	assert.False(t, reboots(gpu))
+	c.write("/run/coldstart-new-drivers", "")
+	assert.False(t, reboots(diskController))
+	assert.True(t, reboots(gpu))
+}

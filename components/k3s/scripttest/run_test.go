@@ -37,6 +37,7 @@ curl() { stub curl "$@"; }
 systemctl() { stub systemctl "$@"; }
 journalctl() { stub journalctl "$@"; }
 apt-get() { stub apt-get "$@"; }
+lspci() { echo "${PCI_DEVICES:-}"; }
 reboot_reason() { echo "${REBOOT_REASON:-}"; }
 reboot_afterwards() { stub reboot now; }
 timeout() {
@@ -75,7 +76,7 @@ func (c *cluster) source(name string) string {
 	text, err := os.ReadFile(filepath.Join("..", name))
 	require.NoError(c.t, err)
 	var moves []string
-	for _, folder := range []string{"/etc/", "/var/lib/", "/usr/local/"} {
+	for _, folder := range []string{"/etc/", "/var/lib/", "/usr/local/", "/run/coldstart-"} {
 		moves = append(moves, folder, c.root+folder)
 	}
 	return strings.NewReplacer(moves...).Replace(string(text))

@@ -5,8 +5,11 @@
 set -euo pipefail
 
 available=" ca-certificates chrony cloud-guest-utils conntrack cryptsetup cryptsetup-bin curl dmsetup e2fsprogs gawk grep
-  iproute2 iptables jq multipath-tools nfs-common nftables open-iscsi openssl qemu-guest-agent systemd-timesyncd
+  iproute2 iptables jq linux-image-generic multipath-tools nfs-common nftables open-iscsi openssl pciutils qemu-guest-agent systemd-timesyncd
   unattended-upgrades util-linux xfsprogs "
+# Debian keeps firmware in a component of its own.
+sources=/etc/apt/sources.list.d/debian.sources
+if [ ! -e "$sources" ] || grep -q non-free-firmware "$sources"; then available+="firmware-amd-graphics firmware-intel-graphics firmware-misc-nonfree "; fi
 state=/var/lib/dpkg pending=/var/lib/apt/lists/pending
 
 fail() { echo "E: $*" >&2; exit 100; }
