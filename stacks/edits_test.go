@@ -73,7 +73,9 @@ func TestAResizeRestartsOnlyThatNodeBetweenDrainAndReady(t *testing.T) {
 
 func TestAnUnfinishedUpgrade(t *testing.T) {
 	first := up(t, nil, small)
-	stopped := func(v, failed string) *mocks.Record { return up(t, first, version(v)).FailedAt(at(failed), first) }
+	stopped := func(v, failed string) *mocks.Record {
+		return up(t, first, version(v).with("k3s", "{allowUntested: true}")).FailedAt(at(failed), first)
+	}
 
 	t.Run("of a patch can be undone, the broken server first", func(t *testing.T) {
 		got := up(t, stopped("v1.36.5+k3s1", "s2/k3s"), small)

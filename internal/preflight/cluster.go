@@ -95,3 +95,28 @@ func (j *judge) version() {
 			want.text, oldest.text, record.SnapshotName(oldest.text))
 	}
 }
+
+// ciliumTests gives, by Cilium's minor version, the minor versions of Kubernetes that it is tested
+// with, from its Documentation/network/kubernetes/compatibility.rst. Any other Cilium is not judged.
+var ciliumTests = map[uint64]struct{ oldest, newest uint64 }{19: {32, 35}, 20: {33, 36}}
+
+// testedWithCilium refuses only the step out of the tested range. A cluster that is outside it already can be updated and restored.
+func (j *judge) testedWithCilium() {
+	want, cilium := parseRelease(j.s.Versions.K3s), parseRelease(j.s.Versions.Cilium)
+	tested, known := ciliumTests[cilium.Minor]
+	if !known || j.s.K3s.AllowUntested || j.memory.Cluster.Restore != nil {
+		return
+	}
+	var reached uint64
+	for _, n := range j.memory.Cluster.Nodes {
+		reached = max(reached, parseRelease(n.Attempted).Minor, parseRelease(n.Version).Minor)
+	}
+	const format = "%s is outside Kubernetes 1.%d to 1.%d, which Cilium %s is tested with. %s. To go ahead on purpose, set k3s.allowUntested to true"
+	switch {
+	case want.Minor > max(tested.newest, reached):
+		j.refuse("versions.k3s", format, want.text, tested.oldest, tested.newest, cilium.text,
+			"Only a restore undoes such an upgrade. Choose a k3s in that range, or first raise versions.cilium in an update of its own")
+	case want.Minor < tested.oldest && reached == 0:
+		j.refuse("versions.k3s", format, want.text, tested.oldest, tested.newest, cilium.text, "Choose a k3s in that range")
+	}
+}

@@ -117,6 +117,7 @@ func Judge(s *settings.Settings, memory Memory) (Plan, error) {
 	j.handovers()
 	j.lastVMs()
 	j.firstBoot()
+	j.testedWithCilium()
 	if memory.Cluster.Founding != nil {
 		j.quorum()
 		j.addressing(*memory.Cluster.Founding)

@@ -14,8 +14,9 @@ import (
 
 // K3s is the owner's part of k3s's config.yaml.
 type K3s struct {
-	ServerConfig K3sOptions `key:"serverConfig" doc:"k3s's own keys for the servers, such as kube-apiserver-arg. A change restarts k3s on them, one at a time."`
-	NodeConfig   K3sOptions `key:"nodeConfig" doc:"k3s's own keys for servers and workers, such as kubelet-arg. A change restarts k3s on every node, one at a time."`
+	ServerConfig  K3sOptions `key:"serverConfig" doc:"k3s's own keys for the servers, such as kube-apiserver-arg. A change restarts k3s on them, one at a time."`
+	NodeConfig    K3sOptions `key:"nodeConfig" doc:"k3s's own keys for servers and workers, such as kubelet-arg. A change restarts k3s on every node, one at a time."`
+	AllowUntested bool       `key:"allowUntested" doc:"Install a minor version of k3s that versions.cilium is not tested with. Once a node runs it, this is not needed."`
 }
 
 // K3sOptions are k3s's flags by name. As on its command line, one that takes a list has several values.
