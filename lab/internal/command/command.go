@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/diag"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -43,6 +44,8 @@ type inputs struct {
 type job struct {
 	inputs
 	script string
+	// dialTimeout ends the attempts to connect. As with the real plugin, it does not end a script that runs.
+	dialTimeout time.Duration
 	// previous is the last run's output, as variables.
 	previous       map[string]string
 	stdout, stderr io.Writer
@@ -77,7 +80,7 @@ func (k kind) Delete(ctx context.Context, c provider.Call) error {
 }
 
 func (k kind) execute(ctx context.Context, c provider.Call, props provider.Properties, pick func(inputs) *string) (provider.Properties, error) {
-	var j job
+	j := job{dialTimeout: c.Timeout}
 	var old inputs
 	if err := cmp.Or(provider.Decode(props, &j.inputs), provider.Decode(c.Olds, &old)); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -28,7 +29,9 @@ type connection struct {
 type dialError struct{ error }
 
 func runRemote(ctx context.Context, j job) error {
-	client, hangUp, err := j.Connection.dial(ctx)
+	dialing, stop := context.WithTimeout(ctx, cmp.Or(j.dialTimeout, math.MaxInt64))
+	defer stop()
+	client, hangUp, err := j.Connection.dial(dialing)
 	if err != nil {
 		return dialError{err}
 	}
@@ -138,8 +141,11 @@ func (c *connection) retry(ctx context.Context, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		if (limit >= 0 && attempt > limit) || !proc.Sleep(ctx, pause) {
+		if limit >= 0 && attempt > limit {
 			return fmt.Errorf("after %d failed attempts: %w", attempt-1, err) // the real plugin counts from 0
+		}
+		if !proc.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 		pause = min(pause*3/2, 5*time.Second)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
@@ -27,6 +28,8 @@ type Call struct {
 	// Olds is the state. News are the inputs, and are nil on read and delete.
 	Olds, News Properties
 	Host       *sdk.HostClient
+	// Timeout is the resource's own for a create or an update, or zero.
+	Timeout time.Duration
 }
 
 // Resource is one resource type.
@@ -222,6 +225,7 @@ func (s *server) state(kind Resource, news, outputs Properties, preview bool) (*
 
 func (s *server) Create(ctx context.Context, req *rpc.CreateRequest) (*rpc.CreateResponse, error) {
 	kind, c, err := s.call(req.Urn, "", nil, req.Properties)
+	c.Timeout = time.Duration(req.Timeout) * time.Second
 	var outputs Properties
 	if err == nil && !req.Preview {
 		c.ID, outputs, err = kind.Create(ctx, c)
@@ -238,6 +242,7 @@ func (s *server) Create(ctx context.Context, req *rpc.CreateRequest) (*rpc.Creat
 
 func (s *server) Update(ctx context.Context, req *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
 	kind, c, err := s.call(req.Urn, req.Id, req.Olds, req.News)
+	c.Timeout = time.Duration(req.Timeout) * time.Second
 	var outputs Properties
 	if err == nil && s.plugin.Bridged {
 		c.News = keepIgnored(c.Olds, c.News, req.IgnoreChanges)
