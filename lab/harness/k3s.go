@@ -57,7 +57,7 @@ func (h *Host) prepareK3s(ctx context.Context, o *Options) error {
 	maps.Copy(inputs, o.Inputs)
 	o.Inputs, o.Tools = inputs, append([]string{"kube-proxy"}, o.Tools...)
 
-	wanted := toolbox.Wanted{K3s: s.Versions.K3s, KubeVip: s.Versions.KubeVip, KubeVipProgram: cmp.Or(o.Real["kube-vip"], h.programs["lab"])}
+	wanted := toolbox.Wanted{K3s: s.Versions.K3s, KubeVip: s.Versions.KubeVip, KubeVipProgram: o.Real["kube-vip"]}
 	apps, err := catalog.Definitions(o.Project, s)
 	for _, app := range apps {
 		if app.Image != "" {

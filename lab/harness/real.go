@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"coldstart/components/proxmox"
-	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/toolbox"
 )
 
@@ -69,14 +68,9 @@ func addParts(programs, found map[string]string) {
 	}
 }
 
-// IsReal reports whether a plugin or kube-vip is the real one. kube-vip's published image counts too.
+// IsReal reports whether a plugin or kube-vip is the real one. Real k3s runs no stand-in for kube-vip.
 func (o Options) IsReal(part string) bool {
-	for reference, image := range o.Registry.Images {
-		if part == "kube-vip" && strings.HasPrefix(reference, images.KubeVip) && image.Published {
-			return true
-		}
-	}
-	return o.Real[part] != ""
+	return o.Real[part] != "" || o.RealK3s && part == "kube-vip"
 }
 
 // PartsInUse says, in one line, which of the optional parts are real.

@@ -3,7 +3,6 @@
 package rehearsal
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -52,7 +51,10 @@ func parts(o harness.Options) []cluster.Part {
 	}
 	vip := cluster.Part{Name: "kube-vip", Note: "takes the real Lease and moves the real address"}
 	if o.IsReal("kube-vip") {
-		vip.Real, vip.Note = true, cmp.Or(o.Real["kube-vip"], "its published image")
+		vip.Real, vip.Note = true, o.Real["kube-vip"]
+	}
+	if o.RealK3s {
+		vip.Note = "as pods"
 	}
 	return append([]cluster.Part{
 		{Name: "Pulumi, Go language host, Kubernetes provider", Real: true, Note: "running the unchanged program"},

@@ -19,7 +19,7 @@ import (
 
 // Wanted are the images that a stack asks for.
 type Wanted struct {
-	// K3s and KubeVip are releases, and KubeVipProgram is the path of what this lab has for the latter.
+	// K3s and KubeVip are releases, and KubeVipProgram is the path of the latter, if this machine has it.
 	K3s, KubeVip, KubeVipProgram string
 	Apps                         []string
 }
@@ -96,6 +96,9 @@ func (b *Box) transport() http.RoundTripper {
 
 func (b *Box) assemble(ctx context.Context, store images.Store, recipe images.Recipe) (images.Image, error) {
 	if recipe.Program == "" {
+		if _, unknown := lookUp(recipe.Name); unknown != nil {
+			return images.Image{}, fmt.Errorf("put a static %s on the PATH", recipe.Name)
+		}
 		paths, err := b.Gather(ctx, recipe.Name)
 		if err != nil {
 			return images.Image{}, err
