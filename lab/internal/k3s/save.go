@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,15 +42,36 @@ func (c Config) snapshotRequest(prefix string) (snapshotRequest, error) {
 	return snapshotRequest{prefix, retention, s3Retention}, cmp.Or(localErr, s3Err)
 }
 
-// saveOnDemand is `k3s etcd-snapshot save`. As in k3s, a save that fails is logged by the
-// server, and the command prints nothing and succeeds.
+// saveFlag matches the keys that `k3s etcd-snapshot` takes. A server's configuration has many more.
+var saveFlag = regexp.MustCompile(`^(name|node-name|data-dir|debug|log|etcd-s3.*|etcd-snapshot-(dir|compress|retention))$`)
+
+// saveWarnings are what `k3s etcd-snapshot` says at every call: a line for each value of every other key.
+func (c Config) saveWarnings() (warnings []string) {
+	for _, key := range slices.Sorted(maps.Keys(c)) {
+		if !saveFlag.MatchString(key) {
+			warnings = append(warnings, slices.Repeat([]string{"Unknown flag --" + key + " found in config.yaml, skipping\n"}, len(c[key]))...)
+		}
+	}
+	return warnings
+}
+
+// saveOnDemand is `k3s etcd-snapshot save`. Like a k3s that has no client for the bucket yet, it saves nothing
+// while the bucket does not answer. Any later failure is logged by the server, and the command succeeds.
 func saveOnDemand(ctx context.Context, n *node) error {
 	if n.config.on("help") {
 		fmt.Println(saveUsage)
 		return nil
 	}
+	for _, warning := range n.config.saveWarnings() {
+		fmt.Fprintf(os.Stderr, "time=%q level=warning msg=%q\n", time.Now().Format(time.RFC3339), warning)
+	}
 	if exec.CommandContext(ctx, "systemctl", "is-active", "--quiet", "k3s").Run() != nil {
 		return errors.New("failed to get CA certs: dial tcp 127.0.0.1:6443: connect: connection refused")
+	}
+	if n.config.on("etcd-s3") {
+		if _, err := n.bucket().List(ctx, n.config.text("etcd-s3-folder")); err != nil {
+			return fmt.Errorf("see server log for details: failed to initialize S3 client: %w", err)
+		}
 	}
 	n.config["etcd-snapshot-retention"] = []string{"0"}
 	request, err := n.config.snapshotRequest(cmp.Or(n.config.text("name"), "on-demand"))

@@ -31,3 +31,9 @@ func TestTheBucketsRetentionDefaultsToTheLocalOne(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, snapshotRequest{"p", 0, 28}, request)
 }
+
+func TestASaveWarnsOfEachValueThatOnlyAServerTakes(t *testing.T) {
+	const warning = "Unknown flag --tls-san found in config.yaml, skipping\n"
+	config := Config{"tls-san": {"a", "b"}, "node-name": {"a"}, "etcd-s3-bucket": {"b"}, "etcd-snapshot-retention": {"7"}}
+	require.Equal(t, []string{warning, warning}, config.saveWarnings())
+}
