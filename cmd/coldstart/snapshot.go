@@ -31,9 +31,11 @@ etcd.s3 is set. A snapshot holds every Kubernetes object, but no volume's data.`
 
 func snapshotSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "save",
-		Short:   "Take a snapshot now",
-		Long:    "Takes a snapshot on the first server that can, checks that it reached the bucket\nif there is one, and prints its name. Retention does not delete it, unless its\nname starts with etcd-snapshot.",
+		Use:   "save",
+		Short: "Take a snapshot now",
+		Long: `Takes a snapshot on the first server that can, and prints its name. If it does
+not reach the stack's bucket, it stays on that server and the command fails.
+Retention does not delete it, unless its name starts with etcd-snapshot.`,
 		Example: "  coldstart snapshot save --name before-move --stack prod",
 		Args:    cobra.NoArgs,
 	}

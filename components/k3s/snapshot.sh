@@ -13,5 +13,5 @@ log=$(timeout "$JOIN_TIMEOUT" k3s etcd-snapshot save --name "$NAME" --etcd-s3=fa
 # k3s exits 0 even when the save fails. It names only a snapshot that it wrote.
 saved=$(sed -nE 's/.*Snapshot ([^ ]+) saved\..*/\1/p' <<<"$log" | tail -n 1)
 [[ -n $saved && -s /var/lib/rancher/k3s/server/db/snapshots/$saved ]] ||
-  fail "cannot take an etcd snapshot on $(uname -n), so no server was touched. Check the free space there, and look for \"etcd snapshot\" in journalctl -u k3s. $(tail -n 3 <<<"$log")"
+  fail "cannot take an etcd snapshot on $(uname -n), so no server was touched. Check the free space there, and look for \"etcd snapshot\" in journalctl -u k3s. $(grep -v 'Unknown flag' <<<"$log" | tail -n 3)"
 say "saved the etcd snapshot $saved"

@@ -15,6 +15,8 @@ import (
 func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
 	const (
 		help  = `[[ $3 != --help ]] || { echo "--s3-retention value, --etcd-s3-retention value"; exit; };`
+		warn  = `echo 'time="x" level=warning msg="Unknown flag --token found in config.yaml, skipping"' >&2;`
+		local = `[[ $* == *--etcd-s3=false* ]] ||`
 		write = `echo data >"$FOLDER/keep-a-2";`
 		saved = `echo 'time="x" level=info msg="Snapshot keep-a-2 saved."' >&2;`
 	)
@@ -23,7 +25,9 @@ func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
 		"a release without the retention flag": {`[[ $3 != --help ]] || exit 0; [[ $* != *retention* ]] || exit 1;` + write + saved, "keep-a-2\n"},
 		"a failure that exits 0":               {help, ""},
 		"an empty file":                        {help + `: >"$FOLDER/keep-a-2";` + saved, ""},
-		"a failure that exits 1":               {help + "exit 1", ""},
+		"a failure that exits 1":               {help + warn + "exit 1", ""},
+		"a bucket that is down":                {help + warn + local + `{ echo "no S3 client"; exit 1; };` + write + saved, "keep-a-2\nno S3 client\n"},
+		"a bucket that hangs":                  {help + warn + local + " exit 124;" + write + saved, "keep-a-2\nit gave no answer within 60s\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bin, folder := t.TempDir(), t.TempDir()
@@ -38,6 +42,7 @@ func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
 			bash.Stdin, bash.Stderr = strings.NewReader(program), &stderr
 			stdout, err := bash.Output()
 			require.Equal(t, c.want, string(stdout), stderr.String())
+			require.NotContains(t, stderr.String(), "Unknown flag")
 			if c.want == "" {
 				require.Error(t, err)
 				require.Contains(t, stderr.String(), "k3s took no snapshot")

@@ -130,28 +130,34 @@ func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
 	var failures error
 	for _, server := range s.Settings.Servers {
 		output, err := s.Run(ctx, server, saveScript, vars)
-		if name := strings.TrimSpace(string(output)); err == nil {
+		if name, refusal, _ := strings.Cut(strings.TrimSpace(string(output)), "\n"); err == nil {
 			if strings.HasPrefix(name, scheduledPrefix) {
 				s.sayf("Retention will delete %s, as it does every snapshot whose name starts with %s. Use another --name to keep one.", name, scheduledPrefix)
 			}
-			return name, s.requireUploaded(ctx, name, server.Name)
+			return name, s.requireUploaded(ctx, name, server.Name, refusal)
 		}
 		failures = errors.Join(failures, err)
 	}
 	return "", fmt.Errorf("no server could take a snapshot:\n%w", failures)
 }
 
-// requireUploaded checks the bucket, because k3s only logs an upload that failed.
-func (s *Session) requireUploaded(ctx context.Context, name, server string) error {
+// requireUploaded checks the bucket, because k3s only logs an upload that failed. refusal is why it began none, if so.
+func (s *Session) requireUploaded(ctx context.Context, name, server, refusal string) error {
 	b := s.snapshotBucket()
 	if b == nil {
 		return nil
 	}
-	entries, err := b.List(ctx, s.Settings.SnapshotFolder())
-	if !slices.ContainsFunc(entries, func(e bucket.Entry) bool { return e.Name == name }) {
-		return errors.Join(fmt.Errorf("%s is on %s but not in the bucket; check etcd.s3 and its keys, and run `pulumi up`", name, server), err)
+	if refusal == "" {
+		entries, err := b.List(ctx, s.Settings.SnapshotFolder())
+		if err != nil {
+			return fmt.Errorf("%s is on %s, but this machine cannot tell whether it is in the bucket: %w", name, server, err)
+		}
+		if slices.ContainsFunc(entries, func(e bucket.Entry) bool { return e.Name == name }) {
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("%s is on %s but not in the bucket. Download it with `coldstart snapshot get`, or save again once the bucket works; "+
+		"a change to etcd.s3 or its keys needs `pulumi up`.\n%s", name, server, cmp.Or(refusal, "`sudo journalctl -u k3s` there says why the upload failed."))
 }
 
 // Copy is a verified snapshot on this machine.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"coldstart/internal/recovery"
 	"coldstart/lab/harness"
+	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
 )
 
@@ -27,7 +29,8 @@ var soloLab = &Setup{Stack: "prod", Converged: true, Tools: []string{harness.S3T
 
 func init() {
 	register(Drill{Name: "snapshot-fails", Setup: soloLab, Run: snapshotFails,
-		Claim: "with no room for a snapshot, snapshot save fails and an upgrade touches no server; retention deletes only scheduled snapshots"})
+		Claim: "with the bucket down, a snapshot stays on the server; with no room for one, snapshot save fails and an upgrade touches no server; " +
+			"retention deletes only scheduled snapshots"})
 }
 
 const snapshotFolder = "/var/lib/rancher/k3s/server/db/snapshots"
@@ -54,6 +57,10 @@ func snapshotFails(ctx context.Context, l *harness.Lab) error {
 	}
 	return steps(
 		save, save,
+		onServer("ip", "route", "add", "unreachable", network.Services.String()),
+		refusedWith(coldstart(ctx, l, "snapshot", "save", "--name", "offline"), "is on "+server+" but not in the bucket", "failed to initialize S3 client"),
+		onServer("ip", "route", "del", "unreachable", network.Services.String()),
+		keepsSnapshot(ctx, l, "offline"),
 		onServer("sh", "-c", fillFolder, snapshotFolder),
 		refusedWith(coldstart(ctx, l, "snapshot", "save"), "no server could take a snapshot", "free space"),
 		func() error { return l.EditStack("versions.k3s=" + next) },
@@ -93,6 +100,17 @@ func snapshotsNamed(ctx context.Context, l *harness.Lab, prefix string) ([]recov
 	text, err := l.Coldstart(ctx, "snapshot", "list", "--json", "--stack", l.Stack)
 	err = cmp.Or(err, json.Unmarshal([]byte(text), &list))
 	return slices.DeleteFunc(list.Snapshots, func(s recovery.Snapshot) bool { return !strings.HasPrefix(s.Name, prefix) }), err
+}
+
+// keepsSnapshot is a step that downloads and verifies the one snapshot whose name starts with prefix.
+func keepsSnapshot(ctx context.Context, l *harness.Lab, prefix string) func() error {
+	return func() error {
+		found, err := snapshotsNamed(ctx, l, prefix)
+		if err != nil || len(found) != 1 {
+			return cmp.Or(err, fmt.Errorf("there should be one snapshot called %s, and there are %v", prefix, found))
+		}
+		return coldstart(ctx, l, "snapshot", "get", found[0].Name, path.Join(os.TempDir(), found[0].Name))()
+	}
 }
 
 // scheduledSnapshotExpires waits until retention has removed a scheduled snapshot, from the server and from the bucket.
