@@ -1,14 +1,19 @@
 package stacks_test
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
+	"coldstart/internal/preflight"
+	"coldstart/stacks/settings"
 )
 
 func TestShrinkingRegrowingAndBackingOutKeepsQuorum(t *testing.T) {
@@ -197,4 +202,28 @@ func TestAFailedDrainRunsAgainThoughTheEditIsUndone(t *testing.T) {
 	first := up(t, nil, small)
 	failed := up(t, first, version("v1.36.5+k3s1")).FailedAt(at("s1/drain"), first)
 	assert.Subset(t, changed(up(t, failed, small), "s1/"), []string{"drain", "ready"})
+}
+
+// failingCopy is live checks whose copy of the snapshots fails, and says what it was asked.
+type failingCopy struct{ answers }
+
+func (failingCopy) KeepSnapshots(_ context.Context, _ *settings.Settings, move preflight.SnapshotMove) ([]string, error) {
+	return nil, fmt.Errorf("%d to %d, first %s with %s", len(move.From), len(move.To), move.From[0].Name, move.From[0].HostKey)
+}
+
+func TestNoServerLeavesBeforeItsSnapshotsAreCopied(t *testing.T) {
+	newStack(t, 0) // checks the manifests, once
+	first, p := up(t, nil, lean), checked.program
+	for want, edit := range map[string]config{
+		"1 to 2": lean.with("servers", list(server(1), server(2, "generation: 2"), server(3))),
+		"2 to 1": lean.with("servers", list(server(1)), "remove", "[s2, s3]"),
+	} {
+		assert.Contains(t, up(t, first, edit).Log, "first copy the named and before- snapshots of etcd from s2")
+		p.Settings, p.Live = edit.settings(t), failingCopy{}
+		_, err := mocks.Run(mocks.Options{After: first}, func(ctx *pulumi.Context) error {
+			_, err := p.Deploy(ctx)
+			return err
+		})
+		assert.ErrorContains(t, err, want+", first s2 with ssh-ed25519 key-of-"+at("s2/first-boot"))
+	}
 }

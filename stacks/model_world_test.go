@@ -181,7 +181,7 @@ func (w *world) retire(g *guest, leaving []string, onlyDead, halfway bool) error
 	return nil
 }
 
-// Facts, Branch and ImageChecksum make the world the program's live checks.
+// Facts, Branch, ImageChecksum and KeepSnapshots make the world the program's live checks.
 func (w *world) Facts(_ context.Context, s *settings.Settings, memory preflight.Memory, plan preflight.Plan) (preflight.Facts, error) {
 	f := preflight.Facts{Servers: map[string]preflight.ServerStatus{}, Guests: map[int]preflight.Guest{}}
 	live := &preflight.Membership{Ready: map[string]bool{}}
@@ -217,4 +217,8 @@ func (w *world) Branch(context.Context, *settings.Settings) (livecheck.Tree, err
 
 func (w *world) ImageChecksum(context.Context, *settings.Settings) (string, error) {
 	return strings.Repeat("a", 64), nil
+}
+
+func (w *world) KeepSnapshots(context.Context, *settings.Settings, preflight.SnapshotMove) ([]string, error) {
+	return nil, nil
 }

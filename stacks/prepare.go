@@ -82,7 +82,11 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 		if err != nil {
 			return u, refused(err)
 		}
-		warnings = append(warnings, found...)
+		lost, err := p.Live.KeepSnapshots(ctx.Context(), u.s, u.plan.Snapshots)
+		if err != nil {
+			return u, fmt.Errorf("no node has left the cluster, because %w", err)
+		}
+		warnings = slices.Concat(warnings, found, lost)
 	}
 
 	err = ctx.Log.Info("Plan for stack "+u.s.Stack+":\n  - "+strings.Join(u.plan.Summary(u.s, u.memory, u.restarts), "\n  - ")+

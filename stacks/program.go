@@ -39,11 +39,13 @@ type Program struct {
 	manifests *manifests
 }
 
-// LiveChecks are the read-only questions that an update asks before it changes anything.
+// LiveChecks are the read-only questions that an update asks before it changes anything,
+// and the one precaution that it takes once nothing is left to refuse.
 type LiveChecks interface {
 	Facts(context.Context, *settings.Settings, preflight.Memory, preflight.Plan) (preflight.Facts, error)
 	Branch(context.Context, *settings.Settings) (livecheck.Tree, error)
 	ImageChecksum(context.Context, *settings.Settings) (string, error)
+	KeepSnapshots(context.Context, *settings.Settings, preflight.SnapshotMove) (warnings []string, err error)
 }
 
 // Network asks the stack's real servers, Proxmox and git server.

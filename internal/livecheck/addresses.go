@@ -1,5 +1,6 @@
 // Package livecheck asks the network what an update must know before it changes anything: who is in the
-// cluster, where the VMs are, whether new addresses are free and whether gitops/ is pushed. It only reads.
+// cluster, where the VMs are, whether new addresses are free and whether gitops/ is pushed. The only thing
+// that it writes is a copy of the snapshots of a server that is about to leave.
 package livecheck
 
 import (

@@ -77,6 +77,8 @@ type Plan struct {
 	Replaced, Removed []record.Departure
 	// Finished and CalledOff are earlier departures: those that the settings still ask for, and those of nodes that stay after all.
 	Finished, CalledOff []record.Departure
+	// Snapshots are copied before any server leaves.
+	Snapshots SnapshotMove
 	// Silent are the removed existing machines that do not answer. Only Confirm sets it.
 	Silent []string
 }
@@ -118,6 +120,7 @@ func Judge(s *settings.Settings, memory Memory) (Plan, error) {
 	j.lastVMs()
 	j.firstBoot()
 	j.testedWithCilium()
+	j.plan.Snapshots = j.snapshotMove()
 	if memory.Cluster.Founding != nil {
 		j.quorum()
 		j.addressing(*memory.Cluster.Founding)

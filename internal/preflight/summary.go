@@ -104,6 +104,7 @@ func (p Plan) Summary(s *settings.Settings, memory Memory, restarts []Restart) [
 	for _, g := range work {
 		lines = append(lines, g.String())
 	}
+	lines = append(lines, p.Snapshots.Summary()...)
 	switch {
 	case len(p.Removed) > 0:
 		return append(lines, "leave the wait for Flux's tiers to the next update, so that no app holds up a removal")

@@ -173,6 +173,13 @@ func (h History) Restoring(r Restore) History {
 	return h
 }
 
+const (
+	// SnapshotFolder is where a server keeps its etcd snapshots.
+	SnapshotFolder = "/var/lib/rancher/k3s/server/db/snapshots"
+	// ScheduledSnapshot starts the names of k3s's own snapshots. Retention counts every name that starts with it.
+	ScheduledSnapshot = "etcd-snapshot"
+)
+
 // SnapshotName starts the name of the etcd snapshots taken before a change to version.
 func SnapshotName(version string) string {
 	release, _, _ := strings.Cut(version, "+")

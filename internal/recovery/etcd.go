@@ -189,6 +189,9 @@ func describeRestore(stack string, snapshot Copy, plan preflight.Plan) string {
 	for _, d := range plan.Removed {
 		text += fmt.Sprintf("\n%s is removed, as the stack file asks.", d.Name)
 	}
+	for _, line := range plan.Snapshots.Summary() {
+		text += "\nThe restore will " + line + "."
+	}
 	return text
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"coldstart/internal/bucket"
+	"coldstart/internal/record"
 	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
@@ -28,13 +29,10 @@ var (
 )
 
 const (
-	snapshotFolder = "/var/lib/rancher/k3s/server/db/snapshots"
 	// InS3 is the place of a snapshot in the bucket. No node can have this name.
 	InS3 = "S3"
 	// Latest stands for the newest snapshot.
 	Latest = "latest"
-	// scheduledPrefix starts the names of k3s's own snapshots. Retention counts every name that starts with it.
-	scheduledPrefix = "etcd-snapshot"
 )
 
 // Snapshot is one snapshot of etcd.
@@ -100,7 +98,7 @@ func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 			}
 		}
 	}
-	for _, a := range s.askAll(ctx, s.Settings.Servers, listScript, map[string]string{"FOLDER": snapshotFolder}) {
+	for _, a := range s.askAll(ctx, s.Settings.Servers, listScript, map[string]string{"FOLDER": record.SnapshotFolder}) {
 		if !listed(a.err) {
 			continue
 		}
@@ -126,13 +124,13 @@ func (s *Session) Save(ctx context.Context, prefix string) (string, error) {
 	if err := s.requireCluster(); err != nil {
 		return "", err
 	}
-	vars := map[string]string{"NAME": prefix, "FOLDER": snapshotFolder, "TIMEOUT": shell.Seconds(s.Settings.Timeouts.Join)}
+	vars := map[string]string{"NAME": prefix, "FOLDER": record.SnapshotFolder, "TIMEOUT": shell.Seconds(s.Settings.Timeouts.Join)}
 	var failures error
 	for _, server := range s.Settings.Servers {
 		output, err := s.Run(ctx, server, saveScript, vars)
 		if name, refusal, _ := strings.Cut(strings.TrimSpace(string(output)), "\n"); err == nil {
-			if strings.HasPrefix(name, scheduledPrefix) {
-				s.sayf("Retention will delete %s, as it does every snapshot whose name starts with %s. Use another --name to keep one.", name, scheduledPrefix)
+			if strings.HasPrefix(name, record.ScheduledSnapshot) {
+				s.sayf("Retention will delete %s, as it does every snapshot whose name starts with %s. Use another --name to keep one.", name, record.ScheduledSnapshot)
 			}
 			return name, s.requireUploaded(ctx, name, server.Name, refusal)
 		}
@@ -208,7 +206,7 @@ func (s *Session) download(ctx context.Context, place, name string, w io.Writer)
 		return err
 	}
 	defer login.Close()
-	return login.Exec(ctx, "sudo -n cat "+shell.Quote(path.Join(snapshotFolder, name)), nil, w)
+	return login.Exec(ctx, "sudo -n cat "+shell.Quote(path.Join(record.SnapshotFolder, name)), nil, w)
 }
 
 func (s *Session) verify(file *os.File, label string) (sum string, err error) {

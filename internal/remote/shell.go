@@ -46,6 +46,16 @@ func Dial(ctx context.Context, s *settings.Settings, n settings.Node, hostKey st
 	return login, nil
 }
 
+// DialPeer logs in to another node from this one, at its own address. That login ends with this one.
+func (s *Shell) DialPeer(ctx context.Context, stack *settings.Settings, n settings.Node) (*Shell, error) {
+	address := net.JoinHostPort(n.Address.String(), strconv.Itoa(settings.SSHPort))
+	client, err := DialSSH(ctx, s.client.DialContext, address, stack.SSH.User, stack.SSHPrivateKey.Reveal(), n.HostKey)
+	if err != nil {
+		return nil, fmt.Errorf("cannot log in to %s from %s: %w", n.Name, s.node, err)
+	}
+	return &Shell{node: n.Name, client: client}, nil
+}
+
 // Run runs a script as root, like a step: after the prelude, with vars as shell
 // variables that travel on standard input. It returns standard output.
 func (s *Shell) Run(ctx context.Context, script string, vars map[string]string) ([]byte, error) {

@@ -21,7 +21,7 @@ func init() {
 	register(Drill{Name: "remove-dead-server", Setup: dayTwo, Run: intact(removeDeadServer),
 		Claim: "a dead server leaves etcd and a new one joins, in one update"})
 	register(Drill{Name: "replace-founder", Setup: dayTwo, Run: intact(replaceFounder),
-		Claim: "the founder, then a worker, are rebuilt blank and rejoin, and nothing in Kubernetes is replaced"})
+		Claim: "the founder, then a worker, are rebuilt blank and rejoin; nothing in Kubernetes is replaced, and the founder's named snapshot is kept"})
 	register(Drill{Name: "founder-partitioned", Setup: dayTwo, Run: intact(founderPartitioned),
 		Claim: "a blank founder that cannot see its peers refuses to found, and joins once it can"})
 }
@@ -61,8 +61,10 @@ func scale(ctx context.Context, l *harness.Lab) error {
 			return err
 		},
 		reaches(ctx, l, listing("servers", slices.Concat(three, extra)...), listing("workers", append(slices.Clone(workers), extraWorker)...)),
-		reaches(ctx, l, listing("servers", three...), listing("workers", workers...), removing(extra[0], extra[1], extraWorker)),
+		reaches(ctx, l, listing("servers", three[1], three[2], three[0]), listing("workers", workers...), removing(extra[0], extra[1], extraWorker)),
+		coldstart(ctx, l, "snapshot", "save", "--name", "removed"), // on the first in the list, which leaves next
 		reaches(ctx, l, listing("servers", three[0]), removing(three[1:]...)),
+		keepsSnapshot(ctx, l, "removed"),
 		reaches(ctx, l, listing("servers", three...), "remove="),
 	)
 }
@@ -116,7 +118,7 @@ func raiseFounder(l *harness.Lab) string {
 func replaceFounder(ctx context.Context, l *harness.Lab) error {
 	const trace = "/var/lib/old-machine"
 	before, err := fluxObjects(ctx, l)
-	if err := errors.Join(err, moveVIP(ctx, l, l.Settings.Servers[0].Name)); err != nil {
+	if err := errors.Join(err, moveVIP(ctx, l, l.Settings.Servers[0].Name), coldstart(ctx, l, "snapshot", "save", "--name", "founders")()); err != nil {
 		return err
 	}
 	for name, edit := range map[string]string{
@@ -136,7 +138,7 @@ func replaceFounder(ctx context.Context, l *harness.Lab) error {
 	if after, err := fluxObjects(ctx, l); err != nil || after != before {
 		return errors.Join(err, errors.New("an object in flux-system was replaced"))
 	}
-	return volumesHaveReplicas(ctx, l)
+	return errors.Join(keepsSnapshot(ctx, l, "founders")(), volumesHaveReplicas(ctx, l))
 }
 
 func founderPartitioned(ctx context.Context, l *harness.Lab) error {
