@@ -30,8 +30,8 @@ func (e *evaluation) holders() []string {
 }
 
 func (e *evaluation) vip() {
-	const logs = "`k3s kubectl -n kube-system logs -l app.kubernetes.io/name=kube-vip` on a server"
 	vip, holders := e.Memory.Cluster.Founding.VIP, e.holders()
+	stuck, next := e.kubeVipFault()
 	// A server that runs but cannot be asked may be the holder.
 	unseen := e.failed(SSHAccess)
 	switch works := e.Kubeconfig != nil && e.Kubeconfig.Err == nil; {
@@ -40,12 +40,39 @@ func (e *evaluation) vip() {
 		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", some(holders), vip),
 			"see which one should with `kubectl -n kube-system get lease plndr-cp-lock`, and delete the kube-vip pods of the others")
 	case len(holders) == 1 || works || unseen:
+		if stuck != "" {
+			e.warn(VIPHolder, "network.vip", "one server fewer can take over the VIP: "+stuck, next)
+		}
+	case stuck != "":
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s: %s", vip, stuck), next)
 	case len(e.down) > 0:
 		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s", vip),
-			fmt.Sprintf("a lost holder keeps its lease for %s; if it has been longer, read %s", e.s.KubeVip.LeaseDuration, logs))
+			fmt.Sprintf("a lost holder keeps its lease for %s; if it has been longer, %s", e.s.KubeVip.LeaseDuration, next))
 	default:
-		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s", vip), "read "+logs)
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("no server holds the VIP %s", vip), next)
 	}
+}
+
+// kubeVipFault says what keeps kube-vip from running on a working server, if anything does, and where to look.
+// The commands are for a server, because the kubeconfig dials the VIP.
+func (e *evaluation) kubeVipFault() (fault, next string) {
+	const kubectl = "sudo k3s kubectl"
+	for _, pod := range e.Cluster.KubeVip {
+		if state := podFault(pod); state != "" && !e.down[pod.Spec.NodeName] {
+			next = "on a server, " + podAdvice(kubectl, pod)
+			if strings.Contains(state, "Image") {
+				next = "correct versions.kubeVip or mirrors.registries, and run `pulumi up`. For more, " + next
+			}
+			return fmt.Sprintf("kube-vip on %s is %s", pod.Spec.NodeName, state), next
+		}
+	}
+	switch pods := e.Cluster.KubeVip; {
+	case len(pods) == 0:
+		return "", "on a server, see `" + kubectl + " -n kube-system describe daemonset kube-vip`"
+	case !slices.ContainsFunc(pods, func(p probe.Pod) bool { return p.Status.Phase == "Running" }):
+		return "", "on a server, " + podAdvice(kubectl, pods[0])
+	}
+	return "", "on a server, read `" + kubectl + " -n kube-system logs --prefix --ignore-errors --tail=50 -l app.kubernetes.io/name=kube-vip`"
 }
 
 func (e *evaluation) renewKubeconfig() string {
@@ -63,10 +90,11 @@ func (e *evaluation) certificates() {
 		// A node's certificates are issued and renewed together, so the first to expire speaks for all.
 		if c := earliest(seen.Certificates, false); c != nil {
 			e.expiry(n.Name, c.Name+" on "+n.Name, c.NotAfter,
-				fmt.Sprintf("run `systemctl restart %s` on it, which renews them all; one node at a time", unit(n)))
+				fmt.Sprintf("run `sudo systemctl restart %s` on it, which renews them all; one node at a time", unit(n)))
 		}
 		if c := earliest(seen.Certificates, true); c != nil && n.Identity.Role == preflight.Server {
-			e.expiry("k3s", "the cluster's certificate authority", c.NotAfter, "rotate it with `k3s certificate rotate-ca`, then "+e.renewKubeconfig())
+			e.expiry("k3s", "the cluster's certificate authority", c.NotAfter,
+				"prepare and load new certificates as https://docs.k3s.io/cli/certificate describes under rotate-ca, and restart k3s on each node, servers first. Then "+e.renewKubeconfig())
 		}
 	}
 	for _, c := range e.Cluster.Certificates {
@@ -116,14 +144,14 @@ func (e *evaluation) certificateNames(n preflight.Node, served *probe.Certificat
 func (e *evaluation) api() {
 	k, cluster := e.Kubeconfig, e.Cluster
 	if len(cluster.Unread) > 0 {
-		e.unsure(APIAccess, "api", "at the Kubernetes API, "+unread(cluster.Unread), "run this again; if it lasts, read `journalctl -u k3s` on a server")
+		e.unsure(APIAccess, "api", "at the Kubernetes API, "+unread(cluster.Unread), "run this again; if it lasts, read `sudo journalctl -u k3s` on a server")
 	}
 	if e.failed(EtcdQuorum) {
 		return
 	}
 	if cluster.Err != nil {
 		e.fail(APIAccess, "api", "the Kubernetes API does not answer, so Cilium and Flux were not examined: "+excerpt(cluster.Err.Error()),
-			"read `journalctl -u k3s` on a server")
+			"read `sudo journalctl -u k3s` on a server")
 		return
 	}
 	if k == nil || k.Err == nil || e.failed(EtcdSplit, VIPHolder, CertificateNames) || !k.Client.NotAfter.IsZero() && k.Client.NotAfter.Before(e.Now) {

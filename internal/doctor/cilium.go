@@ -102,11 +102,10 @@ func (e *evaluation) agents(hosts map[string]string, vip string) {
 		if host, known := hosts[name]; e.down[name] || e.hasReadyAgent(name) || known && host != vip {
 			continue
 		}
-		state := "missing"
+		state, next := "missing", "see `kubectl -n kube-system describe daemonset cilium`"
 		if i := slices.IndexFunc(e.Cluster.Agents, func(p probe.Pod) bool { return p.Spec.NodeName == name }); i >= 0 {
-			state = cmp.Or(podFault(e.Cluster.Agents[i]), "not ready")
+			state, next = cmp.Or(podFault(e.Cluster.Agents[i]), "not ready"), podAdvice("kubectl", e.Cluster.Agents[i])
 		}
-		e.fail(CiliumAgent, name, fmt.Sprintf("the Cilium agent on %s is %s", name, state),
-			fmt.Sprintf("see `kubectl -n kube-system describe pod -l k8s-app=cilium`, and the log of the one on %s", name))
+		e.fail(CiliumAgent, name, fmt.Sprintf("the Cilium agent on %s is %s", name, state), next)
 	}
 }

@@ -54,11 +54,15 @@ func TestNodesAndEtcd(t *testing.T) {
 			one("warning unfinished-update state"), one("finished with w")},
 		{"a generation that has been raised is not raised again", func(f *probe.Facts) { powerOff(f, "w"); f.Settings.Workers[0].Generation = 2 },
 			[]string{"error node-down w", "warning unfinished-update state"}, one("generation to 2")},
-		{"a Node that was deleted by hand", func(f *probe.Facts) { f.Cluster.Nodes = f.Cluster.Nodes[:3] }, one("error node-down w"), one("restart k3s-agent")},
+		{"a Node that was deleted by hand", func(f *probe.Facts) { f.Cluster.Nodes = f.Cluster.Nodes[:3] }, one("error node-down w"), one("systemctl restart k3s-agent")},
 		{"a learner", func(f *probe.Facts) { everyServer(f, func(n *probe.Node) { n.Members[1].Learner = true }) }, lostB, one("learner")},
 		{"a member that is no server", func(f *probe.Facts) {
 			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members, probe.Member{Name: "old-0123abcd"}) })
-		}, one("warning etcd-member old"), one("kubectl delete node old")},
+		}, one("warning etcd-member old"), []string{`"etcd.k3s.cattle.io/node-name": "old-0123abcd"`, "kubectl create -f -", "kubectl delete node old"}},
+		{"one that has a Node goes with it", func(f *probe.Facts) {
+			everyServer(f, func(n *probe.Node) { n.Members = append(n.Members, probe.Member{Name: "old-0123abcd"}) })
+			f.Cluster.Nodes, f.Cluster.Agents = append(f.Cluster.Nodes, object("old", "True", "")), append(f.Cluster.Agents, agent("old", vip))
+		}, one("warning etcd-member old"), one("remove it with `kubectl delete node old`")},
 		{"a second cluster is one finding, though it takes the VIP too", func(f *probe.Facts) {
 			silence(f, "b")
 			f.Nodes["b"] = probe.Node{Service: "active", Addresses: []netip.Addr{b, netip.MustParseAddr(vip)},
@@ -70,7 +74,8 @@ func TestNodesAndEtcd(t *testing.T) {
 		{"all servers off", func(f *probe.Facts) { powerOff(f, "a", "b", "c"); loseQuorum(f, "") },
 			[]string{"error etcd-quorum etcd", "error etcd-member a", "error etcd-member b", "error etcd-member c"}, one("on no server")},
 		{"members that run but cannot meet", func(f *probe.Facts) { loseQuorum(f, "RAFT NO LEADER") }, one("error etcd-quorum etcd"), one("although 3 of 3")},
-		{"a full database", func(f *probe.Facts) { loseQuorum(f, "ALARM NOSPACE") }, one("error etcd-quorum etcd"), one("alarm disarm")},
+		{"a full database", func(f *probe.Facts) { loseQuorum(f, "ALARM NOSPACE") }, one("error etcd-quorum etcd"), one("restart --no-block k3s` on each server")},
+		{"a corrupt one", func(f *probe.Facts) { loseQuorum(f, "ALARM CORRUPT") }, one("error etcd-quorum etcd"), one("\nrestore a snapshot")},
 
 		{"a server that only SSH cannot reach is not lost, though it holds the VIP", func(f *probe.Facts) {
 			f.Nodes["a"] = probe.Node{Err: errors.New("ssh: host key mismatch")}
@@ -101,9 +106,44 @@ func TestNodesAndEtcd(t *testing.T) {
 	})
 }
 
-func TestTheWayIn(t *testing.T) {
+func TestAK3sThatDoesNotStart(t *testing.T) {
+	failing := probe.Node{Service: "activating", Restarts: 7, Failures: "unknown flag: --typo\nno bootstrap data"}
+	says := []string{"after 7 restarts. Its journal says: unknown flag: --typo | no bootstrap data", "k3s.serverConfig"}
+	unjoin := func(f *probe.Facts, name string) {
+		f.Memory.Cluster.Nodes[name] = record.NodeHistory{Attempted: f.Settings.Versions.K3s, Unfinished: true}
+	}
+	const unfinished = "warning unfinished-update state"
 	run(t, healthy, []scenario{
-		{"nobody holds the VIP", func(f *probe.Facts) { dropVIP(f, "a") }, one("error vip-holder network.vip"), one("kube-vip")},
+		{"on every server", func(f *probe.Facts) {
+			loseQuorum(f, "")
+			f.Nodes = map[string]probe.Node{"a": failing, "b": failing, "c": failing, "w": failing}
+		}, []string{"error etcd-quorum etcd", "error etcd-member a", "error etcd-member b", "error etcd-member c"}, says},
+		{"on one whose member answers between its failures", func(f *probe.Facts) { f.Nodes["b"] = failing }, one("error etcd-member b"), says},
+		{"a single restart is no fault", func(f *probe.Facts) { f.Nodes["b"] = probe.Node{Service: "activating", Restarts: 1} }, nil, nil},
+		{"a server that waits for stopped ones is not at fault", func(f *probe.Facts) { powerOff(f, "a", "b"); loseQuorum(f, ""); f.Nodes["c"] = failing },
+			[]string{"error etcd-quorum etcd", "error etcd-member a", "error etcd-member b"}, nil},
+		{"a newcomer that lost its power has taken the quorum along", func(f *probe.Facts) {
+			powerOff(f, "b")
+			loseQuorum(f, "")
+			unjoin(f, "b")
+			f.Nodes["a"], f.Nodes["c"], f.Memory.Cluster.Nodes["c"] = failing, probe.Node{Service: "inactive"}, record.NodeHistory{}
+		}, []string{"error etcd-quorum etcd", "error node-down b", unfinished}, []string{"b has not finished joining: its VM 211 is stopped", "qm start 211"}},
+		{"a new worker's stopped VM", func(f *probe.Facts) { powerOff(f, "w"); unjoin(f, "w") }, []string{"error node-down w", unfinished}, one("qm start 213")},
+		{"on the founder, at the first update", func(f *probe.Facts) {
+			f.Memory.Cluster, f.Cluster, f.Kubeconfig, f.LastUp.Result = record.History{}, nil, nil, "failed"
+			f.Nodes = map[string]probe.Node{"a": failing, "b": {Service: "inactive"}, "c": {Err: errors.New("jq: command not found")}}
+		}, []string{"error node-down a", unfinished}, append(says, "failed or was refused")},
+	})
+}
+
+func TestTheWayIn(t *testing.T) {
+	noImage := decode[probe.Pod](`{"status": {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}}`).Status
+	run(t, healthy, []scenario{
+		{"nobody holds the VIP", func(f *probe.Facts) { dropVIP(f, "a") }, one("error vip-holder network.vip"), one("k3s kubectl -n kube-system logs")},
+		{"kube-vip has never started, so it has no log", func(f *probe.Facts) { dropVIP(f, "a"); f.Cluster.KubeVip[0].Status = noImage },
+			one("error vip-holder network.vip"), []string{"kube-vip on a is in ErrImagePull", "versions.kubeVip", "describe pod kube-vip-x"}},
+		{"also while another server holds the VIP", func(f *probe.Facts) { f.Cluster.KubeVip[0].Status = noImage }, one("warning vip-holder network.vip"), one("one server fewer")},
+		{"kube-vip has no pod", func(f *probe.Facts) { dropVIP(f, "a"); f.Cluster.KubeVip = nil }, one("error vip-holder network.vip"), one("describe daemonset kube-vip")},
 		{"its holder has just died", func(f *probe.Facts) { powerOff(f, "a"); dropVIP(f, "a") },
 			[]string{"error etcd-member a", "error vip-holder network.vip"}, one("lease for 15s")},
 		{"two hold it", func(f *probe.Facts) { edit(f, "c", func(n *probe.Node) { n.Addresses = f.Nodes["a"].Addresses }) },

@@ -82,14 +82,21 @@ func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
 func (e *evaluation) faultyPod(namespace string, belongs func(probe.Metadata) bool) (what, next string) {
 	for _, pod := range e.Cluster.Pods {
 		if m, fault := pod.Metadata, podFault(pod); fault != "" && m.Namespace == namespace && belongs(m) {
-			next = fmt.Sprintf("see `kubectl -n %s describe pod %s`", namespace, m.Name)
-			if strings.Contains(fault, "CrashLoopBackOff") {
-				next = fmt.Sprintf("read `kubectl -n %s logs --previous --all-containers %s`", namespace, m.Name)
-			}
-			return fmt.Sprintf("pod %s is %s", m.Name, fault), next
+			return fmt.Sprintf("pod %s is %s", m.Name, fault), podAdvice("kubectl", pod)
 		}
 	}
 	return "", ""
+}
+
+// podAdvice says where to learn why a pod does not run. Only a container that has crashed has an earlier log.
+func podAdvice(kubectl string, pod probe.Pod) string {
+	m := pod.Metadata
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Waiting.Reason == "CrashLoopBackOff" {
+			return fmt.Sprintf("read `%s -n %s logs --previous %s -c %s`", kubectl, m.Namespace, m.Name, c.Name)
+		}
+	}
+	return fmt.Sprintf("see `%s -n %s describe pod %s`", kubectl, m.Namespace, m.Name)
 }
 
 // podFault says what keeps a pod from running, unless it is only starting.

@@ -86,6 +86,8 @@ func Judge(facts *probe.Facts) Report {
 	rules := []func(){e.stackFile, e.proxmox, e.arrivals, e.addresses}
 	if facts.Founded() {
 		rules = append(rules, e.unfinished, e.quorum, e.nodes, e.strayMembers, e.vip, e.certificates, e.api, e.cilium, e.vars, e.flux, e.packages, e.kit)
+	} else if facts.Started {
+		rules = append(rules, e.unfinished, e.nodes)
 	}
 	for _, rule := range append(rules, e.sharedFate) {
 		rule()

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
@@ -93,7 +94,7 @@ func (e *evaluation) quorum() {
 	for _, name := range v.splitOff {
 		e.down[name] = true
 		e.fail(EtcdSplit, name, name+" runs a second etcd cluster, apart from the other servers",
-			"stop k3s on it at once, or both will announce the VIP. Then raise its generation and run `pulumi up`")
+			"run `sudo systemctl disable --now k3s` on it at once, or both will announce the VIP. Then raise its generation and run `pulumi up`")
 	}
 	if v.quorate() {
 		return
@@ -107,16 +108,19 @@ func (e *evaluation) quorum() {
 	}
 	const restore = "If they are gone for good, restore a snapshot as docs/recovery.md describes"
 	switch {
-	case alarm != "":
+	case strings.Contains(alarm, "NOSPACE"):
 		e.fail(EtcdQuorum, "etcd", "etcd takes no writes: "+excerpt(alarm),
-			"for NOSPACE, compact and defragment it and run `etcdctl alarm disarm`; otherwise restore a snapshot as docs/recovery.md describes")
+			"run `sudo systemctl restart --no-block k3s` on each server in turn: as it starts, k3s defragments its member and clears that member's alarm. "+
+				"If the alarm returns, raise the quota as docs/recovery.md describes")
+	case alarm != "":
+		e.fail(EtcdQuorum, "etcd", "etcd takes no writes: "+excerpt(alarm), "restore a snapshot as docs/recovery.md describes")
 	case e.Cluster.Err == nil: // the API has just read from it
 		e.unsure(EtcdQuorum, "etcd", "etcd has a quorum, but its members could not be seen", "restore SSH access to a server, and check that port 2381 answers on its address")
 	case all == 0:
-		e.fail(EtcdQuorum, "etcd", "etcd answers on no server", "bring the servers back, as the next findings say. "+restore)
+		e.fail(EtcdQuorum, "etcd", "etcd answers on no server", "bring the servers back, as the next findings say; if there are none, read `sudo journalctl -u k3s` on one. "+restore)
 	case answering > all/2:
 		e.fail(EtcdQuorum, "etcd", fmt.Sprintf("etcd has no quorum, although %d of %d members run", answering, all),
-			"check that the servers reach each other on port 2380, and read `journalctl -u k3s` on one")
+			"check that the servers reach each other on port 2380, and read `sudo journalctl -u k3s` on one")
 	default:
 		e.fail(EtcdQuorum, "etcd", fmt.Sprintf("etcd has no quorum: %d of %d members answer, and it needs %d", answering, all, all/2+1),
 			"bring the others back, as the next findings say; the API and the VIP then return unaided. "+restore)
@@ -133,7 +137,20 @@ func (e *evaluation) strayMembers() {
 		if _, ours := e.Memory.Machines[name]; ours { // the rules on settings and on unfinished updates report it
 			continue
 		}
-		next := fmt.Sprintf("remove it with `kubectl delete node %s`, or with `etcdctl member remove` if there is no such node", name)
-		e.warn(EtcdMember, name, fmt.Sprintf("etcd has a member %s at %s that is not among the stack's servers", name, m.Address), next)
+		e.warn(EtcdMember, name, fmt.Sprintf("etcd has a member %s at %s that is not among the stack's servers", name, m.Address), e.removal(m))
 	}
+}
+
+// removal says how to take a member out of etcd. A node has no etcdctl, and k3s removes a voter only through its Node.
+func (e *evaluation) removal(m probe.Member) string {
+	const request = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": %q, "labels": {"node-role.kubernetes.io/etcd": "true"}, "annotations": ` +
+		`{"etcd.k3s.cattle.io/node-name": %q, "etcd.k3s.cattle.io/node-address": "%s", "etcd.k3s.cattle.io/remove": "true"}}}`
+	switch {
+	case m.Learner || m.Name == "":
+		return "stop k3s at that address. The servers drop a learner that has made no progress for five minutes"
+	case e.Cluster.Nodes == nil || e.kubeNode(m.Node()) != nil:
+		return "stop k3s there, and remove it with `kubectl delete node " + m.Node() + "`"
+	}
+	return fmt.Sprintf("it has no Node, so make one that asks k3s to remove it: `echo %s | kubectl create -f -`. Once this finding has gone, run `kubectl delete node %s`",
+		shell.Quote(fmt.Sprintf(request, m.Node(), m.Name, m.Address)), m.Node())
 }

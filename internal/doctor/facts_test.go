@@ -71,9 +71,10 @@ func healthy(t *testing.T) *probe.Facts {
 		Founding: &record.Founding{Founder: "a", Generation: 1, VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
 		Nodes:    map[string]record.NodeHistory{},
 	}}
-	f.Nodes = map[string]probe.Node{}
+	f.Started, f.Nodes = true, map[string]probe.Node{}
 	f.Kubeconfig = &probe.Kubeconfig{Server: "https://" + vip + ":6443", Client: probe.Certificate{Name: "the kubeconfig's client certificate", NotAfter: now.Add(300 * day)}}
 	c := &probe.Cluster{
+		KubeVip:     []probe.Pod{decode[probe.Pod](`{"metadata": {"namespace": "kube-system", "name": "kube-vip-x"}, "spec": {"nodeName": "a"}, "status": {"phase": "Running"}}`)},
 		Cilium:      []probe.Workload{{}},
 		Vars:        []probe.ConfigMap{{Data: tiers.Vars(s)}},
 		Source:      []probe.Object{object("flux-system", "True", "")},
@@ -191,6 +192,7 @@ func run(t *testing.T, start func(*testing.T) *probe.Facts, scenarios []scenario
 			require.Equal(t, s.want, got, text)
 			require.NotContains(t, text, "hunter2")
 			require.NotRegexp(t, "--refresh|pulumi refresh`", text, "a full refresh needs Proxmox and the API")
+			require.NotRegexp(t, "etcdctl|`(k3s|systemctl|journalctl|apt-get|coldstart-uninstall)", text, "a node has no etcdctl, and its login is not root")
 			for _, phrase := range s.says {
 				require.Contains(t, text, phrase)
 			}

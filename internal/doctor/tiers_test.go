@@ -32,7 +32,7 @@ func hold(f *probe.Facts, name, status, reason, message string) *probe.Kustomiza
 
 func crashing(namespace, name string) probe.Pod {
 	return decode[probe.Pod](`{"metadata": {"namespace": %q, "name": %q},
-		"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, namespace, name)
+		"status": {"containerStatuses": [{"name": "sidecar"}, {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, namespace, name)
 }
 
 func release(tier, name, ready, message string) probe.Object {
@@ -134,7 +134,7 @@ func TestFlux(t *testing.T) {
 		{"and its pod, while Helm still waits", func(f *probe.Facts) {
 			busy(f, "platform")
 			f.Cluster.Releases, f.Cluster.Pods = []probe.Object{release("platform", "kyverno", "Unknown", "")}, []probe.Pod{crashing("kyverno", "kyverno-x")}
-		}, platform, one("kubectl -n kyverno logs --previous --all-containers kyverno-x")},
+		}, platform, one("kubectl -n kyverno logs --previous kyverno-x -c main")},
 		{"an app's crashing pod, and no one else's", func(f *probe.Facts) {
 			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
 			f.Cluster.Pods = []probe.Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}

@@ -26,7 +26,7 @@ import (
 func init() {
 	register(Drill{
 		Name:  "doctor",
-		Claim: "the doctor finds a failed update, a Cilium agent pointed at a node, a stuck tier and a lost member, and is silent on a healthy cluster",
+		Claim: "the doctor finds a failed update, a Cilium agent pointed at a node, a stuck tier, a lost member and a k3s that never starts, and is silent on a healthy cluster",
 		Setup: dayTwo,
 		Run:   intact(doctorDrill),
 	})
@@ -40,7 +40,7 @@ func doctorDrill(ctx context.Context, l *harness.Lab) error {
 	if err != nil {
 		return err
 	}
-	for _, part := range []drillFunc{doctorOnHealth, doctorOnWrongBackend, doctorOnCilium, doctorOnStuckTier, doctorOnLostServers} {
+	for _, part := range []drillFunc{doctorOnHealth, doctorOnWrongBackend, doctorOnCilium, doctorOnStuckTier, doctorOnLostServers, doctorOnFailingServers} {
 		if err := part(ctx, l); err != nil {
 			return err
 		}
@@ -222,4 +222,23 @@ func doctorOnLostServers(ctx context.Context, l *harness.Lab) error {
 		return err
 	}
 	return l.PowerOn(first, second)
+}
+
+// doctorOnFailingServers gives every server a configuration that k3s cannot read.
+func doctorOnFailingServers(ctx context.Context, l *harness.Lab) error {
+	everywhere := func(script string) (err error) {
+		for _, n := range l.Settings.Servers {
+			_, failed := l.Exec(n.Name, "sh", "-c", script+" && systemctl restart --no-block k3s", "/etc/rancher/k3s/config.yaml.d/broken.yaml")
+			err = errors.Join(err, failed)
+		}
+		return err
+	}
+	want := map[string]string{"etcd-quorum etcd": "on no server"}
+	for _, n := range l.Settings.Servers {
+		want["etcd-member "+n.Name] = "restarts. Its journal says"
+	}
+	if err := everywhere(`echo [ >"$0"`); err != nil {
+		return err
+	}
+	return errors.Join(doctorCall{}.comesToFind(ctx, l, want), everywhere(`rm "$0"`))
 }

@@ -11,8 +11,9 @@ import (
 
 func init() {
 	register(Drill{
-		Name:  "doctor-before-up",
-		Claim: "before any VM exists, the doctor finds a bad token, privilege, storage, bridge or address, and is otherwise silent",
+		Name: "doctor-before-up",
+		Claim: "before any VM exists, the doctor finds a bad token, privilege, storage, bridge or address, and is otherwise silent; " +
+			"after a first update that failed, it says why the founder does not start",
 		Setup: &Setup{Stack: "prod", Set: lean},
 		Run:   doctorBeforeUp,
 	})
@@ -56,5 +57,24 @@ func doctorBeforeUp(ctx context.Context, l *harness.Lab) error {
 	if len(l.Proxmox.Guests()) > 0 {
 		return errors.New("the doctor made a VM")
 	}
-	return errors.Join(l.WriteStack(fit), doctorIsSilent(ctx, l))
+	if err := errors.Join(l.WriteStack(fit), doctorIsSilent(ctx, l)); err != nil {
+		return err
+	}
+	return doctorOnFailedFounding(ctx, l)
+}
+
+func doctorOnFailedFounding(ctx context.Context, l *harness.Lab) error {
+	founder, second := l.Settings.Servers[0].Name, l.Settings.Servers[1].Name
+	return steps(
+		func() error {
+			return l.EditStack("k3s.serverConfig={kube-apiserver-arg: [audit-log-maxge=7]}", "timeouts.join=20s")
+		},
+		func() error { return harness.Refused(l.Up(ctx))("not serving on " + founder) },
+		func() error { return l.Kill(second) },
+		func() error {
+			return doctorCall{}.comesToFind(ctx, l, map[string]string{
+				"unfinished-update state": "failed or was refused", "node-down " + founder: "audit-log-maxge", "node-down " + second: "qm start",
+			})
+		},
+	)
 }

@@ -22,7 +22,8 @@ type Cluster struct {
 	// Unread are the lists that got no answer.
 	Unread []error
 
-	Nodes []Object
+	Nodes   []Object
+	KubeVip []Pod
 	// Agents are Cilium's pods, and Cilium their DaemonSet.
 	Agents []Pod
 	Cilium []Workload
@@ -118,6 +119,7 @@ func readCluster(ctx context.Context, get getter) *Cluster {
 	}
 	read(
 		list(&c.Nodes, "/api/v1/nodes"),
+		list(&c.KubeVip, "/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io%2Fname%3Dkube-vip"),
 		list(&c.Agents, "/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3Dcilium"),
 		list(&c.Cilium, "/apis/apps/v1/namespaces/kube-system/daemonsets"+named+"cilium"),
 		list(&c.Vars, "/api/v1"+flux+"/configmaps"+named+fluxspec.VarsName),

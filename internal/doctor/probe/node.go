@@ -15,18 +15,24 @@ import (
 
 	"coldstart/internal/live"
 	"coldstart/internal/preflight"
+	"coldstart/internal/shell"
 	"coldstart/stacks/settings"
 )
 
 //go:embed node.sh
-var nodeScript string
+var nodeReport string
+
+var nodeScript = shell.Journal + nodeReport
 
 // Node is what a node says of itself over SSH.
 type Node struct {
 	// Err is set when it could not be asked. Nothing else is known then.
 	Err error
 	// Service is systemd's word for k3s, such as active or failed.
-	Service   string
+	Service string
+	// Restarts and Failures say how often and why k3s has ended, a reason a line. They are read only while it is activating or failed.
+	Restarts  int
+	Failures  string
 	Addresses []netip.Addr
 	// CiliumHost is KUBERNETES_SERVICE_HOST in the running agent's process, if there is one.
 	CiliumHost   string
@@ -123,17 +129,19 @@ func (p prober) node(ctx context.Context, n preflight.Node) Node {
 
 func parseNode(printed []byte) Node {
 	var said struct {
-		Service, Cilium, Served string
-		Addresses               []netip.Addr
-		Members                 []Member
-		Health                  map[netip.Addr]Health
-		Certificates            map[string]string
+		Service, Failures, Cilium, Served string
+		Restarts                          int
+		Addresses                         []netip.Addr
+		Members                           []Member
+		Health                            map[netip.Addr]Health
+		Certificates                      map[string]string
 	}
 	if json.Unmarshal(printed, &said) != nil {
 		return Node{Err: errors.New("its report is not JSON; does its login shell print something?")}
 	}
 	n := Node{
-		Service: said.Service, Addresses: said.Addresses, CiliumHost: said.Cilium, Members: said.Members, Health: said.Health,
+		Service: said.Service, Restarts: said.Restarts, Failures: said.Failures,
+		Addresses: said.Addresses, CiliumHost: said.Cilium, Members: said.Members, Health: said.Health,
 		Served: parseCertificate("the API's certificate", []byte(said.Served)),
 	}
 	for _, name := range slices.Sorted(maps.Keys(said.Certificates)) {

@@ -49,8 +49,15 @@ if [[ $ROLE == server ]]; then
   served=$(timeout 3 openssl s_client -connect 127.0.0.1:6443 2>/dev/null </dev/null | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p') || true
 fi
 
+service=$(systemctl is-active "$unit") || true
+restarts=0 failures=''
+if [[ $service == activating || $service == failed ]]; then
+  restarts=$(systemctl show --property NRestarts --value "$unit") || true
+  failures=$(k3s_failures "$unit")
+fi
+
 # On standard input, because the certificates together can pass the limit of one argument.
 certificates | jq -s --argjson members "$members" --argjson health "$(jq -s add <<<"$health")" --arg served "$served" \
-  --arg service "$(systemctl is-active "$unit" || true)" --arg cilium "$(cilium_host)" \
+  --arg service "$service" --argjson restarts "${restarts:-0}" --arg failures "$failures" --arg cilium "$(cilium_host)" \
   --arg addresses "$(ip -4 -o address | sed -n 's|.* inet \([0-9.]*\).*|\1|p')" \
-  '{$service, $members, $health, $served, $cilium, addresses: ($addresses | split("\n")), certificates: add}'
+  '{$service, $restarts, $failures, $members, $health, $served, $cilium, addresses: ($addresses | split("\n")), certificates: add}'

@@ -30,7 +30,8 @@ func runScript(t *testing.T, role, curl string, files map[string]string) (Node, 
 	}
 	livetest.Command(t, "curl", curl)
 	livetest.Command(t, "openssl", "echo CONNECTED; cat "+shell.Quote(root+"/served"))
-	livetest.Command(t, "systemctl", `[[ $2 == k3s ]] && echo active || { echo failed; exit 3; }`)
+	livetest.Command(t, "systemctl", `case "$*" in *NRestarts*) echo 4 ;; *k3s) echo active ;; *) echo failed; exit 3 ;; esac`)
+	livetest.Command(t, "journalctl", `echo 'level=info msg=Starting'; echo 'level=fatal msg=Refused'`)
 	livetest.Command(t, "ip", `echo '2: eth0    inet 192.0.2.10/24 brd 192.0.2.255 scope global eth0'; echo '2: eth0    inet 192.0.2.9/32 scope global eth0'`)
 	program, err := shell.Program(nodeScript, map[string]string{"ROLE": role, "ROOT": root})
 	require.NoError(t, err)
@@ -97,5 +98,5 @@ func TestANodeWhereNothingWorksStillReports(t *testing.T) {
 	assert.Empty(t, server.CiliumHost)
 
 	worker, _ := runScript(t, "worker", "exit 7", nil)
-	assert.Equal(t, "failed", worker.Service)
+	assert.Equal(t, []any{"failed", 4, "level=fatal msg=Refused"}, []any{worker.Service, worker.Restarts, worker.Failures})
 }

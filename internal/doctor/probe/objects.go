@@ -99,6 +99,7 @@ type Pod struct {
 		Phase                                    string
 		Conditions                               Conditions
 		InitContainerStatuses, ContainerStatuses []struct {
+			Name  string
 			State struct {
 				Waiting struct{ Reason, Message string }
 			}

@@ -29,6 +29,8 @@ const DefaultTimeout = 10 * time.Second
 type Facts struct {
 	Settings *settings.Settings
 	Memory   preflight.Memory
+	// Started is true once an update has got past its refusals, even if it has founded no cluster.
+	Started bool
 	// Pending names the resources that a running or killed update was working on.
 	Pending   []string
 	LastUp    cli.Update
@@ -75,6 +77,7 @@ type prober struct {
 func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Facts {
 	p, s := prober{stack, timeout}, stack.Settings
 	f := &Facts{Settings: s, Memory: stack.Memory, Pending: stack.Pending, Now: time.Now()}
+	f.Started = f.Founded() || stack.Snapshot.Has(record.Cluster+"/preflight")
 	// A record that cannot be read shows up as a difference in cluster-vars.
 	if folder, _ := record.Get[string](stack.Snapshot, record.Cluster+tiers.BackupRecord); folder != nil {
 		f.BackupFolder = *folder
@@ -101,10 +104,13 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 		f.Kit = kit.Check(stack.CLI.Dir, stack)
 		overrides, err := check.Overrides(stack.CLI.Dir, s)
 		f.Overrides, f.OverridesErr = overrides.Patches, err
+	}
+	if f.Started {
 		wg.Go(func() { f.LastUp, f.LastUpErr = stack.CLI.LastUp(ctx) })
 		wg.Go(func() {
-			f.Nodes = p.nodes(ctx)
-			f.Kubeconfig, f.Cluster = p.cluster(ctx, f.Nodes)
+			if f.Nodes = p.nodes(ctx); f.Founded() {
+				f.Kubeconfig, f.Cluster = p.cluster(ctx, f.Nodes)
+			}
 		})
 	}
 	wg.Wait()
