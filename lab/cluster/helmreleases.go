@@ -20,6 +20,7 @@ import (
 
 	"coldstart/lab/cluster/internal/helm"
 	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/internal/images"
 )
 
 const (
@@ -126,7 +127,7 @@ func chartOf(hr *helmRelease) *helmChart {
 }
 
 func (h *helmController) reconcile(p *kube.Pass) {
-	if running(p, "helm-controller") == nil {
+	if pod := running(p, "helm-controller"); pod == nil || h.RealK3s && !images.StandsIn(pod) {
 		return
 	}
 	releases := helmReleases.All(p)

@@ -7,8 +7,11 @@ type Part struct {
 	Note string `json:"note"`
 }
 
+// Level says which of the optional parts are real.
+type Level struct{ K3s, Cilium, HelmController bool }
+
 // Parts lists what this package and the mirror put in a lab.
-func Parts(realK3s, realCilium bool) []Part {
+func Parts(level Level) []Part {
 	network := Part{"Cilium", false, "ready only if its API address answers; assigns pool addresses and Gateway status; carries no traffic and enforces no policy"}
 	core := []Part{
 		{"k3s", false, "founds or joins as the real config says"},
@@ -18,7 +21,7 @@ func Parts(realK3s, realCilium bool) []Part {
 		{"kubelets", false, "no container runs; a pod is ready once it has its node, network, Secrets, ConfigMaps and claims"},
 	}
 	storage := "stores no data"
-	if realK3s {
+	if level.K3s {
 		core = []Part{
 			{"k3s", true, "with its etcd, control plane, kubelet and containerd; no memory limit is enforced"},
 			{"CoreDNS, Flux source and kustomize controllers", true, "as pods"},
@@ -26,14 +29,18 @@ func Parts(realK3s, realCilium bool) []Part {
 		network.Note = "ready only if its API address answers; assigns pool addresses and Gateway status; a bridge and kube-proxy carry pods' traffic, and enforce no policy"
 		storage = "a volume is a folder that every node has"
 	}
-	if realCilium {
+	if level.Cilium {
 		network = Part{"Cilium", true, "its chart and CNI plugin, and its agents and operator as processes; no Envoy, so a stand-in writes the Gateways' status"}
+	}
+	helm := Part{"helm-controller", false, "renders those charts, keeps Helm's release records and waits for the workloads"}
+	if level.HelmController {
+		helm = Part{"helm-controller", true, "as a pod"}
 	}
 	return append(core, []Part{
 		{"git server, SOPS", true, "git's own upload-pack behind SSH and a deploy key; throw-away secrets"},
 		{"Kyverno admission and background controllers", true, "one process each, configured from the release's values; no reports"},
 		{"charts and operator manifests", false, "the real names, defaults and CRDs; only the values that decide what must exist first"},
-		{"helm-controller", false, "renders those charts, keeps Helm's release records and waits for the workloads"},
+		helm,
 		{"Flux image controllers", false, "check references; scan and commit nothing"},
 		network,
 		{"device plugin", false, "offers the devices that a VM had when it started; nothing is opened"},

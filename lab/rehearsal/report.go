@@ -11,6 +11,7 @@ import (
 
 	"coldstart/lab/cluster"
 	"coldstart/lab/harness"
+	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/progress"
 	"coldstart/lab/internal/provider"
 )
@@ -56,6 +57,7 @@ func parts(o harness.Options) []cluster.Part {
 	if o.RealK3s {
 		vip.Note = "as pods"
 	}
+	_, helm := o.Registry.Find(images.HelmController)
 	return append([]cluster.Part{
 		{Name: "Pulumi, Go language host, Kubernetes provider", Real: true, Note: "running the unchanged program"},
 		{Name: "node scripts, sshd, sudo, routing", Real: true, Note: "in namespaces, at the stack's addresses"},
@@ -64,7 +66,7 @@ func parts(o harness.Options) []cluster.Part {
 		plugin("command", "real SSH"),
 		{Name: "systemd, apt, modules, disks", Note: "shims that act on the real units and files"},
 		vip,
-	}, cluster.Parts(o.RealK3s, o.RealCilium)...)
+	}, cluster.Parts(cluster.Level{K3s: o.RealK3s, Cilium: o.RealCilium, HelmController: helm})...)
 }
 
 func (r *Report) finish(steps []progress.Step, took time.Duration, err error) {

@@ -18,8 +18,9 @@ const StandInRegistry = "stand-in.test"
 
 // Repositories that the lab needs by name.
 const (
-	BusyBox = "docker.io/library/busybox"
-	KubeVip = "ghcr.io/kube-vip/kube-vip"
+	BusyBox        = "docker.io/library/busybox"
+	HelmController = "ghcr.io/fluxcd/helm-controller"
+	KubeVip        = "ghcr.io/kube-vip/kube-vip"
 )
 
 // Registry is the images of one lab.

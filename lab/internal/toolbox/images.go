@@ -28,7 +28,7 @@ type Wanted struct {
 type source struct {
 	// served is its name in the registry, and published the one to fetch.
 	served, published string
-	// recipe assembles it otherwise. Without a Program, it takes the tool of its Name. An app has none.
+	// recipe assembles it otherwise. Without a Program, it takes the tool of its Name. With no Name, pods of the image stand in.
 	recipe images.Recipe
 }
 
@@ -49,6 +49,13 @@ func (b *Box) sources(ctx context.Context, w Wanted) []source {
 		{kubeVip, kubeVip, images.Recipe{Name: "kube-vip", Program: w.KubeVipProgram, Entrypoint: []string{"kube-vip"}}},
 		controller("source-controller"), controller("kustomize-controller"),
 	}
+	// The lab cannot build helm-controller from its module, so it may stay a stand-in.
+	helm := source{served: images.HelmController, published: image("fluxcd/helm-controller", helmControllerVersion).Address}
+	if path, err := exec.LookPath("helm-controller"); err == nil {
+		helm.recipe = controller("helm-controller").recipe
+		helm.recipe.Program = path
+	}
+	all = append(all, helm)
 	for _, app := range w.Apps {
 		all = append(all, source{served: app, published: app})
 	}
@@ -56,7 +63,7 @@ func (b *Box) sources(ctx context.Context, w Wanted) []source {
 }
 
 // Images gathers a lab's registry. Each image is the published one if that can be had, and is otherwise
-// assembled from a program. An app's is then left out.
+// assembled from a program, if there is one.
 func (b *Box) Images(ctx context.Context, w Wanted) (images.Registry, error) {
 	registry := images.Registry{Store: images.Store(filepath.Join(b.Cache, "images")), Images: map[string]images.Image{}}
 	sources := b.sources(ctx, w)

@@ -15,17 +15,18 @@ type Download struct {
 
 // The releases that are downloaded.
 const (
-	alertmanagerVersion = "0.34.1"
-	busyBoxVersion      = "1.37.0"
-	etcdVersion         = "3.6.4"
-	fluxVersion         = "1.9.6"
-	helmVersion         = "3.21.4"
-	kubernetesVersion   = "1.34.3"
-	kyvernoVersion      = "1.19.1"
-	oauth2ProxyVersion  = "7.15.1"
-	prometheusVersion   = "3.14.0"
-	providerVersion     = "4.34.2"
-	pulumiVersion       = "3.277.0"
+	alertmanagerVersion   = "0.34.1"
+	busyBoxVersion        = "1.37.0"
+	etcdVersion           = "3.6.4"
+	fluxVersion           = "1.9.6"
+	helmControllerVersion = "1.6.4"
+	helmVersion           = "3.21.4"
+	kubernetesVersion     = "1.34.3"
+	kyvernoVersion        = "1.19.1"
+	oauth2ProxyVersion    = "7.15.1"
+	prometheusVersion     = "3.14.0"
+	providerVersion       = "4.34.2"
+	pulumiVersion         = "3.277.0"
 )
 
 // Each comment names the file in the maker's repository that gives these names.
