@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 
 	"coldstart/lab/internal/pki"
 )
@@ -23,15 +24,15 @@ const (
 
 // bootstrap is what the founder makes once, and every other server is given.
 type bootstrap struct {
-	Token         string
-	Authorities   map[string]pki.Pair
-	EncryptionKey []byte
-	Critical      map[string]string
+	Token       string
+	Authorities map[string]pki.Pair
+	// EncryptionKeys has the newest first.
+	EncryptionKeys [][]byte
+	Critical       map[string]string
 }
 
 func newBootstrap(c Config) (b bootstrap, err error) {
-	b = bootstrap{Token: cmp.Or(c.secret("token"), rand.Text()), Authorities: map[string]pki.Pair{}, EncryptionKey: make([]byte, 32), Critical: c.critical()}
-	_, _ = rand.Read(b.EncryptionKey)
+	b = bootstrap{Token: cmp.Or(c.secret("token"), rand.Text()), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{newEncryptionKey()}, Critical: c.critical()}
 	for _, name := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca", "service"} {
 		if b.Authorities[name], err = pki.NewCA("k3s-" + name); err != nil {
 			break
@@ -88,19 +89,27 @@ func (s *server) writeCredentials() error {
 		err = errors.Join(err, failed, pair.Save(tlsDir+"/"+c.file))
 	}
 	admin, adminErr := pki.Load(Admin)
-	saved, savedErr := json.Marshal(s.bootstrap)
 	ca, encode := s.bootstrap.Authorities["server-ca"].Cert, base64.StdEncoding.EncodeToString
-	return errors.Join(err, adminErr, savedErr,
-		writeFile(bootstrapFile, saved),
+	return errors.Join(err, adminErr, s.bootstrap.save(),
 		writeFile(TokenFile, fmt.Appendf(nil, "K10%x::server:%s\n", sha256.Sum256(ca), s.bootstrap.Token)),
 		writeFile(AgentTokenFile, fmt.Appendf(nil, "K10%x::node:%s\n", sha256.Sum256(ca), s.agentToken())),
-		writeFile(encryptionFile, fmt.Appendf(nil, encryptionConfig, s.bootstrap.Critical["secrets-encryption-provider"], encode(s.bootstrap.EncryptionKey))),
 		writeFile(Kubeconfig, fmt.Appendf(nil, adminKubeconfig, encode(ca), encode(admin.Cert), encode(admin.Key))),
 	)
 }
 
+// save writes the files in cred.
+func (b bootstrap) save() error {
+	var keys []string
+	for i, key := range b.EncryptionKeys {
+		keys = append(keys, fmt.Sprintf(`{"name": "key-%d", "secret": %q}`, len(b.EncryptionKeys)-i, base64.StdEncoding.EncodeToString(key)))
+	}
+	text, err := json.Marshal(b)
+	return errors.Join(err, writeFile(bootstrapFile, text),
+		writeFile(encryptionFile, fmt.Appendf(nil, encryptionConfig, b.Critical["secrets-encryption-provider"], strings.Join(keys, ", "))))
+}
+
 const encryptionConfig = `{"kind": "EncryptionConfiguration", "apiVersion": "apiserver.config.k8s.io/v1", "resources": [
-  {"resources": ["secrets"], "providers": [{%q: {"keys": [{"name": "key", "secret": %q}]}}, {"identity": {}}]}]}
+  {"resources": ["secrets"], "providers": [{%q: {"keys": [%s]}}, {"identity": {}}]}]}
 `
 
 const adminKubeconfig = `apiVersion: v1

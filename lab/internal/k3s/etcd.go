@@ -163,12 +163,8 @@ func (s *server) startEtcd(initial []string, exited func(error)) (*child, error)
 			exited(cmp.Or(os.WriteFile(tombstone, nil, 0o600), errors.New("this node has been removed from the cluster")))
 			return
 		}
-		exited(exitError("etcd", err, output))
+		exited(fmt.Errorf("etcd exited (%w): %s", cmp.Or(err, errors.New("status 0")), proc.Tail(string(output), 3)))
 	})
-}
-
-func exitError(program string, err error, output []byte) error {
-	return fmt.Errorf("%s exited (%w): %s", program, cmp.Or(err, errors.New("status 0")), proc.Tail(string(output), 3))
 }
 
 // bury sets a removed member's data aside, so that the server starts as a blank one.

@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"os"
 	"runtime"
@@ -47,8 +46,9 @@ type kubelet struct {
 	disks string
 }
 
-func runAgent(ctx context.Context, n *node) error {
-	log.Printf("Starting k3s agent %s (lab stand-in)", n.version)
+func runAgent(ctx context.Context, n *node) error { return narrated(ctx, n, serveAgent) }
+
+func serveAgent(ctx context.Context, n *node) error {
 	host, err := joinHost(n.config.text("server"))
 	if err != nil {
 		return err
@@ -64,6 +64,9 @@ func runAgent(ctx context.Context, n *node) error {
 func (n *node) startKubelet(ctx context.Context, host, token string) (*kubelet, error) {
 	object, err := n.object()
 	if err != nil {
+		return nil, shutdown{err}
+	}
+	if err := n.tuneKernel(); err != nil {
 		return nil, err
 	}
 	answer, err := n.join(ctx, host, token)

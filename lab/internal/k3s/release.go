@@ -94,6 +94,8 @@ func Main(args []string) error {
 		run = runAgent
 	case command == "etcd-snapshot" && len(rest) > 0 && rest[0] == "save":
 		run, rest = saveOnDemand, rest[1:]
+	case command == "secrets-encrypt" && len(rest) > 0 && rest[0] == "rotate-keys":
+		run, rest = rotateKeys, rest[1:]
 	default:
 		return fmt.Errorf("the lab's k3s has no command %q", strings.Join(args[1:], " "))
 	}

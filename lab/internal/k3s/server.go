@@ -36,12 +36,17 @@ type server struct {
 	bootstrap bootstrap
 	etcd      etcd
 	admin     *kube.Client
+	// founding is true in the one start that makes the cluster.
+	founding bool
 	// applied holds each manifest's digest, as of its last successful apply.
 	applied map[string][sha256.Size]byte
+	// reread is when the manifests that have been applied were last read again.
+	reread time.Time
 }
 
-func runServer(ctx context.Context, n *node) error {
-	log.Printf("Starting k3s %s (lab stand-in)", n.version)
+func runServer(ctx context.Context, n *node) error { return narrated(ctx, n, serve) }
+
+func serve(ctx context.Context, n *node) error {
 	if n.config.on("cluster-reset") {
 		return resetCluster(ctx, n)
 	}
@@ -63,13 +68,7 @@ func runServer(ctx context.Context, n *node) error {
 			return err
 		}
 	}
-	err = retry(ctx, "etcd to have a quorum", func(ctx context.Context) error {
-		return s.etcd.Post(ctx, "/v3/kv/range", map[string][]byte{"key": []byte("health")}, nil)
-	})
-	if err != nil {
-		return err
-	}
-	if err := retry(ctx, "etcd to take the bootstrap data", s.storeBootstrap); err != nil {
+	if err := s.reconcile(ctx); err != nil {
 		return err
 	}
 	api, err := s.startAPIServer(fail)
@@ -79,6 +78,12 @@ func runServer(ctx context.Context, n *node) error {
 	defer api.stop(0)
 	if err := retry(ctx, "the API server", s.ready); err != nil {
 		return err
+	}
+	// An API server that refuses a flag ends k3s before this, and leaves etcd data with which no later start succeeds.
+	if s.founding {
+		if err := retry(ctx, "etcd to take the bootstrap data", s.storeBootstrap); err != nil {
+			return err
+		}
 	}
 	if err := s.supervise(ctx, fail); err != nil {
 		return err
@@ -130,6 +135,7 @@ func (s *server) prepare(ctx context.Context) (initial []string, peer *etcd, err
 		s.bootstrap, err = loadBootstrap(s.config)
 	case found:
 		log.Print("Managed etcd cluster initializing")
+		s.founding = true
 		s.bootstrap, err = newBootstrap(s.config)
 	case join:
 		log.Printf("Joining the cluster at %s", s.config.text("server"))
@@ -175,7 +181,7 @@ func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
 	if answer.AgentToken != s.agentToken() {
 		return "", errors.New("agent-token differs from the other servers'")
 	}
-	return answer.Address, s.config.mismatch(s.bootstrap.Critical)
+	return answer.Address, cmp.Or(s.config.mismatch(s.bootstrap.Critical), newerOnDisk(s.bootstrap))
 }
 
 func joinHost(server string) (string, error) {
@@ -214,20 +220,25 @@ func (s *server) startAPIServer(exited func(error)) (*child, error) {
 	if s.config.on("secrets-encryption") {
 		args = append(args, "--encryption-provider-config="+encryptionFile)
 	}
-	return spawn("kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), func(err error) {
-		output, _ := os.ReadFile(logPath("kube-apiserver"))
-		exited(exitError("apiserver", err, output))
+	return spawn("kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), func(error) {
+		exited(shutdown{errors.New("apiserver exited: " + lastWords("kube-apiserver"))})
 	})
 }
 
-// applyManifests applies each file that has changed. Removing one deletes nothing.
+// applyManifests applies each file that has changed. Removing one deletes nothing. k3s looks every 15 s,
+// and so does this for a file that it knows. It takes a new file at once, which keeps a cold build short.
 func (s *server) applyManifests(ctx context.Context) (err error) {
+	due := time.Since(s.reread) >= 15*time.Second
+	if due {
+		s.reread = time.Now()
+	}
 	paths, _ := filepath.Glob(serverDir + "/manifests/[^.]*")
 	for _, path := range paths {
 		name, _, _ := strings.Cut(filepath.Base(path), ".")
 		text, unreadable := os.ReadFile(path)
 		digest := sha256.Sum256(text)
-		if unreadable != nil || s.applied[path] == digest || slices.Contains(s.config.list("disable"), name) ||
+		last, known := s.applied[path]
+		if unreadable != nil || known && (!due || last == digest) || slices.Contains(s.config.list("disable"), name) ||
 			!slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
 			continue
 		}

@@ -80,6 +80,8 @@ func (r *vipRunner) sync(ctx context.Context) error {
 	}
 	pod := &pods[live]
 	switch backOff := min(time.Second<<min(c.Restarts, 4), 10*time.Second); {
+	case !kubevip.CanPull(pod.Spec.Containers[0].Image):
+		c = container{}
 	case pod.UID != c.Pod:
 		c, err = r.start(ctx, pod, container{Pod: pod.UID})
 	case c.running():
@@ -159,6 +161,8 @@ func (r *vipRunner) report(ctx context.Context, pod *corev1.Pod, c container) er
 	switch {
 	case status.Ready:
 		ready, status.State.Running = corev1.ConditionTrue, &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(c.Started)}
+	case !kubevip.CanPull(spec.Image):
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf("failed to pull image %q: the lab has only the default versions.kubeVip", spec.Image)}
 	case c.Last == nil:
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	default:

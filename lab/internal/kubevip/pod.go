@@ -3,10 +3,13 @@
 package kubevip
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"coldstart/stacks/settings"
 )
 
 // Role is kube-vip's name among the lab's programs. Under it, the lab's binary is the stand-in.
@@ -17,6 +20,12 @@ const (
 	TokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token" //nolint:gosec // a path
 	CAFile    = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
 )
+
+// CanPull reports whether the lab has that image of kube-vip. It has only the default of versions.kubeVip.
+func CanPull(image string) bool {
+	field, _ := reflect.TypeFor[settings.Versions]().FieldByName("KubeVip")
+	return strings.HasSuffix(image, ":"+field.Tag.Get("default"))
+}
 
 // Command runs program as the pod's first container. The kernel holds it to the pod's
 // network, and to those of the two network capabilities that the pod has.
