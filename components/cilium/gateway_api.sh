@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # the prelude sets said
 # Applies the Gateway API's CRDs and waits until they are served.
 set -euo pipefail
 : "${URL:?}" "${SHA256?}" "${TIMEOUT:?}"
@@ -8,8 +9,9 @@ trap 'rm -rf "$work"' EXIT
 fetch "$URL" "$work/crds.yaml" "$TIMEOUT" "$SHA256"
 
 # Server-side, because some are too large for the last-applied annotation.
-applied=$(timeout "$TIMEOUT" k3s kubectl apply --server-side --force-conflicts --field-manager=coldstart -f "$work/crds.yaml" -o name)
-mapfile -t crds < <(grep '^customresourcedefinition' <<<"$applied")
+within "$TIMEOUT" quietly timeout "$TIMEOUT" k3s kubectl apply --server-side --force-conflicts --field-manager=coldstart -f "$work/crds.yaml" -o name ||
+  fail "cannot apply the Gateway API's CRDs on $(uname -n) within ${TIMEOUT}s. kubectl says: $said"
+mapfile -t crds < <(grep '^customresourcedefinition' <<<"$said")
 ((${#crds[@]} > 0)) || fail "$URL holds no CRD"
 
 established() {

@@ -27,7 +27,12 @@ printf '%s' "$VALUES" >"$work/values.yaml"
 
 # An install that was cut short leaves a record, and Helm will not reuse its name.
 # With the record gone, it takes the objects over as they are, and no pod is stopped.
-kc -n "$NAMESPACE" delete secret -l "owner=helm,name=$RELEASE" --ignore-not-found >/dev/null
-HOME=$work timeout "$TIMEOUT" "$work/$platform/helm" install "$RELEASE" cilium --repo "$REPOSITORY" --version "$VERSION" \
-  --namespace "$NAMESPACE" --values "$work/values.yaml" --kubeconfig /etc/rancher/k3s/k3s.yaml >/dev/null ||
+install_chart() {
+  kc -n "$NAMESPACE" delete secret -l "owner=helm,name=$RELEASE" --ignore-not-found >/dev/null || return 1
+  HOME=$work timeout "$TIMEOUT" "$work/$platform/helm" install "$RELEASE" cilium --repo "$REPOSITORY" --version "$VERSION" \
+    --namespace "$NAMESPACE" --values "$work/values.yaml" --kubeconfig /etc/rancher/k3s/k3s.yaml >/dev/null && return 0
+  # Another try helps only if the API went away.
+  kc get --raw /readyz >/dev/null 2>&1 || return 1
   fail "Helm on $(uname -n) did not install Cilium $VERSION from $REPOSITORY. Check versions.cilium and mirrors.charts, then run pulumi up again"
+}
+within "$TIMEOUT" install_chart || fail "the API stopped answering on $(uname -n) while Cilium was being installed. Run pulumi up again when it is back"

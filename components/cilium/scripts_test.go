@@ -1,6 +1,7 @@
 package cilium
 
 import (
+	"cmp"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // run runs a script after stubs, which are bash functions, and returns all that it printed.
 func run(t *testing.T, stubs, script string, vars map[string]string) (string, error) {
 	t.Helper()
-	vars["TIMEOUT"] = "0"
+	vars["TIMEOUT"] = cmp.Or(vars["TIMEOUT"], "0")
 	program, err := step.Program(stubs+"\n"+script, vars)
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), "bash", "-s")
@@ -40,6 +41,15 @@ func TestOnlyAClusterWithoutCiliumGetsItInstalled(t *testing.T) {
 			assert.Equal(t, c.want == "", printed == "")
 		})
 	}
+}
+
+func TestTheCRDsAreAppliedAcrossARestartOfK3s(t *testing.T) {
+	const stubs = `fetch() { :; }; sleep() { back=true; }; timeout() { "${@:2}"; }; jq() { :; }
+k3s() { ${back:-false} || fail connection refused; [[ $2 != apply ]] || echo customresourcedefinition/gateways; }`
+	printed, err := run(t, stubs, gatewayAPIScript, map[string]string{"URL": "u", "SHA256": "", "TIMEOUT": "60"})
+	require.NoError(t, err, printed)
+	printed, _ = run(t, stubs, gatewayAPIScript, map[string]string{"URL": "u", "SHA256": ""})
+	assert.Contains(t, printed, "kubectl says: error: connection refused")
 }
 
 func TestOnlyAnUntouchedNodeMayBeOff(t *testing.T) {

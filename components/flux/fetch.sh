@@ -5,7 +5,8 @@ set -euo pipefail
 
 source=(-n "$NAMESPACE" gitrepositories.source.toolkit.fluxcd.io "$SOURCE")
 request=$(date +%s.%N)
-kc annotate "${source[@]}" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null
+within "$TIMEOUT" kc annotate "${source[@]}" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null ||
+  fail "cannot ask Flux to fetch the repository within ${TIMEOUT}s. Run pulumi up again when the API answers on $(uname -n)"
 
 fetched() {
   object=$(kc get "${source[@]}" -o json) &&

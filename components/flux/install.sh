@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # the prelude sets said
 # Applies Flux's release manifest and waits for its controllers.
 set -euo pipefail
 : "${URL:?}" "${SHA256?}" "${KUSTOMIZATION:?}" "${TIMEOUT:?}"
@@ -7,7 +8,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 fetch "$URL" "$work/install.yaml" "$TIMEOUT" "$SHA256"
 printf '%s' "$KUSTOMIZATION" >"$work/kustomization.yaml"
-timeout "$TIMEOUT" k3s kubectl apply --server-side --force-conflicts --field-manager=coldstart -k "$work" >/dev/null
+within "$TIMEOUT" quietly timeout "$TIMEOUT" k3s kubectl apply --server-side --force-conflicts --field-manager=coldstart -k "$work" ||
+  fail "cannot apply Flux's manifest on $(uname -n) within ${TIMEOUT}s. kubectl says: $said"
 
 running() {
   waiting=$(kc -n flux-system get deployments -o json | jq -r '

@@ -134,12 +134,22 @@ uncordon() { patch_node "$1" 'select(.metadata.annotations[$mark]) | {metadata: 
 removal_request=etcd.k3s.cattle.io/remove
 withdraw_removal() { patch_node "$1" "select(.metadata.annotations[\"$removal_request\"]) | {metadata: {annotations: {\"$removal_request\": null}}}"; }
 
+# evict NODE is one try at a drain, and fails if another could help. It sets `drained` when the pods are gone,
+# or when the kubelet has gone silent, since that one stops no pod. kubectl cannot delete a pod that has no controller.
+evict() {
+  if log=$(k3s kubectl drain "$1" --ignore-daemonsets --delete-emptydir-data --timeout="$((DRAIN_TIMEOUT < 60 ? DRAIN_TIMEOUT : 60))s" 2>&1) ||
+    node_json "$1" 2>/dev/null | jq -en 'any(inputs.status.conditions[]?; .type == "Ready" and .status == "Unknown")' >/dev/null; then
+    drained=true
+  fi
+  $drained || [[ $log == *"cannot delete"* ]]
+}
+
 # drain NODE. A drain that misses its deadline is undone.
 drain() {
-  local log
+  local log drained=false
   say "draining $1"
   within "$query_timeout" cordon "$1" || fail "cannot cordon $1, so it was left running. Run pulumi up again when the API answers on $(uname -n)"
-  log=$(k3s kubectl drain "$1" --ignore-daemonsets --delete-emptydir-data --timeout="${DRAIN_TIMEOUT}s" 2>&1) && return 0
+  within "$DRAIN_TIMEOUT" evict "$1" && $drained && return 0
   within "$query_timeout" uncordon "$1" || say "$1 is still cordoned; run kubectl uncordon $1"
   fail "$1 did not drain within ${DRAIN_TIMEOUT}s, and was left running. Free what blocks it, raise timeouts.drain, or set rollout.drain to false:
 $(grep -iE 'error|cannot|unable' <<<"$log" | sort -u | head -n 10)"

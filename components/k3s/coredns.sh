@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # the prelude sets said
 # Runs cluster DNS on more than one node. k3s's manifest sets no replica count, and
 # k3s patches only the fields that its manifest sets, so this outlasts restarts and upgrades.
 set -euo pipefail
@@ -29,8 +30,5 @@ configure() {
     kc apply --server-side --force-conflicts --field-manager=coldstart -f - <<<"$budget"
 }
 
-try() { refusal=$(configure 2>&1); }
-
-refusal=
-within "$JOIN_TIMEOUT" try ||
-  fail "cannot scale CoreDNS within ${JOIN_TIMEOUT}s. k3s creates its Deployment; see kubectl -n kube-system describe addon coredns. kubectl says: $refusal"
+within "$JOIN_TIMEOUT" quietly configure ||
+  fail "cannot scale CoreDNS within ${JOIN_TIMEOUT}s. k3s creates its Deployment; see kubectl -n kube-system describe addon coredns. kubectl says: $said"

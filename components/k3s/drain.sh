@@ -30,7 +30,7 @@ prepare_to_stop() {
     if ! $SKIP_DRAIN && [[ $nodes == *$'\n'* ]]; then drain "$NODE"; fi
     # Another server may have stopped during those waits.
     if ! (require_quorum); then
-      uncordon "$NODE"
+      within "$query_timeout" uncordon "$NODE"
       exit 1
     fi
   fi

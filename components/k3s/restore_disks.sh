@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # the prelude sets said
 # Tells Longhorn that the disks of replaced machines are gone. Once a node has no
 # disks, Longhorn takes its blank ones from the annotation, and rebuilds replicas there.
 set -euo pipefail
@@ -24,10 +25,7 @@ forget_disks() {
   [[ -n $(node_json "$1") ]] || { edit "$1" '{allowScheduling: false}' && longhorn delete nodes.longhorn.io "$1" --wait=false; }
 }
 
-try() { refusal=$(forget_disks "$1" 2>&1); }
-
 # Not a failure: the control plane is back, and an unfinished restore would block every update.
 for name in $STALE; do
-  refusal=
-  within "$JOIN_TIMEOUT" try "$name" || say "Longhorn still lists the old disks of $name; delete them and their replicas in its UI. It says: $refusal"
+  within "$JOIN_TIMEOUT" quietly forget_disks "$name" || say "Longhorn still lists the old disks of $name; delete them and their replicas in its UI. It says: $said"
 done

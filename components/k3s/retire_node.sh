@@ -103,9 +103,9 @@ forget_storage() {
 
 put_back_to_work() {
   local undone=true
-  withdraw_removal "$NODE" || undone=false
-  uncordon "$NODE" || undone=false
-  ! $storage || undo_eviction "$NODE" || undone=false
+  within "$query_timeout" withdraw_removal "$NODE" || undone=false
+  within "$query_timeout" uncordon "$NODE" || undone=false
+  ! $storage || within "$query_timeout" undo_eviction "$NODE" || undone=false
   $undone || say "$NODE may still be cordoned or evicting. Run pulumi up again, with or without its removal"
 }
 
@@ -144,7 +144,7 @@ if $working; then
 fi
 
 # Moving replicas and pods can take an hour, so the checks are made again.
-! $storage || require_replicas 0 false
+! $storage || require_replicas "$query_timeout" false
 must_look_up "$NODE"
 if [[ -n $member_name ]]; then
   ! $alive || hand_over_vip "$NODE" "${leaving[@]}"

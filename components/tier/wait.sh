@@ -34,7 +34,8 @@ fi
 # A verdict that is already there may be from before this update's variables, so ask for a new one.
 if jq -e '.items[0] | (now - (.metadata.creationTimestamp | fromdate)) > 10' <<<"$objects" >/dev/null; then
   request=$(date +%s.%N)
-  kc -n "$NAMESPACE" annotate "$tier" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null
+  within "$TIMEOUT" kc -n "$NAMESPACE" annotate "$tier" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null ||
+    fail "cannot ask Flux to apply tier $TIER within ${TIMEOUT}s. Run pulumi up again when the API answers on $(uname -n)"
 fi
 
 within "$TIMEOUT" ready || fail "tier $TIER is not Ready after ${TIMEOUT}s. Flux says: ${failure:-$(

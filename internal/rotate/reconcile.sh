@@ -10,7 +10,8 @@ handled() {
 
 for object in $OBJECTS; do
   request=$(date +%s.%N) status='{}'
-  kc -n "$NAMESPACE" annotate "$object" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null
+  within "$TIMEOUT" kc -n "$NAMESPACE" annotate "$object" --overwrite "reconcile.fluxcd.io/requestedAt=$request" >/dev/null ||
+    fail "cannot ask Flux to handle ${object#*/} within ${TIMEOUT}s"
   within "$TIMEOUT" handled "$object" ||
     fail "${object#*/} is not Ready after ${TIMEOUT}s. Flux says: $(jq -r '.conditions[]? | select(.type == "Ready") | .message' <<<"$status")"
 done

@@ -21,6 +21,11 @@ within() {
   done
 }
 
+# quietly COMMAND...: keeps all that COMMAND prints in `said`. Under within, that is what the last try printed.
+# shellcheck disable=SC2034 # read by the scripts
+quietly() { said=$("$@" 2>&1); }
+said=
+
 # put MODE FILE TEXT: writes FILE atomically, and sets `changed` if that altered it.
 put() {
   [[ -f $2 && $(<"$2") == "${3%$'\n'}" ]] && return 0
@@ -46,5 +51,5 @@ fetch() {
   mv "$2.part" "$2"
 }
 
-# kc is kubectl on a server, against that server's own API.
+# kc is kubectl on a server, against that server's own API. k3s may restart under any call, so make each one in within.
 kc() { k3s kubectl --request-timeout=20s "$@"; }

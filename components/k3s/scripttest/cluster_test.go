@@ -164,6 +164,17 @@ func (c *cluster) failing(phrases ...string) {
 	}
 }
 
+// restartingAt fails the first command that has the phrase, as a k3s that restarts under it would.
+func (c *cluster) restartingAt(phrase string) {
+	c.intercept = func(command string) error {
+		if !strings.Contains(command, phrase) {
+			return nil
+		}
+		c.intercept = nil
+		return errors.New("connection refused")
+	}
+}
+
 // on runs action whenever a command has the phrase.
 func (c *cluster) on(phrase string, action func()) {
 	c.intercept = func(command string) error {

@@ -1,6 +1,7 @@
 package scripttest
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"strings"
@@ -74,6 +75,20 @@ func TestDrain(t *testing.T) {
 			c.failing("k3s kubectl")
 			c.drain("s1", vars{"ON_NODE": "true"}).succeeds(t)
 			c.drain("w1").fails(t, "w1 was not touched")
+		},
+		"a drain outlasts a restart of k3s": func(t *testing.T, c *cluster) {
+			c.restartingAt("drain")
+			c.drain("w1").succeeds(t)
+		},
+		"a drain does not wait for a kubelet that has gone silent": func(t *testing.T, c *cluster) {
+			c.intercept = func(command string) error {
+				if !strings.Contains(command, "drain") {
+					return nil
+				}
+				c.stop("w1")
+				return errors.New("global timeout reached")
+			}
+			c.drain("w1").succeeds(t)
 		},
 		"rebuilding volumes hold it back": func(t *testing.T, c *cluster) {
 			c.withVolume("w1", "w2")
