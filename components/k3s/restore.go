@@ -92,7 +92,9 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 
 	stopped := make([]pulumi.Resource, len(all))
 	for i, n := range all {
-		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+stopScript, step.Values{"RESTORE": pulumi.String(h.Restore.ID)}, begun)
+		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+stopScript, step.Values{
+			"RESTORE": pulumi.String(h.Restore.ID), "JOINS": step.Flag(n != first),
+		}, begun)
 		if err != nil {
 			return nil, err
 		}

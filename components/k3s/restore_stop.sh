@@ -3,7 +3,7 @@
 # restore turns resource versions back, so a surviving controller would watch from the future and miss changes.
 # It follows reboot.sh.
 set -euo pipefail
-: "${RESTORE:?}"
+: "${RESTORE:?}" "${JOINS:?}"
 
 installed=false
 for service in k3s k3s-agent; do
@@ -15,8 +15,13 @@ for service in k3s k3s-agent; do
   timeout 120 systemctl stop "$service" || fail "$service did not stop on $(uname -n) within 120s"
 done
 
-db=/var/lib/rancher/k3s/server/db
-[[ ! -d $db/etcd ]] || mv "$db/etcd" "$db/etcd-before-$RESTORE"
+# k3s does not join with keys or authorities that were rotated after the snapshot. Without them, it takes the snapshot's.
+folders=(db/etcd)
+! $JOINS || folders+=(cred tls)
+server=/var/lib/rancher/k3s/server
+for folder in "${folders[@]}"; do
+  [[ ! -d $server/$folder ]] || mv "$server/$folder" "$server/$folder-before-$RESTORE"
+done
 rm -f /etc/rancher/k3s/config.yaml.d/join.yaml
 $installed || exit 0
 
