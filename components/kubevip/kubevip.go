@@ -70,13 +70,15 @@ type KubeVip struct {
 }
 
 // NewKubeVip places kube-vip's manifest on each server, where k3s applies it,
-// and waits for the VIP. It needs a running k3s, but neither a CNI nor kube-proxy.
+// and waits for its pods and the VIP. It needs a running k3s, but neither a CNI nor kube-proxy.
 func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*KubeVip, error) {
 	if len(args.Servers) == 0 || slices.Contains(args.Servers, nil) || !args.VIP.IsValid() || args.Version == "" {
 		return nil, errors.New(name + ": kube-vip needs servers, a VIP and a version")
 	}
-	manifest, err := args.manifest()
-	if err != nil {
+	unmarked, errUnmarked := args.manifest("")
+	digest := pulumi.String(component.Digest(unmarked))
+	manifest, err := args.manifest(string(digest))
+	if err := cmp.Or(errUnmarked, err); err != nil {
 		return nil, err
 	}
 	k := &KubeVip{}
@@ -84,8 +86,8 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 	if err != nil {
 		return nil, err
 	}
-	digest := pulumi.String(component.Digest(manifest))
 	var placed []pulumi.Resource
+	var runs pulumi.StringArray
 	for _, server := range args.Servers {
 		// Nothing syncs the folder, and a server applies its own copy at every start.
 		place, err := step.Run(ctx, name+"/"+server.Name+"/kube-vip", server.SSH, step.Step{
@@ -96,21 +98,25 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 		if err != nil {
 			return nil, err
 		}
-		placed = append(placed, place)
+		placed, runs = append(placed, place), append(runs, place.Stdout)
 	}
 
 	recheck := args.Recheck
 	if recheck == nil {
 		recheck = pulumi.String("")
 	}
+	// A failed wait leaves its old triggers in state, so it follows the runs too. Undoing a bad edit is then waited for.
+	allRuns := runs.ToStringArrayOutput().ApplyT(func(words []string) string {
+		return component.Digest(slices.Sorted(slices.Values(words)))
+	}).(pulumi.StringOutput)
 	// From a server: the operator's machine may have no route to the VIP.
 	probe, err := step.Run(ctx, name+"/vip-answers", cmp.Or(args.ControlHost, args.Servers[0]).SSH, step.Step{
 		Script: probeScript,
 		Vars: step.Values{
-			"VIP": pulumi.String(args.VIP.String()), "URL": pulumi.String(URL(args.VIP)),
+			"VIP": pulumi.String(args.VIP.String()), "URL": pulumi.String(URL(args.VIP)), "DIGEST": digest,
 			"INTERFACE": pulumi.String(args.Interface), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 300*time.Second)),
 		},
-		Triggers: step.Values{"manifest": digest, "servers": recheck},
+		Triggers: step.Values{"manifest": digest, "placed": allRuns, "servers": recheck},
 		Query:    true,
 	}, children.After(placed...)...)
 	if err != nil {

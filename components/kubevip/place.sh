@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Puts kube-vip's manifest where k3s applies it.
+# Puts kube-vip's manifest where k3s applies it. Prints a word that is new on every run.
 set -euo pipefail
 : "${MANIFEST:?}" "${ADDRESS:?}" "${DETECT:?}"
 
@@ -10,3 +10,4 @@ interface=$(ip -4 -o address show | awk -v address="$ADDRESS/" 'index($4, addres
 [[ "$(ip -4 route show default) " != *" dev $interface "* ]] || interface=
 
 put 600 /var/lib/rancher/k3s/server/manifests/kube-vip.yaml "${MANIFEST//"$DETECT"/$interface}"
+openssl rand -hex 6
