@@ -13,6 +13,15 @@ query_timeout=$((JOIN_TIMEOUT < 30 ? JOIN_TIMEOUT : 30))
 
 api_ready() { kc get --raw /readyz >/dev/null 2>&1; }
 
+# steadily UNIT CHECK: CHECK passes twice, 15 s apart, and UNIT has not restarted in between. The kubelet and the controllers
+# start after the API, and one that refuses a flag ends all of k3s. A server that comes and goes like that passes any single check.
+steadily() {
+  local first
+  "$2" && first=$(invocation "$1") && sleep 15 && [[ $(invocation "$1") == "$first" ]] && "$2"
+}
+
+invocation() { systemctl show --property InvocationID --value "$1"; }
+
 # node_json NAME prints nothing if there is no such node.
 node_json() { kc get node "$1" --ignore-not-found -o json; }
 

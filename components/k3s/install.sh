@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# Installs the downloaded k3s and its configuration, and restarts it only if either changed.
+# Installs the downloaded k3s and its configuration, and restarts it only if either changed. It follows cluster.sh and journal.sh.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${CONFIG:?}" "${REGISTRIES:?}" "${REGISTRATION?}" "${UNIT:?}" "${GUARD:?}"
 : "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${HAS_OPTIONS:?}" "${JOIN_TIMEOUT:?}"
 
 own=/var/lib/coldstart
 etc=/etc/rancher/k3s
+db=/var/lib/rancher/k3s/server/db
 service=k3s
 [[ $ROLE == server ]] || service=k3s-agent
 see_unit="See systemctl status $service there, then run pulumi up again"
@@ -33,33 +34,27 @@ found_or_join() {
   fi
 }
 
-serving() {
-  systemctl is-active --quiet "$service" && { [[ $ROLE == agent ]] || kc get --raw /readyz >/dev/null 2>&1; }
-}
+serving() { systemctl is-active --quiet "$service" && { [[ $ROLE == agent ]] || api_ready; }; }
 
-invocation() { systemctl show --property InvocationID --value "$service"; }
+# Without the owner's options, nothing is known to end a k3s that has begun to serve.
+started() { if $HAS_OPTIONS; then steadily "$service" serving; else serving; fi; }
 
-# The kubelet and the controllers start after the API, and one that refuses a flag ends all of k3s. A server
-# that comes and goes like that would pass every check in turn, and the rollout would break the next one too.
-steady() {
-  local first
-  serving || return 1
-  $HAS_OPTIONS || return 0
-  first=$(invocation) && sleep 15 && [[ $(invocation) == "$first" ]] && serving
-}
+stop() { timeout 120 systemctl stop "$service" || fail "$service did not stop on $NODE within 120s. $see_unit"; }
 
-# The journal may quote the configuration.
-journal() {
-  local text secret
-  text=$(journalctl -u "$service" -n 15 --no-pager 2>&1 | cut -c1-2000)
-  while read -r secret; do
-    [[ -z $secret ]] || text=${text//"$secret"/[secret]}
-  done < <(sed -nE 's/^ *[a-z0-9-]*(token|key|password): ["'\'']?([^"'\'']*).*/\2/p' <<<"$CONFIG"$'\n'"$REGISTRIES")
-  printf '%s\n' "$text"
-}
+# A first start that ends early can leave etcd data with which k3s never starts again, whatever its options.
+# Until the founder's install has finished, no other server joins it and nothing of the owner's is in there.
+founding_failed() { $MAY_FOUND && [[ ! -e $own/joined ]] && ! serving; }
 
 changed=false
-[[ $ROLE == agent || -d /var/lib/rancher/k3s/server/db/etcd/member/wal ]] || found_or_join
+if [[ $ROLE == server && ! -d $db/etcd/member/wal ]]; then
+  found_or_join
+elif founding_failed; then
+  found_or_join
+  stop
+  aside=$db-unfinished-$(date +%s)
+  say "$NODE never finished founding the cluster, and starts afresh. What it had is in $aside"
+  mv "$db" "$aside"
+fi
 
 # Present from the first write until the restart, so that a run cut short in between still restarts next time.
 [[ ! -e $own/restart ]] || changed=true
@@ -77,11 +72,12 @@ fi
 
 if $changed; then
   { systemctl daemon-reload && systemctl enable --quiet "$service"; } || fail "systemd on $NODE does not accept $service. $see_unit"
-  timeout 120 systemctl stop "$service" || fail "$service did not stop on $NODE within 120s. $see_unit"
+  stop
 fi
 rm "$own/restart"
-# Without --no-block this would wait for ever on a server that cannot start.
-systemctl start --no-block "$service" || fail "systemd on $NODE does not start $service. $see_unit"
-within "$JOIN_TIMEOUT" steady || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and no further node was touched. Its journal ends:
-$(journal)"
+since=$(date +%s) deadline=$((SECONDS + JOIN_TIMEOUT))
+# This returns the moment that k3s is ready, with no polling. After a failed start, systemd keeps trying.
+timeout "$JOIN_TIMEOUT" systemctl start "$service" 2>/dev/null || true
+within "$((deadline - SECONDS))" started || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and the rollout has stopped. Correct the cause, then run pulumi up again. Its journal says:
+$(k3s_failures "$service" "$since")"
 touch "$own/joined"

@@ -14,6 +14,7 @@ import (
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 	"coldstart/components/step"
+	"coldstart/internal/shell"
 )
 
 var (
@@ -159,7 +160,7 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.St
 		}
 	}
 	return step.Run(ctx, name, k.booting(t.Node), step.Step{
-		Script: installScript,
+		Script: clusterFunctions + shell.Journal + installScript,
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": pulumi.String(k.args.Release.Version),
 			"CONFIG": t.config(), "REGISTRIES": pulumi.ToSecret(pulumi.String(mirrors)).(pulumi.StringOutput), "REGISTRATION": pulumi.String(first),

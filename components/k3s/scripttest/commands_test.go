@@ -32,7 +32,7 @@ func (c *cluster) answer(words []string, stdin string) (string, error) {
 		}
 		return c.kubectl(args, stdin)
 	case "journalctl":
-		return "bad token hunter2", nil
+		return `level=fatal msg="bad token hunter2"` + strings.Repeat("\nlevel=info msg=Starting", 30), nil
 	default: // systemctl
 		if c.crashing && words[1] == "show" {
 			return strconv.Itoa(len(c.commands)), nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -128,6 +129,7 @@ func TestReady(t *testing.T) {
 const (
 	joinFile = "/etc/rancher/k3s/config.yaml.d/join.yaml"
 	etcdData = "/var/lib/rancher/k3s/server/db/etcd"
+	wal      = etcdData + "/member/wal/0.wal"
 	peer     = "https://s2.test:6443"
 	vipURL   = "https://vip.test:6443"
 )
@@ -152,11 +154,32 @@ func TestInstall(t *testing.T) {
 	forEach(t, map[string]func(*testing.T, *cluster){
 		"the founder founds, and a second run neither joins nor restarts": func(t *testing.T, c *cluster) {
 			c.install("true").succeeds(t)
-			c.write(etcdData+"/member/wal/0.wal", "")
+			c.write(wal, "")
 			c.pings, c.commands = []string{vipURL}, nil
 			c.install("true").succeeds(t)
 			c.assertStartsWith("cluster-init: true")
 			assert.False(t, c.ran("systemctl stop"))
+		},
+		"a founding that failed is set aside and made again": func(t *testing.T, c *cluster) {
+			c.write(wal, "")
+			c.restartingAt("is-active")
+			c.install("true").succeeds(t)
+			c.assertStartsWith("cluster-init: true")
+			assert.NoFileExists(t, c.root+wal)
+			kept, _ := filepath.Glob(c.root + strings.Replace(wal, "/db/", "/db-unfinished-*/", 1))
+			assert.Len(t, kept, 1)
+		},
+		"data stays if it is served, or a cluster answers, or state or the server knows of a founding": func(t *testing.T, c *cluster) {
+			c.write(wal, "")
+			c.failing("is-active")
+			c.install("false").fails(t, "not serving")
+			c.pings = []string{peer}
+			c.install("true").fails(t, "already answers")
+			c.intercept, c.pings = nil, nil
+			c.install("true").succeeds(t)
+			c.failing("is-active")
+			c.install("true").fails(t, "not serving")
+			assert.FileExists(t, c.root+wal)
 		},
 		"it does not found beside a cluster": func(t *testing.T, c *cluster) {
 			c.pings = []string{vipURL}
@@ -179,7 +202,7 @@ func TestInstall(t *testing.T) {
 			c.install("true").succeeds(t)
 			assert.True(t, c.ran("systemctl stop"))
 		},
-		"a failed start quotes the journal without the token": func(t *testing.T, c *cluster) {
+		"a failed start quotes the cause from the journal, without the token": func(t *testing.T, c *cluster) {
 			c.failing("is-active")
 			c.install("true").fails(t, "not serving on s1", "bad token [secret]")
 		},
@@ -200,7 +223,7 @@ func TestInstall(t *testing.T) {
 }
 
 func TestGuard(t *testing.T) {
-	const joined, wal = "/var/lib/coldstart/joined", etcdData + "/member/wal/0.wal"
+	const joined = "/var/lib/coldstart/joined"
 	cases := map[string]func(*testing.T, *cluster){}
 	for name, test := range map[string]struct {
 		join, refusal string

@@ -75,11 +75,15 @@ func (r result) fails(t *testing.T, phrases ...string) {
 func (c *cluster) source(name string) string {
 	text, err := os.ReadFile(filepath.Join("..", name))
 	require.NoError(c.t, err)
+	return c.moved(string(text))
+}
+
+func (c *cluster) moved(text string) string {
 	var moves []string
 	for _, folder := range []string{"/etc/", "/var/lib/", "/usr/local/", "/run/coldstart-"} {
 		moves = append(moves, folder, c.root+folder)
 	}
-	return strings.NewReplacer(moves...).Replace(string(text))
+	return strings.NewReplacer(moves...).Replace(text)
 }
 
 func (c *cluster) write(path, text string) {
@@ -93,7 +97,7 @@ func (c *cluster) run(script string, given ...vars) result {
 	for _, more := range given {
 		maps.Copy(all, more)
 	}
-	program, err := shell.Program(stubs+c.source("cluster.sh")+c.source(script), all)
+	program, err := shell.Program(stubs+c.source("cluster.sh")+c.moved(shell.Journal)+c.source(script), all)
 	require.NoError(c.t, err)
 	requests, requestEnd, err := os.Pipe()
 	require.NoError(c.t, err)
