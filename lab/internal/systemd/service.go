@@ -168,7 +168,7 @@ func (s *service) supervise(ctx context.Context, unit *Unit, settled func()) {
 }
 
 func note(log io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintf(log, "%s systemd: %s\n", time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(log, "%s systemd: %s\n", time.Now().Format(time.RFC3339), fmt.Sprintf(format, args...))
 }
 
 // attempt runs the unit's commands once, and calls ready when the unit is up.

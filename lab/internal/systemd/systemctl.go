@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -203,7 +204,7 @@ func Journalctl(args []string) error {
 	unit := flags.StringP("unit", "u", "", "")
 	lines := flags.IntP("lines", "n", 1<<30, "")
 	flags.StringP("output", "o", "", "")
-	flags.StringP("since", "S", "", "")
+	since := flags.StringP("since", "S", "", "")
 	flags.BoolP("boot", "b", false, "")
 	flags.BoolP("quiet", "q", false, "")
 	flags.Bool("no-pager", false, "")
@@ -215,6 +216,22 @@ func Journalctl(args []string) error {
 	if err != nil {
 		text = []byte("-- No entries --")
 	}
-	fmt.Println(proc.Tail(string(text), *lines))
+	fmt.Println(proc.Tail(startedSince(string(text), *since), *lines))
 	return nil
+}
+
+// startedSince drops the runs that began before a time such as @1700000000. It understands no other form.
+func startedSince(journal, since string) string {
+	var seconds int64
+	if _, err := fmt.Sscanf(since, "@%d", &seconds); err != nil {
+		return journal
+	}
+	for line := range strings.Lines(journal) {
+		stamp, _, _ := strings.Cut(line, " systemd: Starting ")
+		if at, err := time.Parse(time.RFC3339, stamp); err == nil && at.Unix() >= seconds {
+			break
+		}
+		journal = journal[len(line):]
+	}
+	return journal
 }
