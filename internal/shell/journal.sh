@@ -19,7 +19,7 @@ exit_causes() {
     }
     /Stopp(ed|ing) k3s/ { explained = 1; next }
     { lines[++count % 10] = $0 }
-    /level=fatal|Shutdown request received: |^panic: / { report($0); explained = 1; next }
+    /level=fatal|"level":"(fatal|panic)"|Shutdown request received: |^panic: / { report($0); explained = 1; next }
     /level=error|^[EF][0-9]+ |^Error: / { error = $0; next }
     !/^(time=|[IW][0-9]+ |[{]|Started |Failed to start k3s|k3s(-agent)?\.service: )/ { plain = $0 }
     END { if (!reported) for (i = count - 9; i <= count; i++) if (i > 0) print lines[i % 10] }'

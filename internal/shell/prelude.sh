@@ -24,7 +24,6 @@ within() {
 # quietly COMMAND...: keeps all that COMMAND prints in `said`. Under within, that is what the last try printed.
 # shellcheck disable=SC2034 # read by the scripts
 quietly() { said=$("$@" 2>&1); }
-said=
 
 # put MODE FILE TEXT: writes FILE atomically, and sets `changed` if that altered it.
 put() {
