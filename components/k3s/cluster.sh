@@ -47,13 +47,16 @@ etcd_members() {
 
 members='' node='' member_address='' member_kind='' member_name=''
 
-# look_up NODE succeeds only if both etcd and the API answer. It sets `members` to all of etcd's,
-# `node` to the Node, and `member_*` to its line of `members`. What does not exist is left empty.
+# find_member NODE sets `members` to all of etcd's, and `member_*` to the node's line of them, or to nothing.
 # shellcheck disable=SC2034 # read by the scripts
-look_up() {
-  members=$(etcd_members) && node=$(node_json "$1") || return 1
+find_member() {
+  members=$(etcd_members) || return 1
   read -r _ member_address member_kind member_name <<<"$(awk -v node="$1" '$1 "" == node' <<<"$members")"
 }
+
+# look_up NODE also sets `node` to the Node, or to nothing. It succeeds only if both etcd and the API answer.
+# shellcheck disable=SC2034 # read by the scripts
+look_up() { find_member "$1" && node=$(node_json "$1"); }
 
 member_healthy() { [[ $(curl -fsS --max-time 5 "http://$1:2381/health" 2>/dev/null) =~ \"health\":\ *\"true\" ]]; }
 

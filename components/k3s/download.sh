@@ -20,3 +20,6 @@ chmod 755 "$stage/k3s"
 reported=$(timeout 30 "$stage/k3s" --version 2>&1) || fail "the binary from $URL does not run on $(uname -n); nothing was installed. Check versions.k3s and the mirrors setting. It says: $reported"
 [[ $reported == *"$VERSION"* ]] || fail "the binary from $URL is not $VERSION; nothing was installed on $(uname -n). Check the mirrors setting. It says: $reported"
 mv "$stage/k3s" "$stage/k3s-$VERSION"
+
+# k3s unpacks itself at its first command. New nodes do that here, all at once, and not at their turn to join.
+[[ -e /usr/local/bin/k3s ]] || timeout "$DOWNLOAD_TIMEOUT" "$stage/k3s-$VERSION" kubectl version --client >/dev/null 2>&1 || true

@@ -8,13 +8,13 @@ set -euo pipefail
 
 registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
 
-voting() { look_up "$NODE" && [[ $member_kind == voter ]] && member_healthy "$member_address"; }
+voting() { find_member "$NODE" && [[ $member_kind == voter ]] && member_healthy "$member_address"; }
 
 # k3s applies labels and taints only when a node first registers. An annotation
 # lists those set here, so that one dropped from the stack is removed and no other is.
 describe_node() {
   local patch
-  patch=$(node_json "$NODE" | jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" --arg generation "$GENERATION" '
+  patch=$(jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" --arg generation "$GENERATION" '
     def lines: split("\n") | map(select(. != ""));
     def id: .key + ":" + .effect;
     (.metadata.annotations["coldstart.dev/managed"] // "{}" | fromjson) as $before
@@ -29,8 +29,10 @@ describe_node() {
           "node.longhorn.io/default-disks-config": $disks,
           "coldstart.dev/generation": $generation,
           "coldstart.dev/managed": ({labels: ($labels | keys), taints: ($taints | map(id))} | tojson)}},
-       spec: {taints: ((.spec.taints // [] | map(select(id as $id | any($ours[]; . == $id) | not))) + $taints)}}') &&
-    refusal=$(kc patch node "$NODE" --type merge -p "$patch" 2>&1)
+       spec: {taints: ((.spec.taints // [] | map(select(id as $id | any($ours[]; . == $id) | not))) + $taints)}}' <<<"$node") &&
+    refusal=$(kc patch node "$NODE" --type merge -p "$patch" 2>&1) && return 0
+  node=$(node_json "$NODE") # It may have changed since it was read.
+  return 1
 }
 
 # Longhorn reads the annotation only while a node has no disks, so later ones are added to its own object.
@@ -51,7 +53,7 @@ silent="the API stopped answering on $(uname -n) during the work on $NODE. Run p
 within "$JOIN_TIMEOUT" registered || fail "$NODE has not registered as $VERSION after ${JOIN_TIMEOUT}s. Start it if it is off, or read the k3s journal there, then run pulumi up again"
 [[ $ROLE == agent ]] || within "$JOIN_TIMEOUT" voting || fail "$NODE is not a healthy etcd voter after ${JOIN_TIMEOUT}s. Read journalctl -u k3s there, then run pulumi up again"
 within "$query_timeout" describe_node || fail "cannot give $NODE its labels and taints. Check them in the stack file: $refusal"
-within "$query_timeout" uncordon "$NODE" || fail "$silent"
+[[ $node != *"$cordon_mark"* ]] || within "$query_timeout" uncordon "$NODE" || fail "$silent"
 
 ! $RESTORING || exit 0 # Cilium and Longhorn may need the nodes that are yet to join.
 
