@@ -139,7 +139,7 @@ func TestK3sJoinsOneAtATimeAndToTheFounder(t *testing.T) {
 	got := run(t, func(ctx *pulumi.Context) { must(k3s.NewK3s(ctx, "c", k3sArgs(ctx, 2, 3, 1))) })
 	assert.Equal(t, "true", got.Get("c/n2/k3s").Var("MAY_FOUND"))
 	assert.Contains(t, got.Get("c/founding").Input("input"), `"founder":"n2"`)
-	for joiner, before := range map[string]string{"n1": "c/founding", "n3": "c/n1/ready"} {
+	for joiner, before := range map[string]string{"n1": "c/founding", "n3": "c/n1/k3s"} {
 		install := got.Get("c/" + joiner + "/k3s")
 		assert.True(t, got.DependsOn(install.Name, before), joiner)
 		assert.Equal(t, "false", install.Var("MAY_FOUND"))

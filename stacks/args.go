@@ -83,6 +83,7 @@ func (u update) k3sSettings() k3s.Args {
 func (u update) servers(all machines) k3s.Args {
 	args := u.k3sSettings()
 	args.Servers, args.Workers, args.ControlHost = all.members(u.s.Servers), all.nodes(u.s.Workers), all[u.controlHost].Node
+	args.Down, args.Outage = u.down, u.outage
 	return args
 }
 

@@ -200,6 +200,7 @@ func (w *world) Facts(_ context.Context, s *settings.Settings, memory preflight.
 			if status.LoggedIn && w.serves(g) {
 				status.Cluster = live
 			}
+			status.Down = status.LoggedIn && g.server && status.Cluster == nil
 			f.Servers[n.Name] = status
 		}
 	}

@@ -34,10 +34,10 @@ func TestShippedStacksFollowTheOrderOfWork(t *testing.T) {
 				inOrder(t, got, "preflight", image, n.Name+"/vm", n.Name+"/first-boot", n.Name+"/baseline", n.Name+"/download", "snapshot",
 					n.Name+"/drain", n.Name+"/restart", n.Name+"/k3s", n.Name+"/ready", s.Servers[0].Name+"/kube-vip")
 				inOrder(t, got, n.Name+"/kube-vip", "vip-answers")
-				joins = append(joins, n.Name+"/drain", n.Name+"/ready")
+				joins = append(joins, n.Name+"/k3s")
 			}
 			inOrder(t, got, joins...)
-			inOrder(t, got, s.Servers[0].Name+"/ready", "founding", s.Servers[1].Name+"/drain")
+			inOrder(t, got, s.Servers[0].Name+"/ready", "founding", s.Servers[1].Name+"/k3s")
 			inOrder(t, got, "vip-answers", "gateway-api", "cilium", "verify", "flux-controllers", "flux-vars",
 				"flux-age-key", "flux-git-credentials", "flux-source", "flux-fetch", "tiers/cilium", "tiers/cilium/wait",
 				"tiers/platform", "tiers/platform/wait", "tiers/platform-config", "tiers/platform-config/wait",

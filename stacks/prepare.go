@@ -27,7 +27,10 @@ type update struct {
 	plan      preflight.Plan
 	restarts  []preflight.Restart
 	// controlHost names a server that answered. It is empty if none did, or none was asked.
-	controlHost   string
+	controlHost string
+	// down names the servers whose k3s is not serving, and outage says that no other is.
+	down          []string
+	outage        bool
 	imageChecksum string
 }
 
@@ -121,6 +124,9 @@ func (u *update) askLive(ctx *pulumi.Context, live LiveChecks, recovering bool) 
 	facts, errFacts := live.Facts(ctx.Context(), u.s, u.memory, u.plan)
 	u.controlHost = u.plan.ControlHost(u.memory, facts)
 	u.plan, warnings, err = preflight.Confirm(u.s, u.memory, u.plan, u.restarts, facts)
+	if u.down, u.outage = u.plan.Down(u.memory, facts); u.outage {
+		warnings = append(warnings, "no server is serving, so a change to "+strings.Join(u.down, ", ")+" is made on all of them at once, with no snapshot first")
+	}
 
 	var errBranch, errImage error
 	if !u.s.Git.AllowDrift && !recovering { // the git server may be part of the disaster

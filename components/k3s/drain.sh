@@ -3,7 +3,7 @@
 # Begins a node's rollout: makes sure that the cluster can spare it, drains it, and moves the VIP off it.
 # Prints a word that is new on every run, which the rest of the rollout follows.
 set -euo pipefail
-: "${NODE:?}" "${ON_NODE:?}" "${SKIP_DRAIN:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
+: "${NODE:?}" "${ON_NODE:?}" "${SKIP_DRAIN:?}" "${RESTORING:?}" "${FOUNDING:?}" "${OUTAGE:?}" "${JOIN_TIMEOUT:?}"
 
 list_nodes() { nodes=$(kc get nodes -o name); }
 
@@ -15,7 +15,7 @@ require_quorum() {
 prepare_to_stop() {
   local nodes silent
   silent="$NODE was not touched, because etcd or the API does not answer on $(uname -n). Read journalctl -u k3s there, then run pulumi up again"
-  [[ -f /etc/rancher/k3s/k3s.yaml ]] || return 0 # There is no cluster yet.
+  [[ -f /etc/rancher/k3s/k3s.yaml ]] || return 0 # This server is yet to join, and knows of no cluster.
   if ! api_ready; then
     ! $ON_NODE || return 0 # The only server is down, and this rollout may repair it.
     within "$JOIN_TIMEOUT" api_ready || fail "$silent"
@@ -37,5 +37,15 @@ prepare_to_stop() {
   [[ -z $member_name ]] || hand_over_vip "$NODE"
 }
 
-$RESTORING || prepare_to_stop # A restore has stopped every node already.
+# In an outage this runs on each server, and they then restart together. One that comes back by itself stops them all.
+require_outage() {
+  ! within "$query_timeout" steadily k3s api_ready ||
+    fail "no server was touched, because $NODE is serving again, and did not when this update began. Run pulumi up again"
+}
+
+if $OUTAGE; then
+  require_outage
+elif ! $RESTORING && ! $FOUNDING; then # A restore has stopped every node already, and a new cluster has nothing to spare.
+  prepare_to_stop
+fi
 openssl rand -hex 6

@@ -104,6 +104,10 @@ type Args struct {
 	History History
 	// ControlHost is one of Servers that is known to answer. Without it, History picks the likeliest.
 	ControlHost *node.Node
+	// Down names the servers on which k3s is installed and is not serving. They are rolled first, since that may repair them.
+	Down []string
+	// Outage says that no server is serving. Those in Down are then rolled together, because none can serve alone.
+	Outage bool
 	// Workers are needed only by a restore, which stops them too.
 	Workers []*node.Node
 }
@@ -146,7 +150,7 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 	if err := k.identify(ctx, name, children); err != nil {
 		return nil, err
 	}
-	order := args.History.order(args.Servers)
+	order := args.serverOrder()
 	k.ControlHost = cmp.Or(args.ControlHost, args.History.ControlHost(nodes(order)))
 	k.Anchor, k.Join = k.ControlHost, JoinAddress{k.ControlHost.Address}
 
@@ -168,23 +172,9 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 		return nil, err
 	}
 
-	var rolled pulumi.StringArray
-	for i, m := range order {
-		// etcd admits one new member at a time, and survives one restart at a time.
-		r, err := k.roll(ctx, name, k.serverRollout(order, i), children, previous)
-		if err != nil {
-			return nil, err
-		}
-		previous = r.ready
-		rolled = append(rolled, r.run)
-		if i == 0 {
-			// From here on a blank server may only join, so nobody else starts before this is stored.
-			if previous, err = k.recordFounding(ctx, name, m, children.After(r.ready)); err != nil {
-				return nil, err
-			}
-		}
+	if k.Rolled, err = k.rollServers(ctx, name, order, children, previous); err != nil {
+		return nil, err
 	}
-	k.Rolled = combine(rolled)
 	return k, ctx.RegisterResourceOutputs(k, pulumi.Map{"id": k.ID})
 }
 
@@ -195,6 +185,9 @@ func (a Args) validate() error {
 	}
 	if !a.VIP.IsValid() || !a.PodCIDR.IsValid() || !a.ServiceCIDR.IsValid() || a.Release.Version == "" {
 		errs = append(errs, errors.New("the VIP, the pod and service ranges and the version are required"))
+	}
+	if len(a.Down) > 0 && (a.History.Founding == nil || a.History.Restore != nil) {
+		errs = append(errs, errors.New("no server counts as down before the founding, or in a restore"))
 	}
 	if slices.ContainsFunc(a.Servers, func(m Member) bool { return m.Node == nil || m.Node.Address == a.VIP }) {
 		errs = append(errs, errors.New("every server needs a node, whose address is not the VIP"))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/internal/component"
@@ -49,10 +50,14 @@ type rollout struct {
 	mayFound     bool
 	// restored marks the server that has just loaded a snapshot.
 	restored bool
+	// outage marks a server that restarts together with the others, because none of them is serving.
+	outage bool
+	// installAfter holds back the install alone. It may be nil.
+	installAfter pulumi.Resource
 }
 
 type rolled struct {
-	ready pulumi.Resource
+	installed, ready pulumi.Resource
 	// run is new each time that the rollout begins.
 	run pulumi.StringOutput
 }
@@ -69,15 +74,22 @@ func (k *K3s) download(ctx *pulumi.Context, name string, m Member, opts []pulumi
 
 // roll registers a rollout that begins when after is done.
 func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children component.Children, after ...pulumi.Resource) (rolled, error) {
-	name += "/" + t.Node.Name
-	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
-	restoring := step.Flag(k.args.History.Restore != nil)
+	drain, err := k.drain(ctx, name, t, children, after...)
+	if err != nil {
+		return rolled{}, err
+	}
+	return k.bringBack(ctx, name, t, children, drain)
+}
+
+// drain registers the first step of a rollout, whose triggers decide whether any of it runs.
+func (k *K3s) drain(ctx *pulumi.Context, name string, t rollout, children component.Children, after ...pulumi.Resource) (*remote.Command, error) {
 	shape := ""
 	if t.Machine != nil {
 		shape = t.Machine.Shape()
 	}
 	triggers := again(k.args.History.Restores, step.Values{
-		"version": version, "generation": generation, "config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
+		"version": pulumi.String(k.args.Release.Version), "generation": step.Number(t.Node.Generation),
+		"config": k.fingerprint(t.shared, t.Node), "machine": pulumi.String(shape),
 	})
 	if t.ReservedMiB > 0 {
 		triggers["reserved"] = step.Number(t.ReservedMiB)
@@ -94,17 +106,21 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && (t.role == "server" || os > 0 || t.Node.GPUDrivers) {
 		triggers["retry"] = pulumi.String(retry)
 	}
-	drain, err := step.Run(ctx, name+"/drain", t.drainer.SSH, step.Step{
+	return step.Run(ctx, name+"/"+t.Node.Name+"/drain", t.drainer.SSH, step.Step{
 		Script: clusterFunctions + drainScript,
 		Vars: k.args.Timeouts.vars(step.Values{
-			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain), "RESTORING": restoring,
+			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain),
+			"RESTORING": step.Flag(k.args.History.Restore != nil), "OUTAGE": step.Flag(t.outage),
+			"FOUNDING": step.Flag(t.role == "server" && k.args.History.Founding == nil),
 		}),
 		Triggers: triggers,
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)
-	if err != nil {
-		return rolled{}, err
-	}
+}
 
+// bringBack registers the rest of a rollout, after its drain.
+func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children component.Children, drain *remote.Command) (_ rolled, err error) {
+	name += "/" + t.Node.Name
+	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
 	var stopped pulumi.Resource = drain
 	if t.Machine != nil {
 		if stopped, err = t.Machine.Restart(ctx, name+"/restart", children.After(drain)...); err != nil {
@@ -119,7 +135,7 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	}
 	// The later steps follow the drain's own output and not its reasons, so that
 	// a drained node is always brought back, even if the edit has been undone.
-	install, err := k.install(ctx, name+"/k3s", t, drain.Stdout, children.After(stopped))
+	install, err := k.install(ctx, name+"/k3s", t, drain.Stdout, children.After(stopped, t.installAfter))
 	if err == nil && t.restored {
 		install, err = k.forgetStaleNodes(ctx, name, t, children.After(install))
 	}
@@ -141,11 +157,12 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": version,
 			"LABELS": step.Lines(labels), "TAINTS": step.Lines(taints), "DISKS": pulumi.String(disks),
-			"GENERATION": generation, "RESTORING": restoring, "NEWCOMER": step.Flag(k.args.History.Nodes[t.Node.Name].Generation == 0),
+			"GENERATION": generation, "RESTORING": step.Flag(k.args.History.Restore != nil),
+			"NEWCOMER": step.Flag(k.args.History.Nodes[t.Node.Name].Generation == 0),
 		}),
 		Triggers: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
 	}, children.After(install)...)
-	return rolled{ready: ready, run: drain.Stdout}, err
+	return rolled{installed: install, ready: ready, run: drain.Stdout}, err
 }
 
 func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.StringOutput, opts []pulumi.ResourceOption) (pulumi.Resource, error) {

@@ -101,9 +101,10 @@ func askServer(ctx context.Context, s *settings.Settings, n settings.Node, hostK
 		return preflight.ServerStatus{KeyRejected: strings.Contains(err.Error(), "unable to authenticate") && !otherKey}
 	}
 	defer shell.Close()
-	status := preflight.ServerStatus{LoggedIn: true}
+	printed, err := shell.Run(ctx, membershipScript, nil)
+	status := preflight.ServerStatus{LoggedIn: true, Down: strings.TrimSpace(string(printed)) == "down"}
 	var live preflight.Membership
-	if printed, err := shell.Run(ctx, membershipScript, nil); err == nil && json.Unmarshal(printed, &live) == nil && len(live.Etcd) > 0 {
+	if err == nil && json.Unmarshal(printed, &live) == nil && len(live.Etcd) > 0 {
 		status.Cluster = &live
 	}
 	return status

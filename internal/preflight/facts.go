@@ -35,6 +35,8 @@ type Facts struct {
 type ServerStatus struct {
 	// LoggedIn is true if SSH worked, and KeyRejected if only the login key was at fault.
 	LoggedIn, KeyRejected bool
+	// Down is true if k3s is installed there and its API does not answer.
+	Down bool
 	// Cluster is nil unless both etcd and the API answer there.
 	Cluster *Membership
 }
@@ -89,6 +91,27 @@ func (p Plan) ControlHost(memory Memory, f Facts) string {
 		}
 	}
 	return best
+}
+
+// Down names the servers that keep their machines and whose k3s is not serving. It is an outage if no server
+// may be serving, and those that are down outnumber those that cannot be asked, so that they can make a quorum.
+func (p Plan) Down(memory Memory, f Facts) (down []string, outage bool) {
+	if memory.Cluster.Founding == nil || memory.Cluster.Restore != nil {
+		return nil, false
+	}
+	silent, serving := 0, false
+	for _, n := range p.Nodes {
+		switch status, asked := f.Servers[n.Name]; {
+		case !asked:
+		case status.Down && n.Current != nil:
+			down = append(down, n.Name)
+		case status.Down || !status.LoggedIn:
+			silent++
+		case status.Cluster != nil || memory.Cluster.Joined(n.Name, n.Generation):
+			serving = true
+		}
+	}
+	return down, !serving && len(down) > silent
 }
 
 // Confirm holds a plan against the facts. It returns the plan with dead nodes

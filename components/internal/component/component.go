@@ -68,6 +68,9 @@ func (c Children) After(others ...pulumi.Resource) []pulumi.ResourceOption {
 	return c.With(DependsOn(others...))
 }
 
+// Following returns Children that all wait for others.
+func (c Children) Following(others ...pulumi.Resource) Children { return Children{c.After(others...)} }
+
 // DependsOn is pulumi.DependsOn, with each of our components standing for all its children. It skips nil.
 func DependsOn(others ...pulumi.Resource) pulumi.ResourceOption {
 	var all []pulumi.Resource

@@ -12,7 +12,7 @@ import (
 )
 
 func (c *cluster) drain(name string, more ...vars) result {
-	given := vars{"NODE": name, "ON_NODE": "false", "SKIP_DRAIN": "false", "RESTORING": "false"}
+	given := vars{"NODE": name, "ON_NODE": "false", "SKIP_DRAIN": "false", "RESTORING": "false", "FOUNDING": "false", "OUTAGE": "false"}
 	return c.run("drain.sh", append([]vars{given}, more...)...)
 }
 
@@ -77,6 +77,14 @@ func TestDrain(t *testing.T) {
 			c.drain("s1", vars{"ON_NODE": "true"}).succeeds(t)
 			c.drain("w1").fails(t, "w1 was not touched")
 		},
+		"an outage passes only on a server that is down, or that serves between crashes": func(t *testing.T, c *cluster) {
+			outage := vars{"OUTAGE": "true"}
+			c.drain("s1", outage).fails(t, "no server was touched", "s1 is serving again")
+			c.crashing = true
+			c.drain("s1", outage).succeeds(t)
+			c.failing("k3s kubectl")
+			c.drain("s1", outage).succeeds(t)
+		},
 		"a drain outlasts a restart of k3s": func(t *testing.T, c *cluster) {
 			c.restartingAt("drain")
 			c.drain("w1").succeeds(t)
@@ -112,6 +120,11 @@ func TestReady(t *testing.T) {
 			assert.NotContains(t, n.Metadata.Labels, "ours")
 			assert.Contains(t, n.Metadata.Labels, "theirs")
 			assert.Equal(t, []taint{theirs}, n.Spec.Taints)
+		},
+		"a Node that changed since it was read is read again": func(t *testing.T, c *cluster) {
+			c.restartingAt("patch node")
+			c.ready("w1", vars{"LABELS": "ours=y"}).succeeds(t)
+			assert.Equal(t, "y", c.nodes["w1"].Metadata.Labels["ours"])
 		},
 		"a learner is not ready": func(t *testing.T, c *cluster) {
 			c.members["s2"].IsLearner = true
