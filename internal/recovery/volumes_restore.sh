@@ -4,7 +4,9 @@ set -euo pipefail
 : "${RESTORE:?}" "${CLAIMS:?}" "${VOLUMES_TIMEOUT:?}" "${DRAIN_TIMEOUT:?}"
 
 name=$(jq -r .metadata.name <<<"$RESTORE")
-kc create -f - <<<"$RESTORE" >/dev/null
+# A try whose answer was lost may have made it.
+create() { kc create -f - <<<"$RESTORE" || kc -n velero get restores.velero.io "$name"; }
+within 60 create >/dev/null
 
 ended() {
   status=$(kc -n velero get restores.velero.io "$name" -o json | jq '.status // {}') &&

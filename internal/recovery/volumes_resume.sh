@@ -5,12 +5,12 @@ set -euo pipefail
 
 namespaces=$(cut -d/ -f1 <<<"$CLAIMS" | sort -u)
 for namespace in $namespaces; do
-  stopped=$(kc -n "$namespace" get deployments,statefulsets -o json | jq -r '.items[]
+  stopped=$(within 60 kc -n "$namespace" get deployments,statefulsets -o json | jq -r '.items[]
     | "\(.kind)/\(.metadata.name) \(.metadata.annotations["coldstart.dev/replicas"] // empty | tonumber)"')
   while read -r object replicas; do
     [[ -n $object ]] || continue
-    kc -n "$namespace" patch "$object" --type merge -p "{\"metadata\":{\"annotations\":{\"coldstart.dev/replicas\":null}},\"spec\":{\"replicas\":$replicas}}"
+    within 60 kc -n "$namespace" patch "$object" --type merge -p "{\"metadata\":{\"annotations\":{\"coldstart.dev/replicas\":null}},\"spec\":{\"replicas\":$replicas}}"
   done <<<"$stopped"
   # Keycloak has the replaced database in its caches.
-  [[ $namespace != keycloak ]] || kc -n keycloak delete pods -l app=keycloak --wait=false
+  [[ $namespace != keycloak ]] || within 60 kc -n keycloak delete pods -l app=keycloak --wait=false
 done

@@ -4,7 +4,7 @@
 set -euo pipefail
 : "${CLAIMS:?}" "${DRAIN_TIMEOUT:?}"
 
-here() { kc -n "$namespace" "$@"; }
+here() { within 60 kc -n "$namespace" "$@"; }
 
 # Prints the names of the objects on standard input whose pods mount the claim.
 mounting() {
@@ -31,7 +31,7 @@ delete_owners() {
     | "\(.kind).\(.apiVersion | split("/")[0])/\(.name)"' <<<"$claim")
   if [[ $owner == DataVolume.* ]]; then
     machines=$(here get virtualmachines.kubevirt.io -o json | mounting | cut -d' ' -f1)
-    for machine in $machines; do here delete "$machine" --wait=false; done
+    for machine in $machines; do here delete "$machine" --ignore-not-found --wait=false; done
   fi
   [[ -z $owner ]] || here delete "$owner" --ignore-not-found --wait=false
 }
@@ -51,7 +51,7 @@ for pair in $CLAIMS; do
   [[ -n $claim ]] || continue
   volume=$(jq -r '.spec.volumeName // ""' <<<"$claim")
   # The platform's classes retain, but one of the user's own may not.
-  [[ -z $volume ]] || kc patch persistentvolume "$volume" --type merge -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
+  [[ -z $volume ]] || within 60 kc patch persistentvolume "$volume" --type merge -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
   stop_workloads
   delete_owners
   here delete persistentvolumeclaim "$name" --ignore-not-found --wait=false
