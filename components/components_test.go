@@ -131,6 +131,7 @@ func TestNode(t *testing.T) {
 	assert.True(t, got.DependsOn("c/n1/first-boot", "m/vm") && got.DependsOn("c/n1/baseline", "c/n1/first-boot"))
 	assert.Nil(t, got.Get("c/n1/first-boot").Input("connection.hostKey"))
 	assert.Greater(t, got.Get("c/n1/first-boot").Input("connection.dialErrorLimit"), 100.0, "a first boot outlasts the plugin's default")
+	assert.Equal(t, "15m15s", got.Get("c/n1/first-boot").CreateTimeout, "or a silent address doubles the wait")
 	assert.Equal(t, "ssh-ed25519 key-of-c/n1/first-boot", got.Get("c/n1/baseline").Input("connection.hostKey"))
 	assert.Equal(t, "scsi1 data /var/mnt/data 10", got.Get("c/n1/baseline").Var("DISKS"))
 }

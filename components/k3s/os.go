@@ -61,7 +61,10 @@ func (k *K3s) loadDrivers(ctx *pulumi.Context, name string, n *node.Node, run pu
 }
 
 func backFromReboot(n *node.Node, triggers step.Values) step.Step {
-	return step.Step{Script: rebootedScript, Triggers: triggers, Query: true}
+	return step.Step{
+		Script: rebootedScript, Triggers: triggers, Query: true,
+		Unreachable: "Open the console of " + n.Name + " to see why it is not back from its reboot, then run pulumi up again. If it is only slow, raise timeouts.join",
+	}
 }
 
 // booting is the way in to a node that may have just been restarted.

@@ -79,7 +79,7 @@ func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.Pr
 		Type: args.TypeToken, Name: args.Name, Inputs: args.Inputs,
 		Protect: rpc.GetProtect(), RetainOnDelete: rpc.GetRetainOnDelete(), DeleteBeforeReplace: rpc.GetDeleteBeforeReplace(),
 		IgnoreChanges: rpc.GetIgnoreChanges(), SecretOutputs: rpc.GetAdditionalSecretOutputs(),
-		ReplacementTrigger: rpc.GetReplacementTrigger().AsInterface(), Version: rpc.GetVersion(),
+		ReplacementTrigger: rpc.GetReplacementTrigger().AsInterface(), Version: rpc.GetVersion(), CreateTimeout: rpc.GetCustomTimeouts().GetCreate(),
 	}
 	if parent := resource.URN(rpc.GetParent()); parent.IsValid() {
 		r.ParentType = string(parent.Type())

@@ -26,7 +26,7 @@ type Resource struct {
 
 	Protect, RetainOnDelete, DeleteBeforeReplace bool
 	IgnoreChanges, SecretOutputs                 []string
-	DeletedWith, Version                         string
+	DeletedWith, Version, CreateTimeout          string
 	ReplacementTrigger                           any
 }
 

@@ -149,6 +149,9 @@ func (a Args) firstBoot(ctx *pulumi.Context, name string, children component.Chi
 		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String()), "TIMEOUT": step.Seconds(a.bootTimeout())},
 		Triggers: step.Values{"generation": step.Number(a.Generation)},
 		Query:    true,
+		Unreachable: "If its console in Proxmox shows that it has booted, check the node's vlan, bridge and address, network.gateway, and the way there " +
+			"from this machine (ssh.host, ssh.port, ssh.bastion). A VM keeps the network that it was made with, so raise its generation " +
+			"when you correct that. If it is only slow, raise timeouts.boot",
 	}, children.With()...)
 	if err != nil {
 		return hostKey, nil, err

@@ -46,6 +46,9 @@ type Step struct {
 	InPlace bool
 	// Postponed keeps a Query or InPlace step that has run before from running in this update. It needs WithState.
 	Postponed bool
+	// Unreachable is the advice for a host that cannot be logged in to. It also makes Patience a deadline for a host that is
+	// silent. It suits a script that says little, since the plugin shows no progress after that deadline.
+	Unreachable string
 }
 
 // Host is an SSH server.
@@ -58,7 +61,7 @@ type Host struct {
 	HostKey pulumi.StringInput
 	// Via is the bastion, if there is one.
 	Via *Host
-	// Patience is how long a refused connection is retried.
+	// Patience is how long a refused connection is retried. A silent host takes up to twice as long, unless the step has Unreachable.
 	Patience time.Duration
 }
 
@@ -70,6 +73,11 @@ func Run(ctx *pulumi.Context, name string, host Host, s Step, opts ...pulumi.Res
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	deadline, err := s.deadline(ctx, name, host)
+	if err != nil {
+		return nil, err
+	}
+	opts = slices.Concat(opts, deadline)
 	logging := remote.LoggingStderr
 	if s.Secret {
 		logging = remote.LoggingNone

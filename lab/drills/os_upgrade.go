@@ -112,7 +112,9 @@ func osUpgrade(ctx context.Context, l *harness.Lab) error {
 			func() error {
 				return l.EditStack("os.generation=2", "timeouts.join=60s", fmt.Sprintf("ssh.authorizedKeys=[%s, %s]", leaverPublic, ownerPublic))
 			},
-			func() error { return harness.Refused(l.Up(ctx))(victim.Name + "/back-from-reboot") },
+			func() error {
+				return harness.Refused(l.Up(ctx))(victim.Name+"/back-from-reboot: cannot log in", "Open the console", "deadline exceeded")
+			},
 			rebooted(first.Name),
 			logsIn(leaver, first, l.Settings.Workers[0]),
 
