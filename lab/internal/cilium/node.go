@@ -19,9 +19,6 @@ import (
 	"coldstart/lab/internal/sandbox"
 )
 
-// Version is the release that tools/cilium pins.
-const Version = "1.20.2"
-
 // The names of Cilium's programs in the toolbox.
 const (
 	Agent    = "cilium-agent"
