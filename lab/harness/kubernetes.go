@@ -11,9 +11,12 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/retry"
 
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/proc"
@@ -59,7 +62,10 @@ func (l *Lab) Get(ctx context.Context, path string, result any) error {
 	}
 	client := kube.New(config.Host, trust, config.BearerToken)
 	defer client.Close()
-	return client.Get(ctx, path, result)
+	// An API server fills a kind's cache at the first request for it, and meanwhile tells callers to come back.
+	return retry.OnError(wait.Backoff{Steps: 40, Duration: 500 * time.Millisecond}, apierrors.IsTooManyRequests, func() error {
+		return client.Get(ctx, path, result)
+	})
 }
 
 // Ping reads an object from etcd through the exported kubeconfig, within a second.
