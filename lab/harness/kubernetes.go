@@ -13,10 +13,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/retry"
 
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/proc"
@@ -63,9 +61,11 @@ func (l *Lab) Get(ctx context.Context, path string, result any) error {
 	client := kube.New(config.Host, trust, config.BearerToken)
 	defer client.Close()
 	// An API server fills a kind's cache at the first request for it, and meanwhile tells callers to come back.
-	return retry.OnError(wait.Backoff{Steps: 40, Duration: 500 * time.Millisecond}, apierrors.IsTooManyRequests, func() error {
-		return client.Get(ctx, path, result)
-	})
+	for tries := 1; ; tries++ {
+		if err := client.Get(ctx, path, result); !apierrors.IsTooManyRequests(err) || tries == 40 || !proc.Sleep(ctx, 500*time.Millisecond) {
+			return err
+		}
+	}
 }
 
 // Ping reads an object from etcd through the exported kubeconfig, within a second.
