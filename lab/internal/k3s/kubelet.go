@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"runtime"
@@ -42,8 +43,8 @@ type kubelet struct {
 	ca []byte
 	// apis are the servers to try. The first is the one in use.
 	apis []*kube.Client
-	// disks is what was last reported of them.
-	disks string
+	// hardware is what was last reported of it.
+	hardware map[string]string
 }
 
 func runAgent(ctx context.Context, n *node) error { return narrated(ctx, n, serveAgent) }
@@ -162,7 +163,7 @@ func (n *node) object() (*corev1.Node, error) {
 	}
 	offered, reservedErr := allocatable(capacity, n.config.flags("kubelet-arg"))
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: map[string]string{kube.DevicesAnnotation: strings.Join(hardware.Devices, " ")}},
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels, Annotations: machine.Annotations("")},
 		Spec:       corev1.NodeSpec{Taints: taints},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: offered,
@@ -213,10 +214,10 @@ func (k *kubelet) register(ctx context.Context, api *kube.Client, object *corev1
 }
 
 func (k *kubelet) renew(ctx context.Context, api *kube.Client) error {
-	if disks := diskSizes(); disks != k.disks {
-		patch := map[string]map[string]map[string]string{"metadata": {"annotations": {kube.DisksAnnotation: disks}}}
+	if hardware := machine.Annotations(""); !maps.Equal(hardware, k.hardware) {
+		patch := metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: hardware}}
 		if api.Patch(ctx, "/api/v1/nodes/"+k.name+"/status", patch) == nil { // or else at the next heartbeat
-			k.disks = disks
+			k.hardware = hardware
 		}
 	}
 	spec := coordinationv1.LeaseSpec{HolderIdentity: &k.name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
