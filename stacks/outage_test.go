@@ -39,3 +39,14 @@ func TestServersThatAreDownAreRolledFirst(t *testing.T) {
 		})
 	}
 }
+
+func TestNoMinorUpgradeBeginsWhileNoSnapshotCanBeTaken(t *testing.T) {
+	servers := lean.with("servers", list(server(1), server(2), server(3)), "workers", "[]", "versions", "{k3s: v1.35.4+k3s1}")
+	first, down := up(t, nil, servers), preflight.ServerStatus{LoggedIn: true, Down: true}
+	outage := preflight.Facts{Servers: map[string]preflight.ServerStatus{"s1": down, "s2": down, "s3": down}}
+
+	_, err := upKnowing(t, first, servers.with("versions", "{k3s: v1.36.4+k3s1}"), outage)
+	assert.ErrorContains(t, err, "Stay on v1.35 until")
+	_, err = upKnowing(t, first, servers.with("versions", "{k3s: v1.35.5+k3s1}"), outage)
+	assert.NoError(t, err, "a patch release may be the repair")
+}

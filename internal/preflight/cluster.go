@@ -96,6 +96,22 @@ func (j *judge) version() {
 	}
 }
 
+// minorReached is the highest minor version of k3s that has been started on a node, or 0.
+func (j *judge) minorReached() (reached uint64) {
+	for _, n := range j.memory.Cluster.Nodes {
+		reached = max(reached, parseRelease(n.Attempted).Minor, parseRelease(n.Version).Minor)
+	}
+	return reached
+}
+
+// upgradeInOutage keeps a minor upgrade from beginning while the snapshot that alone can undo it cannot be taken.
+func (j *judge) upgradeInOutage(f Facts) {
+	if _, outage := j.plan.Down(j.memory, f); outage && parseRelease(j.s.Versions.K3s).Minor > j.minorReached() {
+		j.refuse("versions.k3s", "%s is a minor upgrade, which only a snapshot can undo, and no server is serving to take one. "+
+			"Stay on v1.%d until an update has brought the servers back", j.s.Versions.K3s, j.minorReached())
+	}
+}
+
 // ciliumTests gives, by Cilium's minor version, the minor versions of Kubernetes that it is tested
 // with, from its Documentation/network/kubernetes/compatibility.rst. Any other Cilium is not judged.
 var ciliumTests = map[uint64]struct{ oldest, newest uint64 }{19: {32, 35}, 20: {33, 36}}
@@ -107,10 +123,7 @@ func (j *judge) testedWithCilium() {
 	if !known || j.s.K3s.AllowUntested || j.memory.Cluster.Restore != nil {
 		return
 	}
-	var reached uint64
-	for _, n := range j.memory.Cluster.Nodes {
-		reached = max(reached, parseRelease(n.Attempted).Minor, parseRelease(n.Version).Minor)
-	}
+	reached := j.minorReached()
 	const format = "%s is outside Kubernetes 1.%d to 1.%d, which Cilium %s is tested with. %s. To go ahead on purpose, set k3s.allowUntested to true"
 	switch {
 	case want.Minor > max(tested.newest, reached):

@@ -120,6 +120,7 @@ func Confirm(s *settings.Settings, memory Memory, plan Plan, restarts []Restart,
 	j := &judge{s: s, memory: memory, plan: plan}
 	j.vacancy(f)
 	j.login(f)
+	j.upgradeInOutage(f)
 	j.devices(f)
 	j.cards(f)
 	warnings, live := append(j.whereabouts(f), j.silence(f)...), f.Servers[plan.ControlHost(memory, f)].Cluster

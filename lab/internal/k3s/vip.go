@@ -162,7 +162,7 @@ func (r *vipRunner) report(ctx context.Context, pod *corev1.Pod, c container) er
 	case status.Ready:
 		ready, status.State.Running = corev1.ConditionTrue, &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(c.Started)}
 	case !kubevip.CanPull(spec.Image):
-		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf("failed to pull image %q: the lab has only the default versions.kubeVip", spec.Image)}
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf("failed to pull image %q: not found", spec.Image)}
 	case c.Last == nil:
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	default:

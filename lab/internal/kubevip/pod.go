@@ -3,13 +3,11 @@
 package kubevip
 
 import (
-	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"coldstart/stacks/settings"
 )
 
 // Role is kube-vip's name among the lab's programs. Under it, the lab's binary is the stand-in.
@@ -21,11 +19,11 @@ const (
 	CAFile    = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
 )
 
-// CanPull reports whether the lab has that image of kube-vip. It has only the default of versions.kubeVip.
-func CanPull(image string) bool {
-	field, _ := reflect.TypeFor[settings.Versions]().FieldByName("KubeVip")
-	return strings.HasSuffix(image, ":"+field.Tag.Get("default"))
-}
+var unpublished = regexp.MustCompile(`\d{3}$`)
+
+// CanPull reports whether the lab takes an image of kube-vip to exist. It cannot ask a registry,
+// so it takes any but those with a patch number of 100 or more.
+func CanPull(image string) bool { return !unpublished.MatchString(image) }
 
 // Command runs program as the pod's first container. The kernel holds it to the pod's
 // network, and to those of the two network capabilities that the pod has.
