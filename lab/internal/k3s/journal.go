@@ -68,5 +68,5 @@ func narrated(ctx context.Context, n *node, run func(context.Context, *node) err
 		logrus(os.Stderr, "fatal", "Error: "+err.Error())
 		os.Exit(1)
 	}
-	return nil
+	return nil //nolint:nilerr // k3s ends with 0 after a shutdown request
 }
