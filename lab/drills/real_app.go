@@ -35,7 +35,7 @@ func realApp(ctx context.Context, l *harness.Lab) error {
 	word := rand.Text() + "\n"
 	apps := definitions{
 		"store": busyBoxApp("echo "+strings.TrimSpace(word)+" >/tmp/index.html; httpd -p 8080 -h /tmp") + "ports: [{port: 8080}]\n",
-		"diary": busyBoxApp("until wget -T 2 -qO- "+storeURL+" >>/data/pages; do sleep 1; done") +
+		"diary": busyBoxApp("until timeout 5 wget -qO- "+storeURL+" >>/data/pages; do sleep 1; done") +
 			"dependsOn: [store]\nstorage: [{path: /data, size: 1Gi}]\n",
 		"stranger": busyBoxApp("true"),
 	}
@@ -55,10 +55,11 @@ func realApp(ctx context.Context, l *harness.Lab) error {
 	return steps(
 		func() error { return apps.deploy(ctx, l) },
 		diaryHolds(word),
+		// The stranger finds the address, and its packets are dropped until timeout ends it.
 		refusedWith(func() error {
-			_, err := inside("stranger", "wget", "-T", "3", "-qO-", storeURL)
+			_, err := inside("stranger", "timeout", "5", "wget", "-O-", storeURL)
 			return err
-		}, "timed out"),
+		}, "Connecting to store.store:8080 (", "exit code 143"),
 		func() error {
 			node, err := l.Kubectl(ctx, "get", "pods", "-n", "diary", "-o", "jsonpath={.items[0].spec.nodeName}")
 			l.Progress.Notef("diary wrote to its volume, and the stranger was kept out; cutting the power of %s", node)

@@ -24,7 +24,7 @@ var chartFiles embed.FS
 
 type chart struct {
 	repository, name, version string
-	// crds is the set that its template can read as definitions.txt.
+	// crds is the set that its template can read as definitions.txt. If it does not, they are in crds/, which Helm installs first.
 	crds string
 }
 
@@ -110,7 +110,11 @@ func (s *server) files(c chart) (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		files["definitions.txt"] = []byte(definitions)
+		name := "crds/definitions.yaml"
+		if bytes.Contains(files["templates/release.yaml"], []byte("definitions.txt")) {
+			name = "definitions.txt"
+		}
+		files[name] = []byte(definitions)
 	}
 	return files, nil
 }

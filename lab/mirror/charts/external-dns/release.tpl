@@ -1,4 +1,3 @@
 {{- $v := .Values }}{{ $name := include "fullname" . }}
-{{ .Files.Get "definitions.txt" }}
 {{ include "workload" (dict "name" $name "image" "registry.k8s.io/external-dns/external-dns" "values" $v "env" $v.env) }}
 {{ include "monitor" (list $v.serviceMonitor.enabled $name) }}

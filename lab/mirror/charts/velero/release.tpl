@@ -1,5 +1,4 @@
 {{- $v := .Values }}{{ $name := include "fullname" . }}{{ $env := list }}
-{{ .Files.Get "definitions.txt" }}
 {{- with $v.credentials.existingSecret }}{{ $env = include "secretEnv" (list . "cloud") | fromYamlArray }}{{ end }}
 {{ include "workload" (dict "name" $name "image" "docker.io/velero/velero" "values" (omit $v "initContainers") "env" $env) }}
 {{- if $v.deployNodeAgent }}
