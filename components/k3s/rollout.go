@@ -57,7 +57,7 @@ type rollout struct {
 }
 
 type rolled struct {
-	installed, ready pulumi.Resource
+	ready pulumi.Resource
 	// run is new each time that the rollout begins.
 	run pulumi.StringOutput
 }
@@ -167,7 +167,7 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 		}),
 		Triggers: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
 	}, children.After(install)...)
-	return rolled{installed: install, ready: ready, run: drain.Stdout}, err
+	return rolled{ready: ready, run: drain.Stdout}, err
 }
 
 func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.StringOutput, opts []pulumi.ResourceOption) (pulumi.Resource, error) {

@@ -42,9 +42,6 @@ func (k *K3s) rollServers(ctx *pulumi.Context, name string, order []Member, chil
 				return none, err
 			}
 			rolls, previous = append(rolls, r), []pulumi.Resource{r.ready}
-			if founding && i > 0 {
-				previous[0] = r.installed // k3s serves only once it is a voter
-			}
 		}
 		runs = append(runs, rolls[i].run)
 		if i == 0 {
