@@ -2,7 +2,7 @@
 # Installs the downloaded k3s and its configuration, and restarts it only if either changed. It follows cluster.sh and journal.sh.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${CONFIG:?}" "${REGISTRIES:?}" "${REGISTRATION?}" "${UNIT:?}" "${GUARD:?}"
-: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${FOUNDING:?}" "${HAS_OPTIONS:?}" "${JOIN_TIMEOUT:?}"
+: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${HAS_OPTIONS:?}" "${JOIN_TIMEOUT:?}"
 
 own=/var/lib/coldstart
 etc=/etc/rancher/k3s
@@ -41,21 +41,6 @@ started() { if $HAS_OPTIONS; then steadily "$service" serving; else serving; fi;
 
 stop() { timeout 120 systemctl stop "$service" || fail "$service did not stop on $NODE within 120s. $see_unit"; }
 
-# A server joins etcd as a learner, and k3s looks for one to promote only every 15 s. This asks the leader
-# sooner, as any member may. etcd refuses until the learner has caught up, and k3s's own turn still comes.
-promote() {
-  local peer tls=/var/lib/rancher/k3s/server/tls/etcd
-  local ask=(curl -fs --max-time 2 --cacert "$tls/peer-ca.crt" --cert "$tls/peer-server-client.crt" --key "$tls/peer-server-client.key")
-  # Not jq, which would round the id.
-  local member='"id":([0-9]+),"peerURLs":[^]]*],("isLearner":true,)?"name":"'$NODE'-[0-9a-f]{8}"'
-  for peer in $PEERS; do
-    [[ $("${ask[@]}" "${peer%:*}:2380/members") =~ $member ]] || continue
-    [[ -n ${BASH_REMATCH[2]} ]] || return 0
-    ! "${ask[@]}" -X POST "${peer%:*}:2380/members/promote/${BASH_REMATCH[1]}" >/dev/null || return 0
-  done
-  return 1
-}
-
 # A first start that ends early can leave etcd data with which k3s never starts again, whatever its options.
 # Until the founder's install has finished, no other server joins it and nothing of the owner's is in there.
 founding_failed() { $MAY_FOUND && [[ ! -e $own/joined ]] && ! serving; }
@@ -91,9 +76,6 @@ if $changed; then
 fi
 rm "$own/restart"
 since=$(date +%s) deadline=$((SECONDS + JOIN_TIMEOUT))
-if $FOUNDING && ! $MAY_FOUND; then
-  { systemctl start --no-block "$service" && within 15 promote; } || true
-fi
 # This returns the moment that k3s is ready, with no polling. After a failed start, systemd keeps trying.
 timeout "$JOIN_TIMEOUT" systemctl start "$service" 2>/dev/null || true
 within "$((deadline - SECONDS))" started || fail "k3s $VERSION is not serving on $NODE after ${JOIN_TIMEOUT}s, and the rollout has stopped. Correct the cause, then run pulumi up again. Its journal says:

@@ -81,11 +81,6 @@ func (k *K3s) roll(ctx *pulumi.Context, name string, t rollout, children compone
 	return k.bringBack(ctx, name, t, children, drain)
 }
 
-// founding tells a script that its node is a server of a new cluster.
-func (k *K3s) founding(t rollout) pulumi.StringInput {
-	return step.Flag(t.role == "server" && k.args.History.Founding == nil)
-}
-
 // drain registers the first step of a rollout, whose triggers decide whether any of it runs.
 func (k *K3s) drain(ctx *pulumi.Context, name string, t rollout, children component.Children, after ...pulumi.Resource) (*remote.Command, error) {
 	shape := ""
@@ -116,7 +111,7 @@ func (k *K3s) drain(ctx *pulumi.Context, name string, t rollout, children compon
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ON_NODE": step.Flag(t.drainer == t.Node), "SKIP_DRAIN": step.Flag(k.args.SkipDrain),
 			"RESTORING": step.Flag(k.args.History.Restore != nil), "OUTAGE": step.Flag(t.outage),
-			"FOUNDING": k.founding(t),
+			"FOUNDING": step.Flag(t.role == "server" && k.args.History.Founding == nil),
 		}),
 		Triggers: triggers,
 	}, children.After(append(slices.Clone(after), t.drainer)...)...)
@@ -188,7 +183,7 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.St
 			"CONFIG": t.config(), "REGISTRIES": pulumi.ToSecret(pulumi.String(mirrors)).(pulumi.StringOutput), "REGISTRATION": pulumi.String(first),
 			"UNIT": pulumi.String(strings.ReplaceAll(unitTemplate, "@ROLE@", t.role)), "GUARD": pulumi.String(guardScript),
 			"PEERS": step.Lines(t.peers), "VIP_URL": pulumi.String(kubevip.URL(k.args.VIP)), "MAY_FOUND": step.Flag(t.mayFound),
-			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0), "FOUNDING": k.founding(t),
+			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0),
 		}),
 		Triggers: step.Values{"run": run},
 		InPlace:  true, // a run never has the same word twice

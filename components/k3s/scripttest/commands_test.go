@@ -48,11 +48,6 @@ func (c *cluster) curl(address string) (string, error) {
 	switch {
 	case u.Path == "/v3/cluster/member/list" || u.Path == "/db/info":
 		return c.encode(map[string][]*member{"members": slices.Collect(maps.Values(c.members))}), nil
-	case u.Path == "/members":
-		return `[{"id":1,"peerURLs":["https://s11.test:2380"],"name":"s11-0123abcd"},` +
-			`{"id":18446744073709551557,"peerURLs":["https://s1.test:2380"],"isLearner":true,"name":"s1-0123abcd"}]`, nil
-	case strings.HasPrefix(u.Path, "/members/promote/"):
-		return "[]", nil
 	case u.Path == "/health" && c.members[server] != nil && !c.off[server]:
 		return `{"health":"true","reason":""}`, nil
 	case u.Path == "/ping" && slices.Contains(c.pings, u.Scheme+"://"+u.Host):

@@ -152,7 +152,7 @@ func (c *cluster) install(mayFound string, more ...vars) result {
 	c.write("/usr/local/bin/other", "")
 	return c.run("install.sh", append([]vars{{
 		"NODE": "s1", "ROLE": "server", "VERSION": version, "CONFIG": "token: hunter2", "REGISTRIES": "{}", "REGISTRATION": "",
-		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound, "FOUNDING": "false", "HAS_OPTIONS": "false",
+		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound, "HAS_OPTIONS": "false",
 	}}, more...)...)
 }
 
@@ -203,13 +203,6 @@ func TestInstall(t *testing.T) {
 			c.pings = []string{vipURL, peer}
 			c.install("false").succeeds(t)
 			c.assertStartsWith("server: " + peer)
-		},
-		"in a new cluster it asks to be promoted, by its own exact id": func(t *testing.T, c *cluster) {
-			c.pings = []string{peer}
-			c.install("false").succeeds(t)
-			assert.False(t, c.ran("/promote/"), "a cluster that exists is left to k3s")
-			c.install("false", vars{"FOUNDING": "true"}).succeeds(t)
-			assert.True(t, c.ran("https://s2.test:2380/members/promote/18446744073709551557"))
 		},
 		"silence is no reason to found": func(t *testing.T, c *cluster) {
 			c.install("false").fails(t, "s1", "refuses to found")
