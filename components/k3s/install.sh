@@ -11,7 +11,12 @@ service=k3s
 [[ $ROLE == server ]] || service=k3s-agent
 see_unit="See systemctl status $service there, then run pulumi up again"
 
-answers() { curl -sk --max-time 3 -o /dev/null "$1/ping"; }
+# An address on this segment that has let two ARP requests pass has no machine. Any other gets more time, since it may be busy.
+answers() {
+  local host=${1#*//} ping=(curl -sk -o /dev/null)
+  "${ping[@]}" --max-time 1.2 "$1/ping" ||
+    { [[ $(ip neighbour show to "${host%:*}" 2>/dev/null) != *INCOMPLETE* ]] && "${ping[@]}" --max-time 3 "$1/ping"; }
+}
 
 find_peer() {
   for peer in $PEERS $VIP_URL; do

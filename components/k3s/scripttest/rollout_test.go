@@ -199,6 +199,11 @@ func TestInstall(t *testing.T) {
 			c.install("true").fails(t, "s1", "already answers at "+vipURL)
 			c.assertStartsWith("")
 		},
+		"nor beside one that is slow to answer": func(t *testing.T, c *cluster) {
+			c.pings = []string{vipURL}
+			c.failing("--max-time 1.2")
+			c.install("true").fails(t, "already answers at "+vipURL)
+		},
 		"it joins a peer in preference to the VIP": func(t *testing.T, c *cluster) {
 			c.pings = []string{vipURL, peer}
 			c.install("false").succeeds(t)
