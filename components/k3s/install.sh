@@ -56,9 +56,12 @@ if [[ $ROLE == server && ! -d $db/etcd/member/wal ]]; then
 elif founding_failed; then
   found_or_join
   stop
-  aside=$db-unfinished-$(date +%s)
-  say "$NODE never finished founding the cluster, and starts afresh. What it had is in $aside"
-  mv "$db" "$aside"
+  # The install of an update that was killed goes on by itself, and may have finished meanwhile.
+  if [[ ! -e $own/joined ]]; then
+    aside=$db-unfinished-$(date +%s)
+    say "$NODE never finished founding the cluster, and starts afresh. What it had is in $aside"
+    mv "$db" "$aside"
+  fi
 fi
 
 # Present from the first write until the restart, so that a run cut short in between still restarts next time.

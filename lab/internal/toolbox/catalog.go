@@ -47,7 +47,11 @@ var Catalog = []Tool{
 		LinkFlags: "-X main.version=" + providerVersion + " -X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=" + providerVersion,
 	},
 	// The mirror serves it to a server, which installs Cilium with it. An installed one may be of another major version.
-	{Name: "helm", Private: true, Download: helmRelease, Module: "common", Package: "helm.sh/helm/v3/cmd/helm", CPUSeconds: 60},
+	{
+		Name: "helm", Private: true, Download: helmRelease, Module: "common", Package: "helm.sh/helm/v3/cmd/helm", CPUSeconds: 60,
+		// As in its maker's build. Otherwise it renders charts for Kubernetes 1.20.
+		LinkFlags: "-X helm.sh/helm/v3/pkg/chartutil.k8sVersionMinor=36",
+	},
 	{
 		Name: "pulumi", Download: pulumiRelease, Module: "common", Package: "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", CPUSeconds: 310,
 		LinkFlags: "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v" + pulumiVersion,
