@@ -182,6 +182,18 @@ func TestInstall(t *testing.T) {
 			kept, _ := filepath.Glob(c.root + strings.Replace(wal, "/db/", "/db-unfinished-*/", 1))
 			assert.Len(t, kept, 1)
 		},
+		"a founding that a killed update finishes meanwhile is kept": func(t *testing.T, c *cluster) {
+			c.write(wal, "")
+			c.intercept = func(command string) error {
+				if !strings.Contains(command, "is-active") {
+					return nil
+				}
+				c.on("/ping", func() { c.write("/var/lib/coldstart/joined", "") })
+				return assert.AnError
+			}
+			c.install("true").succeeds(t)
+			assert.FileExists(t, c.root+wal)
+		},
 		"data stays if it is served, or a cluster answers, or state or the server knows of a founding": func(t *testing.T, c *cluster) {
 			c.write(wal, "")
 			c.failing("is-active")
