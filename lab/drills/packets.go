@@ -111,7 +111,7 @@ func connects(ctx context.Context, from *network.Namespace, protocol string, to 
 
 // announcer is the node that answers for a Service's address on the LAN.
 func announcer(ctx context.Context, l *harness.Lab, namespace, service string) (string, error) {
-	holder, err := l.Kubectl(ctx, "get", "lease", "-n", "kube-system", "cilium-l2announce-"+namespace+"-"+service, "-o", "jsonpath={.spec.holderIdentity}")
+	holder, err := l.Kubectl(ctx, "get", "lease", "-n", "kube-system", "cilium-l2announce-"+namespace+"."+service, "-o", "jsonpath={.spec.holderIdentity}")
 	return strings.TrimSpace(holder), err
 }
 
