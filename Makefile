@@ -17,7 +17,7 @@ test:
 	@for program in jq curl ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
 
 # The tests that run real programs, which are in the files with the build tag realtools. RUN=Policy runs only those that match.
-TOOL_TESTS = $(shell grep -rl --include='*_test.go' '^//go:build.*realtools' stacks lab)
+TOOL_TESTS = $(shell grep -rl --include='*_test.go' '^//go:build.*realtools' internal lab)
 RUN ?= ^($(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/\1/p' $(TOOL_TESTS) | paste -sd '|' -))$$
 test-tools:
 	$(LAB) tools --link "$(CURDIR)/.lab/bin" kubectl-kyverno promtool amtool oauth2-proxy cert-manager

@@ -25,6 +25,7 @@ import (
 	"coldstart/components/mocks"
 	"coldstart/components/node"
 	"coldstart/components/proxmox"
+	"coldstart/components/record"
 	"coldstart/components/step"
 	"coldstart/components/tier"
 	"coldstart/components/vm"
@@ -71,7 +72,7 @@ func newEndpoint(ctx *pulumi.Context, server *node.Node) kubevip.Endpoint {
 
 func newAccess(ctx *pulumi.Context) (*k3s.Access, kubevip.Endpoint) {
 	cluster := must(k3s.NewK3s(ctx, "c", k3sArgs(ctx, 1)))
-	endpoint := newEndpoint(ctx, cluster.Anchor)
+	endpoint := newEndpoint(ctx, cluster.ControlHost)
 	return must(k3s.NewAccess(ctx, "c", k3s.AccessArgs{Cluster: cluster, Endpoint: endpoint, Context: "home"})), endpoint
 }
 
@@ -89,9 +90,9 @@ func newVM(ctx *pulumi.Context) *vm.VirtualMachine {
 		Proxmox: provider, Host: "pve", Datastore: "local", FileName: "a.qcow2", URL: "https://images.test/a.img", Checksum: strings.Repeat("a", 64),
 	}))
 	return must(vm.NewVirtualMachine(ctx, "m", vm.Args{
-		Identity: vm.Identity{
+		Identity: record.Identity{
 			Name: "m", Generation: 3, ID: 100, Host: "pve", Address: netip.MustParseAddr("10.0.0.11"), PrefixBits: 24, Gateway: netip.MustParseAddr("10.0.0.1"),
-			Root: vm.Disk{GiB: 40, Datastore: "lvm"}, Disks: []vm.Disk{{Name: "one", GiB: 1, Datastore: "lvm"}, {Name: "two", GiB: 2, Datastore: "zfs"}},
+			Root: record.Disk{GiB: 40, Datastore: "lvm"}, Disks: []record.Disk{{Name: "one", GiB: 1, Datastore: "lvm"}, {Name: "two", GiB: 2, Datastore: "zfs"}},
 		},
 		Proxmox: provider, Image: image, Tags: []string{"b", "a"}, DNS: []netip.Addr{vip}, PublicKeys: []string{"key"},
 	}))
@@ -163,7 +164,7 @@ func TestK3sConfigKeysAreK3sFlags(t *testing.T) {
 		}}
 		cluster := must(k3s.NewK3s(ctx, "c", args))
 		must(k3s.NewWorkers(ctx, "c", k3s.WorkersArgs{
-			Cluster: cluster, Endpoint: newEndpoint(ctx, cluster.Anchor), Members: []k3s.Member{{Node: newNode(ctx, 2), Taints: []string{"a:NoExecute"}}},
+			Cluster: cluster, Endpoint: newEndpoint(ctx, cluster.ControlHost), Members: []k3s.Member{{Node: newNode(ctx, 2), Taints: []string{"a:NoExecute"}}},
 		}))
 	})
 	for name, known := range flags {

@@ -15,8 +15,8 @@ import (
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 	"coldstart/components/step"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // bucketShare scales the bucket's retention, which k3s counts over all servers. It is
@@ -35,7 +35,7 @@ func (u update) timeouts() k3s.Timeouts {
 
 // control is the server that answered, or else the likeliest of those in all.
 func (u update) control(all machines) *node.Node {
-	return cmp.Or(all[u.controlHost].Node, k3s.History(u.memory.Cluster).ControlHost(all.nodes(u.s.Servers)))
+	return cmp.Or(all[u.controlHost].Node, k3s.ControlHost(u.memory.Cluster, all.nodes(u.s.Servers)))
 }
 
 func (u update) retirement(phase k3s.Phase, all machines) k3s.RetirementArgs {
@@ -75,7 +75,7 @@ func (u update) k3sSettings() k3s.Args {
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
 		Registries: s.Mirrors.Registries, Logins: logins, Snapshots: snapshots,
 		ServerOptions: k3s.Options(s.K3s.ForServers()), WorkerOptions: k3s.Options(s.K3s.NodeConfig), OSGeneration: s.OS.Generation,
-		Timeouts: u.timeouts(), SkipDrain: !s.Rollout.Drain, History: k3s.History(u.memory.Cluster),
+		Timeouts: u.timeouts(), SkipDrain: !s.Rollout.Drain, History: u.memory.Cluster,
 		Protect: slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.Protect }),
 	}
 }
@@ -92,7 +92,7 @@ func (u update) kubeVip(servers *k3s.K3s, all machines) kubevip.Args {
 	return kubevip.Args{
 		Servers: all.nodes(u.s.Servers), ControlHost: servers.ControlHost, VIP: u.s.Network.VIP, Version: u.s.Versions.KubeVip,
 		Interface: k.Interface, LeaseDuration: k.LeaseDuration, RenewDeadline: k.RenewDeadline, RetryPeriod: k.RetryPeriod,
-		Timeout: u.s.Timeouts.VIP, Recheck: servers.Rolled,
+		Timeout: u.s.Timeouts.VIP, Recheck: servers.Rolled, Past: u.past,
 	}
 }
 

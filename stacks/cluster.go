@@ -8,7 +8,6 @@ import (
 	"coldstart/components/flux"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
-	"coldstart/components/step"
 )
 
 // Deploy builds one cluster. Each call says what it waits for and why; a
@@ -16,7 +15,7 @@ import (
 func (p Program) Deploy(ctx *pulumi.Context) (_ *Cluster, err error) {
 	defer catch(&err)
 	u := must(p.prepare(ctx)) // makes every refusal, before any resource exists
-	ctx, name := step.WithState(ctx, u.past), p.Name
+	name := p.Name
 
 	pve := must(u.newProxmox(ctx))
 	kept := must(u.newMachines(ctx, pve, u.kept(), nil))

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/components/mocks"
+	"coldstart/internal/settings"
 	"coldstart/stacks"
-	"coldstart/stacks/settings"
 )
 
 func ciliumDials(t *testing.T, got *mocks.Record) string {
@@ -39,7 +39,7 @@ func TestEveryClientDialsTheVIP(t *testing.T) {
 			s := shipped(t, stack)
 			var kubeconfig internals.UnsafeAwaitOutputResult
 			got, err := mocks.Run(mocks.Options{Stack: stack}, func(ctx *pulumi.Context) error {
-				cluster, err := stacks.Deploy(ctx, stacks.ClusterName, s, projectDir)
+				cluster, err := (stacks.Program{Name: stacks.ClusterName, Settings: s, Dir: projectDir}).Deploy(ctx)
 				if err == nil {
 					kubeconfig, err = internals.UnsafeAwaitOutput(ctx.Context(), cluster.Outputs()["kubeconfig"].(pulumi.StringOutput))
 				}
@@ -162,7 +162,7 @@ func TestAnOrderingFaultStopsThePreviewBeforeAnyResource(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, []byte(strings.Replace(string(text), "resources:\n", "resources:\n  - profiles\n", 1)), 0o644))
 
 	got, err := mocks.Run(mocks.Options{Preview: true}, func(ctx *pulumi.Context) error {
-		_, err := stacks.Deploy(ctx, stacks.ClusterName, small.settings(t), dir)
+		_, err := (stacks.Program{Name: stacks.ClusterName, Settings: small.settings(t), Dir: dir}).Deploy(ctx)
 		return err
 	})
 	assert.ErrorContains(t, err, "crd-order")

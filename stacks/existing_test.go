@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	"coldstart/components/record"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // metal is an existing machine at the address that server or worker would give that number.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/components/mocks"
+	"coldstart/internal/settings"
 	"coldstart/stacks"
-	"coldstart/stacks/settings"
 )
 
 const projectDir = ".."
@@ -103,7 +103,7 @@ func privateKey(t testing.TB) string {
 
 func attempt(o mocks.Options, s *settings.Settings) (*mocks.Record, error) {
 	return mocks.Run(o, func(ctx *pulumi.Context) error {
-		_, err := stacks.Deploy(ctx, stacks.ClusterName, s, projectDir)
+		_, err := (stacks.Program{Name: stacks.ClusterName, Settings: s, Dir: projectDir}).Deploy(ctx)
 		return err
 	})
 }

@@ -2,8 +2,6 @@ package stacks
 
 import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-
-	"coldstart/components/step"
 )
 
 // authorizeKeys gives every node the owner's keys. A node that once had some keeps its step, which revokes the last of them.
@@ -14,7 +12,7 @@ func (u update) authorizeKeys(ctx *pulumi.Context, all machines) (steps []pulumi
 	}
 	for _, n := range all.nodes(u.s.Nodes()) {
 		name := u.name + "/" + n.Name + "/ssh-keys"
-		if len(u.s.SSH.AuthorizedKeys) == 0 && !step.HasRun(ctx, name) {
+		if len(u.s.SSH.AuthorizedKeys) == 0 && !u.past.HasStep(name) {
 			continue
 		}
 		authorized, err := n.AuthorizeKeys(ctx, name, u.s.SSH.AuthorizedKeys, own)

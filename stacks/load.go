@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Load reads and validates the running stack's configuration, and logs its warnings.

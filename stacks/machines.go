@@ -19,8 +19,8 @@ import (
 	"coldstart/components/state"
 	"coldstart/components/step"
 	"coldstart/components/vm"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // imageID differs for another image, so that the old file stays until no new VM needs it.
@@ -153,7 +153,7 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
 	args := node.Args{
 		Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
-		RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, stackHasBulk), GuestAgent: n.GuestAgent, BootTimeout: u.s.Timeouts.Boot,
+		RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, stackHasBulk), GuestAgent: n.GuestAgent, BootTimeout: u.s.Timeouts.Boot, Past: u.past,
 	}
 	if n.Existing {
 		args.Existing = &n.Identity
@@ -172,10 +172,10 @@ func (u update) stopRemoved(ctx *pulumi.Context, left pulumi.Resource) (err erro
 	for _, removed := range slices.Compact(slices.Sorted(slices.Values(u.s.Remove))) {
 		name := u.name + "/" + removed + "/stop"
 		switch past, known := u.memory.Machines[removed]; {
-		case !known && step.HasRun(ctx, name):
-			_, err = node.Stop(ctx, name, nil, u.ssh(settings.Node{}))
+		case !known && u.past.HasStep(name):
+			_, err = node.Stop(ctx, name, u.past, nil, u.ssh(settings.Node{}))
 		case past.IsExisting() && !slices.Contains(u.plan.Silent, removed):
-			_, err = node.Stop(ctx, name, past.Identity, u.ssh(preflight.Unlisted(past)), left)
+			_, err = node.Stop(ctx, name, u.past, past.Identity, u.ssh(preflight.Unlisted(past)), left)
 		}
 		if err != nil {
 			return err

@@ -16,8 +16,8 @@ import (
 	"coldstart/internal/finding"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // ciliumValuesFile is read by both the first install and Flux's HelmRelease.

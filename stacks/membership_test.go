@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 func TestShrinkingRegrowingAndBackingOutKeepsQuorum(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"coldstart/components/mocks"
 	"coldstart/internal/livecheck"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // guest is a VM in the model.

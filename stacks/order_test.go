@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
+	"coldstart/internal/tiers"
 	"coldstart/stacks"
-	"coldstart/stacks/tiers"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -144,10 +144,10 @@ func TestTheLongestChainDoesNotGrowWithWorkers(t *testing.T) {
 func TestTwoClustersLiveSideBySide(t *testing.T) {
 	dev, prod := shipped(t, "dev"), shipped(t, "prod")
 	got, err := mocks.Run(mocks.Options{}, func(ctx *pulumi.Context) error {
-		if _, err := stacks.Deploy(ctx, "a", dev, projectDir); err != nil {
+		if _, err := (stacks.Program{Name: "a", Settings: dev, Dir: projectDir}).Deploy(ctx); err != nil {
 			return err
 		}
-		_, err := stacks.Deploy(ctx, "b", prod, projectDir)
+		_, err := (stacks.Program{Name: "b", Settings: prod, Dir: projectDir}).Deploy(ctx)
 		return err
 	})
 	require.NoError(t, err)

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 )
 
 func TestServersThatAreDownAreRolledFirst(t *testing.T) {

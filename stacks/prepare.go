@@ -11,10 +11,10 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/k3s"
+	"coldstart/components/record"
 	"coldstart/components/state"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // update is everything that is known before the first resource is registered. Nothing changes it afterwards.

@@ -14,11 +14,11 @@ import (
 	"coldstart/components/flux"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
+	"coldstart/components/record"
 	"coldstart/components/tier"
 	"coldstart/internal/livecheck"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // ClusterName starts the name of every resource of the program. It is not the
@@ -50,16 +50,6 @@ type LiveChecks interface {
 
 // Network asks the stack's real servers, Proxmox and git server.
 var Network LiveChecks = livecheck.Network{}
-
-// Deploy is Program.Deploy for a caller that does not choose the live checks:
-// it gets Network, or none under mocks, whose addresses may be somebody's machines.
-func Deploy(ctx *pulumi.Context, name string, s *settings.Settings, projectDir string) (*Cluster, error) {
-	p := Program{Name: name, Settings: s, Dir: projectDir}
-	if !ctx.RunningWithMocks() {
-		p.Live = Network
-	}
-	return p.Deploy(ctx)
-}
 
 // Run is pulumi.Run, but it shows the program's error as advice and not as a crash.
 func Run(body pulumi.RunFunc) {

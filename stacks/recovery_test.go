@@ -8,15 +8,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/k3s"
 	"coldstart/components/mocks"
+	"coldstart/components/record"
 )
 
 // restoring runs the update that `coldstart restore etcd` does.
 func restoring(t *testing.T, id string, before *mocks.Record, c config) *mocks.Record {
 	t.Helper()
-	t.Setenv(k3s.RestoreVariable, mustJSON(t, k3s.Restore{ID: id, File: "recovery_test.go", SHA256: "abc"}))
-	defer t.Setenv(k3s.RestoreVariable, "")
+	t.Setenv(record.RestoreVariable, mustJSON(t, record.Restore{ID: id, File: "recovery_test.go", SHA256: "abc"}))
+	defer t.Setenv(record.RestoreVariable, "")
 	return up(t, before, c)
 }
 
@@ -77,7 +77,7 @@ func TestARestoreMayGoBackAVersion(t *testing.T) {
 }
 
 func TestARestoreFoundsNoCluster(t *testing.T) {
-	t.Setenv(k3s.RestoreVariable, `{"id": "x"}`)
+	t.Setenv(record.RestoreVariable, `{"id": "x"}`)
 	_, err := attempt(mocks.Options{}, small.settings(t))
 	assert.ErrorContains(t, err, "for a cluster that exists")
 }

@@ -22,7 +22,7 @@ func ownersProject(t *testing.T, names ...string) (projecttest.Project, func(*mo
 	}
 	return p, func(before *mocks.Record, c config) (*mocks.Record, error) {
 		return mocks.Run(mocks.Options{After: before}, func(ctx *pulumi.Context) error {
-			_, err := stacks.Deploy(ctx, stacks.ClusterName, c.settings(t), string(p))
+			_, err := (stacks.Program{Name: stacks.ClusterName, Settings: c.settings(t), Dir: string(p)}).Deploy(ctx)
 			return err
 		})
 	}

@@ -9,10 +9,11 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/flux"
+	"coldstart/components/record"
 	"coldstart/components/state"
 	"coldstart/components/tier"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // newTiers gives each edge of the graph to both Flux and Pulumi.
@@ -59,7 +60,7 @@ func (u update) orphanedTiers() (warnings []string) {
 // alone. Velero expires whatever it finds in its folder, and a rebuilt cluster must not find its predecessor's backups.
 func (u update) clusterVars(ctx *pulumi.Context) (map[string]string, error) {
 	name := u.name + tiers.BackupRecord
-	folder, err := state.Recall[string](u.past, name)
+	folder, err := record.Get[string](u.past, name)
 	vars := tiers.Vars(u.s)
 	if err != nil || folder == nil && !u.s.Platform.Backups.Enabled {
 		return vars, err

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/components/mocks"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 var smallNodes = []string{"s1", "s2", "s3", "w1", "w2"}

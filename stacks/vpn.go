@@ -4,8 +4,6 @@ import (
 	"net/netip"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-
-	"coldstart/components/step"
 )
 
 // placeVPNAddress takes the VPN address from each node that once had it, and then gives it to the one that should.
@@ -17,7 +15,7 @@ func (u update) placeVPNAddress(ctx *pulumi.Context, all machines) (steps []pulu
 	}
 	name := func(node string) string { return u.name + "/" + node + "/vpn-address" }
 	for _, n := range all.nodes(u.s.Nodes()) {
-		if n.Name == vpn.Node || !step.HasRun(ctx, name(n.Name)) {
+		if n.Name == vpn.Node || !u.past.HasStep(name(n.Name)) {
 			continue
 		}
 		released, err := n.SetEgressAddress(ctx, name(n.Name), netip.Addr{}, u.s.Network.PodCIDR)

@@ -13,7 +13,7 @@ import (
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/catalog"
 	"coldstart/internal/secrets"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func init() { register(appsCommand) }

@@ -13,7 +13,7 @@ import (
 	"coldstart/internal/charts"
 	"coldstart/internal/check/inventory"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func init() { register(newCharts) }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/check"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func init() { register(newCheck) }

@@ -13,7 +13,7 @@ import (
 
 	"coldstart/internal/scaffold"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func init() { register(initCommand) }

@@ -14,7 +14,7 @@ import (
 
 	"coldstart/internal/scaffold"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // prompter asks on standard error, so that --dry-run can be redirected.

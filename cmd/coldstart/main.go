@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // version is set at link time for releases.

@@ -6,7 +6,7 @@ import (
 	"coldstart/internal/check"
 	"coldstart/internal/check/render"
 	"coldstart/internal/check/tree"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func init() { register(newRender) }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/internal/cli"
 	"coldstart/internal/live"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 func init() { register(sshCommand) }
@@ -80,8 +80,8 @@ func loadStackOrOnly(name string) (*settings.Settings, error) {
 	return stacks[0], nil
 }
 
-func streamsOf(cmd *cobra.Command) cli.Streams {
-	return cli.Streams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}
+func streamsOf(cmd *cobra.Command) run.Streams {
+	return run.Streams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}
 }
 
 // exitStatus is that of a program which the user asked for, and which has said why it failed.

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/shell"
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/shell"
 )
 
 const adminKey = "marker-of-the-key"

@@ -11,10 +11,9 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
-	"coldstart/components/state"
 	"coldstart/components/step"
 )
 
@@ -56,14 +55,14 @@ type Args struct {
 	HelmURL string
 	// Timeout bounds each download. It defaults to 10 minutes.
 	Timeout time.Duration
-	// Past has no effect: the cluster itself is asked whether Cilium is installed.
-	Past state.Snapshot
 }
 
 // Cilium is the installed release. See NewVerify for when it works.
 type Cilium struct {
 	pulumi.ResourceState
 	component.Parts
+
+	access *k3s.Access
 }
 
 // NewCilium applies the Gateway API's CRDs, then installs the chart.
@@ -79,7 +78,7 @@ func NewCilium(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resou
 		return nil, fmt.Errorf("%s: Cilium's values dial %v:%v; set k8sServiceHost to the VIP and k8sServicePort to %d, or losing one server freezes the network",
 			name, host, port, kubevip.APIPort)
 	}
-	c := &Cilium{}
+	c := &Cilium{access: args.Access}
 	children, err := component.Register(ctx, "Cilium", name, c, opts)
 	if err != nil {
 		return nil, err

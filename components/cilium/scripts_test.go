@@ -7,17 +7,17 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 // run runs a script after stubs, which are bash functions, and returns all that it printed.
 func run(t *testing.T, stubs, script string, vars map[string]string) (string, error) {
 	t.Helper()
 	vars["TIMEOUT"] = cmp.Or(vars["TIMEOUT"], "0")
-	program, err := step.Program(stubs+"\n"+script, vars)
+	program, err := shell.Program(stubs+"\n"+script, vars)
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), "bash", "-s")
 	cmd.Stdin = strings.NewReader(program)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 	"coldstart/components/step"
@@ -61,7 +61,7 @@ func NewVerify(ctx *pulumi.Context, name string, args VerifyArgs, opts ...pulumi
 			"NODES": step.Lines(nodes), "MAY_BE_OFF": step.Lines(args.MayBeOff), "VIP": pulumi.String(args.Endpoint.Host()), "URL": pulumi.String(args.Endpoint.URL()),
 			"TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 10*time.Minute)),
 		},
-		Triggers: when, Query: true,
+		Triggers: when, Query: true, Past: args.Cilium.access.Past(),
 	}, children.After(args.Cilium)...)
 	if err != nil {
 		return nil, err

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"coldstart/components/component"
 	"coldstart/components/fluxspec"
-	"coldstart/components/internal/component"
 	"coldstart/components/internal/kube"
 	"coldstart/components/k3s"
 	"coldstart/components/step"
@@ -107,7 +107,7 @@ func NewFlux(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		Script:   fetchScript,
 		Vars:     step.Values{"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(fluxspec.SourceName), "TIMEOUT": step.Seconds(timeout)},
 		Triggers: step.Values{"source": pulumi.String(source)},
-		Query:    true,
+		Query:    true, Past: args.Access.Past(),
 	}, children.After(previous...)...)
 	if err != nil {
 		return nil, err

@@ -8,9 +8,10 @@ import (
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
+	"coldstart/components/record"
 	"coldstart/components/step"
 )
 
@@ -41,7 +42,7 @@ type Access struct {
 
 	provider *kubernetes.Provider
 	lifetime pulumi.Resource
-	restores Restores
+	history  record.History
 }
 
 // NewAccess issues a client certificate and makes a Kubernetes provider with it.
@@ -50,7 +51,7 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	if k == nil || args.Endpoint.Answers() == nil || args.Context == "" {
 		return nil, errors.New(name + ": access needs a cluster, its endpoint and a context name")
 	}
-	a := &Access{Server: k.ControlHost, lifetime: k.Lifetime, restores: k.args.History.Restores}
+	a := &Access{Server: k.ControlHost, lifetime: k.Lifetime, history: k.args.History}
 	children, err := component.Register(ctx, "Access", name, a, opts)
 	if err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	credentials, err := step.Run(ctx, name+"/credentials", k.ControlHost.SSH, step.Step{
 		Script:   credentialsScript,
 		Triggers: step.Values{"cluster": k.ID, "generation": step.Number(args.Generation)},
-		Secret:   true, Query: true,
+		Secret:   true, Query: true, Past: a.Past(),
 	}, children.After(args.Endpoint.Answers())...)
 	if err != nil {
 		return nil, err
@@ -77,6 +78,9 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	}
 	return a, ctx.RegisterResourceOutputs(a, pulumi.Map{"kubeconfig": a.Kubeconfig})
 }
+
+// Past is the state that the cluster's history was read from, for the steps that use this access.
+func (a *Access) Past() record.Snapshot { return a.history.Past }
 
 // InCluster is the option for a resource inside the cluster. It selects the
 // provider, and spares a destroy from reaching a cluster that may be dead.

@@ -10,7 +10,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/step"
 )
 
@@ -25,6 +25,6 @@ func (k *K3s) ScaleDNS(ctx *pulumi.Context, name string, members []Member, after
 		Script:   coreDNSScript,
 		Vars:     k.args.Timeouts.vars(step.Values{"REPLICAS": step.Number(2)}),
 		Triggers: again(k.args.History.Restores, step.Values{"nodes": pulumi.String(component.Digest(placement))}),
-		InPlace:  true,
+		InPlace:  true, Past: k.args.History.Past,
 	}, pulumi.Parent(k), component.DependsOn(after))
 }

@@ -15,12 +15,12 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
+	"coldstart/components/record"
 	"coldstart/components/state"
 	"coldstart/components/step"
-	"coldstart/internal/record"
 )
 
 //go:embed snapshot.sh
@@ -101,7 +101,7 @@ type Args struct {
 	// Protect keeps the tokens from being deleted, as by destroy --exclude-protected.
 	Protect bool
 	// History is what Recall returned. Without it, the cluster is taken to be new.
-	History History
+	History record.History
 	// ControlHost is one of Servers that is known to answer. Without it, History picks the likeliest.
 	ControlHost *node.Node
 	// Down names the servers on which k3s is installed and is not serving. They are rolled first, since that may repair them.
@@ -124,8 +124,6 @@ type K3s struct {
 	Lifetime pulumi.Resource
 	// ControlHost is the server on which steps run kubectl. Nothing stored depends on which one it is.
 	ControlHost *node.Node
-	// Anchor is another name for ControlHost.
-	Anchor *node.Node
 	// Join is the server that others join first: on a cold build, the founder.
 	Join JoinAddress
 	// Rolled changes whenever a server has been installed or restarted.
@@ -151,8 +149,8 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 		return nil, err
 	}
 	order := args.serverOrder()
-	k.ControlHost = cmp.Or(args.ControlHost, args.History.ControlHost(nodes(order)))
-	k.Anchor, k.Join = k.ControlHost, JoinAddress{k.ControlHost.Address}
+	k.ControlHost = cmp.Or(args.ControlHost, ControlHost(args.History, nodes(order)))
+	k.Join = JoinAddress{k.ControlHost.Address}
 
 	// Every server holds a verified binary before any is touched.
 	var downloads []pulumi.Resource
@@ -224,7 +222,7 @@ func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Chil
 func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
 	return step.Run(ctx, name+"/snapshot", k.ControlHost.SSH, step.Step{
 		Script:   snapshotScript,
-		Vars:     k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(SnapshotName(k.args.Release.Version))}),
+		Vars:     k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(record.SnapshotName(k.args.Release.Version))}),
 		Triggers: step.Values{"version": pulumi.String(k.args.Release.Version), "config": k.fingerprint(k.sharedServerConfig(), k.ControlHost)},
 	}, append(opts, component.DependsOn(k.ControlHost))...)
 }
@@ -232,7 +230,7 @@ func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceO
 func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
 	founding := k.args.History.Founding
 	if founding == nil {
-		founding = &Founding{
+		founding = &record.Founding{
 			Founder: first.Node.Name, Generation: first.Node.Generation,
 			VIP: k.args.VIP, PodCIDR: k.args.PodCIDR, ServiceCIDR: k.args.ServiceCIDR,
 		}

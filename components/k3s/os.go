@@ -5,10 +5,10 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/node"
+	"coldstart/components/shell"
 	"coldstart/components/step"
-	"coldstart/internal/shell"
 )
 
 var (
@@ -36,12 +36,12 @@ func (k *K3s) upgradeOS(ctx *pulumi.Context, name string, n *node.Node, children
 	upgraded, err := step.Run(ctx, name+"/os-upgrade", host, step.Step{
 		Script:   clusterFunctions + shell.Reboot + osUpgradeScript,
 		Vars:     k.args.Timeouts.vars(step.Values{"NODE": pulumi.String(n.Name)}),
-		Triggers: triggers, InPlace: true,
+		Triggers: triggers, InPlace: true, Past: k.args.History.Past,
 	}, children.After(drained, n)...)
 	if err != nil {
 		return nil, err
 	}
-	return step.Run(ctx, name+"/back-from-reboot", host, backFromReboot(n, triggers), children.After(upgraded)...)
+	return step.Run(ctx, name+"/back-from-reboot", host, k.backFromReboot(n, triggers), children.After(upgraded)...)
 }
 
 // loadDrivers registers the steps that reboot a node if its baseline has installed a GPU's drivers, and returns the last.
@@ -52,17 +52,17 @@ func (k *K3s) loadDrivers(ctx *pulumi.Context, name string, n *node.Node, run pu
 	}
 	host, triggers := k.booting(n), step.Values{"run": run}
 	rebooting, err := step.Run(ctx, name+"/load-drivers", host, step.Step{
-		Script: shell.Reboot + loadDriversScript, Vars: step.Values{"NODE": pulumi.String(n.Name)}, Triggers: triggers, InPlace: true,
+		Script: shell.Reboot + loadDriversScript, Vars: step.Values{"NODE": pulumi.String(n.Name)}, Triggers: triggers, InPlace: true, Past: k.args.History.Past,
 	}, children.After(drained, n)...)
 	if err != nil {
 		return nil, err
 	}
-	return step.Run(ctx, name+"/back-with-drivers", host, backFromReboot(n, triggers), children.After(rebooting)...)
+	return step.Run(ctx, name+"/back-with-drivers", host, k.backFromReboot(n, triggers), children.After(rebooting)...)
 }
 
-func backFromReboot(n *node.Node, triggers step.Values) step.Step {
+func (k *K3s) backFromReboot(n *node.Node, triggers step.Values) step.Step {
 	return step.Step{
-		Script: rebootedScript, Triggers: triggers, Query: true,
+		Script: rebootedScript, Triggers: triggers, Query: true, Past: k.args.History.Past,
 		Unreachable: "Open the console of " + n.Name + " to see why it is not back from its reboot, then run pulumi up again. If it is only slow, raise timeouts.join",
 	}
 }

@@ -7,12 +7,12 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/node"
+	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/components/state"
 	"coldstart/components/step"
-	"coldstart/internal/record"
-	"coldstart/internal/shell"
 )
 
 var (
@@ -40,7 +40,7 @@ const (
 
 // again makes a step run once more after each restore. It adds nothing in a
 // cluster that has had none.
-func again(r Restores, when step.Values) step.Values {
+func again(r record.Restores, when step.Values) step.Values {
 	if r.Begun != "" {
 		when["restore"] = pulumi.String(r.Begun)
 	}
@@ -48,7 +48,7 @@ func again(r Restores, when step.Values) step.Values {
 }
 
 // Reapplied extends the Triggers of a step that writes to the cluster, whose work a restore may undo.
-func (a *Access) Reapplied(when step.Values) step.Values { return again(a.restores, when) }
+func (a *Access) Reapplied(when step.Values) step.Values { return again(a.history.Restores, when) }
 
 // reset stops every node and loads the snapshot on the first, which then takes
 // its rollout as a server with data. The others, left with none, join it.

@@ -13,11 +13,11 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/node"
+	"coldstart/components/record"
 	"coldstart/components/state"
 	"coldstart/components/step"
-	"coldstart/internal/record"
 )
 
 var (
@@ -43,16 +43,12 @@ type RetirementArgs struct {
 	Phase Phase
 	// ControlHost is a server that stays.
 	ControlHost *node.Node
-	// Anchor is another name for ControlHost.
-	Anchor *node.Node
 	// Replaced and Removed leave in this update. List dead nodes first: a running server leaves only when all the others are healthy.
-	Replaced, Removed []Departure
+	Replaced, Removed []record.Departure
 	// Finished are earlier departures, as state has them. Keeping them leaves the next preview empty.
-	Finished []Departure
+	Finished []record.Departure
 	// CalledOff are departures that were begun and are no longer wanted. Those nodes go back to work.
-	CalledOff []Departure
-	// Requests has no effect: a departure is retired in every update that lists it.
-	Requests  []string
+	CalledOff []record.Departure
 	SkipDrain bool
 	Timeouts  Timeouts
 }
@@ -69,7 +65,7 @@ type Retirement struct {
 // receipt is what a node's last retire step printed: its Attempt, if it ran to its end in this update.
 // A record would not do, since the engine answers for a skipped resource with what it would have held.
 type receipt struct {
-	Departure
+	record.Departure
 	printed pulumi.StringOutput
 }
 
@@ -90,7 +86,7 @@ func (r *Retirement) Confirmed(ctx *pulumi.Context) error {
 
 // NewRetirement registers one phase for the cluster that is registered as name.
 func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts ...pulumi.ResourceOption) (*Retirement, error) {
-	host := cmp.Or(args.ControlHost, args.Anchor)
+	host := args.ControlHost
 	if host == nil || args.Phase != BeforeJoins && args.Phase != AfterJoins {
 		return nil, errors.New(name + ": a retirement needs a phase and a server that stays")
 	}
@@ -107,12 +103,12 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 	}
 	// Each resource waits for the one before it: two nodes that leave together could take the last two replicas.
 	var previous pulumi.Resource = host
-	remember := func(d Departure, suffix string) {
+	remember := func(d record.Departure, suffix string) {
 		if err == nil {
 			previous, err = state.Remember(ctx, name+"/"+d.Name+suffix, d, children.After(previous)...)
 		}
 	}
-	run := func(d Departure, role, script string, onlyDead bool) {
+	run := func(d record.Departure, role, script string, onlyDead bool) {
 		if err != nil {
 			return
 		}
@@ -129,7 +125,7 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 			r.receipts = append(r.receipts, receipt{d, ran.Stdout})
 		}
 	}
-	retire := func(d Departure, script string) {
+	retire := func(d record.Departure, script string) {
 		if args.Phase == BeforeJoins {
 			remember(d, record.DepartureSuffix)
 			run(d, string(args.Phase), script, !d.Replaced)

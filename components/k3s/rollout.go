@@ -11,11 +11,11 @@ import (
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
+	"coldstart/components/shell"
 	"coldstart/components/step"
-	"coldstart/internal/shell"
 )
 
 var (
@@ -186,6 +186,7 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.St
 			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0),
 		}),
 		Triggers: step.Values{"run": run},
+		Past:     k.args.History.Past,
 		InPlace:  true, // a run never has the same word twice
 	}, append(opts, component.DependsOn(t.Node))...)
 }

@@ -6,14 +6,14 @@ import (
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 )
 
 func (a Args) isDown(m Member) bool { return slices.Contains(a.Down, m.Node.Name) }
 
 // serverOrder puts the servers that are down first. No other may stop until they are back.
 func (a Args) serverOrder() []Member {
-	order := a.History.order(a.Servers)
+	order := rolloutOrder(a.History, a.Servers)
 	down := slices.DeleteFunc(slices.Clone(order), func(m Member) bool { return !a.isDown(m) })
 	return append(down, slices.DeleteFunc(order, a.isDown)...)
 }

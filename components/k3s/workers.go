@@ -7,7 +7,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/kubevip"
 )
 
@@ -44,7 +44,7 @@ func NewWorkers(ctx *pulumi.Context, name string, args WorkersArgs, opts ...pulu
 	shared, batch := k.sharedWorkerConfig(args.Endpoint.URL()), cmp.Or(args.Batch, 1)
 	var runs pulumi.StringArray
 	var members []pulumi.Resource
-	for _, m := range k.args.History.order(args.Members) {
+	for _, m := range rolloutOrder(k.args.History, args.Members) {
 		download, err := k.download(ctx, name, m, children.With())
 		if err != nil {
 			return nil, err

@@ -11,8 +11,9 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/node"
+	"coldstart/components/record"
 	"coldstart/components/step"
 )
 
@@ -59,6 +60,8 @@ type Args struct {
 	Timeout time.Duration
 	// Recheck repeats the wait when it changes. Restarting a server can drop the VIP for a while.
 	Recheck pulumi.StringInput
+	// Past is what state.Read returned. Without it, a step that runs again is shown as a replacement.
+	Past record.Snapshot
 }
 
 // KubeVip is kube-vip on every server.
@@ -117,7 +120,7 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 			"INTERFACE": pulumi.String(args.Interface), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 300*time.Second)),
 		},
 		Triggers: step.Values{"manifest": digest, "placed": allRuns, "servers": recheck},
-		Query:    true,
+		Query:    true, Past: args.Past,
 	}, children.After(placed...)...)
 	if err != nil {
 		return nil, err

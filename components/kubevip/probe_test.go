@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/shell"
+	"coldstart/components/shell"
 )
 
 func TestAVIPThatAnswersIsNotEnough(t *testing.T) {

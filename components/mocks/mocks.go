@@ -18,6 +18,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"coldstart/components/record"
 	"coldstart/components/state"
 )
 
@@ -117,9 +118,9 @@ func (m *monitor) settle(r, old *Resource) {
 	}
 	r.Outputs = maps.Clone(r.Inputs)
 	switch {
-	case r.Type == state.RecordType && old != nil:
+	case r.Type == record.StashType && old != nil:
 		r.Outputs["output"] = old.Outputs["output"]
-	case r.Type == state.RecordType:
+	case r.Type == record.StashType:
 		r.Outputs["output"] = r.Inputs["input"]
 	case strings.HasPrefix(r.Type, "command:") && !slices.Contains(m.skip, r.Name):
 		r.Outputs["stdout"] = resource.NewProperty(m.stdout(r))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/step"
 )
 
@@ -45,6 +45,7 @@ func (n *Node) SetEgressAddress(ctx *pulumi.Context, name string, address netip.
 			"FILTER": pulumi.String(dropFrom(pods)), "HOLDER": pulumi.String(holdAddressScript), "UNIT": pulumi.String(egressAddressUnit),
 		},
 		Triggers: triggers,
+		Past:     n.past,
 		InPlace:  true, // a step that failed to take the address away must stay in state, to be run again
 	}, pulumi.Parent(n), component.DependsOn(n), component.DependsOn(after...))
 }

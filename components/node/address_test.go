@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 // systemctlStub starts a service by running its ExecStartPre, and notes whether it is enabled.
@@ -49,7 +49,7 @@ show() { echo $(ip -4 -o address show | awk '{ print $2, $4 }') $(ls /etc | grep
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "systemctl"), []byte(systemctlStub), 0o700))
 	for name, address := range map[string]string{"first": "192.0.2.98", "second": "192.0.2.99", "none": ""} {
-		program, err := step.Program(egressAddressScript, map[string]string{
+		program, err := shell.Program(egressAddressScript, map[string]string{
 			"NAME": "a", "OWN": "192.0.2.10", "ADDRESS": address, "FILTER": dropFrom(netip.MustParsePrefix("10.42.0.0/15")),
 			"HOLDER": holdAddressScript, "UNIT": egressAddressUnit,
 		})

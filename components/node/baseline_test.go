@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 // baselineStubs stand for every command that would change a machine. apt-get prints what it is asked to install.
@@ -57,7 +57,7 @@ func (f folder) baseline(more map[string]string) string {
 	}
 	maps.Copy(vars, more)
 	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(baselineScript)
-	program, err := step.Program(baselineStubs+moved, vars)
+	program, err := shell.Program(baselineStubs+moved, vars)
 	require.NoError(f, err)
 	bash := exec.CommandContext(f.Context(), "bash", "-s")
 	bash.Dir, bash.Stdin = f.root, strings.NewReader(program)

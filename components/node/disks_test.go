@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 // stubs are a machine with an ext4 root on the first partition of a 40 GiB disk.
@@ -76,7 +76,7 @@ func TestDisks(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			program, err := step.Program(diskFunctions+stubs+c.script, map[string]string{"NAME": "n1"})
+			program, err := shell.Program(diskFunctions+stubs+c.script, map[string]string{"NAME": "n1"})
 			require.NoError(t, err)
 			var changes, messages strings.Builder
 			bash := exec.Command("bash", "-s")

@@ -6,11 +6,11 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
+	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/components/state"
 	"coldstart/components/step"
-	"coldstart/internal/record"
-	"coldstart/internal/shell"
 )
 
 var (
@@ -22,9 +22,6 @@ var (
 	uninstallScript string
 )
 
-// Identity is what state remembers of an existing machine.
-type Identity = record.Identity
-
 // contact stands for the first boot of an existing machine. Its record follows it, so a wrong address can still be
 // corrected. Everything else follows the record, so a machine that state does not know has no k3s of this stack's.
 func (a Args) contact(ctx *pulumi.Context, name string, children component.Children) (hostKey pulumi.StringOutput, recorded pulumi.Resource, err error) {
@@ -32,7 +29,7 @@ func (a Args) contact(ctx *pulumi.Context, name string, children component.Child
 		Script:   shell.Obstacle + contactScript,
 		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String())},
 		Triggers: step.Values{"generation": step.Number(a.Generation), "incarnation": pulumi.String(a.Existing.Incarnation)},
-		Query:    true,
+		Query:    true, Past: a.Past,
 	}, children.With()...)
 	if err != nil {
 		return hostKey, nil, err
@@ -54,12 +51,12 @@ func noteWhatStays(ctx *pulumi.Context, name string, parent *Node) error {
 
 // Stop registers the step that stops and disables k3s on an existing machine, once that has left the cluster.
 // With no machine, it keeps the step of an earlier update as it is, which leaves the next preview empty.
-func Stop(ctx *pulumi.Context, name string, machine *Identity, host step.Host, after ...pulumi.Resource) (pulumi.Resource, error) {
-	known := cmp.Or(machine, &Identity{})
+func Stop(ctx *pulumi.Context, name string, past record.Snapshot, machine *record.Identity, host step.Host, after ...pulumi.Resource) (pulumi.Resource, error) {
+	known := cmp.Or(machine, &record.Identity{})
 	return step.Run(ctx, name, host, step.Step{
 		Script:   stopScript,
 		Vars:     step.Values{"NAME": pulumi.String(known.Name)},
 		Triggers: step.Values{"incarnation": pulumi.String(known.Incarnation)},
-		InPlace:  true, Postponed: machine == nil,
+		InPlace:  true, Past: past, Postponed: machine == nil,
 	}, component.DependsOn(after...))
 }

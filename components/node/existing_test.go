@@ -10,8 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/components/step"
-	"coldstart/internal/shell"
+	"coldstart/components/shell"
 )
 
 // onMachine runs a script whose /etc and /var are a fresh folder with these files.
@@ -22,7 +21,7 @@ func onMachine(t *testing.T, script string, files ...string) (string, error) {
 		require.NoError(t, os.WriteFile(root+file, []byte("ssh-ed25519 KEY root@nuc\n"), 0o644))
 	}
 	script = strings.NewReplacer(" /etc/", " "+root+"/etc/", "</etc/", "<"+root+"/etc/", " /var/", " "+root+"/var/").Replace(script)
-	program, err := step.Program(script, map[string]string{"NAME": "nuc", "ADDRESS": "192.0.2.14"})
+	program, err := shell.Program(script, map[string]string{"NAME": "nuc", "ADDRESS": "192.0.2.14"})
 	require.NoError(t, err)
 	bash := exec.CommandContext(t.Context(), "bash", "-s")
 	bash.Stdin = strings.NewReader(program)

@@ -5,9 +5,9 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
+	"coldstart/components/record"
 	"coldstart/components/step"
-	"coldstart/internal/record"
 )
 
 //go:embed keys.sh
@@ -27,6 +27,7 @@ func (n *Node) AuthorizeKeys(ctx *pulumi.Context, name string, keys, own []strin
 			"KEYS": step.Lines(keys), "OWN": step.Lines(own), "MARK": pulumi.String(record.ListedKeyMark),
 		},
 		Triggers: triggers,
+		Past:     n.past,
 		InPlace:  true, // a step that failed to revoke a key must stay in state, to be run again
 	}, pulumi.Parent(n), component.DependsOn(n))
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 func TestListedKeysComeAndGoAndNoOtherLineChanges(t *testing.T) {
@@ -27,7 +27,7 @@ func TestListedKeysComeAndGoAndNoOtherLineChanges(t *testing.T) {
 			require.NoError(t, os.WriteFile(file, []byte(c.before), 0o600))
 			require.NoError(t, os.Mkdir(filepath.Join(home, ".ssh"), 0o700))
 			require.NoError(t, os.Symlink(file, filepath.Join(home, ".ssh", "authorized_keys")))
-			program, err := step.Program(`getent() { echo "ops:x:1:1::$PWD:/bin/sh"; }`+"\n"+keysScript,
+			program, err := shell.Program(`getent() { echo "ops:x:1:1::$PWD:/bin/sh"; }`+"\n"+keysScript,
 				map[string]string{"NAME": "a", "OWNER": "ops", "KEYS": c.keys, "OWN": "t OWN", "MARK": "ours"})
 			require.NoError(t, err)
 			for range 2 {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
+	"coldstart/components/record"
 	"coldstart/components/step"
 )
 
@@ -56,7 +57,7 @@ type Args struct {
 	Disks   []Disk
 	// Existing marks a machine that somebody else made. It must have no k3s yet. Nothing on it is
 	// formatted: each of Disks is a folder, and its own resolver stays as it is.
-	Existing *Identity
+	Existing *record.Identity
 	// GuestAgent installs the QEMU guest agent.
 	GuestAgent bool
 	// GPUDrivers installs the drivers and firmware of Intel's and AMD's GPUs. They are loaded by the node's next k3s rollout.
@@ -65,6 +66,8 @@ type Args struct {
 	HoldUpgrades bool
 	// BootTimeout bounds the first boot, and installing packages. It defaults to 15 minutes.
 	BootTimeout time.Duration
+	// Past is what state.Read returned. Without it, a step that runs again is shown as a replacement.
+	Past record.Snapshot
 }
 
 // Node is a prepared machine.
@@ -80,6 +83,8 @@ type Node struct {
 	GPUDrivers bool
 	// SSH reaches the machine and verifies its host key.
 	SSH step.Host
+
+	past record.Snapshot
 }
 
 // NewNode waits for the machine's first boot, records its host key and prepares it.
@@ -87,7 +92,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if args.Name == "" || !args.Address.IsValid() || args.SSH.Address == "" || len(args.DNS) == 0 {
 		return nil, errors.New(name + ": a node needs a name, an address, a resolver and a way in over SSH")
 	}
-	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, GPUDrivers: args.GPUDrivers, SSH: args.SSH}
+	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, GPUDrivers: args.GPUDrivers, SSH: args.SSH, past: args.Past}
 	children, err := component.Register(ctx, "Node", name, n, opts)
 	if err != nil {
 		return nil, err
@@ -148,7 +153,7 @@ func (a Args) firstBoot(ctx *pulumi.Context, name string, children component.Chi
 		Script:   firstBootScript,
 		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String()), "TIMEOUT": step.Seconds(a.bootTimeout())},
 		Triggers: step.Values{"generation": step.Number(a.Generation)},
-		Query:    true,
+		Query:    true, Past: a.Past,
 		Unreachable: "If its console in Proxmox shows that it has booted, check the node's vlan, bridge and address, network.gateway, and the way there " +
 			"from this machine (ssh.host, ssh.port, ssh.bastion). A VM keeps the network that it was made with, so raise its generation " +
 			"when you correct that. If it is only slow, raise timeouts.boot",

@@ -16,12 +16,10 @@ const (
 	PluginDownloadURL = "github://api.github.com/muhlba91/pulumi-proxmoxve"
 )
 
-// Type and function tokens.
+// Type tokens.
 const (
-	VMType                 = "proxmoxve:index/vmLegacy:VmLegacy"
-	FileType               = "proxmoxve:download/file:File"
-	ListVMsFunction        = "proxmoxve:index/getVmsLegacy:getVmsLegacy"
-	ListContainersFunction = "proxmoxve:index/getContainersLegacy:getContainersLegacy"
+	VMType   = "proxmoxve:index/vmLegacy:VmLegacy"
+	FileType = "proxmoxve:download/file:File"
 )
 
 func pinned(opts []pulumi.ResourceOption) []pulumi.ResourceOption {
@@ -80,30 +78,4 @@ func (FileArgs) ElementType() reflect.Type { return reflect.TypeFor[FileArgs]() 
 func NewFile(ctx *pulumi.Context, name string, args FileArgs, opts ...pulumi.ResourceOption) (*File, error) {
 	f := &File{}
 	return f, ctx.RegisterResource(FileType, name, args, f, pinned(opts)...)
-}
-
-// Guest is a VM or container that exists in Proxmox. The two share one range of ids.
-type Guest struct {
-	ID       int    `pulumi:"vmId"`
-	Name     string `pulumi:"name"`
-	NodeName string `pulumi:"nodeName"`
-}
-
-// Guests lists the VMs and containers that the token can see. It leaves out those
-// on a host that is down, so it cannot tell whether an id is free.
-func (p *Provider) Guests(ctx *pulumi.Context) ([]Guest, error) {
-	var all []Guest
-	for _, function := range []string{ListVMsFunction, ListContainersFunction} {
-		var result struct {
-			VMs        []Guest `pulumi:"vms"`
-			Containers []Guest `pulumi:"containers"`
-		}
-		err := ctx.Invoke(function, map[string]any{}, &result,
-			pulumi.Provider(p), pulumi.Version(PluginVersion), pulumi.PluginDownloadURL(PluginDownloadURL))
-		if err != nil {
-			return nil, err
-		}
-		all = slices.Concat(all, result.VMs, result.Containers)
-	}
-	return all, nil
 }

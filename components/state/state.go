@@ -13,24 +13,14 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/internal/record"
+	"coldstart/components/record"
 )
 
 // ReadFunction is the engine's own function that returns a stack's resources.
 const ReadFunction = "pulumi:pulumi:readStackResourceOutputs"
 
-// RecordType is the type of the resources that hold records. It needs no plugin.
-const RecordType = record.StashType
-
-type (
-	// Resource is the part of a resource's outputs that the program reads back.
-	Resource = record.Resource
-	// Snapshot is the resources of a stack, components aside, by name. The zero value is an empty stack.
-	Snapshot = record.Snapshot
-)
-
 // Read returns the resources whose names start with prefix, as the last update left them.
-func Read(ctx *pulumi.Context, prefix string) (Snapshot, error) {
+func Read(ctx *pulumi.Context, prefix string) (record.Snapshot, error) {
 	var result struct {
 		Outputs map[string]any `pulumi:"outputs"`
 	}
@@ -38,7 +28,7 @@ func Read(ctx *pulumi.Context, prefix string) (Snapshot, error) {
 	if _, err := ctx.InvokePackageRaw(ReadFunction, map[string]any{"stackName": stack}, &result, ""); err != nil {
 		return nil, fmt.Errorf("reading the stack's state, without which no edit can be judged safe: %w", err)
 	}
-	snapshot := Snapshot{}
+	snapshot := record.Snapshot{}
 	for key, value := range result.Outputs {
 		if urn := resource.URN(key); !urn.IsValid() || !strings.HasPrefix(urn.Name(), prefix) {
 			continue
@@ -63,10 +53,10 @@ type stash struct {
 
 func newStash(ctx *pulumi.Context, name string, input pulumi.StringInput, opts []pulumi.ResourceOption) (*stash, error) {
 	s := &stash{}
-	return s, ctx.RegisterResource(RecordType, name, pulumi.Map{"input": input}, s, opts...)
+	return s, ctx.RegisterResource(record.StashType, name, pulumi.Map{"input": input}, s, opts...)
 }
 
-// Remember keeps value in state, as plain JSON, for later updates to Recall.
+// Remember keeps value in state, as plain JSON, for later updates to read with record.Get.
 func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
 	data, err := record.Encode(value)
 	if err != nil {
@@ -74,9 +64,6 @@ func Remember(ctx *pulumi.Context, name string, value any, opts ...pulumi.Resour
 	}
 	return newStash(ctx, name, pulumi.String(data), opts)
 }
-
-// Recall returns what Remember kept, or nil.
-func Recall[T any](s Snapshot, name string) (*T, error) { return record.Get[T](s, name) }
 
 // Once keeps the first value that it is ever given, and returns that one from then on.
 func Once(ctx *pulumi.Context, name string, value pulumi.StringInput, opts ...pulumi.ResourceOption) (pulumi.StringOutput, pulumi.Resource, error) {

@@ -18,9 +18,6 @@ func (d Download) Vars(timeout time.Duration) Values {
 	return Values{"URL": pulumi.String(d.URL), "SHA256": pulumi.String(d.SHA256), "TIMEOUT": Seconds(timeout)}
 }
 
-// When is another name for Triggers.
-func (d Download) When() Values { return d.Triggers() }
-
 // Triggers run a step again for another file.
 func (d Download) Triggers() Values {
 	return Values{"url": pulumi.String(d.URL), "sha256": pulumi.String(d.SHA256)}

@@ -7,30 +7,15 @@ import (
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/internal/record"
+	"coldstart/components/record"
 )
-
-type stateKey struct{}
-
-// WithState returns a context in which a Query or InPlace step that runs again is an
-// update, not a replacement. past is what state.Read returned.
-func WithState(ctx *pulumi.Context, past record.Snapshot) *pulumi.Context {
-	return ctx.WithValue(stateKey{}, past)
-}
-
-// HasRun reports whether the state that WithState was given holds the step.
-func HasRun(ctx *pulumi.Context, name string) bool {
-	past, _ := ctx.Value(stateKey{}).(record.Snapshot)
-	return past[name].Type == record.StepType
-}
 
 // rerunInPlace rewrites the inputs of a step that state holds.
 //
 // The plugin replaces a command whose triggers change, and updates one whose other inputs do. An
 // update uses the old value of an ignored input, which would send the old script to a host that may
 // be gone. So nothing but the triggers is ignored, and a step that is not due is given back its old inputs.
-func rerunInPlace(ctx *pulumi.Context, name string, args *remote.CommandArgs, postponed bool) {
-	past := ctx.Value(stateKey{}).(record.Snapshot)[name]
+func rerunInPlace(past record.Resource, args *remote.CommandArgs, postponed bool) {
 	// The triggers go in a comment on the command line, where `pulumi preview --diff` shows them.
 	update := args.Triggers.ToArrayOutput().ApplyT(func(values []any) *string {
 		var triggers []string

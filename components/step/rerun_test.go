@@ -22,7 +22,8 @@ func TestAQueryRunsAgainInPlaceAndOnlyWhenItIsDue(t *testing.T) {
 			require.NoError(t, err)
 			recalled = past["query"].When("key")
 			s.Query, s.Vars, s.Triggers = true, step.Values{"HOST": pulumi.String(host)}, step.Values{"key": pulumi.String(trigger)}
-			_, err = step.Run(step.WithState(ctx, past), "query", step.Host{Address: host, Port: 22, PrivateKey: pulumi.String("key")}, s)
+			s.Past = past
+			_, err = step.Run(ctx, "query", step.Host{Address: host, Port: 22, PrivateKey: pulumi.String("key")}, s)
 			return err
 		})
 		require.NoError(t, err)

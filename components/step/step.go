@@ -17,7 +17,8 @@ import (
 	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/internal/shell"
+	"coldstart/components/record"
+	"coldstart/components/shell"
 )
 
 // Values are named strings, which may come from other resources.
@@ -25,7 +26,7 @@ type Values map[string]pulumi.StringInput
 
 // Step is a script and what it is given.
 type Step struct {
-	// Script is bash. It may use the functions of internal/shell/prelude.sh.
+	// Script is bash. It may use the functions of components/shell/prelude.sh.
 	Script string
 	// Vars become shell variables. They travel on standard input with the
 	// script, because Pulumi repeats the command line when a step fails.
@@ -33,8 +34,6 @@ type Step struct {
 	// Triggers hold what the step's result depends on. They are stored as plain text.
 	// Adding or renaming a key runs the step again in every existing stack.
 	Triggers Values
-	// When is another name for Triggers.
-	When Values
 	// Revision is raised with an edit to Script that existing stacks need: the step then runs once more.
 	Revision int
 	// Secret keeps the step's output out of the log, and encrypted in state.
@@ -44,7 +43,9 @@ type Step struct {
 	// InPlace treats a step that does change something like a Query. It suits only one whose
 	// failed run needs no repeat when its triggers go back to their old values.
 	InPlace bool
-	// Postponed keeps a Query or InPlace step that has run before from running in this update. It needs WithState.
+	// Past is what state.Read returned. With it, a Query or InPlace step that runs again is an update, not a replacement.
+	Past record.Snapshot
+	// Postponed keeps a Query or InPlace step that Past holds from running in this update.
 	Postponed bool
 	// Unreachable is the advice for a host that cannot be logged in to. It also makes Patience a deadline for a host that is
 	// silent. It suits a script that says little, since the plugin shows no progress after that deadline.
@@ -90,8 +91,8 @@ func Run(ctx *pulumi.Context, name string, host Host, s Step, opts ...pulumi.Res
 		Logging:                logging,
 		AddPreviousOutputInEnv: pulumi.Bool(false),
 	}
-	if (s.Query || s.InPlace) && HasRun(ctx, name) {
-		rerunInPlace(ctx, name, args, s.Postponed)
+	if (s.Query || s.InPlace) && s.Past.HasStep(name) {
+		rerunInPlace(s.Past[name], args, s.Postponed)
 		return remote.NewCommand(ctx, name, args, s.options(opts, "triggers")...)
 	}
 	return remote.NewCommand(ctx, name, args, s.options(opts, "connection", "stdin")...)
@@ -132,7 +133,6 @@ func (s Step) options(given []pulumi.ResourceOption, ignored ...string) []pulumi
 // triggers are name=value, so that a preview shows why a step will run.
 func (s Step) triggers() pulumi.Array {
 	all := Values{}
-	maps.Copy(all, s.When)
 	maps.Copy(all, s.Triggers)
 	if s.Revision > 0 {
 		all["revision"] = Number(s.Revision)
@@ -153,17 +153,9 @@ func (s Step) stdin() (pulumi.StringOutput, error) {
 		vars[name] = value
 	}
 	return vars.ToStringMapOutput().ApplyT(func(vars map[string]string) (string, error) {
-		return Program(s.Script, vars)
+		return shell.Program(s.Script, vars)
 	}).(pulumi.StringOutput), nil
 }
-
-// Program is the text that bash reads: the variables, the prelude and the script.
-func Program(script string, vars map[string]string) (string, error) {
-	return shell.Program(script, vars)
-}
-
-// Quote makes text one shell word with no expansion in it.
-func Quote(text string) string { return shell.Quote(text) }
 
 // Lines is a list as scripts take it: one item a line.
 func Lines(items []string) pulumi.String { return pulumi.String(strings.Join(items, "\n")) }

@@ -10,15 +10,15 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/components/shell"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"coldstart/components/step"
 )
 
 func bash(t *testing.T, script string, vars map[string]string) (string, error) {
 	t.Helper()
-	program, err := step.Program(script, vars)
+	program, err := shell.Program(script, vars)
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), "bash", "-s")
 	cmd.Dir, cmd.Stdin = t.TempDir(), strings.NewReader(program)
@@ -46,7 +46,7 @@ func TestValuesStayText(t *testing.T) {
 
 func TestWhatShellCannotHoldIsRefusedWithoutBeingRepeated(t *testing.T) {
 	for name, value := range map[string]string{"A": "secret\x00", "A;B": "secret"} {
-		_, err := step.Program("true", map[string]string{name: value})
+		_, err := shell.Program("true", map[string]string{name: value})
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "secret")
 	}

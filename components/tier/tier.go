@@ -10,9 +10,9 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
+	"coldstart/components/component"
 	"coldstart/components/flux"
 	"coldstart/components/fluxspec"
-	"coldstart/components/internal/component"
 	"coldstart/components/internal/kube"
 	"coldstart/components/step"
 )
@@ -31,7 +31,7 @@ type Args struct {
 	DependsOn []*Tier
 	// Await holds the update until Flux reports the tier Ready.
 	Await bool
-	// Postpone leaves that wait to the next update. It needs a context from step.WithState.
+	// Postpone leaves that wait to the next update.
 	Postpone bool
 	// Timeout bounds that wait. It defaults to 20 minutes.
 	Timeout time.Duration
@@ -72,7 +72,7 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if err != nil {
 		return nil, err
 	}
-	if args.Await && (!args.Postpone || step.HasRun(ctx, name+"/wait")) {
+	if args.Await && (!args.Postpone || args.Flux.Access.Past().HasStep(name+"/wait")) {
 		// The provider's own wait would not know the branch's revision, nor repeat Flux's message.
 		_, err = step.Run(ctx, name+"/wait", args.Flux.Access.Server.SSH, step.Step{
 			Script: waitScript,
@@ -81,7 +81,7 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 				"TIER": pulumi.String(args.Name), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 20*time.Minute)),
 			},
 			Triggers: step.Values{"spec": pulumi.String(component.Digest(spec)), "inputs": pulumi.String(args.Flux.Inputs)},
-			Query:    true, Postponed: args.Postpone,
+			Query:    true, Past: args.Flux.Access.Past(), Postponed: args.Postpone,
 		}, children.After(object)...)
 		if err != nil {
 			return nil, err

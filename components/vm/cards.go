@@ -6,7 +6,7 @@ import (
 	"net/netip"
 
 	"coldstart/components/proxmox"
-	"coldstart/internal/record"
+	"coldstart/components/record"
 )
 
 // The plugin gives only a new VM its network cards. Proxmox would unplug a running VM's card to change
@@ -49,7 +49,7 @@ func (a Args) cardSlots() (lines []string) {
 }
 
 func (a Args) editsAgent() bool {
-	return cmp.Or(a.Current, &Hardware{}).AgentDiffers(a.GuestAgent, a.Earlier.GuestAgent)
+	return cmp.Or(a.Current, &record.Hardware{}).AgentDiffers(a.GuestAgent, a.Earlier.GuestAgent)
 }
 
 // agent is never waited for: the cloud image has none until the node's baseline installs it.

@@ -5,11 +5,16 @@ import (
 	"fmt"
 
 	"coldstart/components/proxmox"
+	"coldstart/components/record"
 )
 
 // editsPCI and editsUSB are false until the stack's list differs from the VM's, which leaves devices that were added by hand alone.
-func (a Args) editsPCI() bool { return cmp.Or(a.Current, &Hardware{}).PCI.Differ(a.PCI, a.Earlier.PCI) }
-func (a Args) editsUSB() bool { return cmp.Or(a.Current, &Hardware{}).USB.Differ(a.USB, a.Earlier.USB) }
+func (a Args) editsPCI() bool {
+	return cmp.Or(a.Current, &record.Hardware{}).PCI.Differ(a.PCI, a.Earlier.PCI)
+}
+func (a Args) editsUSB() bool {
+	return cmp.Or(a.Current, &record.Hardware{}).USB.Differ(a.USB, a.Earlier.USB)
+}
 
 func (a Args) pciDevices() (devices []proxmox.HostPCI) {
 	if a.editsPCI() {

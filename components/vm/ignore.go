@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"coldstart/internal/record"
+	"coldstart/components/record"
 )
 
 // After its creation, an update changes only a VM's name, cores, CPU type, memory,
@@ -85,6 +85,6 @@ func (a Args) missingDisks() (slots []string) {
 }
 
 // allDisks are the root disk and then the data disks.
-func (a Args) allDisks() []Disk { return slices.Concat([]Disk{a.Root}, a.Disks) }
+func (a Args) allDisks() []record.Disk { return slices.Concat([]record.Disk{a.Root}, a.Disks) }
 
 func slot(i int) string { return fmt.Sprint("scsi", i) }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/step"
 )
 
@@ -31,6 +31,6 @@ func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, opts ...pulum
 			"DEVICES": step.Lines(v.args.deviceSlots()), "AGENT": step.Flag(v.args.GuestAgent),
 			"MAC": pulumi.String(v.args.MAC), "MTU": step.Number(v.args.MTU), "CARDS": step.Lines(v.args.cardSlots()),
 		},
-		When: step.Values{"shape": pulumi.String(v.Shape())},
+		Triggers: step.Values{"shape": pulumi.String(v.Shape())},
 	}, append(slices.Clone(opts), component.DependsOn(v))...)
 }

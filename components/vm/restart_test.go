@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
@@ -122,7 +123,7 @@ func (g *guest) restart(t *testing.T) (string, error) {
 		"AGENT": "false", "MAC": "", "MTU": "0", "CARDS": string(step.Lines(addressed().cardSlots())),
 	}
 	maps.Copy(vars, g.vars)
-	program, err := step.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+cardFunctions+restartScript, vars)
+	program, err := shell.Program("sleep() { SECONDS=$((SECONDS + 5)); }\n"+cardFunctions+restartScript, vars)
 	require.NoError(t, err)
 	bash := exec.CommandContext(t.Context(), "bash", "-s")
 	bash.Stdin = strings.NewReader(program)

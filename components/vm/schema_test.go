@@ -72,14 +72,12 @@ func (s schema) conform(t *testing.T, path string, goType reflect.Type) {
 func TestTheBindingsMatchThePluginsSchema(t *testing.T) {
 	s := readSchema(t)
 	for name, token := range map[string]string{
-		"vm": proxmox.VMType, "file": proxmox.FileType, "vms": proxmox.ListVMsFunction, "containers": proxmox.ListContainersFunction,
+		"vm": proxmox.VMType, "file": proxmox.FileType,
 	} {
 		assert.Equal(t, s[name].Type, token)
 	}
 	s.conform(t, "vm", reflect.TypeFor[proxmox.VMArgs]())
 	s.conform(t, "file", reflect.TypeFor[proxmox.FileArgs]())
-	s.conform(t, "list.vms", reflect.TypeFor[proxmox.Guest]())
-	s.conform(t, "list.containers", reflect.TypeFor[proxmox.Guest]())
 	for key := range register(t, func(*Args) {}).Get("pve").Inputs {
 		assert.Contains(t, s, "provider."+string(key))
 	}

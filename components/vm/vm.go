@@ -11,38 +11,25 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
-	"coldstart/components/internal/component"
+	"coldstart/components/component"
 	"coldstart/components/proxmox"
+	"coldstart/components/record"
 	"coldstart/components/state"
-	"coldstart/internal/record"
 )
 
 // searchDomain is the one reserved for home networks. Without one, a VM takes its
 // host's, and cloud-init repeats the first boot under a host that has another.
 const searchDomain = "home.arpa"
 
-type (
-	// Identity is what a VM cannot change and keep its disks and its place on the network.
-	Identity = record.Identity
-	// Disk is a virtual disk. A data disk's name is also its serial number.
-	Disk = record.Disk
-	// NIC is a further network card.
-	NIC = record.NIC
-	// Hardware is a VM as the plugin last wrote or read it.
-	Hardware = record.Hardware
-	// Past is what state remembers of a VM.
-	Past = record.Machine
-)
-
 // Args describe a VirtualMachine.
 type Args struct {
-	Identity
+	record.Identity
 	// CurrentHost is where state has the VM, which may have been migrated. It is empty for a new or replaced one.
 	CurrentHost string
 	// Current is that VM's hardware in state. Disks that it has keep their storage and options, and never shrink.
-	Current *Hardware
+	Current *record.Hardware
 	// Earlier is that VM's identity in state. The devices in it are removed when Identity no longer has them.
-	Earlier   Identity
+	Earlier   record.Identity
 	Proxmox   *proxmox.Provider
 	Image     *Image
 	Cores     int
@@ -156,9 +143,4 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 // Shape names the settings that take effect only at a restart.
 func (v *VirtualMachine) Shape() string {
 	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.WithDevices(v.args.Identity).String()
-}
-
-// Recall returns the VMs that were registered as prefix + a name, by that name.
-func Recall(past state.Snapshot, prefix string) (map[string]Past, error) {
-	return record.Machines(past, prefix)
 }

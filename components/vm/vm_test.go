@@ -11,15 +11,15 @@ import (
 
 	"coldstart/components/mocks"
 	"coldstart/components/proxmox"
-	"coldstart/internal/record"
+	"coldstart/components/record"
 )
 
 // register makes the VM m, with a root disk and two data disks.
 func register(t *testing.T, change func(*Args)) *mocks.Record {
 	got, err := mocks.Run(mocks.Options{}, func(ctx *pulumi.Context) (err error) {
-		args := Args{Identity: Identity{
+		args := Args{Identity: record.Identity{
 			Name: "m", Generation: 1, ID: 100, Host: "pve1", Address: netip.MustParseAddr("192.0.2.11"), PrefixBits: 24, Gateway: netip.MustParseAddr("192.0.2.1"),
-			Root: Disk{GiB: 40, Datastore: "lvm"}, Disks: []Disk{{Name: "one", GiB: 10, Datastore: "lvm"}, {Name: "two", GiB: 20, Datastore: "zfs"}},
+			Root: record.Disk{GiB: 40, Datastore: "lvm"}, Disks: []record.Disk{{Name: "one", GiB: 10, Datastore: "lvm"}, {Name: "two", GiB: 20, Datastore: "zfs"}},
 		}}
 		if args.Proxmox, err = proxmox.NewProvider(ctx, "pve", proxmox.ProviderArgs{Endpoint: "https://pve.test:8006", APIToken: pulumi.String("token")}); err != nil {
 			return err

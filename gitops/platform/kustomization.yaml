@@ -1,5 +1,5 @@
 # Controllers and their CRDs. Their objects go in platform-config or later.
-# stacks/tiers/graph.go adds the components that a stack switches on.
+# internal/tiers/graph.go adds the components that a stack switches on.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

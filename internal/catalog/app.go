@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"coldstart/internal/fluxtext"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // app is a definition and what follows from it and from its neighbours.

@@ -9,7 +9,7 @@ import (
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/fluxtext"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Plan is the catalog rendered in memory, and how the files differ from it.

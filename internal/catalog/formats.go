@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // format is a kind of text value. The patterns go into the JSON Schema too, so

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/settings"
 	"coldstart/internal/strictyaml"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 // nodePorts are the TCP ports on which a node's own programs listen.

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // withDevices has a GPU and a stick on the server, and another stick on a tainted worker.

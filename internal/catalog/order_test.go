@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // randomGraph gives each app dependencies among those before it, under names in no such order.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // What the platform provides, by the names it gives them.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/fluxtext"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 var releasedVars = map[string]string{

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func shippedStacks(t *testing.T) []*settings.Settings {

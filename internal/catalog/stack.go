@@ -11,9 +11,9 @@ import (
 	"golang.org/x/mod/semver"
 
 	"coldstart/internal/fluxtext"
+	"coldstart/internal/settings"
 	"coldstart/internal/strictyaml"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 // stack is one stack's settings and variables.

@@ -16,7 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Root is the catalog's folder, from the project's root.

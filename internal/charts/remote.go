@@ -14,7 +14,7 @@ import (
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // remoteBase is a file to download, or a folder of a git repository.
@@ -147,7 +147,7 @@ func checkOut(ctx context.Context, dir, repository, ref string) error {
 	defer cancel()
 	// The URL has lost its user, along with any password.
 	repository = strings.Replace(repository, "ssh://", "ssh://git@", 1)
-	git := cli.Command{Program: "git", Dir: dir, Env: []string{
+	git := run.Command{Program: "git", Dir: dir, Env: []string{
 		// In a git hook, these name the user's own repository.
 		"GIT_DIR=.git", "GIT_WORK_TREE=.", "GIT_INDEX_FILE=.git/index",
 		// A manifest must not make git read this machine's files, and nobody is there to type a password.

@@ -7,7 +7,7 @@ import (
 	"coldstart/internal/check/rules"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // collisions compares a stack with the project's other stacks.

@@ -11,8 +11,8 @@ import (
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // Overrides reads the owner's Helm values. For mistakes in them, or in the owner's tiers, the error joins a settings.Problem for each.

@@ -16,7 +16,7 @@ import (
 	"coldstart/internal/check/projecttest"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const valuesOf = settings.ValuesFolder + "/"

@@ -18,13 +18,13 @@ import (
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 const (
 	// graphFile is where the findings about a tier's own declaration point.
-	graphFile    = "stacks/tiers/graph.go"
+	graphFile    = "internal/tiers/graph.go"
 	ciliumValues = "gitops/cilium/values.yaml"
 	secretsDir   = "gitops/secrets/"
 )

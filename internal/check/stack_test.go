@@ -12,7 +12,7 @@ import (
 	"coldstart/internal/check/schema"
 	"coldstart/internal/check/source"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const prodFile = "Pulumi.prod.yaml"

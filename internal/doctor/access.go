@@ -11,7 +11,7 @@ import (
 
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
 )
 

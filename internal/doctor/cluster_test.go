@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"testing"
 
+	"coldstart/components/record"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/pve"
-	"coldstart/internal/record"
 )
 
 func TestNodesAndEtcd(t *testing.T) {

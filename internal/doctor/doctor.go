@@ -13,7 +13,7 @@ import (
 
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Rule names a kind of fault. Scripts refer to these.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/components/shell"
 	"coldstart/internal/doctor/probe"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // etcdView is what the servers together know of etcd.

@@ -7,7 +7,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/live"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 // reapply is the advice for an object that was changed in the cluster, of which Pulumi's state does not know.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/components/record"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 func replace(n preflight.Node) string {

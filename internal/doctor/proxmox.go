@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/components/shell"
 	"coldstart/internal/doctor/probe"
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
-	"coldstart/internal/shell"
 )
 
 func (e *evaluation) proxmox() {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/doctor/probe"
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/doctor/probe"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func (e *evaluation) kit() {

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"coldstart/components/fluxspec"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // overrides reports Helm values of the owner's that pulumi up has not yet given to their tier.

@@ -6,7 +6,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/doctor/probe"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func TestTheOwnersSite(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // wrongBackend ends the advice on anything that is already there.

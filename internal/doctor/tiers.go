@@ -9,7 +9,7 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 // slowAfter is how long a tier may be busy before that is worth saying. A healthy one is busy at every interval.

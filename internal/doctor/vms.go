@@ -8,7 +8,7 @@ import (
 
 	"coldstart/internal/doctor/probe"
 	"coldstart/internal/live"
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/remote"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/cli"
+	"coldstart/components/record"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 const (
@@ -67,7 +67,7 @@ func newStack(t *testing.T) *live.Stack {
 	livetest.Command(t, "pulumi", fakePulumi)
 	t.Setenv("PULUMI_CONFIG_PASSPHRASE", "MARKER-passphrase")
 	stack := &live.Stack{
-		CLI:      cli.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
+		CLI:      run.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
 		Settings: &settings.Settings{Stack: "test", SSHPrivateKey: settings.NewSecret("MARKER-ssh")},
 	}
 	stack.Snapshot, stack.Memory.Cluster.Founding = record.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &record.Founding{}

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"coldstart/components/record"
 	"coldstart/internal/live"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Receipt is the project's note of the last kit. It holds no secret, and lets

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 // Restore makes the kit's stack in the current backend, and writes its passphrase,
@@ -27,7 +27,7 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 	if _, problems := settings.Parse(k.Stack, k.files[stackFile]); problems.Err() != nil {
 		return fmt.Errorf("the kit's stack file does not fit this release; check out the commit that it was written at:\n%w", problems.Err())
 	}
-	pulumi := cli.Pulumi{Dir: projectDir, Stack: k.Stack}
+	pulumi := run.Pulumi{Dir: projectDir, Stack: k.Stack}
 	if _, err := pulumi.Backend(ctx); err != nil {
 		return fmt.Errorf("%w\nChoose where the state is to live first, for example with `pulumi login --local`", err)
 	}
@@ -70,7 +70,7 @@ func (k *Kit) Restore(ctx context.Context, projectDir, passphrasePath string, ou
 }
 
 // requireEmpty reports whether the backend has the stack. If it cannot tell, `stack init` will say why.
-func requireEmpty(ctx context.Context, pulumi cli.Pulumi) (exists bool, err error) {
+func requireEmpty(ctx context.Context, pulumi run.Pulumi) (exists bool, err error) {
 	text, unreadable := pulumi.Run(ctx, "", "stack", "export")
 	var state struct {
 		Deployment struct{ Resources []json.RawMessage }

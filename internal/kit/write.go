@@ -19,7 +19,7 @@ import (
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/live"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Write writes the stack's kit and its receipt. An empty file, or no recipients, means those of the last kit.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/live/livetest"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func TestAForwardCarriesEachConnectionThroughTheBastionAndTheNode(t *testing.T) {

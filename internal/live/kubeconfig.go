@@ -10,8 +10,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 const (
@@ -74,7 +74,7 @@ func (s *Stack) RequireKubeconfig() error {
 // WithKubeconfig runs a program with KUBECONFIG set, and returns its exit status. The client's key
 // is only in that program's environment, so nothing secret is left on disk however this process ends.
 // With tunnel, the API is reached over SSH, on the first server where it is ready.
-func (s *Stack) WithKubeconfig(ctx context.Context, tunnel bool, streams cli.Streams, program string, args ...string) (status int, err error) {
+func (s *Stack) WithKubeconfig(ctx context.Context, tunnel bool, streams run.Streams, program string, args ...string) (status int, err error) {
 	if err := s.RequireKubeconfig(); err != nil {
 		return 0, err
 	}
@@ -113,5 +113,5 @@ func (s *Stack) WithKubeconfig(ctx context.Context, tunnel bool, streams cli.Str
 		return 0, err
 	}
 	env := []string{"KUBECONFIG=" + file.Name(), credentialVariable + "=" + string(secret)}
-	return cli.Command{Program: program, Env: env}.Attach(ctx, streams, args...)
+	return run.Command{Program: program, Env: env}.Attach(ctx, streams, args...)
 }

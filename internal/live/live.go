@@ -6,12 +6,12 @@ import (
 	"context"
 	"fmt"
 
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 // ReadSettings returns the stack's settings with their secrets decrypted.
-func ReadSettings(ctx context.Context, pulumi cli.Pulumi) (*settings.Settings, error) {
+func ReadSettings(ctx context.Context, pulumi run.Pulumi) (*settings.Settings, error) {
 	var entries map[string]struct {
 		Value  string
 		Secret bool
@@ -42,7 +42,7 @@ func (s *Stack) ReadState(ctx context.Context) error {
 
 // Stack is a stack, deployed or not. It holds secrets: never print it.
 type Stack struct {
-	CLI      cli.Pulumi
+	CLI      run.Pulumi
 	Settings *settings.Settings
 	State
 }
@@ -53,7 +53,7 @@ func Open(ctx context.Context, projectDir, stack string) (*Stack, error) {
 	if _, problems := settings.LoadFile(projectDir, stack); problems.Err() != nil {
 		return nil, problems.Err()
 	}
-	opened := &Stack{CLI: cli.Pulumi{Dir: projectDir, Stack: stack}}
+	opened := &Stack{CLI: run.Pulumi{Dir: projectDir, Stack: stack}}
 	err := opened.ReadState(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nThe stack must be in the backend that `pulumi whoami -v` names (a new one: `pulumi stack init %s`), "+

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Shell is a login to one node.

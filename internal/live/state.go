@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
+	"coldstart/components/record"
+	preflight "coldstart/internal/plan"
 )
 
 // State is what a stack's state remembers. The zero value is a stack that has never been up.

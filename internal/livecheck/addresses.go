@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

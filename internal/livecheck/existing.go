@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"coldstart/internal/preflight"
+	"coldstart/components/shell"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/remote"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // logins stays under the ten in progress that a bastion's sshd allows by default, beside those to the servers.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"coldstart/components/record"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 func TestExistingMachinesAreAskedWithTheKeyThatIsKnown(t *testing.T) {

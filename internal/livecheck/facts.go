@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 //go:embed membership.sh

@@ -28,7 +28,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const gitopsFolder = "gitops"

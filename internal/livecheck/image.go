@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const maxChecksumList = 1 << 20

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/livecheck"
-	"coldstart/internal/preflight"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
+	"coldstart/components/record"
+	"coldstart/components/shell"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/remote"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 //go:embed snapshot_receive.sh

@@ -11,11 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/record"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/livecheck"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // snapshotServer runs each command here, with a snapshot folder of its own and after the shell functions in stubs.

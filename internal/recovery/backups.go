@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"coldstart/components/record"
 	"coldstart/internal/bucket"
-	"coldstart/internal/record"
 	"coldstart/internal/secrets"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 const completed = "Completed"

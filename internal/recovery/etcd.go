@@ -14,10 +14,10 @@ import (
 	"strings"
 	"time"
 
+	"coldstart/components/record"
 	"coldstart/internal/live"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 // RestoreEtcd puts the cluster back to a snapshot: a file, a name or Latest. It

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/record"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 const stackFile = `config:

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"coldstart/internal/live"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // forget drops the VMs and images of a Proxmox host from an export, and every reference to them.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
+	"coldstart/components/shell"
 
-	"coldstart/components/step"
+	"github.com/stretchr/testify/require"
 )
 
 func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
@@ -33,7 +33,7 @@ func TestSaveTrustsOnlyASnapshotThatK3sWrote(t *testing.T) {
 			bin, folder := t.TempDir(), t.TempDir()
 			require.NoError(t, os.WriteFile(filepath.Join(bin, "k3s"), []byte("#!/usr/bin/env bash\n[[ $1 != kubectl ]] || exit 0\n"+c.k3s+"\n"), 0o755))
 			require.NoError(t, os.WriteFile(filepath.Join(folder, "keep-a-1"), []byte("an older snapshot"), 0o600))
-			program, err := step.Program(saveScript, map[string]string{"NAME": "keep", "FOLDER": folder, "TIMEOUT": "60"})
+			program, err := shell.Program(saveScript, map[string]string{"NAME": "keep", "FOLDER": folder, "TIMEOUT": "60"})
 			require.NoError(t, err)
 
 			var stderr strings.Builder

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"coldstart/internal/live"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Session is an open stack, and the person who is recovering it.

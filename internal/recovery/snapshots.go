@@ -15,10 +15,10 @@ import (
 	"strings"
 	"time"
 
+	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/internal/bucket"
-	"coldstart/internal/record"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/shell"
+	"coldstart/components/shell"
 )
 
 var (

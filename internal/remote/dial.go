@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // DialBastion logs in to the stack's jump host, verifying its key.

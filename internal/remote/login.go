@@ -13,12 +13,12 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/term"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // Attach runs a command line as the login user, or that user's shell if it is empty, and returns
 // its exit status. With wantTerminal, the node gets a terminal if standard input is one.
-func (s *Shell) Attach(ctx context.Context, command string, wantTerminal bool, streams cli.Streams) (status int, err error) {
+func (s *Shell) Attach(ctx context.Context, command string, wantTerminal bool, streams run.Streams) (status int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, s.Close)()
@@ -43,7 +43,7 @@ func (s *Shell) Attach(ctx context.Context, command string, wantTerminal bool, s
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
 		return exit.ExitStatus(), nil
 	} else if err != nil {
-		return 0, fmt.Errorf("the connection to %s ended: %w", s.node, cli.Cause(ctx, err, ""))
+		return 0, fmt.Errorf("the connection to %s ended: %w", s.node, run.Cause(ctx, err, ""))
 	}
 	return 0, nil
 }

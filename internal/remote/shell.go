@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"coldstart/internal/cli"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/components/shell"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 // Shell is a login to one node. Several commands may run on it at once.
@@ -81,7 +81,7 @@ func (s *Shell) Exec(ctx context.Context, command string, stdin io.Reader, stdou
 		err = session.Run(command)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", s.node, cli.Cause(ctx, err, stderr.String()))
+		return fmt.Errorf("%s: %w", s.node, run.Cause(ctx, err, stderr.String()))
 	}
 	return nil
 }

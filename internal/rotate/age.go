@@ -17,7 +17,7 @@ import (
 	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // BeginAge gives Flux a new age key beside the old, and encrypts the stack's files

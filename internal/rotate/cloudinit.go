@@ -9,7 +9,7 @@ import (
 
 	"coldstart/internal/live"
 	"coldstart/internal/pve"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // updateCloudInit puts the new key in place of the stack's earlier ones in each

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/record"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
 	"coldstart/internal/pve"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func TestCloudInitForgetsEveryEarlierKeyOfTheStackAndNobodyElses(t *testing.T) {

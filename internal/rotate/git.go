@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"coldstart/components/fluxspec"
+	"coldstart/components/shell"
 	"coldstart/internal/livecheck"
 	"coldstart/internal/remote"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 //go:embed reconcile.sh

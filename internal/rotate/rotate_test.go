@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/record"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func TestAKeyThatDoesNotLogInNeverBecomesTheStacks(t *testing.T) {

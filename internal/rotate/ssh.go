@@ -10,10 +10,10 @@ import (
 	"io"
 	"slices"
 
+	"coldstart/components/record"
 	"coldstart/internal/live"
-	"coldstart/internal/record"
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 var (

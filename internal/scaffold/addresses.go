@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"slices"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // block is a run of addresses: the VIP, the nodes, room for more nodes, then the pool.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/fit"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Answers are what the user typed. An empty one takes its default.

@@ -10,11 +10,11 @@ import (
 	"slices"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/cli"
 	"coldstart/internal/remote"
+	"coldstart/internal/run"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Request is everything that Create needs.
@@ -165,9 +165,9 @@ func (j *job) guardSecretsFolder() error {
 }
 
 func (j *job) commit(ctx context.Context) error {
-	if _, err := cli.Git(ctx, j.Folder.Path, "add", "--all", "--", "Pulumi.*.yaml", "gitops"); err != nil {
+	if _, err := run.Git(ctx, j.Folder.Path, "add", "--all", "--", "Pulumi.*.yaml", "gitops"); err != nil {
 		return err
 	}
-	_, err := cli.Git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")
+	_, err := run.Git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")
 	return err
 }

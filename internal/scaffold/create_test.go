@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 	"coldstart/internal/secrets/needs"
 )
 
@@ -51,7 +51,7 @@ func (w world) write(dir, name, content string) string {
 }
 
 func (w world) git(dir string, args ...string) string {
-	out, err := cli.Git(w.Context(), dir, args...)
+	out, err := run.Git(w.Context(), dir, args...)
 	require.NoError(w, err)
 	return out
 }

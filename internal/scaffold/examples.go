@@ -16,7 +16,7 @@ import (
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/catalog"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

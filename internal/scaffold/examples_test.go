@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/catalog"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 var update = flag.Bool("update", false, "rewrite "+checksumsFile)

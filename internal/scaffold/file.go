@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // A template, because the comments are half of the file.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // GitServer is the SSH server behind a repository's URL.
@@ -32,7 +32,7 @@ func (g GitServer) String() string { return knownhosts.Normalize(net.JoinHostPor
 
 // KeysIn returns the server's keys from a known_hosts file, hashed or not. It contacts nothing.
 func (g GitServer) KeysIn(ctx context.Context, file string) (string, error) {
-	found, err := cli.Command{Program: "ssh-keygen"}.Output(ctx, "-F", g.String(), "-f", file)
+	found, err := run.Command{Program: "ssh-keygen"}.Output(ctx, "-F", g.String(), "-f", file)
 	if keys := g.lines(string(found)); keys != "" {
 		return keys, nil
 	}
@@ -41,7 +41,7 @@ func (g GitServer) KeysIn(ctx context.Context, file string) (string, error) {
 
 // Scan asks the server for its keys.
 func (g GitServer) Scan(ctx context.Context) (string, error) {
-	found, err := cli.Command{Program: "ssh-keyscan"}.Output(ctx, "-T", "10", "-p", g.Port, g.Host)
+	found, err := run.Command{Program: "ssh-keyscan"}.Output(ctx, "-T", "10", "-p", g.Port, g.Host)
 	if keys := g.lines(string(found)); keys != "" {
 		return keys, nil
 	}

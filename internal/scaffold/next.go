@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // WriteAddresses prints what goes where.

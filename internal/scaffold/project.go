@@ -13,8 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 //go:embed release
@@ -69,9 +69,9 @@ func Inspect(ctx context.Context, dir, stack string) (*Folder, error) {
 			f.Stacks = append(f.Stacks, s)
 		}
 	}
-	if prefix, err := cli.Git(ctx, dir, "rev-parse", "--show-prefix"); err == nil {
+	if prefix, err := run.Git(ctx, dir, "rev-parse", "--show-prefix"); err == nil {
 		f.InGit, f.Prefix = true, strings.TrimSuffix(prefix, "/")
-		f.Branch, _ = cli.Git(ctx, dir, "branch", "--show-current") // none on a detached head
+		f.Branch, _ = run.Git(ctx, dir, "branch", "--show-current") // none on a detached head
 	}
 	return f, nil
 }
@@ -131,7 +131,7 @@ func (j *job) layDown(ctx context.Context) error {
 		{"config", "branch." + g.Branch + ".remote", "origin"},
 		{"config", "branch." + g.Branch + ".merge", "refs/heads/" + g.Branch},
 	} {
-		if _, err := cli.Git(ctx, clone, args...); err != nil {
+		if _, err := run.Git(ctx, clone, args...); err != nil {
 			return err
 		}
 	}
@@ -158,13 +158,13 @@ func (s Source) clone(ctx context.Context, to string) error {
 	if s.Ref != "" {
 		args = append(args, "--branch="+s.Ref)
 	}
-	if _, err := cli.Git(ctx, "", append(args, "--", from, to)...); err != nil {
+	if _, err := run.Git(ctx, "", append(args, "--", from, to)...); err != nil {
 		return fmt.Errorf("cannot clone the project: %w", err)
 	}
 	if s.URL != "" {
 		return nil
 	}
-	_, err := cli.Git(ctx, to, "remote", "remove", "upstream")
+	_, err := run.Git(ctx, to, "remote", "remove", "upstream")
 	return err
 }
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // Backend is where Pulumi keeps state, and how a new stack's secrets are encrypted.
@@ -25,7 +25,7 @@ func (b *Backend) Connect(ctx context.Context, f *Folder) (err error) {
 	if f.HasProject { // Pulumi.yaml may name the backend
 		dir = f.Path
 	}
-	if b.url, err = (cli.Pulumi{Dir: dir}).Backend(ctx); err != nil && !errors.Is(err, cli.ErrNotFound) {
+	if b.url, err = (run.Pulumi{Dir: dir}).Backend(ctx); err != nil && !errors.Is(err, run.ErrNotFound) {
 		return fmt.Errorf("there is nowhere to keep the stack's state. Run `pulumi login --local` to keep it on this machine, or `pulumi login` for Pulumi Cloud (%w)", err)
 	}
 	return err
@@ -43,8 +43,8 @@ func (b *Backend) NeedsPassphrase() bool {
 	return b.SecretsProvider == "passphrase"
 }
 
-func (j *job) pulumi() cli.Pulumi {
-	p := cli.Pulumi{Dir: j.Folder.Path, Stack: j.stack}
+func (j *job) pulumi() run.Pulumi {
+	p := run.Pulumi{Dir: j.Folder.Path, Stack: j.stack}
 	if j.Backend.Passphrase != "" {
 		p.Env = []string{"PULUMI_CONFIG_PASSPHRASE=" + j.Backend.Passphrase}
 	}

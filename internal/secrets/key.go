@@ -8,9 +8,9 @@ import (
 
 	"filippo.io/age"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // KeyStore is the home of a stack's age key: one or more identities, one a line.
@@ -31,13 +31,13 @@ func (p PulumiConfig) Load(ctx context.Context) (string, error) {
 	if !p.Settings.AgeKey.IsSet() {
 		return "", nil
 	}
-	key, err := cli.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.Run(ctx, "", "config", "get", "ageKey")
+	key, err := run.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.Run(ctx, "", "config", "get", "ageKey")
 	return strings.TrimSpace(string(key)), p.advise(err)
 }
 
 // Save implements KeyStore.
 func (p PulumiConfig) Save(ctx context.Context, key string) error {
-	return p.advise(cli.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.SetSecret(ctx, "ageKey", key))
+	return p.advise(run.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.SetSecret(ctx, "ageKey", key))
 }
 
 func (p PulumiConfig) advise(err error) error {

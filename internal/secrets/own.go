@@ -21,7 +21,7 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // MaxManifest is the most that Add reads. Kubernetes stores no more in one Secret.

@@ -13,7 +13,7 @@ import (
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Vault is one stack's folder of encrypted files. Its methods work out every

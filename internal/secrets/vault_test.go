@@ -18,7 +18,7 @@ import (
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const siteReadme = settings.SiteFolder + "/README.md"

@@ -10,17 +10,17 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // repo is a git checkout. prefix leads from its root to the project, and is empty or ends in a slash.
 type repo struct{ root, prefix string }
 
 func openRepo(ctx context.Context, dir string) (r repo, head string, err error) {
-	if r.root, err = cli.Git(ctx, dir, "rev-parse", "--show-toplevel"); err != nil {
+	if r.root, err = run.Git(ctx, dir, "rev-parse", "--show-toplevel"); err != nil {
 		return r, "", fmt.Errorf("a release is merged with git, so run this in the project's checkout: %w", err)
 	}
-	if r.prefix, err = cli.Git(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
+	if r.prefix, err = run.Git(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
 		return r, "", err
 	}
 	if head, err = r.git(ctx, "rev-parse", "--verify", "HEAD"); err != nil || !r.holdsProject(ctx, head, r.prefix) {
@@ -38,8 +38,8 @@ func (r repo) holdsProject(ctx context.Context, commit, prefix string) bool {
 }
 
 // command runs none of the owner's hooks, which were not written for a scratch checkout.
-func (r repo) command(env ...string) cli.Command {
-	return cli.Command{Program: "git", Dir: r.root, Env: append(env,
+func (r repo) command(env ...string) run.Command {
+	return run.Command{Program: "git", Dir: r.root, Env: append(env,
 		"GIT_LITERAL_PATHSPECS=1", "GIT_CONFIG_PARAMETERS="+strings.TrimSpace(os.Getenv("GIT_CONFIG_PARAMETERS")+" 'core.hooksPath="+os.DevNull+"'"))}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // tree holds files by name. An empty one is deleted.
@@ -73,7 +73,7 @@ func newWorld(t *testing.T, edits tree) world {
 
 func (w world) git(dir string, args ...string) string {
 	w.Helper()
-	out, err := cli.Git(w.Context(), dir, args...)
+	out, err := run.Git(w.Context(), dir, args...)
 	require.NoError(w, err)
 	return out
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 // verify renders the owner's apps with the new release in dir, then prints each stack's check and diff.
@@ -20,13 +20,13 @@ func (j *job) verify(ctx context.Context, dir string) error {
 	if program == "" {
 		fmt.Fprintf(j.Out, "Building the coldstart command of %s.\n\n", j.name)
 		program = filepath.Join(j.scratch, "coldstart")
-		compiler := cli.Command{Program: "go", Dir: dir, Env: []string{"GOWORK=off", "CGO_ENABLED=0"}}
+		compiler := run.Command{Program: "go", Dir: dir, Env: []string{"GOWORK=off", "CGO_ENABLED=0"}}
 		if _, err := compiler.Output(ctx, "build", "-buildvcs=false", "-o", program, "./cmd/coldstart"); err != nil {
 			return err
 		}
 	}
 	run := func(args ...string) error {
-		out, err := cli.Command{Program: program, Dir: dir}.Output(ctx, args...)
+		out, err := run.Command{Program: program, Dir: dir}.Output(ctx, args...)
 		fmt.Fprintf(j.Out, "%s\n", out)
 		if err != nil {
 			// Without the path of a program that is about to be deleted.

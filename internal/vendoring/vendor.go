@@ -18,7 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // folder holds the copies, beside the kustomization that uses them.

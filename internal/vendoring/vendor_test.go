@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

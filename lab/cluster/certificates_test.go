@@ -15,9 +15,9 @@ import (
 
 	"coldstart/internal/check"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster/testbed"
 	"coldstart/lab/mirror/crds"
-	"coldstart/stacks/settings"
 )
 
 func TestRealCertManagerIssuesTheWildcardCertificateFromThePrivateCA(t *testing.T) {

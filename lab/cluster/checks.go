@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster/internal/kube"
-	"coldstart/stacks/settings"
 )
 
 // Check is a claim about a converged cluster. Run says what it saw, or why the claim is false.

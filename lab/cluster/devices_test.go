@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 func TestANodeOffersOnlyTheDevicesThatItHas(t *testing.T) {

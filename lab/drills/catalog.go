@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coldstart/internal/tiers"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/tiers"
 )
 
 // catalogLab is shared by the drills that add apps. None of them runs pulumi up.

@@ -15,10 +15,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/settings"
 )
 
 // dayTwo is three servers and a worker. Its drills leave that many, though names,

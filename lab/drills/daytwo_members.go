@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/settings"
 )
 
 func init() {

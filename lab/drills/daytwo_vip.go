@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/settings"
 )
 
 // moveVIP makes a server the only holder of the VIP.

@@ -17,10 +17,10 @@ import (
 	"filippo.io/age"
 
 	"coldstart/internal/kit"
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/settings"
 )
 
 func init() {

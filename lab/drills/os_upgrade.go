@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"coldstart/internal/live"
+	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/machine"
-	"coldstart/stacks/settings"
 )
 
 func init() {

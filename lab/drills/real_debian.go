@@ -18,8 +18,8 @@ import (
 
 	"coldstart/components/mocks"
 	"coldstart/components/node"
+	"coldstart/components/shell"
 	"coldstart/components/step"
-	"coldstart/internal/shell"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/debian"
 	"coldstart/lab/internal/machine"
@@ -133,7 +133,7 @@ func (n *debianNode) shell(ctx context.Context, script string) (string, error) {
 func (n *debianNode) require(ctx context.Context, commands ...string) error {
 	var script strings.Builder
 	for _, command := range commands {
-		fmt.Fprintf(&script, "{ %s; } </dev/null || { echo %s >&2; exit 1; }\n", command, step.Quote("this does not hold: "+command))
+		fmt.Fprintf(&script, "{ %s; } </dev/null || { echo %s >&2; exit 1; }\n", command, shell.Quote("this does not hold: "+command))
 	}
 	_, err := n.shell(ctx, script.String())
 	return err
@@ -211,7 +211,7 @@ systemctl enable --now k3s`
 // restoreStep runs one of the scripts with which a restore reboots a node.
 func (n *debianNode) restoreStep(ctx context.Context, name string) error {
 	script, errRead := os.ReadFile(filepath.Join(n.project, "components", "k3s", name))
-	program, err := step.Program(shell.Reboot+string(script), map[string]string{"RESTORE": "drill"})
+	program, err := shell.Program(shell.Reboot+string(script), map[string]string{"RESTORE": "drill"})
 	if err = errors.Join(errRead, err); err == nil {
 		_, err = n.shell(ctx, program)
 	}

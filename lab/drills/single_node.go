@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster"
 	"coldstart/lab/harness"
-	"coldstart/stacks/settings"
 )
 
 func init() {

@@ -12,12 +12,12 @@ import (
 	"sync"
 	"time"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/echo"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/settings"
 )
 
 func init() {

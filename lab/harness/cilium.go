@@ -8,9 +8,9 @@ import (
 	"maps"
 	"net/netip"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/network"
-	"coldstart/stacks/settings"
 )
 
 // ciliumSource names Cilium's module among a lab's inputs.

@@ -8,10 +8,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/sandbox"
-	"coldstart/stacks/settings"
 )
 
 // Machines returns the machines of the VMs, and then the existing ones, which stay when the stack stops listing them.

@@ -16,11 +16,11 @@ import (
 	"strings"
 
 	"coldstart/internal/catalog"
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/stackfile"
 	"coldstart/lab/internal/toolbox"
-	"coldstart/stacks/settings"
 )
 
 const k3sReleases = "github.com/k3s-io/k3s/releases/download"

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/toolbox"
-	"coldstart/stacks/settings"
 )
 
 func TestTheMirrorServesTheUsersOwnK3sFirst(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"coldstart/internal/tiers"
 	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/proc"
-	"coldstart/stacks/tiers"
 )
 
 const kubeconfigFile = homeDir + "/kubeconfig"

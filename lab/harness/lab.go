@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"coldstart/internal/bucket"
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/progress"
@@ -24,7 +25,6 @@ import (
 	"coldstart/lab/internal/sandbox"
 	"coldstart/lab/internal/stackfile"
 	"coldstart/lab/mirror"
-	"coldstart/stacks/settings"
 )
 
 const (

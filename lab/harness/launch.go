@@ -18,13 +18,13 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/provider"
 	"coldstart/lab/internal/sandbox"
 	"coldstart/lab/internal/systemd"
 	"coldstart/lab/internal/toolbox"
-	"coldstart/stacks/settings"
 )
 
 // Options say what to run in a lab. Paths are absolute.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"coldstart/internal/doctor/probe"
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proxmox"
-	"coldstart/stacks/settings"
 )
 
 // Role returns the privileges that a project's README tells its reader to give the token.

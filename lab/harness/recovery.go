@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"coldstart/internal/bucket"
-	"coldstart/internal/cli"
 	"coldstart/internal/live"
+	"coldstart/internal/run"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/sandbox"
@@ -82,7 +82,7 @@ func (l *Lab) S3(ctx context.Context) (*bucket.Bucket, error) {
 
 func (l *Lab) s3Keys(ctx context.Context) (s3Secret, error) {
 	if l.Settings.Etcd.S3.Bucket != "" {
-		s, err := live.ReadSettings(ctx, cli.Pulumi{Dir: l.Dir, Stack: l.Stack})
+		s, err := live.ReadSettings(ctx, run.Pulumi{Dir: l.Dir, Stack: l.Stack})
 		if err != nil {
 			return s3Secret{}, err
 		}

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/mirror/crds"
-	"coldstart/stacks/settings"
 )
 
 // Options say what to serve.

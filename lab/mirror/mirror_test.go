@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/mirror"
-	"coldstart/stacks/settings"
 )
 
 func get(t *testing.T, o mirror.Options, path string) (int, string) {

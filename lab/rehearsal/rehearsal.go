@@ -17,11 +17,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/progress"
-	"coldstart/stacks/settings"
 )
 
 // Role is the name under which the lab's binary rehearses, in the sandbox.

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/shell"
+	"coldstart/components/shell"
 )
 
 // stubs send each command to the test on descriptor 3, and read its status and output from 4.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/projecttest"
-	"coldstart/internal/cli"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 const claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: photos, namespace: default}\n"
@@ -25,7 +25,7 @@ func compareEdits(t *testing.T, before, after func(projecttest.Project)) *Report
 		{"init", "-q"}, {"add", "."},
 		{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "commit", "-qm", "base"},
 	} {
-		_, err := cli.Git(t.Context(), string(p), args...)
+		_, err := run.Git(t.Context(), string(p), args...)
 		require.NoError(t, err)
 	}
 	after(p)
@@ -78,11 +78,11 @@ func TestNewTiersAndVariablesNeedUp(t *testing.T) {
 		p.Write(t, "Pulumi.prod.yaml", p.Read(t, "Pulumi.prod.yaml")+"  coldstart:apps: {waves: 4, vars: {MOTTO: hello}}\n")
 		p.Write(t, "gitops/apps/wave-3/kustomization.yaml", "resources: []\n")
 		p.Add(t, "gitops/gateway/motto.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: motto, namespace: default}, data: {text: '${MOTTO}'}}")
-		p.Write(t, "stacks/tiers/extra.go", "package tiers\n")
+		p.Write(t, "internal/tiers/extra.go", "package tiers\n")
 	})
 	require.Equal(t, []string{
 		"tier apps-wave-3 is new", "variable MOTTO is new, and until then it stalls gateway",
-		"settings changed under apps", "the program changed: stacks/tiers/extra.go",
+		"settings changed under apps", "the program changed: internal/tiers/extra.go",
 	}, r.NeedsUp)
 	require.Contains(t, text(t, r), "added: ConfigMap/default/motto (gateway)\n+apiVersion: v1\n+data:\n+  text: hello\n")
 }

@@ -14,17 +14,17 @@ import (
 	"strings"
 
 	"coldstart/internal/check/source"
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // ErrNoRevision means that the base names no commit.
 var ErrNoRevision = errors.New("is not a commit in this repository; in a shallow clone, fetch it first")
 
 func resolve(ctx context.Context, dir, ref string) (string, error) {
-	if _, err := cli.Git(ctx, dir, "rev-parse", "--git-dir"); err != nil {
+	if _, err := run.Git(ctx, dir, "rev-parse", "--git-dir"); err != nil {
 		return "", err
 	}
-	commit, err := cli.Git(ctx, dir, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
+	commit, err := run.Git(ctx, dir, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
 	if err != nil {
 		return "", fmt.Errorf("%q %w", ref, ErrNoRevision)
 	}
@@ -33,7 +33,7 @@ func resolve(ctx context.Context, dir, ref string) (string, error) {
 
 // requireMerged refuses a tree with conflicts, which is neither side of the merge nor its result.
 func requireMerged(ctx context.Context, dir string) error {
-	unmerged, err := cli.Git(ctx, dir, "diff", "--name-only", "--relative", "--diff-filter=U")
+	unmerged, err := run.Git(ctx, dir, "diff", "--name-only", "--relative", "--diff-filter=U")
 	if err != nil || unmerged == "" {
 		return err
 	}
@@ -44,7 +44,7 @@ func requireMerged(ctx context.Context, dir string) error {
 // export writes the regular files that dir held at a commit. It reads the blobs
 // themselves, as Flux does: an archive or a checkout would apply attributes and filters.
 func export(ctx context.Context, dir, commit, into string) error {
-	listing, err := cli.Git(ctx, dir, "ls-tree", "-r", "-z", "--long", commit)
+	listing, err := run.Git(ctx, dir, "ls-tree", "-r", "-z", "--long", commit)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func export(ctx context.Context, dir, commit, into string) error {
 			names, blobs = append(names, name), append(blobs, fields[2]+"\n")
 		}
 	}
-	contents, err := cli.Command{Program: "git", Dir: dir, Stdin: strings.Join(blobs, "")}.Output(ctx, "cat-file", "--batch=%(objectsize)")
+	contents, err := run.Command{Program: "git", Dir: dir, Stdin: strings.Join(blobs, "")}.Output(ctx, "cat-file", "--batch=%(objectsize)")
 	if err != nil {
 		return err
 	}
@@ -84,12 +84,12 @@ func export(ctx context.Context, dir, commit, into string) error {
 
 // changedCode lists the files of the Pulumi program that differ from a commit's.
 func changedCode(ctx context.Context, dir, commit string) ([]string, error) {
-	program := []string{"--", "main.go", "go.mod", "stacks", "components"}
-	changed, err := cli.Git(ctx, dir, append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
+	program := []string{"--", "main.go", "go.mod", "stacks", "components", "internal/settings", "internal/tiers"}
+	changed, err := run.Git(ctx, dir, append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
 	if err != nil {
 		return nil, err
 	}
-	untracked, err := cli.Git(ctx, dir, append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, program...)...)
+	untracked, err := run.Git(ctx, dir, append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, program...)...)
 	if err != nil {
 		return nil, err
 	}

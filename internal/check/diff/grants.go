@@ -6,8 +6,8 @@ import (
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/tree"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // grantChanges compares the labels by which the policy host-access admits more in a namespace.

@@ -15,8 +15,8 @@ import (
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/fluxtext"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // Stack compares the project's folder with the same folder at a git revision.
@@ -71,8 +71,8 @@ func Stack(ctx context.Context, projectDir string, s *settings.Settings, ref str
 	if len(code) > 0 {
 		r.NeedsUp = append(r.NeedsUp, "the program changed: "+strings.Join(code[:min(len(code), 5)], ", ")+more(len(code)-5))
 	}
-	if slices.ContainsFunc(code, func(file string) bool { return strings.HasPrefix(file, "stacks/tiers/") }) {
-		r.Unknown = append(r.Unknown, "stacks/tiers changed, and both sides use today's: a tier or variable that was removed there is not shown, "+
+	if slices.ContainsFunc(code, func(file string) bool { return strings.HasPrefix(file, "internal/tiers/") }) {
+		r.Unknown = append(r.Unknown, "internal/tiers changed, and both sides use today's: a tier or variable that was removed there is not shown, "+
 			"and a tier that uses a new variable stalls until up; see pulumi preview")
 	}
 	r.base, r.head = base, head

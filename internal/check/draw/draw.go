@@ -10,7 +10,7 @@ import (
 
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Step is one thing that happens, after others.

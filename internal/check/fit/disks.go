@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // fileSystemShare is the part of a disk that is left once ext4 is on it.

@@ -9,7 +9,7 @@ import (
 
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

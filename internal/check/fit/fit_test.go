@@ -12,7 +12,7 @@ import (
 	"coldstart/internal/check/fit"
 	"coldstart/internal/check/projecttest"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // edits are pairs of old and new text for a stack of three servers with the whole platform.

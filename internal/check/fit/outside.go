@@ -11,7 +11,7 @@ import (
 
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // PublicDomain reports whether the internet's DNS could hold a name.

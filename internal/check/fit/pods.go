@@ -8,7 +8,7 @@ import (
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/tree"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // everyNode is the replica count of a DaemonSet.

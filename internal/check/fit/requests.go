@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // devices lists the nodes' devices that a container asks for. A grant covers only the bare key.

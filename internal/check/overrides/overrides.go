@@ -17,8 +17,8 @@ import (
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/settings"
 	"coldstart/internal/strictyaml"
-	"coldstart/stacks/settings"
 )
 
 // Set is a stack's overrides.

@@ -9,7 +9,7 @@ import (
 	"coldstart/internal/check/source"
 	"coldstart/internal/fluxtext"
 	"coldstart/internal/strictyaml"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/tiers"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // namespaceLabels are those of a Namespace in the cluster.

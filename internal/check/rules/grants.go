@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // grantFor is the label of a namespace that allows its pods this access, or "" if none can.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // repository stands in for the project, with a command that compiles at once.
@@ -27,7 +27,7 @@ func repository(t *testing.T) string {
 	}
 	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	for _, args := range [][]string{{"init", "-qb", "main"}, {"add", "."}, {"-c", "user.name=t", "-c", "user.email=t@git.test", "commit", "-m", "First"}, {"tag", "v1.2.3"}} {
-		_, err := cli.Git(t.Context(), dir, args...)
+		_, err := run.Git(t.Context(), dir, args...)
 		require.NoError(t, err)
 	}
 	return dir
@@ -52,7 +52,7 @@ func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
 
 func TestABadRequestIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	checkout, shallow, out := repository(t), t.TempDir(), filepath.Join(t.TempDir(), "dist")
-	_, err := cli.Git(t.Context(), shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
+	_, err := run.Git(t.Context(), shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
 	require.NoError(t, err)
 	for want, r := range map[string]release{
 		"is not a target":       {checkout: checkout, targets: []string{"plan9/386"}},

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/cli"
+	"coldstart/internal/run"
 )
 
 // bundlePath is where internal/scaffold embeds the project from.
@@ -58,11 +58,11 @@ func (r release) build(ctx context.Context) error {
 	defer os.RemoveAll(work)
 	// From a clone, so that the command and the project it carries are the same commit.
 	source := filepath.Join(work, "source")
-	if _, err := cli.Git(ctx, r.checkout, "clone", "--quiet", ".", source); err != nil {
+	if _, err := run.Git(ctx, r.checkout, "clone", "--quiet", ".", source); err != nil {
 		return err
 	}
-	_, bundleErr := cli.Git(ctx, source, "bundle", "create", "--quiet", bundlePath, "HEAD", "--tags")
-	stamp, stampErr := cli.Git(ctx, source, "log", "-1", "--format=%ct")
+	_, bundleErr := run.Git(ctx, source, "bundle", "create", "--quiet", bundlePath, "HEAD", "--tags")
+	stamp, stampErr := run.Git(ctx, source, "log", "-1", "--format=%ct")
 	seconds, parseErr := strconv.ParseInt(stamp, 10, 64)
 	if err := errors.Join(bundleErr, stampErr, parseErr, os.MkdirAll(r.out, 0o755)); err != nil {
 		return err
@@ -72,7 +72,7 @@ func (r release) build(ctx context.Context) error {
 	for _, target := range r.targets {
 		system, processor, _ := strings.Cut(target, "/")
 		binary := filepath.Join(work, "coldstart")
-		compiler := cli.Command{Program: "go", Dir: source, Env: []string{"CGO_ENABLED=0", "GOWORK=off", "GOOS=" + system, "GOARCH=" + processor}}
+		compiler := run.Command{Program: "go", Dir: source, Env: []string{"CGO_ENABLED=0", "GOWORK=off", "GOOS=" + system, "GOARCH=" + processor}}
 		args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w -X main.version=" + r.version, "-o", binary}, r.buildFlags, []string{"./cmd/coldstart"})
 		if _, err := compiler.Output(ctx, args...); err != nil {
 			return fmt.Errorf("building for %s: %w", target, err)
@@ -101,18 +101,18 @@ func (r *release) fillDefaults(ctx context.Context) (err error) {
 			return fmt.Errorf("%q is not a target; choose from %s", target, strings.Join(allTargets, " "))
 		}
 	}
-	if shallow, err := cli.Git(ctx, r.checkout, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "false" {
+	if shallow, err := run.Git(ctx, r.checkout, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "false" {
 		return errors.Join(errors.New("a release carries the project's history; build it in a full git clone, or run `git fetch --unshallow`"), err)
 	}
 	if r.version == "" {
-		if r.version, err = cli.Git(ctx, r.checkout, "describe", "--tags", "--match=v*", "--always"); err != nil {
+		if r.version, err = run.Git(ctx, r.checkout, "describe", "--tags", "--match=v*", "--always"); err != nil {
 			return err
 		}
 	}
 	if !versionPattern.MatchString(r.version) {
 		return fmt.Errorf("%q cannot be part of a file's name; use a version such as v1.2.3", r.version)
 	}
-	if changes, _ := cli.Git(ctx, r.checkout, "status", "--porcelain"); changes != "" {
+	if changes, _ := run.Git(ctx, r.checkout, "status", "--porcelain"); changes != "" {
 		fmt.Fprintln(os.Stderr, "dist: uncommitted changes are left out")
 	}
 	return nil

@@ -15,17 +15,17 @@ import (
 	"os"
 
 	"coldstart/internal/check/diff"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 func main() {
-	if err := run(context.Background(), os.Args[1:]); err != nil {
+	if err := review(context.Background(), os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "review:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, args []string) error {
+func review(ctx context.Context, args []string) error {
 	switch {
 	case len(args) > 0 && args[0] == "write":
 		return write(ctx, args[1:])

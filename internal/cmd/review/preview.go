@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/cli"
 	"coldstart/internal/live"
+	"coldstart/internal/run"
 )
 
 var errNoStack = errors.New("the backend has no such stack")
@@ -31,14 +31,14 @@ type planStep struct {
 
 func preview(ctx context.Context, stack string) (*plan, error) {
 	var known []struct{ Name string }
-	if err := (cli.Pulumi{}).JSON(ctx, &known, "stack", "ls"); err != nil {
+	if err := (run.Pulumi{}).JSON(ctx, &known, "stack", "ls"); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(known, func(k struct{ Name string }) bool { return k.Name == stack || strings.HasSuffix(k.Name, "/"+stack) }) {
 		return nil, errNoStack
 	}
 	var p plan
-	out, err := cli.Pulumi{Stack: stack}.Preview(ctx)
+	out, err := run.Pulumi{Stack: stack}.Preview(ctx)
 	if err := cmp.Or(err, json.Unmarshal(out, &p)); err != nil {
 		return nil, fmt.Errorf("%s\n%w", strings.Join(p.messages("error"), "\n"), err)
 	}

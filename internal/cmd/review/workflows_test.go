@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 const root = "../../../"

@@ -11,7 +11,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/pve"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Cluster is what the Kubernetes API holds. A list is nil if it could not be

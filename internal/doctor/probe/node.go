@@ -13,10 +13,10 @@ import (
 	"slices"
 	"time"
 
+	"coldstart/components/shell"
 	"coldstart/internal/live"
-	"coldstart/internal/preflight"
-	"coldstart/internal/shell"
-	"coldstart/stacks/settings"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/settings"
 )
 
 //go:embed node.sh

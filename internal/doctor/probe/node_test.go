@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/shell"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/shell"
 )
 
 // runScript runs node.sh over files, on a machine whose every network command is a stub.

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"coldstart/components/shell"
 	"coldstart/internal/live"
-	"coldstart/internal/shell"
 )
 
 //go:embed packages.sh

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/shell"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/shell"
 )
 
 // simulated is what apt-get -s prints on Debian, and in its last line on Ubuntu.

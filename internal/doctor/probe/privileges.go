@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // SDNUse is the privilege to plug a VM into a bridge.

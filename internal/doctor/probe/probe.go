@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"coldstart/components/fluxspec"
+	"coldstart/components/record"
 	"coldstart/internal/check"
-	"coldstart/internal/cli"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/livecheck"
-	"coldstart/internal/preflight"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
+	preflight "coldstart/internal/plan"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 )
 
 // DefaultTimeout is the deadline of one request or login.
@@ -33,7 +33,7 @@ type Facts struct {
 	Started bool
 	// Pending names the resources that a running or killed update was working on.
 	Pending   []string
-	LastUp    cli.Update
+	LastUp    run.Update
 	LastUpErr error
 	// BackupFolder is this cluster's own folder under the stack's backups, once it has one.
 	BackupFolder string

@@ -22,13 +22,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/cli"
+	"coldstart/components/record"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
-	"coldstart/internal/record"
-	"coldstart/stacks/settings"
+	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 const (
@@ -55,7 +55,7 @@ func newStack(t *testing.T, endpoint string) (*live.Stack, livetest.Key) {
 		s.Servers[i].SSH = s.API.Forward
 	}
 	livetest.Command(t, "pulumi", `echo '{"url": "gs://state"}'`)
-	return &live.Stack{Settings: s, CLI: cli.Pulumi{Dir: t.TempDir()}, State: live.State{Snapshot: record.Snapshot{}}}, key
+	return &live.Stack{Settings: s, CLI: run.Pulumi{Dir: t.TempDir()}, State: live.State{Snapshot: record.Snapshot{}}}, key
 }
 
 // newServer is not started yet. It fails the test at any request that could change something.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"coldstart/internal/preflight"
+	preflight "coldstart/internal/plan"
 	"coldstart/internal/pve"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Proxmox is what the API shows to the stack's token.

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/remote"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Key is an SSH key pair.

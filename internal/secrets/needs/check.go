@@ -14,7 +14,7 @@ import (
 	"filippo.io/age"
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // ValuesAnnotation records, as KEY=ID pairs, which value each key of an app's Secret

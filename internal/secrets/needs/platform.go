@@ -1,6 +1,6 @@
 package needs
 
-import "coldstart/stacks/settings"
+import "coldstart/internal/settings"
 
 const inRealm = "Keycloak reads it only when it first imports the realm; change it in Keycloak's console as well"
 

@@ -2,7 +2,7 @@ package needs
 
 import (
 	"coldstart/internal/catalog"
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // Stack returns the platform's Secrets, then those of the stack's apps.

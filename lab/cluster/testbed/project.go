@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/settings"
+	"coldstart/internal/tiers"
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/mirror"
-	"coldstart/stacks/settings"
-	"coldstart/stacks/tiers"
 )
 
 // Project is a copy of this project on a bed. It plays the program's part from Cilium onwards.

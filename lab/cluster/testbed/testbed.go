@@ -24,11 +24,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/cluster"
 	"coldstart/lab/cluster/internal/helm"
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/mirror"
-	"coldstart/stacks/settings"
 )
 
 // Patience bounds every wait.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/drills"
-	"coldstart/stacks/settings"
 )
 
 // chooseStack returns the stack to rehearse when the user may have named none.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path"
 
-	"coldstart/components/step"
+	"coldstart/components/shell"
 	"coldstart/lab/internal/provider"
 )
 
@@ -62,7 +62,7 @@ func (copyKind) copy(ctx context.Context, props provider.Properties) error {
 		return err
 	}
 	session.Stdin = file
-	if output, err := session.CombinedOutput("mkdir -p " + step.Quote(path.Dir(in.RemotePath)) + " && cat >" + step.Quote(in.RemotePath)); err != nil {
+	if output, err := session.CombinedOutput("mkdir -p " + shell.Quote(path.Dir(in.RemotePath)) + " && cat >" + shell.Quote(in.RemotePath)); err != nil {
 		return fmt.Errorf("failed to copy to %s: %w: %s", in.RemotePath, err, output)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // The link between the operator's machine and the router is in the range kept

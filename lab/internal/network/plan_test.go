@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"coldstart/internal/settings"
 	"coldstart/lab/internal/stackfile"
-	"coldstart/stacks/settings"
 )
 
 // load reads a shipped stack under another name, which must not matter.

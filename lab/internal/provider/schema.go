@@ -26,7 +26,6 @@ func SchemaPath(upstream, plugin string) string {
 type schema struct {
 	Provider  resourceSpec
 	Resources map[string]resourceSpec
-	Functions map[string]struct{ Inputs objectSpec }
 	Types     map[string]objectSpec
 }
 
@@ -69,13 +68,6 @@ func (s *schema) checkResource(token string, inputs Properties) failures {
 	}
 	spec := s.Resources[token]
 	return s.checkObject("", objectSpec{Properties: spec.InputProperties, Required: spec.RequiredInputs}, inputs)
-}
-
-func (s *schema) checkFunction(token string, args Properties) failures {
-	if s == nil {
-		return nil
-	}
-	return s.checkObject("", s.Functions[token].Inputs, args)
 }
 
 // checkProvider checks names only, because configuration may arrive as JSON text.

@@ -26,41 +26,7 @@ func Serve([]string) error {
 	return provider.Serve(provider.Plugin{
 		Name: "proxmoxve", Version: binding.PluginVersion, Configure: api.configure, Bridged: true,
 		Resources: map[string]provider.Resource{binding.VMType: vmKind{api}, binding.FileType: fileKind{api}},
-		Functions: map[string]func(context.Context, provider.Properties) (provider.Properties, error){
-			binding.ListVMsFunction: api.list("qemu", "vms"), binding.ListContainersFunction: api.list("lxc", "containers"),
-		},
 	})
-}
-
-// list asks each host for its guests, and leaves out a host that is down.
-func (c *client) list(kind, output string) func(context.Context, provider.Properties) (provider.Properties, error) {
-	type row struct {
-		Name     string   `json:"name"`
-		NodeName string   `json:"nodeName"`
-		Status   string   `json:"status"`
-		Tags     []string `json:"tags"`
-		Template bool     `json:"template"`
-		VMID     int      `json:"vmId"`
-	}
-	return func(ctx context.Context, args provider.Properties) (provider.Properties, error) {
-		var hosts []proxmox.Resource
-		if only := args["nodeName"]; only.IsString() {
-			hosts = append(hosts, proxmox.Resource{Node: only.StringValue()})
-		} else if err := c.get(ctx, "/nodes", &hosts); err != nil {
-			return nil, err
-		}
-		rows := []row{}
-		for _, host := range hosts {
-			var guests []proxmox.Resource
-			if err := c.get(ctx, "/nodes/"+host.Node+"/"+kind, &guests); err != nil && statusOf(err) != proxmox.StatusUnreachable {
-				return nil, err
-			}
-			for _, g := range guests {
-				rows = append(rows, row{Name: g.Name, NodeName: host.Node, Status: g.Status, VMID: g.VMID, Tags: splitList(g.Tags)})
-			}
-		}
-		return provider.Encode(map[string][]row{output: rows})
-	}
 }
 
 func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ";", " ")) }

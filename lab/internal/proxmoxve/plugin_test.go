@@ -88,17 +88,10 @@ func TestARefreshFollowsAMigratedVMAndThenItsHostForcesANewOne(t *testing.T) {
 	})
 }
 
-func TestAnIDOnAHostThatIsDownIsNotListedAndIsAdopted(t *testing.T) {
+func TestAnIDOnAHostThatIsDownIsAdopted(t *testing.T) {
 	withEachPlugin(t, func(w world) {
 		require.NoError(w, w.AddForeignVM("pve2", 100, "theirs"))
-		list := func() []any {
-			answer, err := w.plugin.Invoke(w.Context(), &rpc.InvokeRequest{Tok: binding.ListVMsFunction, Args: w.inputs("{}")})
-			require.NoError(w, err)
-			return answer.Return.Fields["vms"].GetListValue().AsSlice()
-		}
-		require.Len(w, list(), 1)
 		require.NoError(w, w.HostDown("pve2"))
-		require.Empty(w, list())
 
 		s, err := w.create(binding.VMType, w.vm())
 		require.ErrorContains(w, err, "does not exist")

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 var (

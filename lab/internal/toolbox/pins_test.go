@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/stacks/settings"
+	"coldstart/internal/settings"
 )
 
 // fluxControllers gives, for a release of Flux, the version of source-controller and kustomize-controller in its install.yaml.

@@ -1,0 +1,55 @@
+// Package shell turns a script and its variables into the text that bash reads.
+package shell
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+//go:embed prelude.sh
+var prelude string
+
+// Journal defines the function k3s_failures, which prints why k3s does not stay up on a node.
+//
+//go:embed journal.sh
+var Journal string
+
+// Obstacle defines the function obstacle, which says why the machine at $ADDRESS cannot become a node.
+//
+//go:embed obstacle.sh
+var Obstacle string
+
+// Reboot defines the functions reboot_reason and reboot_afterwards.
+//
+//go:embed reboot.sh
+var Reboot string
+
+// VariableName matches the names that a script may be given.
+var VariableName = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+
+// Program is the text that bash reads: the variables, the prelude and the script.
+func Program(script string, vars map[string]string) (string, error) {
+	var b strings.Builder
+	// Bash reads a whole group before running it, so no command can swallow the rest of the script.
+	b.WriteString("{\n")
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		if !VariableName.MatchString(name) || strings.ContainsRune(vars[name], 0) {
+			return "", fmt.Errorf("variable %q must have an upper-case name and hold no NUL byte", name)
+		}
+		fmt.Fprintf(&b, "%s=%s\n", name, Quote(vars[name]))
+	}
+	b.WriteString(prelude + script + "\n} </dev/null\n")
+	return b.String(), nil
+}
+
+// Quote makes text one shell word with no expansion in it.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Seconds is a deadline as scripts take it.
+func Seconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }

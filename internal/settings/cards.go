@@ -1,0 +1,95 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"coldstart/components/record"
+)
+
+// NIC is a further network card. It gets no gateway, so the default route stays on the first.
+type NIC struct {
+	Bridge  string      `key:"bridge" required:"true" doc:"Proxmox bridge."`
+	VLAN    int         `key:"vlan" doc:"VLAN tag; 0 is untagged."`
+	Address CardAddress `key:"address" doc:"Static address with its prefix length, outside network.cidr. Without one, the card is left down."`
+	MTU     int         `key:"mtu" doc:"Its MTU, at most its bridge's."`
+}
+
+// CardAddress is an address together with the length of its subnet.
+type CardAddress struct{ netip.Prefix }
+
+// UnmarshalText reads 192.168.40.13/24.
+func (a *CardAddress) UnmarshalText(text []byte) (err error) {
+	if a.Prefix, err = netip.ParsePrefix(strings.ReplaceAll(string(text), " ", "")); err != nil || !a.Addr().Is4() {
+		*a = CardAddress{}
+		return errors.New("is not an IPv4 address with its prefix length; write it as 192.168.40.13/24")
+	}
+	return nil
+}
+
+// Cards returns every network card, starting with the one that has the node's address.
+func (m Machine) Cards() []NIC {
+	return append([]NIC{{Bridge: m.Bridge, VLAN: m.VLAN, MTU: m.MTU}}, m.NICs...)
+}
+
+func (v *validator) mtu(key string, mtu int) {
+	if mtu != 0 {
+		v.between(key+".mtu", mtu, 1280, 65520)
+	}
+}
+
+func (v *validator) cards(key string, m Machine) {
+	v.mtu(key, m.MTU)
+	if len(m.NICs) > record.MaxNICs {
+		v.errorf(key+".nics", "has %d cards; the limit is %d", len(m.NICs), record.MaxNICs)
+		return
+	}
+	type subnet struct {
+		key string
+		netip.Prefix
+	}
+	n := v.s.Network
+	routed := []subnet{{"network.cidr", n.CIDR}, {"network.podCidr", n.PodCIDR}, {"network.serviceCidr", n.ServiceCIDR}}
+	for i, nic := range m.NICs {
+		at, address := fmt.Sprintf("%s.nics[%d]", key, i), nic.Address.Prefix
+		v.match(at+".bridge", nic.Bridge, linkNamePattern, "a bridge's name, such as vmbr0")
+		v.between(at+".vlan", nic.VLAN, 0, 4094)
+		v.mtu(at, nic.MTU)
+		if !address.IsValid() {
+			continue
+		}
+		if own := address.Addr(); !own.IsGlobalUnicast() || address.Bits() < 31 && (own == address.Masked().Addr() || own == lastAddr(address)) {
+			v.errorf(at+".address", "%s is not an address that a machine can have; give the node's own in that subnet", address)
+		}
+		for _, other := range routed {
+			if address.Overlaps(other.Prefix) {
+				v.errorf(at+".address", "%s overlaps %s (%s), whose traffic could then leave by this card; give the card a subnet of its own", address, other.key, other.Prefix)
+			}
+		}
+		routed = append(routed, subnet{at + ".address", address})
+	}
+}
+
+// cardAddresses checks the addresses that no two nodes may share.
+func (v *validator) cardAddresses(key string, n *Node, taken claims) {
+	for i, nic := range n.NICs {
+		if nic.Address.IsValid() {
+			v.claim(taken, fmt.Sprintf("%s.nics[%d]", key, i), "address", nic.Address.Addr())
+		}
+	}
+	if n.MAC == "" {
+		return
+	}
+	switch mac, err := net.ParseMAC(n.MAC); {
+	case err != nil || len(mac) != 6:
+		v.errorf(key+".mac", "%s is not a MAC address; write it as \"BC:24:11:00:00:13\"", quote(n.MAC))
+	case mac[0]&1 == 1 || [6]byte(mac) == [6]byte{}:
+		v.errorf(key+".mac", "%s is not an address that a card can have; start it with BC:24:11, which is Proxmox's prefix", n.MAC)
+	default:
+		n.MAC = strings.ToUpper(mac.String())
+		v.claim(taken, key, "mac", n.MAC)
+	}
+}
