@@ -85,7 +85,7 @@ scan the git server's host key.`,
 	flags.StringVar(&a.Datastore, "datastore", "", "Proxmox storage for the disks (default: local-lvm)")
 	flags.StringVar(&a.Bridge, "bridge", "", "Proxmox bridge (default: vmbr0)")
 	flags.Var((*decimal)(&a.VLAN), "vlan", "VLAN tag (default: untagged)")
-	flags.BoolVar(&a.Protect, "protect", false, "refuse to delete the VMs")
+	flags.BoolVar(&a.Protect, "protect", true, "have Proxmox refuse to delete the VMs, and up to replace or remove a node; --protect=false allows both")
 	flags.BoolVar(&r.KeepExamples, "examples", false, "keep the example stacks, and deploy the example apps")
 	flags.StringVar(&r.Backend.SecretsProvider, "secrets-provider", "", "passed to pulumi stack init")
 	flags.StringVar(&r.Source.URL, "from", "", "the git `URL` of the project to lay down (default: the copy inside a release)")

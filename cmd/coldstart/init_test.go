@@ -11,15 +11,27 @@ import (
 	"coldstart/internal/scaffold"
 )
 
-func TestANumberWithALeadingZeroIsDecimal(t *testing.T) {
+// dryInit returns the stack file that init would write with these further flags.
+func dryInit(t *testing.T, flags string) string {
+	t.Helper()
 	root, out := newRoot(), &strings.Builder{}
 	root.SetOut(out)
 	root.SetErr(out)
 	root.SetArgs(append([]string{"--dir", t.TempDir()}, strings.Fields(
-		"init home --yes --dry-run --subnet 192.0.2.0/24 --proxmox pve.test --git-url https://git.test/lab.git --vlan 010 --first-vm-id 0400")...))
+		"init home --yes --dry-run --subnet 192.0.2.0/24 --proxmox pve.test --git-url https://git.test/lab.git "+flags)...))
 	require.Zero(t, execute(t.Context(), root), out)
-	assert.Contains(t, out.String(), "vlan: 10")
-	assert.Contains(t, out.String(), "vmId: 400")
+	return out.String()
+}
+
+func TestANumberWithALeadingZeroIsDecimal(t *testing.T) {
+	file := dryInit(t, "--vlan 010 --first-vm-id 0400")
+	assert.Contains(t, file, "vlan: 10")
+	assert.Contains(t, file, "vmId: 400")
+}
+
+func TestANewStackIsProtectedUnlessThatIsSwitchedOff(t *testing.T) {
+	assert.Contains(t, dryInit(t, ""), "protect: true")
+	assert.Contains(t, dryInit(t, "--protect=false"), "protect: false")
 }
 
 func TestInitAsksForStorageVLANAndNodesAndAgainAfterAWrongAnswer(t *testing.T) {

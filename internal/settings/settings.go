@@ -103,7 +103,7 @@ type Machine struct {
 	USB       []string          `key:"usb" doc:"Proxmox USB resource mappings to pass through, four at most. A change drains the node."`
 	Labels    map[string]string `key:"labels" doc:"Kubernetes node labels. A node's own are merged over the defaults."`
 	Taints    []string          `key:"taints" doc:"Kubernetes node taints, as key=value:Effect."`
-	Protect   bool              `key:"protect" doc:"Refuse to delete the VM, in Pulumi and in Proxmox."`
+	Protect   bool              `key:"protect" doc:"Proxmox refuses to delete the VM, and up refuses to replace or remove the node. init writes true."`
 
 	MTU        int   `key:"mtu" doc:"The MTU of the first network card, at most its bridge's. A change restarts the node."`
 	NICs       []NIC `key:"nics" doc:"Further network cards, seven at most. The cluster's own traffic stays on the first. A change restarts the node."`
