@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strconv"
 
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
 // app is a definition and what follows from it and from its neighbours.
@@ -73,7 +73,7 @@ func (a *app) folder() string {
 
 func waveFolder(wave int) string { return "wave-" + strconv.Itoa(wave) }
 
-func (a *app) hostname() string { return fluxtext.Raw(a.Host) + ".${DOMAIN}" }
+func (a *app) hostname() string { return yamltext.Raw(a.Host) + ".${DOMAIN}" }
 
 func (a *app) url() string { return "https://" + a.hostname() }
 
@@ -97,7 +97,7 @@ func (a *app) selector() labels {
 	}
 	selector := labels{}
 	for key, value := range a.Chart.Selector {
-		selector[fluxtext.Literal(key)] = asString(value)
+		selector[yamltext.Literal(key)] = asString(value)
 	}
 	return selector
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // Plan is the catalog rendered in memory, and how the files differ from it.
@@ -113,7 +113,7 @@ func (s stack) place(a *app) Placement {
 	}
 	placement := Placement{Stack: s.Stack}
 	if a.web != nil {
-		placement.URL = fluxtext.Resolve(a.url(), s.vars)
+		placement.URL = yamltext.Resolve(a.url(), s.vars)
 	}
 	if a.direct != nil {
 		placement.Address = s.address(a).String()

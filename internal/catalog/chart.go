@@ -5,7 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 type helmRepositorySpec struct {
@@ -49,7 +49,7 @@ func (a *app) release() []object {
 	if !a.Chart.Values.IsZero() {
 		spec.Values = ownYAML{root: &a.Chart.Values, values: true}.forFlux()
 	}
-	from := helmRepositorySpec{Interval: "24h", URL: fluxtext.Literal(a.Chart.Repository), Type: "oci"}
+	from := helmRepositorySpec{Interval: "24h", URL: yamltext.Literal(a.Chart.Repository), Type: "oci"}
 	// A mirror of charts serves files, and cannot stand in for a registry.
 	if rest, ok := strings.CutPrefix(from.URL, "https://"); ok {
 		from.URL, from.Type = "${CHART_URL_PREFIX}"+rest, ""

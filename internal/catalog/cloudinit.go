@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 // maxCloudInit is KubeVirt's limit on inline user data.
@@ -21,7 +21,7 @@ const maxCloudInit = 2048
 type userData struct {
 	text  string
 	names []string
-	forms []fluxtext.Form
+	forms []yamltext.Form
 	// scalars are those of a #cloud-config, with a marker for each variable.
 	scalars []*yaml.Node
 }
@@ -42,20 +42,20 @@ func scalarsOf(text string) (scalars []*yaml.Node) {
 
 func newUserData(text string) userData {
 	u := userData{text: cmp.Or(text, "#cloud-config\n")}
-	u.scalars = scalarsOf(fluxtext.Rewrite(u.text, fluxtext.Same, func(name string) string {
+	u.scalars = scalarsOf(yamltext.Rewrite(u.text, yamltext.Same, func(name string) string {
 		u.names = append(u.names, name)
 		return fmt.Sprintf("VARIABLE%dMARK", len(u.names)-1)
 	}))
-	u.forms = slices.Repeat([]fluxtext.Form{fluxtext.Text}, len(u.names)+1)
+	u.forms = slices.Repeat([]yamltext.Form{yamltext.Text}, len(u.names)+1)
 	for _, n := range u.scalars {
 		u.replaceMarkers(n, func(i int) string {
 			switch {
 			case n.Style == yaml.SingleQuotedStyle:
-				u.forms[i] = fluxtext.SingleQuoted
+				u.forms[i] = yamltext.SingleQuoted
 			case n.Style == yaml.DoubleQuotedStyle:
-				u.forms[i] = fluxtext.DoubleQuoted
+				u.forms[i] = yamltext.DoubleQuoted
 			case isWhole(n):
-				u.forms[i] = fluxtext.Unquoted
+				u.forms[i] = yamltext.Unquoted
 			}
 			return ""
 		})
@@ -74,12 +74,12 @@ func (u userData) replaceMarkers(n *yaml.Node, with func(i int) string) string {
 	})
 }
 
-func (u userData) forFlux() string { return fluxtext.String(u.text, u.forms...) }
+func (u userData) forFlux() string { return yamltext.String(u.text, u.forms...) }
 
 // checkUserData judges what a stack's variables make of it.
 func (s stack) checkUserData(a *app) {
 	u, next := newUserData(a.VM.CloudInit), 0
-	final := fluxtext.Rewrite(u.text, fluxtext.Same, func(name string) string {
+	final := yamltext.Rewrite(u.text, yamltext.Same, func(name string) string {
 		next++
 		return u.forms[next-1].Apply(name, s.vars[name])
 	})

@@ -7,8 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/fluxtext"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 var nodeType, lanType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[LAN]()
@@ -16,7 +15,7 @@ var nodeType, lanType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[LAN]()
 // custom reads what is particular to a definition: the user's own YAML, formats and variables.
 func (s *source) custom(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool {
 	format := tag.Get("format")
-	on, isSwitch := strictyaml.Switches[strings.ToLower(strings.TrimSpace(n.Value))]
+	on, isSwitch := yamltext.Switches[strings.ToLower(strings.TrimSpace(n.Value))]
 	switch {
 	case v.Type() == lanType && isSwitch:
 		if on {
@@ -68,7 +67,7 @@ func (s *source) formatted(text, key, name string) string {
 }
 
 func (s *source) noteUse(text, key, format string) bool {
-	found := len(fluxtext.Variables(text)) > 0
+	found := len(yamltext.Variables(text)) > 0
 	if found {
 		s.uses = append(s.uses, use{key: key, value: text, format: format})
 	}

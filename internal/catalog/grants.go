@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"coldstart/internal/settings"
-	"coldstart/internal/strictyaml"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
 // nodePorts are the TCP ports on which a node's own programs listen.
@@ -48,7 +48,7 @@ func (a *app) validateGrants() {
 	}
 	for i, name := range a.Devices {
 		if slices.Contains(a.Devices[:i], name) {
-			a.Errorf(strictyaml.Item("devices", i), "%s is listed twice; keep one", name)
+			a.Errorf(yamltext.Item("devices", i), "%s is listed twice; keep one", name)
 		}
 	}
 	if !a.HostNetwork {
@@ -65,7 +65,7 @@ func (a *app) validateGrants() {
 	}
 	for i, p := range a.Ports {
 		if owner := nodePorts[p.Port]; owner != "" && p.Protocol != protocolUDP {
-			a.Errorf(strictyaml.Item("ports", i), "%s has port %d on the node's network; move the app to another port, or remove hostNetwork", owner, p.Port)
+			a.Errorf(yamltext.Item("ports", i), "%s has port %d on the node's network; move the app to another port, or remove hostNetwork", owner, p.Port)
 		}
 	}
 }
@@ -77,7 +77,7 @@ func (s stack) checkDevices(a *app, users map[string][]string) {
 		a.Errorf("replicas", "each copy takes the app's ports on its node, and stack %s has room for %d; lower it", s.Stack, len(nodes))
 	}
 	for i, name := range a.Devices {
-		key, lacks := strictyaml.Item("devices", i), func(n settings.Node) bool { return !slices.Contains(slices.Concat(n.PCI, n.USB), name) }
+		key, lacks := yamltext.Item("devices", i), func(n settings.Node) bool { return !slices.Contains(slices.Concat(n.PCI, n.USB), name) }
 		at := slices.IndexFunc(devices, func(d settings.Device) bool { return d.Name == name })
 		if at < 0 {
 			var known []string

@@ -4,17 +4,16 @@ import (
 	"net/netip"
 	"strings"
 
-	"coldstart/internal/fluxtext"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // subnets is the app's lan as a policy lists it.
 func (a *app) subnets() []string {
 	return each(a.LAN, func(entry string) string {
-		if fluxtext.Variables(entry) == nil && !strings.Contains(entry, "/") {
+		if yamltext.Variables(entry) == nil && !strings.Contains(entry, "/") {
 			entry += "/32"
 		}
-		return fluxtext.Raw(entry)
+		return yamltext.Raw(entry)
 	})
 }
 
@@ -24,7 +23,7 @@ func (s stack) checkLAN(a *app) {
 		a.Errorf("lan", "all of a vpn app's traffic leaves through the VPN, so it cannot reach the LAN; remove lan or egress")
 	}
 	for i, entry := range a.subnets() {
-		key, text := strictyaml.Item("lan", i), fluxtext.Resolve(entry, s.vars)
+		key, text := yamltext.Item("lan", i), yamltext.Resolve(entry, s.vars)
 		switch subnet, err := netip.ParsePrefix(text); {
 		case err != nil && text != entry:
 			a.Errorf(key, "in stack %s this is %s, which is not a subnet; for one address, add /32", s.Stack, text)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 var proxyPort = Port{Name: "http", Port: 4180, Protocol: protocolHTTP}
@@ -105,9 +105,9 @@ func (a *app) redirects() []string {
 	}
 	return each(paths, func(path string) string {
 		if scheme.MatchString(path) {
-			return fluxtext.Raw(path)
+			return yamltext.Raw(path)
 		}
-		return a.url() + fluxtext.Raw(path)
+		return a.url() + yamltext.Raw(path)
 	})
 }
 
@@ -120,7 +120,7 @@ func (a *app) clientJob() (object, error) {
 	})
 	pod := newPod(container{
 		Name: "kcadm", Image: "quay.io/keycloak/keycloak:${KEYCLOAK_VERSION}",
-		Command: []string{"/bin/bash", "-c", fluxtext.Literal(clientScript)},
+		Command: []string{"/bin/bash", "-c", yamltext.Literal(clientScript)},
 		Env: []envVar{
 			{Name: "REALM_URL", Value: "${OIDC_INTERNAL_URL}"},
 			secretVar("ADMIN_USER", keycloakAdmin, "username"),

@@ -6,7 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // The rendered files are all that one rendering leaves for the next. These
@@ -100,10 +100,10 @@ func (a *app) checkClaims(rendered []byte) (existing int) {
 			}
 			existing++
 			if was := claim.Spec.Resources.Requests.Storage; smaller(v.Size, was) {
-				a.Errorf(strictyaml.Item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
+				a.Errorf(yamltext.Item("storage", i)+".size", "a volume cannot shrink from %s; %s", was, remedy)
 			}
 			if was := claim.Spec.StorageClassName; was != storageClasses[v.Class] {
-				a.Errorf(strictyaml.Item("storage", i)+".class", "a volume cannot leave its class, %s; %s", was, remedy)
+				a.Errorf(yamltext.Item("storage", i)+".class", "a volume cannot leave its class, %s; %s", was, remedy)
 			}
 		}
 	}

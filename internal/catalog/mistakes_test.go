@@ -79,7 +79,8 @@ func TestAMistakeNamesItsFileAndLineAndWritesNothing(t *testing.T) {
 		{"a duplicate name", image + "---\n" + preamble + "name: a\n" + image, "", "a.yaml:8: name: a is also defined at gitops/apps/services/a.yaml:3"},
 		{"a platform namespace", image + "---\n" + preamble + "name: monitoring\n" + image, "", "a.yaml:8: name: the namespace monitoring belongs to the platform"},
 		{"another version of the format", image + "---\napiVersion: coldstart.dev/v2", "", `a.yaml:6: apiVersion: "coldstart.dev/v2" is not known; use coldstart.dev/v1`},
-		{"aliases without end", image + "x: &x [*x, *x]", "", "a.yaml:1: more than 50000 values"},
+		{"aliases without end", image + "x: &x [*x, *x]", "", "a.yaml:1: has YAML aliases that expand beyond the limit"},
+		{"many aliases of a long text", image + "x: [&x " + strings.Repeat("x", 100_000) + strings.Repeat(", *x", 100) + "]", "", "a.yaml:1: has YAML aliases that expand beyond the limit"},
 		{"a huge file", image + strings.Repeat("#", maxFileBytes), "", "a.yaml: larger than 256 KiB"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // link resolves dependencies, and sets each app's wave and needs. apps are sorted by name.
@@ -22,7 +22,7 @@ func link(apps []*app) {
 		for i, name := range a.DependsOn {
 			switch d := byName[name]; {
 			case d == nil:
-				a.Errorf(strictyaml.Item("dependsOn", i), "no app is called %q; %s", name, suggestApp(name, byName))
+				a.Errorf(yamltext.Item("dependsOn", i), "no app is called %q; %s", name, suggestApp(name, byName))
 			case slices.Index(a.DependsOn, name) == i:
 				a.dependencies, d.dependants = append(a.dependencies, d), append(d.dependants, a)
 			}
@@ -36,7 +36,7 @@ func link(apps []*app) {
 }
 
 func suggestApp(name string, byName map[string]*app) string {
-	if best := strictyaml.Nearest(name, slices.Sorted(maps.Keys(byName))); best != "" {
+	if best := yamltext.Nearest(name, slices.Sorted(maps.Keys(byName))); best != "" {
 		return "did you mean " + best + "?"
 	}
 	return "define it, or remove it here"
@@ -57,7 +57,7 @@ func (w *walker) visit(a *app) {
 	needs := map[string]bool{}
 	for _, d := range a.dependencies {
 		if start, cycle := w.onPath[d]; cycle {
-			a.Errorf(strictyaml.Item("dependsOn", slices.Index(a.DependsOn, d.Name)), "%s -> %s is a cycle; remove one of these dependencies",
+			a.Errorf(yamltext.Item("dependsOn", slices.Index(a.DependsOn, d.Name)), "%s -> %s is a cycle; remove one of these dependencies",
 				strings.Join(w.path[start:], " -> "), d.Name)
 			continue
 		}

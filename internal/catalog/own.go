@@ -10,13 +10,12 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"coldstart/internal/fluxtext"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
-func asString(s string) string { return fluxtext.String(s, fluxtext.Text) }
+func asString(s string) string { return yamltext.String(s, yamltext.Text) }
 
-func forContainer(s string) string { return fluxtext.String(s, fluxtext.Container) }
+func forContainer(s string) string { return yamltext.String(s, yamltext.Container) }
 
 func each(list []string, f func(string) string) []string {
 	var out []string
@@ -77,8 +76,8 @@ func (o ownYAML) text(s string) string {
 // scalar gives a value the type of its field where Kubernetes's schema knows it. Elsewhere quotes make it a string.
 func (o ownYAML) scalar(n *yaml.Node, path []string) *yaml.Node {
 	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Style: n.Style, Value: n.Value}
-	names := fluxtext.Variables(n.Value)
-	on, isSwitch := strictyaml.Switches[strings.ToLower(n.Value)]
+	names := yamltext.Variables(n.Value)
+	on, isSwitch := yamltext.Switches[strings.ToLower(n.Value)]
 	switch {
 	case n.Tag == "!!timestamp":
 		// Kustomize would add a time of day.
@@ -92,12 +91,12 @@ func (o ownYAML) scalar(n *yaml.Node, path []string) *yaml.Node {
 	case names == nil || !o.substituted():
 		out.Value = o.text(n.Value)
 	default:
-		whole, field := n.Value == fluxtext.Variable(names[0]), o.fieldType(path)
+		whole, field := n.Value == yamltext.Variable(names[0]), o.fieldType(path)
 		switch {
 		case field == "name" || field == "integer" || field == "number" || field == "boolean":
-			out.Value = fluxtext.Raw(n.Value)
-		case whole && (fluxtext.BringsQuotes(names[0]) || field != "string" && field != "quantity" && (field != "" || n.Style == 0)):
-			out.Value = fluxtext.Typed(names[0])
+			out.Value = yamltext.Raw(n.Value)
+		case whole && (yamltext.BringsQuotes(names[0]) || field != "string" && field != "quantity" && (field != "" || n.Style == 0)):
+			out.Value = yamltext.Typed(names[0])
 		default:
 			out.Value = asString(n.Value)
 		}

@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"fmt"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // Problem is a mistake in a definition, or a rendered file that is out of date.
-type Problem = strictyaml.Problem
+type Problem = yamltext.Problem
 
 // Problems lists them.
-type Problems = strictyaml.Problems
+type Problems = yamltext.Problems
 
 // source is where a definition was read, so that a later check can point at the line.
 type source struct {
-	strictyaml.Report
+	yamltext.Report
 	// uses are the values that hold variables, which only a stack can judge.
 	uses []use
 }
@@ -26,11 +26,7 @@ type use struct {
 
 func (s *source) at(key string) string { return fmt.Sprintf("%s:%d", s.File, s.Line(key)) }
 
-// Limits on one file. The second stops a few aliases from expanding without end.
-const (
-	maxFileBytes = 256 << 10
-	maxNodes     = 50_000
-)
+const maxFileBytes = 256 << 10
 
 // parse reads every definition in a file. One with mistakes is returned too,
 // so that the apps which depend on it are not blamed as well.
@@ -47,15 +43,15 @@ func parse(file string, data []byte, problems *Problems) []*app {
 		fail(0, "the file is empty; restore it, or delete it to remove its app")
 		return nil
 	}
-	documents, problem := strictyaml.Documents(data, maxNodes)
+	documents, problem := yamltext.Documents(data)
 	if problem != nil {
 		fail(problem.Line, problem.Message)
 	}
 	var apps []*app
 	for _, root := range documents {
-		a := &app{source: source{Report: strictyaml.NewReport(file, problems)}}
+		a := &app{source: source{Report: yamltext.NewReport(file, problems)}}
 		before := len(*problems)
-		strictyaml.Decoder{Report: a.Report, Custom: a.custom}.Decode(root, &a.Definition)
+		yamltext.Decoder{Report: a.Report, Custom: a.custom}.Decode(root, &a.Definition)
 		if len(*problems) == before {
 			a.validate()
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
 var releasedVars = map[string]string{
@@ -51,6 +51,6 @@ func TestDefinitionsOfTheFirstReleaseGiveTheSameObjects(t *testing.T) {
 
 	// Between the merge and pulumi up, the cluster has no escaped variables.
 	vars := tiers.Vars(p.dev)
-	maps.DeleteFunc(vars, func(name, _ string) bool { return fluxtext.IsEscaped(name) })
+	maps.DeleteFunc(vars, func(name, _ string) bool { return yamltext.IsEscaped(name) })
 	assert.Equal(t, want, buildWith(t, p.dir, p.dev, vars))
 }

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 const header = "# Written by `coldstart apps`. Edit the app's definition, not this file.\n"
@@ -155,13 +155,13 @@ func (a *app) checkOwnObjects(rendered []string) {
 	id := func(n *yaml.Node) string { return textAt(n, "kind") + "/" + textAt(n, "metadata", "name") }
 	for i := range a.Patches {
 		if name := id(&a.Patches[i]); !known[name] {
-			a.Errorf(strictyaml.Item("patches", i), "the catalog renders no %s; this app has %s", name, strings.Join(rendered, ", "))
+			a.Errorf(yamltext.Item("patches", i), "the catalog renders no %s; this app has %s", name, strings.Join(rendered, ", "))
 		}
 	}
 	for i := range a.Manifests {
 		name := id(&a.Manifests[i])
 		if known[name] {
-			a.Errorf(strictyaml.Item("manifests", i), "the app already has %s; rename this, or change that one under patches", name)
+			a.Errorf(yamltext.Item("manifests", i), "the app already has %s; rename this, or change that one under patches", name)
 		}
 		known[name] = true
 	}

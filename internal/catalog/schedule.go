@@ -3,7 +3,7 @@ package catalog
 import (
 	"github.com/robfig/cron/v3"
 
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 type cronJobSpec struct {
@@ -25,7 +25,7 @@ func (a *app) validateSchedule() {
 
 // checkSchedule uses the parser that Kubernetes does.
 func (s stack) checkSchedule(a *app) {
-	text := fluxtext.Resolve(a.Schedule, s.vars)
+	text := yamltext.Resolve(a.Schedule, s.vars)
 	if _, err := cron.ParseStandard(text); a.Schedule != "" && err != nil {
 		a.Errorf("schedule", "%q is not a schedule: %v", text, err)
 	}

@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"coldstart/internal/fluxtext"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // schema is the part of JSON Schema draft 7 that describes a Definition.
@@ -62,7 +61,7 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 	case t.Kind() == reflect.Bool:
 		return &schema{Type: []string{"boolean"}}
 	case t.Kind() == reflect.Int:
-		low, high, _ := strictyaml.Bounds(tag)
+		low, high, _ := yamltext.Bounds(tag)
 		return &schema{Type: []string{"integer"}, Minimum: &low, Maximum: &high}
 	case tag.Get("enum") != "":
 		return &schema{Type: []string{"string"}, Enum: strings.Split(tag.Get("enum"), ",")}
@@ -76,7 +75,7 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 		s.Type = append(s.Type, "number")
 	}
 	if f.variables {
-		s.Pattern += "|" + fluxtext.Token.String()
+		s.Pattern += "|" + yamltext.Token.String()
 	}
 	return s
 }

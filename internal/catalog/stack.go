@@ -10,10 +10,9 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/settings"
-	"coldstart/internal/strictyaml"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
 // stack is one stack's settings and variables.
@@ -39,7 +38,7 @@ func checkStackNames(apps []*app, known []string) {
 	for _, a := range apps {
 		for i, name := range a.Stacks {
 			if !slices.Contains(known, name) {
-				a.Errorf(strictyaml.Item("stacks", i), "there is no stack %s; the stacks are %s", name, strings.Join(known, ", "))
+				a.Errorf(yamltext.Item("stacks", i), "there is no stack %s; the stacks are %s", name, strings.Join(known, ", "))
 			}
 		}
 	}
@@ -62,7 +61,7 @@ func (s stack) check(apps []*app) {
 		if runs && !s.checkVariables(a) {
 			continue
 		}
-		if a.web != nil && (runs || fluxtext.Variables(a.Host) == nil) {
+		if a.web != nil && (runs || yamltext.Variables(a.Host) == nil) {
 			s.checkHost(a, hosts)
 		}
 		if !runs {
@@ -108,12 +107,12 @@ func (s stack) checkParts(a *app) {
 func (s stack) checkVariables(a *app) bool {
 	before := len(*a.Problems)
 	for _, u := range a.uses {
-		names := fluxtext.Variables(u.value)
+		names := yamltext.Variables(u.value)
 		if i := slices.IndexFunc(names, func(name string) bool { _, ok := s.vars[name]; return !ok }); i >= 0 {
 			a.Errorf(u.key, "stack %s has no variable %s; set apps.vars.%[2]s there, or write $${%[2]s} to keep the text", s.Stack, names[i])
 			continue
 		}
-		value := fluxtext.Resolve(u.value, s.vars)
+		value := yamltext.Resolve(u.value, s.vars)
 		switch f, ok := formats[u.format]; {
 		case !ok:
 		case !f.pattern.MatchString(value):
@@ -126,7 +125,7 @@ func (s stack) checkVariables(a *app) bool {
 }
 
 func (s stack) checkHost(a *app, taken map[string]*app) {
-	host, key := fluxtext.Resolve(a.Host, s.vars), "host"
+	host, key := yamltext.Resolve(a.Host, s.vars), "host"
 	if !a.Has(key) {
 		key = "name"
 	}
@@ -151,14 +150,14 @@ func poolSlot(address string) (int, bool) {
 func (a *app) addressText() string {
 	address := cmp.Or(a.Address, a.assigned)
 	if slot, ok := poolSlot(address); ok {
-		return fluxtext.Variable(settings.PoolVar(slot))
+		return yamltext.Variable(settings.PoolVar(slot))
 	}
-	return fluxtext.Raw(address)
+	return yamltext.Raw(address)
 }
 
 // address is invalid when the app's is not in the stack's pool.
 func (s stack) address(a *app) netip.Addr {
-	address, err := netip.ParseAddr(fluxtext.Resolve(a.addressText(), s.vars))
+	address, err := netip.ParseAddr(yamltext.Resolve(a.addressText(), s.vars))
 	if err != nil || !s.Network.LoadBalancerPool.Contains(address) {
 		return netip.Addr{}
 	}

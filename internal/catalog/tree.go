@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // Root is the catalog's folder, from the project's root.
@@ -138,7 +139,7 @@ func (t *tree) compare(want files, problems *Problems) Changes {
 
 func sameContent(name string, have, want []byte) bool {
 	// Git on Windows may check the files out with CRLF.
-	have = bytes.ReplaceAll(have, []byte("\r\n"), []byte("\n"))
+	have = yamltext.Plain(have)
 	if bytes.Equal(have, want) {
 		return true
 	}

@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/components/fluxspec"
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 // versionTag is a tag that can be ordered: v1.2.3, 17.6 or 17.6-alpine.
@@ -29,7 +29,7 @@ func (a *app) validateUpdate() {
 	}
 	_, a.tag = splitImage(a.Image)
 	switch version := versionTag.FindStringSubmatch(a.tag); {
-	case fluxtext.Variables(a.Image) != nil || strings.Contains(a.Image, "@"):
+	case yamltext.Variables(a.Image) != nil || strings.Contains(a.Image, "@"):
 		a.Errorf("update", "an image with a variable or a digest cannot be updated; name a plain tag, or use pinned")
 	case version == nil:
 		a.Errorf("update", "the tag %s is not a version such as 1.2.3 or 17.6-alpine, so newer ones cannot be told; use pinned", a.tag)
@@ -82,8 +82,8 @@ func (a *app) imagePolicy() []object {
 		within += fmt.Sprintf(" <%d.0.0", major+1)
 	}
 	policy := imagePolicySpec{ImageRepositoryRef: reference{Name: a.imagePolicyName()}}
-	policy.FilterTags.Pattern = fluxtext.Literal("^" + m[1] + "(?P<version>" + numbers + ")" + regexp.QuoteMeta(m[5]) + "$")
-	policy.FilterTags.Extract = fluxtext.Literal("$version" + padding)
+	policy.FilterTags.Pattern = yamltext.Literal("^" + m[1] + "(?P<version>" + numbers + ")" + regexp.QuoteMeta(m[5]) + "$")
+	policy.FilterTags.Extract = yamltext.Literal("$version" + padding)
 	policy.Policy.SemVer.Range = within
 	meta := metadata{Name: a.imagePolicyName(), Namespace: fluxspec.Namespace}
 	return []object{

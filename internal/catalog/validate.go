@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // validate checks what one definition can get wrong by itself, and fills in the
@@ -71,7 +71,7 @@ func (a *app) validateWorkload() {
 func (a *app) validatePorts() {
 	numbers, names := map[string]bool{}, map[string]bool{}
 	for i := range a.Ports {
-		p, key := &a.Ports[i], strictyaml.Item("ports", i)
+		p, key := &a.Ports[i], yamltext.Item("ports", i)
 		p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", p.Protocol, p.Port))
 		number := fmt.Sprintf("%d/%s", p.Port, p.transport())
 		switch {
@@ -151,7 +151,7 @@ func (a *app) validateProbes() {
 func (a *app) validateStorage() {
 	names, paths := map[string]bool{}, map[string]bool{}
 	for i := range a.Storage {
-		v, key := &a.Storage[i], strictyaml.Item("storage", i)
+		v, key := &a.Storage[i], yamltext.Item("storage", i)
 		if v.NFS != "" {
 			a.validateShare(v, i)
 		} else if v.Size == "" {
@@ -174,7 +174,7 @@ func (a *app) validateStorage() {
 }
 
 func (a *app) validateShare(v *Volume, i int) {
-	key := strictyaml.Item("storage", i)
+	key := yamltext.Item("storage", i)
 	if !a.Has(key + ".name") {
 		v.Name = fmt.Sprint("nfs-", i)
 	}
@@ -203,7 +203,7 @@ var unsupportedDirective = regexp.MustCompile(`^\$(retainKeys$|setElementOrder/|
 
 func (a *app) validateObjects(list string, objects []yaml.Node) {
 	for i := range objects {
-		n, key := &objects[i], strictyaml.Item(list, i)
+		n, key := &objects[i], yamltext.Item(list, i)
 		kind, namespace := textAt(n, "kind"), textAt(n, "metadata", "namespace")
 		switch {
 		case textAt(n, "apiVersion") == "" || kind == "" || textAt(n, "metadata", "name") == "":

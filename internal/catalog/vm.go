@@ -1,7 +1,7 @@
 package catalog
 
 import (
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 type dataVolumeSpec struct {
@@ -78,7 +78,7 @@ const guestNetwork = "version: 2\nethernets:\n  default:\n    match: {name: e*}\
 func (a *app) disk() object {
 	var spec dataVolumeSpec
 	spec.Source.HTTP.URL = asString(a.VM.Image)
-	spec.Storage = claimSpec{StorageClassName: vmStorageClass, Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(a.VM.Disk)}}}
+	spec.Storage = claimSpec{StorageClassName: vmStorageClass, Resources: requirements{Requests: amounts{Storage: yamltext.Raw(a.VM.Disk)}}}
 	disk := a.object("cdi.kubevirt.io/v1beta1", "DataVolume", a.Name, spec)
 	disk.Metadata.Labels = backupLabels(a.VM.Backup)
 	// CDI refuses every edit of a DataVolume, which would stall all the VMs.
@@ -93,7 +93,7 @@ func (a *app) machine() object {
 	spec.Template.Metadata.Labels = a.selector().with(a.policyLabels())
 	guest := &spec.Template.Spec
 	guest.EvictionStrategy = "LiveMigrate"
-	guest.Domain.CPU.Cores, guest.Domain.Memory.Guest = a.VM.Cores, fluxtext.Raw(a.VM.Memory)
+	guest.Domain.CPU.Cores, guest.Domain.Memory.Guest = a.VM.Cores, yamltext.Raw(a.VM.Memory)
 	guest.Domain.Devices.Disks = []machineDisk{{"root", diskType{"virtio"}}, {"cloud-init", diskType{"virtio"}}}
 	// A VM that is bridged to the pod network cannot migrate.
 	guest.Domain.Devices.Interfaces, guest.Networks = []machineInterface{{Name: "default"}}, []machineNetwork{{Name: "default"}}

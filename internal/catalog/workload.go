@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/fluxtext"
+	"coldstart/internal/yamltext"
 )
 
 // Cilium steers a new pod through the egress gateway a moment after it starts,
@@ -45,13 +45,13 @@ func (a *app) deployment() object {
 
 func (a *app) pod() podSpec {
 	c := container{
-		Name: a.Name, Image: fluxtext.Raw(a.Image),
+		Name: a.Name, Image: yamltext.Raw(a.Image),
 		Command: each(a.Command, forContainer), Args: each(a.Args, forContainer), Env: a.environment(),
 		// At the default of one try every 10 seconds.
 		StartupProbe: a.Probes.Startup.spec(60), ReadinessProbe: a.Probes.Readiness.spec(3), LivenessProbe: a.Probes.Liveness.spec(6),
 		Resources: requirements{
-			Requests: amounts{CPU: fluxtext.Raw(a.Resources.CPU), Memory: fluxtext.Raw(a.Resources.Memory)},
-			Limits:   amounts{Memory: fluxtext.Raw(a.Resources.MemoryLimit)},
+			Requests: amounts{CPU: yamltext.Raw(a.Resources.CPU), Memory: yamltext.Raw(a.Resources.Memory)},
+			Limits:   amounts{Memory: yamltext.Raw(a.Resources.MemoryLimit)},
 		},
 	}
 	for _, p := range a.Ports {
@@ -164,7 +164,7 @@ func (a *app) claims() []object {
 	for _, v := range a.claimed() {
 		claim := a.object("v1", "PersistentVolumeClaim", v.Name, claimSpec{
 			AccessModes: []string{"ReadWriteOnce"}, StorageClassName: storageClasses[v.Class],
-			Resources: requirements{Requests: amounts{Storage: fluxtext.Raw(v.Size)}},
+			Resources: requirements{Requests: amounts{Storage: yamltext.Raw(v.Size)}},
 		}).kept()
 		claim.Metadata.Labels = backupLabels(v.Backup)
 		claims = append(claims, claim)

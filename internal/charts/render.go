@@ -24,6 +24,7 @@ import (
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
+	"coldstart/internal/yamltext"
 )
 
 // refusal is why a chart does not render with a release's values.
@@ -224,7 +225,7 @@ var separator = regexp.MustCompile(`(?m)^---`)
 
 // parse reads a stream of manifests as leniently as Helm does.
 func parse(text, file string) (objects []*build.Object, err error) {
-	if err := source.CheckAliases([]byte(text)); err != nil {
+	if err := yamltext.CheckAliases([]byte(text)); err != nil {
 		return nil, fmt.Errorf("%s %w", file, err)
 	}
 	for _, document := range separator.Split(text, -1) {

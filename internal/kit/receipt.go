@@ -16,6 +16,7 @@ import (
 	"coldstart/components/record"
 	"coldstart/internal/live"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // Receipt is the project's note of the last kit. It holds no secret, and lets
@@ -35,7 +36,7 @@ func readReceipt(projectDir, stack string) (r Receipt, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
 	}
-	if err == nil && json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &r) != nil {
+	if err == nil && json.Unmarshal(yamltext.Plain(text), &r) != nil {
 		err = fmt.Errorf("%s is damaged; delete it, and write the kit again", ReceiptFile(stack))
 	}
 	return r, err

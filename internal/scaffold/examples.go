@@ -17,6 +17,7 @@ import (
 	"coldstart/internal/catalog"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 const (
@@ -35,7 +36,7 @@ func untouchedExamples(dir string) (files []string, err error) {
 	for line := range strings.Lines(string(list)) {
 		if fields := strings.Fields(line); len(fields) == 2 && filepath.IsLocal(fields[1]) {
 			content, unreadable := os.ReadFile(filepath.Join(dir, fields[1]))
-			sum := sha256.Sum256([]byte(strings.ReplaceAll(string(content), "\r\n", "\n")))
+			sum := sha256.Sum256(yamltext.Plain(content))
 			if unreadable == nil && fmt.Sprintf("%x", sum) == fields[0] {
 				files = append(files, fields[1])
 			}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"regexp"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // Email is where Alertmanager sends mail.
@@ -54,7 +54,7 @@ func (v *validator) platformAlerts() {
 		return
 	}
 	for i, address := range e.To {
-		v.email(strictyaml.Item(key+".to", i), address)
+		v.email(yamltext.Item(key+".to", i), address)
 	}
 	if e.From != "" {
 		v.email(key+".from", e.From)

@@ -14,12 +14,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // decoder reads what is particular to a stack file.
 type decoder struct {
-	strictyaml.Report
+	yamltext.Report
 	s *Settings
 	// unread repeats the problems that only the file shows.
 	unread Problems
@@ -40,7 +40,7 @@ func (d *decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.St
 	text, encrypted := secureValue(n)
 	switch {
 	case isSecret && encrypted:
-		*secret = NewSecret(strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")))
+		*secret = NewSecret(strings.TrimSpace(yamltext.Plain(text)))
 	case isSecret:
 		d.Reject(key, "is stored as plain text; set it again with `pulumi config set --secret %s`", key)
 	case encrypted:

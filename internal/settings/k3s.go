@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // K3s is the owner's part of k3s's config.yaml.
@@ -46,7 +46,7 @@ func (v *validator) k3sOptions() {
 func (v *validator) k3sConfig(path string, given K3sOptions, servers bool) K3sOptions {
 	options := K3sOptions{}
 	for _, written := range slices.Sorted(maps.Keys(given)) {
-		key, values := strictyaml.Join(path, written), given[written]
+		key, values := yamltext.Join(path, written), given[written]
 		name := strings.TrimPrefix(strings.TrimSuffix(written, "+"), "--")
 		flag, known := k3sFlags[name]
 		switch {
@@ -65,14 +65,14 @@ func (v *validator) k3sConfig(path string, given K3sOptions, servers bool) K3sOp
 		case known && flag.kind != k3sList && len(values) > 1:
 			v.errorf(key, "takes one value; remove the others")
 		case flag.kind == k3sSwitch:
-			on, isSwitch := strictyaml.Switches[strings.ToLower(values[0])]
+			on, isSwitch := yamltext.Switches[strings.ToLower(values[0])]
 			if options[name] = []string{strconv.FormatBool(on)}; !isSwitch {
 				v.errorf(key, "%s is not a switch; write true or false", quote(values[0]))
 			}
 		default:
 			options[name] = values
 			for i, value := range values {
-				v.k3sItem(strictyaml.Item(key, i), name, value)
+				v.k3sItem(yamltext.Item(key, i), name, value)
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func (v *validator) k3sConfig(path string, given K3sOptions, servers bool) K3sOp
 // laterK3sFlag admits an unknown flag for a k3s that is newer than the list. k3s itself only logs one that it does not have.
 func (v *validator) laterK3sFlag(key, name string) bool {
 	advice := "see `k3s server --help`. A flag of the kubelet or the API server goes under kubelet-arg or kube-apiserver-arg"
-	if best := strictyaml.Nearest(name, slices.Sorted(maps.Keys(k3sFlags))); best != "" {
+	if best := yamltext.Nearest(name, slices.Sorted(maps.Keys(k3sFlags))); best != "" {
 		advice = "did you mean " + best + "?"
 	}
 	var minor int

@@ -15,14 +15,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // MaxFileSize is the largest stack file that is read.
 const MaxFileSize = 1 << 20
-
-// maxValues bounds the work that YAML aliases can multiply.
-const maxValues = 200_000
 
 var stackName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`)
 
@@ -104,7 +101,7 @@ func FromConfig(stack string, config map[string]string, secretKeys []string) (*S
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		value := &yaml.Node{Kind: yaml.ScalarNode, Tag: decryptedTag, Value: config[key]}
 		if !slices.Contains(secretKeys, key) {
-			value = strictyaml.Inline(config[key])
+			value = yamltext.Inline(config[key])
 		}
 		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, value)
 	}
@@ -127,7 +124,7 @@ func (d *decoder) file(data []byte) (config *yaml.Node) {
 		d.Errorf(name, "is larger than the limit of %d bytes", MaxFileSize)
 		return nil
 	}
-	documents, problem := strictyaml.Documents(data, maxValues)
+	documents, problem := yamltext.Documents(data)
 	if problem != nil {
 		problem.Key, problem.Message = name, fmt.Sprintf("line %d: %s", problem.Line, problem.Message)
 		*d.Problems = append(*d.Problems, *problem)
@@ -138,14 +135,14 @@ func (d *decoder) file(data []byte) (config *yaml.Node) {
 	}
 	for i := 0; len(documents) > 0 && documents[0].Kind == yaml.MappingNode && i < len(documents[0].Content); i += 2 {
 		key, value := documents[0].Content[i], documents[0].Content[i+1]
-		stray := Problem{Key: strictyaml.Join("", key.Value), Line: key.Line, Message: "is outside `config:`, so Pulumi ignores it; indent it under `config:`, or remove it"}
+		stray := Problem{Key: yamltext.Join("", key.Value), Line: key.Line, Message: "is outside `config:`, so Pulumi ignores it; indent it under `config:`, or remove it"}
 		switch {
 		case key.Value == "config" && config == nil:
 			config = value
 		case key.Value == "config":
 			stray.Message = "is given twice; keep one"
 			d.lose(stray)
-		case strings.Contains(key.Value, ":") || isSetting(key.Value) && value.Anchor == "" || strictyaml.Nearest(key.Value, pulumiKeys[:1]) != "":
+		case strings.Contains(key.Value, ":") || isSetting(key.Value) && value.Anchor == "" || yamltext.Nearest(key.Value, pulumiKeys[:1]) != "":
 			d.lose(stray)
 		case !slices.Contains(pulumiKeys, key.Value) && value.Anchor == "" && !strings.HasPrefix(key.Value, "x-"):
 			stray.Warning = true
@@ -160,7 +157,7 @@ func (d *decoder) file(data []byte) (config *yaml.Node) {
 }
 
 func isSetting(name string) bool {
-	return slices.ContainsFunc(strictyaml.Fields(reflect.TypeFor[Settings]()), func(f reflect.StructField) bool { return f.Tag.Get("key") == name })
+	return slices.ContainsFunc(yamltext.Fields(reflect.TypeFor[Settings]()), func(f reflect.StructField) bool { return f.Tag.Get("key") == name })
 }
 
 // config reads the project's keys. Pulumi gives a key without a namespace to the project too.
@@ -172,21 +169,21 @@ func (d *decoder) config(config *yaml.Node) {
 	for pair := range slices.Chunk(config.Content, 2) {
 		key := strings.TrimSpace(pair[0].Value)
 		namespace, name, prefixed := strings.Cut(key, ":")
-		foreign := Problem{Key: strictyaml.Join("", key), Line: pair[0].Line, Message: "is not in the namespace " + Project + ", so it is not read; "}
+		foreign := Problem{Key: yamltext.Join("", key), Line: pair[0].Line, Message: "is not in the namespace " + Project + ", so it is not read; "}
 		switch {
 		case !prefixed || namespace == Project:
 			root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: strings.TrimPrefix(key, Project+":"), Line: pair[0].Line}, pair[1])
-		case strictyaml.Nearest(namespace, []string{Project}) != "" || isSetting(name):
+		case yamltext.Nearest(namespace, []string{Project}) != "" || isSetting(name):
 			// A provider's own key may have the name of one of ours.
-			foreign.Warning = strictyaml.Nearest(namespace, []string{Project}) == ""
-			foreign.Message += "did you mean " + Project + ":" + strictyaml.Join("", name) + "?"
+			foreign.Warning = yamltext.Nearest(namespace, []string{Project}) == ""
+			foreign.Message += "did you mean " + Project + ":" + yamltext.Join("", name) + "?"
 			*d.Problems = append(*d.Problems, foreign)
 		case isSetting(namespace):
-			foreign.Warning, foreign.Message = true, foreign.Message+"put "+strictyaml.Join("", name)+" under "+Project+":"+namespace
+			foreign.Warning, foreign.Message = true, foreign.Message+"put "+yamltext.Join("", name)+" under "+Project+":"+namespace
 			*d.Problems = append(*d.Problems, foreign)
 		}
 	}
-	strictyaml.Decoder{Report: d.Report, Unknown: "is not a setting", Custom: d.custom}.Decode(root, d.s)
+	yamltext.Decoder{Report: d.Report, Unknown: "is not a setting", Custom: d.custom}.Decode(root, d.s)
 	(&validator{report: &report{d.Report}, s: d.s}).all()
 }
 

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // Person is a user of Keycloak's realm.
@@ -40,7 +40,7 @@ func (v *validator) platformPeople() {
 	const builtIn = "the built-in user " + ownerName
 	holders := map[string]string{ownerName: builtIn, ownerName + "@" + p.Domain: builtIn}
 	for i := range people {
-		key, person := strictyaml.Item(list, i), &people[i]
+		key, person := yamltext.Item(list, i), &people[i]
 		unique := func(field, value string) {
 			if holder, taken := holders[value]; taken {
 				v.errorf(key+field, "%s already belongs to %s; each person needs their own", quote(value), holder)
@@ -54,7 +54,7 @@ func (v *validator) platformPeople() {
 		unique(".name", person.Name)
 		unique(".email", person.Email)
 		for j, group := range person.Groups {
-			v.match(strictyaml.Item(key+".groups", j), group, groupPattern, "up to 63 letters, digits, spaces, dots, hyphens and underscores")
+			v.match(yamltext.Item(key+".groups", j), group, groupPattern, "up to 63 letters, digits, spaces, dots, hyphens and underscores")
 		}
 	}
 }

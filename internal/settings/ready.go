@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 var (
@@ -67,12 +67,12 @@ func (s *Settings) Placeholders() Problems {
 
 func findPlaceholders(r *report, path string, v reflect.Value) {
 	switch {
-	case strictyaml.IsSection(v.Type()):
+	case yamltext.IsSection(v.Type()):
 		if enabled := v.FieldByName("Enabled"); enabled.IsValid() && !enabled.Bool() {
 			return
 		}
-		for _, f := range strictyaml.Fields(v.Type()) {
-			findPlaceholders(r, strictyaml.Join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
+		for _, f := range yamltext.Fields(v.Type()) {
+			findPlaceholders(r, yamltext.Join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
 		}
 	case v.Kind() == reflect.Slice:
 		for i := range v.Len() {

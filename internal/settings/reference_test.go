@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 var update = flag.Bool("update", false, "rewrite the table in docs/settings.md")
@@ -30,9 +30,9 @@ func typeName(t reflect.Type) string {
 }
 
 func describe(t *testing.T, b *strings.Builder, path string, section reflect.Type) {
-	for _, f := range strictyaml.Fields(section) {
-		key := strictyaml.Join(path, f.Tag.Get("key"))
-		if strictyaml.IsSection(f.Type) {
+	for _, f := range yamltext.Fields(section) {
+		key := yamltext.Join(path, f.Tag.Get("key"))
+		if yamltext.IsSection(f.Type) {
 			describe(t, b, key, f.Type)
 			continue
 		}
@@ -48,7 +48,7 @@ func describe(t *testing.T, b *strings.Builder, path string, section reflect.Typ
 		}
 		doc := strings.NewReplacer("<", "&lt;", "|", `\|`, "*", `\*`).Replace(f.Tag.Get("doc"))
 		fmt.Fprintf(b, "| `%s` | %s | %s | %s |\n", key, typeName(f.Type), fallback, doc)
-		if f.Type.Kind() == reflect.Slice && strictyaml.IsSection(f.Type.Elem()) && key != "workers" {
+		if f.Type.Kind() == reflect.Slice && yamltext.IsSection(f.Type.Elem()) && key != "workers" {
 			describe(t, b, key+"[]", f.Type.Elem())
 		}
 	}

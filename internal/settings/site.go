@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 const (
@@ -31,7 +31,7 @@ var tierNamePattern = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
 func (v *validator) tiers() {
 	names := map[string]string{}
 	for i := range v.s.Tiers {
-		t, key := &v.s.Tiers[i], strictyaml.Item("tiers", i)
+		t, key := &v.s.Tiers[i], yamltext.Item("tiers", i)
 		if t.Timeout < time.Second {
 			v.errorf(key+".timeout", "%s is too short; write it as 90s or 15m", t.Timeout)
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"coldstart/internal/yamltext"
+
 	"golang.org/x/crypto/ssh"
 )
 
@@ -37,7 +39,7 @@ func (v *validator) authorizedKeys() {
 			v.errorf(at, "is a private key, which must not be in the stack file; list the line in its .pub file")
 			continue
 		}
-		for line := range strings.SplitSeq(strings.TrimPrefix(item, "\ufeff"), "\n") {
+		for line := range strings.SplitSeq(yamltext.Plain(item), "\n") {
 			if line = strings.TrimSpace(line); item != "" && (line == "" || line[0] == '#') {
 				continue
 			}

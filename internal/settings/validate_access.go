@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/yamltext"
+
 	"golang.org/x/crypto/ssh"
 )
 
@@ -129,7 +131,7 @@ func (v *validator) git() {
 		v.match("git.directory", g.Directory, gitPathPattern, "a folder inside the repository")
 	}
 	v.match("git.username", g.Username, regexp.MustCompile(`^[A-Za-z0-9_.@+-]{1,100}$`), "an account's name")
-	g.KnownHosts = strings.ReplaceAll(g.KnownHosts, "\r\n", "\n")
+	g.KnownHosts = yamltext.Plain(g.KnownHosts)
 	for line := range strings.Lines(g.KnownHosts) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

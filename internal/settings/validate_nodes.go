@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 const (
@@ -134,7 +134,7 @@ func (v *validator) machine(key string, m Machine, inherited *Machine) {
 
 func inherits(m, defaults Machine, key string) bool {
 	name, _, _ := strings.Cut(strings.ReplaceAll(key, "[", "."), ".")
-	return slices.ContainsFunc(strictyaml.Fields(reflect.TypeFor[Machine]()), func(f reflect.StructField) bool {
+	return slices.ContainsFunc(yamltext.Fields(reflect.TypeFor[Machine]()), func(f reflect.StructField) bool {
 		return f.Tag.Get("key") == name &&
 			reflect.DeepEqual(reflect.ValueOf(m).FieldByIndex(f.Index).Interface(), reflect.ValueOf(defaults).FieldByIndex(f.Index).Interface())
 	})
@@ -208,7 +208,7 @@ func (v *validator) quorum() {
 			if host != "" && (n == count || n > count/2 && v.s.proxmoxHosts() > 2) {
 				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; set `host` on each server to spread them, "+
 					"or add {rule: settings, object: servers} to check.ignore",
-					n, count, strictyaml.Join("", host))
+					n, count, yamltext.Join("", host))
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/settings"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // Graph returns a stack's tiers, each after those it depends on: the platform's, then the owner's.
@@ -56,7 +56,7 @@ func resolve(s *settings.Settings) ([]*Tier, settings.Problems) {
 }
 
 func (r *resolver) errorf(i int, key, format string, args ...any) {
-	r.problems = append(r.problems, settings.Problem{Key: strictyaml.Item("tiers", i) + "." + key, Message: fmt.Sprintf(format, args...)})
+	r.problems = append(r.problems, settings.Problem{Key: yamltext.Item("tiers", i) + "." + key, Message: fmt.Sprintf(format, args...)})
 }
 
 // add appends a declared tier after those that it depends on. waiting are the tiers that led to it.
@@ -68,7 +68,7 @@ func (r *resolver) add(i int, waiting []string) {
 	t := &Tier{Name: d.Name, Path: d.Path, Wait: d.Wait, Timeout: d.Timeout, Patches: keepData(), Own: true}
 	waiting = append(waiting, d.Name)
 	for j, name := range d.DependsOn {
-		key := strictyaml.Item("dependsOn", j)
+		key := yamltext.Item("dependsOn", j)
 		if start := slices.Index(waiting, name); start >= 0 {
 			r.errorf(i, key, "%q closes the cycle %s → %[1]s, so none of these would start; take one edge out", name, strings.Join(waiting[start:], " → "))
 			continue
@@ -78,7 +78,7 @@ func (r *resolver) add(i int, waiting []string) {
 		}
 		switch dependency := r.named[name]; {
 		case dependency == nil:
-			r.errorf(i, key, "%s is no tier; %s", strictyaml.Quote(name), r.choices(name, d.Name))
+			r.errorf(i, key, "%s is no tier; %s", yamltext.Quote(name), r.choices(name, d.Name))
 		case dependency.off:
 			r.errorf(i, key, "tier %s is switched off in this stack; switch its option on (see docs/platform.md), or depend on another tier", name)
 		case !slices.Contains(t.DependsOn, dependency):
@@ -100,7 +100,7 @@ func (r *resolver) choices(mistyped, self string) string {
 			names = append(names, t.Name)
 		}
 	}
-	if nearest := strictyaml.Nearest(mistyped, names); nearest != "" {
+	if nearest := yamltext.Nearest(mistyped, names); nearest != "" {
 		return "did you mean " + nearest + "?"
 	}
 	return "list it under tiers, or use one of " + strings.Join(names, ", ")

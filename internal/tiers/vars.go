@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // Vars is the cluster-vars ConfigMap: the only way that a stack's values reach
@@ -121,7 +121,7 @@ func Vars(s *settings.Settings) map[string]string {
 	// The owner's values can be any text, so the catalog needs escaped copies of some.
 	own := maps.Clone(s.Apps.Vars)
 	maps.DeleteFunc(own, func(name, value string) bool { return all[name] != value })
-	maps.Copy(all, fluxtext.Escaped(own))
+	maps.Copy(all, yamltext.Escaped(own))
 	return all
 }
 

@@ -3,7 +3,6 @@
 package vendoring
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // folder holds the copies, beside the kustomization that uses them.
@@ -131,7 +131,7 @@ func (p *plan) verify(ctx context.Context, file File) error {
 		return err
 	}
 	// Git may have converted the line endings on checkout.
-	if checksum(content) != file.SHA256 && checksum(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))) != file.SHA256 {
+	if checksum(content) != file.SHA256 && checksum(yamltext.Plain(content)) != file.SHA256 {
 		return fmt.Errorf("%s was edited; delete it to get upstream's again, and make the change with a kustomize patch", file.Path)
 	}
 	p.result.Verified = append(p.result.Verified, file)

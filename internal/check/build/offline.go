@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/internal/yamltext"
+
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
-
-	"coldstart/internal/check/source"
 )
 
 var (
@@ -61,7 +61,7 @@ func (p *plan) takeOffline(dir, file string, k *types.Kustomization) error {
 	for _, patches := range []*[]types.Patch{&k.Patches, &k.PatchesJson6902} { //nolint:staticcheck // Older trees use it.
 		*patches = slices.DeleteFunc(*patches, func(patch types.Patch) bool { return remote(patch.Path) })
 		for _, patch := range *patches {
-			if err := source.CheckAliases([]byte(patch.Patch)); err != nil {
+			if err := yamltext.CheckAliases([]byte(patch.Patch)); err != nil {
 				return &Error{File: file, Reason: "a patch " + err.Error()}
 			}
 		}
@@ -90,7 +90,7 @@ func (p *plan) takeOffline(dir, file string, k *types.Kustomization) error {
 // validators. Handing kustomize that text means that it runs what was inspected.
 func (p *plan) pluginConfig(dir, file, entry string) (string, error) {
 	if isInline(entry) {
-		if err := source.CheckAliases([]byte(entry)); err != nil {
+		if err := yamltext.CheckAliases([]byte(entry)); err != nil {
 			return "", &Error{File: file, Reason: "a plugin's configuration " + err.Error()}
 		}
 		return entry, nil

@@ -14,9 +14,9 @@ import (
 	"coldstart/internal/check"
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
-	"coldstart/internal/fluxtext"
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
 // Stack compares the project's folder with the same folder at a git revision.
@@ -114,7 +114,7 @@ func tierChanges(base, head *tree.Tree) (changes []string) {
 
 func variableChanges(before, after map[string]string, head *tree.Tree) (changes []string) {
 	for _, vars := range []map[string]string{before, after} {
-		maps.DeleteFunc(vars, func(name, _ string) bool { return fluxtext.IsEscaped(name) })
+		maps.DeleteFunc(vars, func(name, _ string) bool { return yamltext.IsEscaped(name) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if old, existed := before[name]; !existed {

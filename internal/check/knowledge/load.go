@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // FileName is the user's own knowledge file, at the repository's root.
@@ -48,15 +48,12 @@ func Load(user []byte) (*Base, error) {
 	return base, nil
 }
 
-// maxValues bounds the work that YAML aliases can multiply.
-const maxValues = 200_000
-
 var kindPattern = regexp.MustCompile(`^(\*\.)?[a-z0-9.-]+$|^[a-z0-9.-]+/[A-Z][A-Za-z0-9]*$`)
 
 func parse(file string, data []byte) (*Base, error) {
 	var b Base
-	var problems strictyaml.Problems
-	d := strictyaml.Decoder{Report: strictyaml.NewReport(file, &problems)}
+	var problems yamltext.Problems
+	d := yamltext.Decoder{Report: yamltext.NewReport(file, &problems)}
 	// Kinds that could never match are refused.
 	d.Custom = func(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool {
 		switch name, kind := tag.Get("key"), strings.TrimSpace(n.Value); {
@@ -68,7 +65,7 @@ func parse(file string, data []byte) (*Base, error) {
 		}
 		return false
 	}
-	switch documents, problem := strictyaml.Documents(data, maxValues); {
+	switch documents, problem := yamltext.Documents(data); {
 	case problem != nil:
 		problem.File = file
 		return nil, *problem

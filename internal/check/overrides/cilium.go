@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 const (
@@ -28,7 +28,7 @@ var coldStartValues = map[string]string{
 }
 
 // refuseColdStartValues reports those that over would change, itself or by replacing a mapping around them.
-func refuseColdStartValues(base, over build.Fields, report strictyaml.Report) {
+func refuseColdStartValues(base, over build.Fields, report yamltext.Report) {
 	for name, reason := range coldStartValues {
 		keys, within := strings.Split(name, "."), over
 		for i, key := range keys {

@@ -18,7 +18,7 @@ import (
 	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/settings"
-	"coldstart/internal/strictyaml"
+	"coldstart/internal/yamltext"
 )
 
 // Set is a stack's overrides.
@@ -54,12 +54,12 @@ func Files(repo *source.Source) (files []string) {
 }
 
 // Resolve reads the values files, and finds their releases in a tree that was built without them.
-func Resolve(t *tree.Tree, vars map[string]string) (Set, strictyaml.Problems) {
+func Resolve(t *tree.Tree, vars map[string]string) (Set, yamltext.Problems) {
 	set, seen := Set{Patches: map[string][]fluxspec.Patch{}}, map[string]string{}
-	var problems strictyaml.Problems
+	var problems yamltext.Problems
 	releases := t.Releases()
 	for _, file := range Files(t.Repo) {
-		report := strictyaml.NewReport(file, &problems)
+		report := yamltext.NewReport(file, &problems)
 		name := strings.TrimSuffix(path.Base(file), path.Ext(file))
 		switch {
 		case path.Dir(file) != settings.ValuesFolder:
@@ -92,7 +92,7 @@ func Resolve(t *tree.Tree, vars map[string]string) (Set, strictyaml.Problems) {
 
 // find returns nil for a release that this stack does not have. All stacks share the
 // files, so that is a mistake only if no manifest has it. The platform's release goes before one of the same name.
-func find(t *tree.Tree, releases []*tree.Release, name string, report strictyaml.Report) *tree.Release {
+func find(t *tree.Tree, releases []*tree.Release, name string, report yamltext.Report) *tree.Release {
 	named := slices.DeleteFunc(slices.Clone(releases), func(r *tree.Release) bool { return r.Name != name })
 	if i := slices.IndexFunc(named, func(r *tree.Release) bool {
 		return !strings.HasPrefix(r.File, settings.SiteFolder+"/") && !isWave(r.Tier) && len(r.Tier.Parents) == 0
@@ -112,7 +112,7 @@ func find(t *tree.Tree, releases []*tree.Release, name string, report strictyaml
 	return nil
 }
 
-func reportUnknown(t *tree.Tree, name string, report strictyaml.Report) {
+func reportUnknown(t *tree.Tree, name string, report yamltext.Report) {
 	known := map[string]bool{}
 	for _, o := range build.Loose(t.Repo, "gitops", "HelmRelease") {
 		if o.Type() == tree.HelmReleaseType {
@@ -126,10 +126,10 @@ func reportUnknown(t *tree.Tree, name string, report strictyaml.Report) {
 	remedy := "delete the file, or name it after one of " + strings.Join(names, ", ")
 	if slices.Contains([]string{"grafana", "prometheus", "alertmanager"}, name) {
 		remedy = fmt.Sprintf("put these values under the key %s in kube-prometheus-stack.yaml", name)
-	} else if nearest := strictyaml.Nearest(name, names); nearest != "" {
+	} else if nearest := yamltext.Nearest(name, names); nearest != "" {
 		remedy = "did you mean " + nearest + ".yaml?"
 	}
-	report.Errorf("", "no Helm release is called %s; %s", strictyaml.Quote(name), remedy)
+	report.Errorf("", "no Helm release is called %s; %s", yamltext.Quote(name), remedy)
 }
 
 func isWave(t *tree.Tier) bool { return strings.HasPrefix(t.Name(), "apps-wave-") }

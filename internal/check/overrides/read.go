@@ -7,22 +7,18 @@ import (
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/source"
-	"coldstart/internal/fluxtext"
-	"coldstart/internal/strictyaml"
 	"coldstart/internal/tiers"
+	"coldstart/internal/yamltext"
 )
 
-const (
-	// maxSize keeps a tier's Kustomization, which carries the values, well within what etcd stores.
-	maxSize   = 256 << 10
-	maxValues = 20_000
-)
+// maxSize keeps a tier's Kustomization, which carries the values, well within what etcd stores.
+const maxSize = 256 << 10
 
 // values is a file with its variables filled in: as Helm must get it, and as it must enter Flux's substitution.
 type values struct{ plain, forFlux build.Fields }
 
 // read reports undefined variables only if the file is used, since another stack may define them.
-func read(repo *source.Source, report strictyaml.Report, vars map[string]string, used bool) (v values, ok bool) {
+func read(repo *source.Source, report yamltext.Report, vars map[string]string, used bool) (v values, ok bool) {
 	data, err := repo.ReadFile(report.File)
 	if err != nil {
 		report.Errorf("", "%v", err)
@@ -32,7 +28,7 @@ func read(repo *source.Source, report strictyaml.Report, vars map[string]string,
 		report.Errorf("", "is larger than the limit of %d KiB; move dashboards and other long texts to ConfigMaps in a tier of your own", maxSize>>10)
 		return v, false
 	}
-	documents, problem := strictyaml.Documents(data, maxValues)
+	documents, problem := yamltext.Documents(data)
 	r := reader{report: report, vars: vars, used: used}
 	switch {
 	case problem != nil:
@@ -56,7 +52,7 @@ func read(repo *source.Source, report strictyaml.Report, vars map[string]string,
 }
 
 type reader struct {
-	report       strictyaml.Report
+	report       yamltext.Report
 	vars         map[string]string
 	used, failed bool
 }
@@ -77,11 +73,11 @@ func (r *reader) inspect(key string, n *yaml.Node) {
 	for i, child := range n.Content {
 		switch {
 		case n.Kind == yaml.SequenceNode:
-			r.inspect(strictyaml.Item(key, i), child)
+			r.inspect(yamltext.Item(key, i), child)
 		case i%2 == 1:
-			r.inspect(strictyaml.Join(key, n.Content[i-1].Value), child)
+			r.inspect(yamltext.Join(key, n.Content[i-1].Value), child)
 		case seen[child.Value]:
-			r.errorf(child.Line, strictyaml.Join(key, child.Value), "is given twice, and Helm would drop the first; join the two")
+			r.errorf(child.Line, yamltext.Join(key, child.Value), "is given twice, and Helm would drop the first; join the two")
 		default:
 			seen[child.Value] = true
 			r.inspect(key, child)
@@ -91,7 +87,7 @@ func (r *reader) inspect(key string, n *yaml.Node) {
 		r.report.Warnf(key, "Helm reads %s as a number, and drops its last zero; put it in quotes, or drop the zero", n.Value)
 		r.at(n.Line)
 	}
-	for _, name := range fluxtext.Variables(n.Value) {
+	for _, name := range yamltext.Variables(n.Value) {
 		if _, defined := r.vars[name]; !defined && r.used {
 			r.errorf(n.Line, key, "${%s} is not a variable of this stack; add it to apps.vars, or write $${%[1]s} to keep it as text", name)
 		}
@@ -119,24 +115,24 @@ func (r *reader) substitute(n *yaml.Node, forFlux bool) *yaml.Node {
 	if n.Kind != yaml.ScalarNode || n.Tag != "!!str" {
 		return out
 	}
-	escape := fluxtext.Same
+	escape := yamltext.Same
 	if forFlux {
-		escape = fluxtext.Literal
+		escape = yamltext.Literal
 	}
 	value := func(name string) string {
 		if forFlux && name == tiers.BackupPrefix {
-			return fluxtext.Variable(name) // Only the cluster knows its end.
+			return yamltext.Variable(name) // Only the cluster knows its end.
 		}
 		return escape(r.vars[name])
 	}
 	// Alone and unquoted, a variable may be a number, a switch or a list.
-	if names := fluxtext.Variables(n.Value); n.Style == 0 && len(names) == 1 && n.Value == fluxtext.Variable(names[0]) {
-		typed, _ := strictyaml.Documents([]byte(fluxtext.Unquoted.Apply(names[0], value(names[0]))), maxValues)
-		if len(typed) == 1 && (typed[0].Tag != "!!str" || fluxtext.BringsQuotes(names[0])) {
+	if names := yamltext.Variables(n.Value); n.Style == 0 && len(names) == 1 && n.Value == yamltext.Variable(names[0]) {
+		typed, _ := yamltext.Documents([]byte(yamltext.Unquoted.Apply(names[0], value(names[0]))))
+		if len(typed) == 1 && (typed[0].Tag != "!!str" || yamltext.BringsQuotes(names[0])) {
 			return typed[0]
 		}
 	}
-	if out.Value = fluxtext.Rewrite(n.Value, escape, value); out.Value != n.Value || n.Style != 0 {
+	if out.Value = yamltext.Rewrite(n.Value, escape, value); out.Value != n.Value || n.Style != 0 {
 		out.Style = yaml.DoubleQuotedStyle
 	}
 	return out

@@ -8,10 +8,10 @@ import (
 
 	"coldstart/internal/check/build"
 	"coldstart/internal/check/inventory"
-	"coldstart/internal/check/source"
 	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // namespaceLabels are those of a Namespace in the cluster.
@@ -180,7 +180,7 @@ func hostAccessIn(values build.Fields) (taken []string) {
 
 // hostAccessInPatch is hostAccessIn for a strategic merge patch or a JSON patch.
 func hostAccessInPatch(text string) []string {
-	if source.CheckAliases([]byte(text)) != nil {
+	if yamltext.CheckAliases([]byte(text)) != nil {
 		return nil
 	}
 	wrapped, _ := build.ParseFields([]byte("patch:\n  " + strings.ReplaceAll(text, "\n", "\n  "))) // Helm reports a patch that is not YAML.

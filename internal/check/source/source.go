@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"coldstart/internal/yamltext"
+
 	"github.com/go-git/go-git/v6/plumbing/format/gitignore"
 )
 
@@ -222,7 +224,7 @@ func (s *Source) ReadFile(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckAliases(data); err != nil {
+	if err := yamltext.CheckAliases(data); err != nil {
 		return nil, fmt.Errorf("%s %w", e.origin, err)
 	}
 	return data, nil

@@ -9,7 +9,7 @@ import (
 	"path"
 
 	"coldstart/internal/check/build"
-	"coldstart/internal/check/source"
+	"coldstart/internal/yamltext"
 )
 
 // Release is a HelmRelease, with its chart and values resolved.
@@ -160,7 +160,7 @@ func (t *Tree) resolveValues(r *Release) {
 			continue
 		}
 		text := []byte(found[0].Data()[cmp.Or(from.ValuesKey, "values.yaml")])
-		if source.CheckAliases(text) != nil {
+		if yamltext.CheckAliases(text) != nil {
 			r.Partial = true
 			continue
 		}

@@ -1,4 +1,15 @@
-// Package fluxtext carries text with variables through Flux's substitution unchanged.
+package yamltext
+
+import (
+	"encoding/json"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// This file carries text with variables through Flux's substitution unchanged.
 //
 // In the text, ${NAME} in capitals is a variable and $${NAME} is the text ${NAME}. Every other $ is text.
 //
@@ -10,16 +21,6 @@
 //
 // No stack defines quote. NAME_text is the value escaped for such a string. It exists only where doubling
 // backslashes is not enough, so that a cluster which has just NAME can apply the same manifests.
-package fluxtext
-
-import (
-	"encoding/json"
-	"regexp"
-	"strconv"
-	"strings"
-
-	"go.yaml.in/yaml/v3"
-)
 
 // Token matches a variable, or its escaped spelling.
 var Token = regexp.MustCompile(`\$?\$\{([A-Z][A-Z0-9_]*)\}`)

@@ -1,9 +1,8 @@
-package strictyaml
+package yamltext
 
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -15,10 +14,10 @@ import (
 var syntaxError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
 // Documents returns a file's documents that are not empty, up to the first that cannot be read. Aliases and
-// merge keys are replaced by what they stand for; maxValues stops a few of them from expanding without end.
-func Documents(data []byte, maxValues int) ([]*yaml.Node, *Problem) {
+// merge keys are replaced by what they stand for, within the limit of CheckAliases.
+func Documents(data []byte) ([]*yaml.Node, *Problem) {
 	var roots []*yaml.Node
-	budget := maxValues
+	aliases := newMeasure()
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -29,11 +28,10 @@ func Documents(data []byte, maxValues int) ([]*yaml.Node, *Problem) {
 			return roots, &Problem{Line: max(line, 1), Message: "not valid YAML: " + m[2] +
 				"; indent with spaces, put a plain space after each colon, and quote a ${VARIABLE} inside [ ] or { }"}
 		}
-		root := expand(document.Content[0], &budget)
-		if budget < 0 {
-			return roots, &Problem{Line: document.Line, Message: fmt.Sprintf("more than %d values once aliases are expanded; use fewer YAML aliases", maxValues)}
+		if aliases.size(&document); aliases.growth > maxAliasGrowth {
+			return roots, &Problem{Line: document.Line, Message: errAliases.Error()}
 		}
-		if !IsEmpty(root) {
+		if root := expand(document.Content[0]); !IsEmpty(root) {
 			roots = append(roots, root)
 		}
 	}
@@ -42,26 +40,23 @@ func Documents(data []byte, maxValues int) ([]*yaml.Node, *Problem) {
 // Inline reads a list or a mapping that is written in brackets. Any other text is a single value.
 func Inline(text string) *yaml.Node {
 	if strings.IndexAny(text, "[{") == 0 {
-		if roots, problem := Documents([]byte(text), 2*len(text)); problem == nil {
+		if roots, problem := Documents([]byte(text)); problem == nil {
 			return roots[0]
 		}
 	}
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: text}
 }
 
-func expand(n *yaml.Node, budget *int) *yaml.Node {
-	if *budget--; *budget < 0 {
-		return &yaml.Node{}
-	}
+func expand(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
-		return expand(n.Alias, budget)
+		return expand(n.Alias)
 	}
 	out := *n
 	out.Content = nil
-	for i := 0; i < len(n.Content) && *budget >= 0; i++ {
-		out.Content = append(out.Content, expand(n.Content[i], budget))
+	for _, child := range n.Content {
+		out.Content = append(out.Content, expand(child))
 	}
-	if out.Kind == yaml.MappingNode && *budget >= 0 {
+	if out.Kind == yaml.MappingNode {
 		out.Content = merge(out.Content)
 	}
 	return &out
@@ -89,4 +84,9 @@ func merge(pairs []*yaml.Node) []*yaml.Node {
 		}
 	}
 	return own
+}
+
+// Plain is a file's text without what Windows adds to it: a byte order mark, and a carriage return before each line feed.
+func Plain[T string | []byte](text T) T {
+	return T(strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n"))
 }

@@ -1,4 +1,4 @@
-package source
+package yamltext
 
 import (
 	"bytes"
@@ -7,25 +7,27 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxAliasGrowth is how many values a file's YAML aliases may add to it.
+// maxAliasGrowth is how many values a file's YAML aliases may add to it.
 // A long value counts once for every 64 bytes.
-const MaxAliasGrowth = 100_000
+const maxAliasGrowth = 100_000
 
-// CheckAliases refuses YAML whose aliases expand beyond MaxAliasGrowth, without
+var errAliases = fmt.Errorf("has YAML aliases that expand beyond the limit of %d values; use fewer YAML aliases", maxAliasGrowth)
+
+// CheckAliases refuses YAML whose aliases expand beyond maxAliasGrowth, without
 // expanding them: kustomize would, with no limit. Text that is not YAML passes.
 func CheckAliases(data []byte) error {
 	if !bytes.ContainsRune(data, '&') || !bytes.ContainsRune(data, '*') {
 		return nil
 	}
-	m := measure{sizes: map[*yaml.Node]int{}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); m.growth <= MaxAliasGrowth; {
+	m := newMeasure()
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); m.growth <= maxAliasGrowth; {
 		var doc yaml.Node
 		if decoder.Decode(&doc) != nil {
 			return nil //nolint:nilerr // The end of the file, or a syntax error, which the real parser reports.
 		}
 		m.size(&doc)
 	}
-	return fmt.Errorf("has YAML aliases that expand beyond the limit of %d values; write them out", MaxAliasGrowth)
+	return errAliases
 }
 
 type measure struct {
@@ -33,8 +35,10 @@ type measure struct {
 	growth int
 }
 
+func newMeasure() *measure { return &measure{sizes: map[*yaml.Node]int{}} }
+
 func (m *measure) size(n *yaml.Node) int {
-	const tooLarge = MaxAliasGrowth + 1
+	const tooLarge = maxAliasGrowth + 1
 	if n.Kind == yaml.AliasNode {
 		size, complete := m.sizes[n.Alias]
 		if !complete {

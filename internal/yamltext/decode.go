@@ -1,9 +1,11 @@
-// Package strictyaml reads the YAML that users write. Unlike a plain Unmarshal it refuses unknown keys,
-// carries on after a mistake, names each by its full key and line, and accepts ordinary spellings.
+// Package yamltext reads the YAML that users write, and carries their text through Flux's substitution.
+//
+// Unlike a plain Unmarshal, its Decoder refuses unknown keys, carries on after a mistake,
+// names each by its full key and line, and accepts ordinary spellings.
 //
 // A field's `key` tag is its name in the file. The tags `required`, `default` (as a user would write
 // it), `enum` (a,b), `range` (1-9) and `doc` are optional.
-package strictyaml
+package yamltext
 
 import (
 	"cmp"
