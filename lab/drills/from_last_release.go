@@ -3,6 +3,7 @@
 package drills
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,28 +21,20 @@ import (
 )
 
 func init() {
-	register(Drill{
-		Name:  "from-last-release",
-		Claim: "today's code takes over the last release's cluster in the middle of a removal, and disturbs only what its preview names",
-		Setup: &Setup{
-			Stack: "prod", Prepare: prepareLastRelease, Deadline: 40 * time.Minute,
-			Set: with(lean, "nodeDefaults.protect=false", "workers=["+leftWorker+", "+stuckWorker+"]"),
-		},
-		Run: func(ctx context.Context, l *harness.Lab) error {
-			return fromLastRelease(ctx, l, halfRemoveWorkers)
-		},
-	})
-	register(Drill{
-		Name:  "from-last-release-at-rest",
-		Claim: "the same holds for a protected cluster with no work left over",
-		Setup: &Setup{
-			Stack: "prod", Prepare: prepareLastRelease, Deadline: 40 * time.Minute,
-			Set: with(lean, "workers=["+stuckWorker+"]"),
-		},
-		Run: func(ctx context.Context, l *harness.Lab) error {
-			return fromLastRelease(ctx, l, func(context.Context, *harness.Lab) error { return nil })
-		},
-	})
+	for _, r := range releases {
+		setup := func(edits ...string) *Setup {
+			return &Setup{Stack: "prod", Prepare: r.prepare, Deadline: 40 * time.Minute, Set: with(lean, edits...)}
+		}
+		register(Drill{
+			Name:  r.drill,
+			Claim: fmt.Sprintf("today's code takes over a cluster of %.7s in the middle of a removal, and keeps every VM, claim and secret", r.commit),
+			Setup: setup("nodeDefaults.protect=false", "workers=["+leftWorker+", "+stuckWorker+"]"), Run: r.takeOver(halfRemoveWorkers),
+		})
+		register(Drill{
+			Name: r.drill + "-at-rest", Claim: "the same holds for a protected cluster with no work left over",
+			Setup: setup("workers=[" + stuckWorker + "]"), Run: r.takeOver(func(context.Context, *harness.Lab) error { return nil }),
+		})
+	}
 }
 
 const (
@@ -49,54 +42,52 @@ const (
 	stuckWorker = "{name: worker-2, address: 192.168.2.14, vmId: 214, host: pve2}"
 )
 
-// fromLastRelease builds a cluster with the last release, lets leaveWork run with that release too, and upgrades.
-func fromLastRelease(ctx context.Context, l *harness.Lab, leaveWork drillFunc) error {
-	// That release gives each VM the host's physical CD drive, which takes this privilege.
-	l.Proxmox.Grant("Sys.Console")
-	if err := steps(func() error { return l.Converge(ctx) }, func() error { return leaveWork(ctx, l) }); err != nil {
-		return err
+// takeOver builds a cluster with the release, lets leaveWork run with the release too, and upgrades.
+func (r release) takeOver(leaveWork drillFunc) drillFunc {
+	return func(ctx context.Context, l *harness.Lab) error {
+		if r.outdated {
+			l.Proxmox.Grant("Sys.Console") // for the host's physical CD drive
+		}
+		return steps(func() error { return l.Converge(ctx) }, func() error { return leaveWork(ctx, l) }, func() error { return intact(r.upgrade)(ctx, l) })
 	}
+}
+
+// upgrade takes today's code, and compares the cluster before and after its update.
+func (r release) upgrade(ctx context.Context, l *harness.Lab) error {
 	before, err := takeInventory(ctx, l)
 	if err != nil {
 		return err
 	}
-	if before.physicalDrives == 0 || !before.releaseInState {
-		return errors.New("the last release left no physical CD drive, or no Helm release in state, so the drill cannot show them go")
+	if r.outdated && (before.physicalDrives == 0 || !before.releaseInState) {
+		return errors.New("the release left no physical CD drive, or no Helm release in state, so the drill cannot show them go")
 	}
-	return intact(func(ctx context.Context, l *harness.Lab) error {
-		if err := takeTodaysCode(ctx, l); err != nil {
+	if err := takeTodaysCode(ctx, l); err != nil {
+		return err
+	}
+	preview, err := l.Preview(ctx)
+	plan := planLines(preview)
+	if err != nil || len(plan) == 0 {
+		return cmp.Or(err, errors.New("the preview does not open with a plan"))
+	}
+	l.Progress.Notef("plan: %s", strings.Join(plan, "; "))
+	cordoned, err := watchCordons(ctx, l, func() error {
+		if err := apply(ctx, l); err != nil || !strings.Contains(preview, "tiers to the next update") {
 			return err
 		}
-		preview, err := l.Preview(ctx)
-		if err != nil {
-			return err
-		}
-		plan := planLines(preview)
-		if len(plan) == 0 {
-			return errors.New("the preview does not open with a plan")
-		}
-		for _, line := range plan {
-			l.Progress.Notef("plan: %s", line)
-		}
-		cordoned, err := watchCordons(ctx, l, func() error {
-			if err := apply(ctx, l); err != nil || !strings.Contains(preview, "tiers to the next update") {
-				return err
-			}
-			return apply(ctx, l)
-		})
-		if err != nil {
-			return err
-		}
-		if err := tiersReady(ctx, l); err != nil {
-			return err
-		}
-		after, err := takeInventory(ctx, l)
-		if err != nil {
-			return err
-		}
-		l.Progress.Notef("compared %d VMs, and %d claims, secrets and other objects", len(before.machines), len(before.objects))
-		return errors.Join(after.keeps(before), after.asPlanned(before, cordoned, plan), after.isUpgraded(), volumesHaveReplicas(ctx, l))
-	})(ctx, l)
+		return apply(ctx, l)
+	})
+	if err != nil {
+		return err
+	}
+	if err := tiersReady(ctx, l); err != nil {
+		return err
+	}
+	after, err := takeInventory(ctx, l)
+	if err != nil {
+		return err
+	}
+	l.Progress.Notef("compared %d VMs, and %d claims, secrets and other objects", len(before.machines), len(before.objects))
+	return errors.Join(after.keeps(before), r.allows(after.disturbed(before, cordoned), plan), after.isUpgraded(), volumesHaveReplicas(ctx, l))
 }
 
 // halfRemoveWorkers leaves two removals unfinished: worker-1 has left the cluster but

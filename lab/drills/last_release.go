@@ -14,23 +14,33 @@ import (
 	"coldstart/lab/internal/proc"
 )
 
-// lastRelease is the commit whose clusters today's code must take over.
-const lastRelease = "8b01bb92a88520dfefa7c42fe4fefb5d08972602"
+// release is a commit whose clusters today's code must take over.
+type release struct {
+	drill, commit string
+	// outdated marks one whose nodes must restart for today's fixes. It gave each VM
+	// the host's physical CD drive, and kept Cilium's Helm release in state.
+	outdated bool
+}
 
-// The lab's project is the last release, and these inputs are today's.
+var releases = []release{
+	{drill: "from-first-release", commit: "8b01bb92a88520dfefa7c42fe4fefb5d08972602", outdated: true},
+	{drill: "from-last-release", commit: "629b9d5a57d431553346ee30ea0ecc54e1f0616d"},
+}
+
+// The lab's project is the release, and these inputs are today's.
 const (
 	todaysProject = "project"
 	todaysCLI     = "coldstart"
 )
 
-// prepareLastRelease unpacks the last release from the checkout's history, and readies the lab to run it.
-func prepareLastRelease(ctx context.Context, today *harness.Host, o *harness.Options) (*harness.Host, error) {
-	if _, err := runScript(ctx, o.Project, `git cat-file -e "$1^{commit}"`, lastRelease); err != nil {
-		return nil, fmt.Errorf("the git history of %s lacks commit %s, the last release. Use a full clone, or run git fetch --unshallow", o.Project, lastRelease)
+// prepare unpacks the release from the checkout's history, and readies the lab to run it.
+func (r release) prepare(ctx context.Context, today *harness.Host, o *harness.Options) (*harness.Host, error) {
+	if _, err := runScript(ctx, o.Project, `git cat-file -e "$1^{commit}"`, r.commit); err != nil {
+		return nil, fmt.Errorf("the git history of %s lacks commit %s, a release. Use a full clone, or run git fetch --unshallow", o.Project, r.commit)
 	}
-	dir := filepath.Join(today.Box().Cache, "releases", lastRelease)
+	dir := filepath.Join(today.Box().Cache, "releases", r.commit)
 	const unpack = `[[ -d $2 ]] || { mkdir -p "${2%/*}"; draft=$(mktemp -d "$2.XXXX"); git archive "$1" | tar -x -C "$draft"; mv -T "$draft" "$2"; }`
-	if _, err := runScript(ctx, o.Project, unpack, lastRelease, dir); err != nil {
+	if _, err := runScript(ctx, o.Project, unpack, r.commit, dir); err != nil {
 		return nil, err
 	}
 	o.Inputs = map[string]string{todaysProject: o.Project, todaysCLI: today.CLI()}
@@ -73,7 +83,7 @@ func upgradeProject(ctx context.Context, l *harness.Lab, program string) error {
 	return nil
 }
 
-// takeTodaysCode runs today's coldstart upgrade in the lab's copy of the last release,
+// takeTodaysCode runs today's coldstart upgrade in the lab's copy of a release,
 // gives the token the role of the new README, and pushes the result.
 func takeTodaysCode(ctx context.Context, l *harness.Lab) error {
 	if _, err := runScript(ctx, l.Dir, ownersClone, l.Project, l.Inputs[todaysProject]); err != nil {

@@ -123,15 +123,19 @@ func (v inventory) keeps(before inventory) (faults error) {
 	return faults
 }
 
-// asPlanned requires that the plan named each node that was restarted or cordoned, with a reason.
-func (v inventory) asPlanned(before inventory, cordoned, plan []string) (faults error) {
-	for name, old := range before.machines {
-		if v.machines[name] == old && !slices.Contains(cordoned, name) {
-			continue
-		}
+// disturbed returns the nodes that were restarted or cordoned since an earlier inventory.
+func (v inventory) disturbed(before inventory, cordoned []string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(before.machines)), func(name string) bool {
+		return v.machines[name] == before.machines[name] && !slices.Contains(cordoned, name)
+	})
+}
+
+// allows lets only an outdated release's nodes be disturbed, and only those that the plan named with a reason.
+func (r release) allows(disturbed, plan []string) (faults error) {
+	for _, name := range disturbed {
 		announced := regexp.MustCompile(`^restart .*[ (]` + regexp.QuoteMeta(name) + `([,)].*)?: \S`)
-		if !slices.ContainsFunc(plan, announced.MatchString) {
-			faults = errors.Join(faults, fmt.Errorf("%s was drained or restarted, and the preview did not say so and why", name))
+		if !r.outdated || !slices.ContainsFunc(plan, announced.MatchString) {
+			faults = errors.Join(faults, fmt.Errorf("%s was drained or restarted, which needs an outdated release and a preview that says so and why", name))
 		}
 	}
 	return faults

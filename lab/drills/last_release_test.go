@@ -13,7 +13,7 @@ import (
 
 func TestADisturbedNodeMustBeInThePlanWithAReason(t *testing.T) {
 	running := func(run machineRun) inventory { return inventory{machines: map[string]machineRun{"s1": run}} }
-	before := running(machineRun{1, 1, "a"})
+	before, s1 := running(machineRun{1, 1, "a"}), []string{"s1"}
 	for line, announces := range map[string]bool{
 		"restart 1 server (s1): memory 16 → 32 GB":                     true,
 		"restart 3 servers, one at a time (s0, s1, s2): cores 2 → 4":   true,
@@ -23,11 +23,13 @@ func TestADisturbedNodeMustBeInThePlanWithAReason(t *testing.T) {
 	} {
 		plan := planLines("Diagnostics:\n    Plan for stack prod:\n      - " + line + "\n      - no VM is replaced\n    A step")
 		assert.Equal(t, []string{line, "no VM is replaced"}, plan)
-		assert.NoError(t, before.asPlanned(before, nil, plan))
-		assert.Equal(t, announces, before.asPlanned(before, []string{"s1"}, plan) == nil, "cordoned: %s", line)
-		assert.Equal(t, announces, running(machineRun{1, 2, "a"}).asPlanned(before, nil, plan) == nil, "rebooted: %s", line)
-		assert.Equal(t, announces, running(machineRun{1, 1, "b"}).asPlanned(before, nil, plan) == nil, "k3s restarted: %s", line)
+		assert.Equal(t, announces, release{outdated: true}.allows(s1, plan) == nil, line)
+		assert.Error(t, release{}.allows(s1, plan), "a plan excuses nothing after a current release")
 	}
+	assert.Empty(t, before.disturbed(before, []string{"removed"}))
+	assert.Equal(t, s1, before.disturbed(before, s1), "cordoned")
+	assert.Equal(t, s1, running(machineRun{1, 2, "a"}).disturbed(before, nil), "rebooted")
+	assert.Equal(t, s1, running(machineRun{1, 1, "b"}).disturbed(before, nil), "k3s restarted")
 }
 
 func TestAnUpgradeThatLosesOrMissesSomethingFails(t *testing.T) {
@@ -53,7 +55,7 @@ func TestAnUpgradeThatLosesOrMissesSomethingFails(t *testing.T) {
 	}
 }
 
-func TestACheckoutWithoutTheLastReleaseIsNamed(t *testing.T) {
-	_, err := prepareLastRelease(t.Context(), nil, &harness.Options{Project: t.TempDir()})
-	assert.ErrorContains(t, err, "lacks commit "+lastRelease)
+func TestACheckoutWithoutTheReleaseIsNamed(t *testing.T) {
+	_, err := releases[0].prepare(t.Context(), nil, &harness.Options{Project: t.TempDir()})
+	assert.ErrorContains(t, err, "lacks commit "+releases[0].commit)
 }
