@@ -152,7 +152,7 @@ func (u update) newMachines(ctx *pulumi.Context, h hypervisor, nodes []preflight
 
 func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
 	args := node.Args{
-		Name: n.Name, Address: n.Address, Generation: n.Generation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
+		Name: n.Name, Address: n.Address, Generation: n.Generation, Incarnation: n.Identity.Incarnation, SSH: u.ssh(n.Node), DNS: u.s.Network.DNS,
 		RootGiB: int(n.RootDisk), Disks: dataDisks(n.Disks, stackHasBulk), GuestAgent: n.GuestAgent, BootTimeout: u.s.Timeouts.Boot, Past: u.past,
 	}
 	if n.Existing {
@@ -164,7 +164,7 @@ func (u update) node(n preflight.Node, stackHasBulk bool) node.Args {
 }
 
 func member(n preflight.Node, prepared *node.Node, machine k3s.Machine) k3s.Member {
-	return k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(), Taints: n.Taints, ReservedMiB: int(n.ReservedMemory)}
+	return k3s.Member{Node: prepared, Machine: machine, Labels: n.NodeLabels(n.RunsOn()), Taints: n.Taints, ReservedMiB: int(n.ReservedMemory)}
 }
 
 // stopRemoved stops k3s on the existing machines that are removed, and that answer.

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -26,7 +27,7 @@ type AccessArgs struct {
 	Context string
 	// Forward is a host:port that forwards to the endpoint, if it cannot be reached directly.
 	Forward string
-	// Generation issues a new client certificate when it changes.
+	// Generation issues a new client certificate when it changes. One that ends within record.RenewalWindow is replaced anyway.
 	Generation int
 }
 
@@ -56,9 +57,18 @@ func NewAccess(ctx *pulumi.Context, name string, args AccessArgs, opts ...pulumi
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := step.Run(ctx, name+"/credentials", k.ControlHost.SSH, step.Step{
+	// The end of the certificate that was last replaced stays a trigger, so that the next update finds no change.
+	triggers := step.Values{"cluster": k.ID, "generation": step.Number(args.Generation)}
+	renewed := a.Past()[name+record.CredentialsSuffix].When("renewed")
+	if end, known := record.KubeconfigEnds(a.Past(), name); known && time.Until(end) < record.RenewalWindow {
+		renewed = end.UTC().Format(time.RFC3339)
+	}
+	if renewed != "" {
+		triggers["renewed"] = pulumi.String(renewed)
+	}
+	credentials, err := step.Run(ctx, name+record.CredentialsSuffix, k.ControlHost.SSH, step.Step{
 		Script:   credentialsScript,
-		Triggers: step.Values{"cluster": k.ID, "generation": step.Number(args.Generation)},
+		Triggers: triggers,
 		Secret:   true, Query: true, Past: a.Past(),
 	}, children.After(args.Endpoint.Answers())...)
 	if err != nil {

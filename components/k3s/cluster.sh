@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the steps that run on a server know about etcd, nodes, Longhorn and the VIP.
+# What the steps that run on a server know about etcd, nodes, Longhorn and the VIP. It follows etcd.sh.
 # Bash turns errexit off inside conditions, so these functions check every query themselves.
 set -euo pipefail
 : "${JOIN_TIMEOUT:?}" "${DRAIN_TIMEOUT:?}" "${VOLUMES_TIMEOUT:?}"
@@ -29,20 +29,11 @@ is_ready() { jq -en 'any(inputs.status.conditions[]?; .type == "Ready" and .stat
 
 node_ready() { node_json "$1" 2>/dev/null | is_ready; }
 
-# etcd_members prints "NODE ADDRESS voter|learner MEMBER-NAME" a line. Port 2379 speaks only
-# gRPC, so this asks etcd's loopback HTTP listener, or else k3s itself. A member
-# that was added and has never started has no name, and is listed as $unnamed.
+# member_lines prints "NODE ADDRESS voter|learner MEMBER-NAME" a line. A member that has never started is listed as $unnamed.
 unnamed='(unnamed)'
-etcd_members() {
-  local tls=/var/lib/rancher/k3s/server/tls/etcd list
-  list=$(curl -fsS --max-time 5 --cacert "$tls/server-ca.crt" --cert "$tls/client.crt" --key "$tls/client.key" \
-    -d '{"linearizable":true}' https://127.0.0.1:2382/v3/cluster/member/list 2>/dev/null) ||
-    list=$(curl -fsS --max-time 5 --cacert "$tls/../server-ca.crt" https://127.0.0.1:6443/db/info) || return 1
-  jq -enr --arg unnamed "$unnamed" 'inputs.members[] | (.name // $unnamed) as $name | [
-    ($name | sub("-[0-9a-f]{8}$"; "")),
-    (.peerURLs[0] | capture("//(?<host>[^:]+)").host),
-    (if .isLearner then "learner" else "voter" end),
-    $name] | join(" ")' <<<"$list"
+member_lines() {
+  etcd_members true | jq -r --arg unnamed "$unnamed" '.[]
+    | [.node, .address, (if .learner then "learner" else "voter" end), .name] | map(if . == "" then $unnamed else . end) | join(" ")'
 }
 
 members='' node='' member_address='' member_kind='' member_name=''
@@ -50,7 +41,7 @@ members='' node='' member_address='' member_kind='' member_name=''
 # find_member NODE sets `members` to all of etcd's, and `member_*` to the node's line of them, or to nothing.
 # shellcheck disable=SC2034 # read by the scripts
 find_member() {
-  members=$(etcd_members) || return 1
+  members=$(member_lines) || return 1
   read -r _ member_address member_kind member_name <<<"$(awk -v node="$1" '$1 "" == node' <<<"$members")"
 }
 
@@ -60,7 +51,7 @@ look_up() { find_member "$1" && node=$(node_json "$1"); }
 
 member_healthy() { [[ $(curl -fsS --max-time 5 "http://$1:2381/health" 2>/dev/null) =~ \"health\":\ *\"true\" ]]; }
 
-# member_running ADDRESS asks twice, so that one lost answer does not pass for a stopped server.
+# member_running ADDRESS asks twice, since one answer may be lost. Even so, a member that fails it may be voting.
 # No member is healthy during an election, so the second time is after this server's own has a leader.
 member_running() {
   member_healthy "$1" && return 0
@@ -70,16 +61,19 @@ member_running() {
 }
 
 # others_healthy NODE...: every etcd member but these is a healthy voter. Sets `down` to those that are not.
-down=
+# Sets `majority` if the healthy ones keep the quorum by themselves, whatever the others do.
+down='' majority=false
 others_healthy() {
-  local list name address kind
-  down=
-  list=$(etcd_members) || down="etcd on $(uname -n)"
+  local list name address kind voters=0 healthy=0
+  down='' majority=false
+  list=$(member_lines) || down="etcd on $(uname -n)"
   while read -r name address kind _; do
+    [[ $kind != voter ]] || voters=$((voters + 1))
     [[ -z $name || " $* " == *" $name "* ]] && continue
     [[ $name != "$unnamed" ]] || name="the server that is joining at $address"
-    if [[ $kind != voter ]] || ! member_healthy "$address"; then down+="${down:+, }$name"; fi
+    if [[ $kind == voter ]] && member_healthy "$address"; then healthy=$((healthy + 1)); else down+="${down:+, }$name"; fi
   done <<<"$list"
+  ((2 * healthy <= voters)) || majority=true
   [[ -z $down ]]
 }
 
@@ -114,6 +108,25 @@ patch_storage() {
   local patch
   patch=$(longhorn get nodes.longhorn.io "$1" --ignore-not-found -o json | jq -c --arg mark "$eviction_mark" "$2") || return 1
   [[ -z $patch ]] || longhorn patch nodes.longhorn.io "$1" --type merge -p "$patch" >/dev/null
+}
+
+# add_disks NODE. Longhorn reads the Node's annotation only while it has no disks, so later ones are added to its own object.
+add_disks() {
+  local wanted
+  wanted=$(node_json "$1" | jq -e '.metadata.annotations["node.longhorn.io/default-disks-config"] | fromjson') || return 1
+  # shellcheck disable=SC2016 # jq's variables
+  patch_storage "$1" "$wanted"' as $wanted | .spec.disks // {} | select(length > 0) | to_entries as $known
+    | {spec: {disks: ($wanted | map(. as $disk | first(
+        ($known[] | select((.value.path | rtrimstr("/")) == $disk.path)
+          | {key, value: {tags: $disk.tags, storageReserved: ([.value, $disk] | map(.storageReserved // 0) | max)}}),
+        {key: .name, value: (del(.name) + {diskType: "filesystem"})})) | from_entries)}}'
+}
+
+# forget_storage NODE deletes what Longhorn knows of a machine that has no Node any more.
+forget_storage() {
+  patch_storage "$1" '{spec: {evictionRequested: false, allowScheduling: false}}' || true
+  longhorn delete replicas.longhorn.io -l "longhornnode=$1" --wait=false &&
+    longhorn delete nodes.longhorn.io "$1" --ignore-not-found --wait=false
 }
 
 # shellcheck disable=SC2016 # jq's variables

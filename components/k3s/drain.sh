@@ -7,21 +7,27 @@ set -euo pipefail
 
 list_nodes() { nodes=$(kc get nodes -o name); }
 
+# A healthy member waits for all the others. One that is not may need this rollout, and so may the next. It could
+# also be voting behind a silent port, so the healthy members must keep the quorum without it.
+can_spare() { others_healthy "$NODE" || { $majority && ! member_running "$member_address"; }; }
+
 require_quorum() {
-  [[ -z $member_name ]] || within "$JOIN_TIMEOUT" others_healthy "$NODE" ||
+  [[ -z $member_name ]] || within "$JOIN_TIMEOUT" can_spare ||
     fail "$NODE was not restarted, because stopping it could lose quorum while these servers are down: $down. Bring them back, or replace or remove them"
 }
 
 prepare_to_stop() {
   local nodes silent
   silent="$NODE was not touched, because etcd or the API does not answer on $(uname -n). Read journalctl -u k3s there, then run pulumi up again"
-  [[ -f /etc/rancher/k3s/k3s.yaml ]] || return 0 # This server is yet to join, and knows of no cluster.
-  if ! api_ready; then
-    ! $ON_NODE || return 0 # The only server is down, and this rollout may repair it.
-    within "$JOIN_TIMEOUT" api_ready || fail "$silent"
+  [[ -f /etc/rancher/k3s/k3s.yaml ]] ||
+    fail "$NODE was not touched, because $(uname -n) has not joined the cluster, and cannot say what it can spare. Start a server that has, then run pulumi up again"
+  if $ON_NODE && ! within "$query_timeout" api_ready; then
+    # No other server can be asked, and this rollout may repair this one. Its etcd may still be voting.
+    ! find_member "$NODE" || require_quorum
+    return 0
   fi
+  within "$JOIN_TIMEOUT" api_ready || fail "$silent"
   within "$query_timeout" look_up "$NODE" || fail "$silent"
-  [[ -z $member_name ]] || member_running "$member_address" || return 0 # It is down already.
 
   require_quorum
   if is_ready <<<"$node"; then

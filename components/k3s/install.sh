@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Installs the downloaded k3s and its configuration, and restarts it only if either changed. It follows cluster.sh and journal.sh.
+# Installs the downloaded k3s and its configuration, and restarts it only if either changed or to renew its certificates.
+# It follows cluster.sh and journal.sh.
 set -euo pipefail
 : "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${CONFIG:?}" "${REGISTRIES:?}" "${REGISTRATION?}" "${UNIT:?}" "${GUARD:?}"
-: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${HAS_OPTIONS:?}" "${JOIN_TIMEOUT:?}"
+: "${PEERS?}" "${VIP_URL:?}" "${MAY_FOUND:?}" "${HAS_OPTIONS:?}" "${RENEW:?}" "${JOIN_TIMEOUT:?}"
 
 own=/var/lib/coldstart
 etc=/etc/rancher/k3s
@@ -50,7 +51,7 @@ stop() { timeout 120 systemctl stop "$service" || fail "$service did not stop on
 # Until the founder's install has finished, no other server joins it and nothing of the owner's is in there.
 founding_failed() { $MAY_FOUND && [[ ! -e $own/joined ]] && ! serving; }
 
-changed=false
+changed=$RENEW
 if [[ $ROLE == server && ! -d $db/etcd/member/wal ]]; then
   found_or_join
 elif founding_failed; then

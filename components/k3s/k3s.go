@@ -53,6 +53,8 @@ type Member struct {
 	Taints []string
 	// ReservedMiB is the memory that pods may not have. A change restarts k3s on the node.
 	ReservedMiB int
+	// RenewCertificates restarts k3s on the node, in a rollout of its own. That renews those which end within record.RenewalWindow.
+	RenewCertificates bool
 }
 
 // Release is a k3s release.
@@ -133,6 +135,8 @@ type K3s struct {
 	serverToken, agentToken pulumi.StringOutput
 	// staleNodes are the machines that a restored snapshot knew and that are gone.
 	staleNodes pulumi.StringOutput
+	// machines are today's, as a restore found them, in a line each.
+	machines pulumi.StringOutput
 }
 
 // NewK3s founds the cluster or rejoins it, one server at a time.
@@ -245,14 +249,19 @@ func (k *K3s) serverRollout(order []Member, i int) rollout {
 
 	t.restored = k.args.History.Restore != nil && i == 0
 
-	// The server itself may be what is broken, so another one drains it.
+	// The server itself may be what is broken, so another one drains it. Only a member can say what the cluster can spare.
+	member := slices.IndexFunc(order, func(other Member) bool {
+		return other.Node != m.Node && k.args.History.Joined(other.Node.Name, other.Node.Generation) && !k.args.isDown(other)
+	})
 	switch {
 	case k.ControlHost != m.Node:
 		t.drainer = k.ControlHost
-	case i > 0:
+	case i > 0: // its rollout has ended by then
 		t.drainer = order[i-1].Node
+	case member >= 0:
+		t.drainer = order[member].Node
 	default:
-		t.drainer = order[min(1, len(order)-1)].Node
+		t.drainer = m.Node
 	}
 
 	t.shared = k.sharedServerConfig()

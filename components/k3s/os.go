@@ -27,7 +27,8 @@ func (k *K3s) osGeneration(n *node.Node) int {
 }
 
 // upgradeOS registers the steps that upgrade a drained node's packages and see it back, and returns the last.
-func (k *K3s) upgradeOS(ctx *pulumi.Context, name string, n *node.Node, children component.Children, drained pulumi.Resource) (pulumi.Resource, error) {
+func (k *K3s) upgradeOS(ctx *pulumi.Context, name string, t rollout, children component.Children, drained pulumi.Resource) (pulumi.Resource, error) {
+	n := t.Node
 	if k.osGeneration(n) == 0 {
 		return drained, nil
 	}
@@ -35,7 +36,7 @@ func (k *K3s) upgradeOS(ctx *pulumi.Context, name string, n *node.Node, children
 	// In place, so that after a failure state has the last generation that was reached, and going back to it runs nothing.
 	upgraded, err := step.Run(ctx, name+"/os-upgrade", host, step.Step{
 		Script:   clusterFunctions + shell.Reboot + osUpgradeScript,
-		Vars:     k.args.Timeouts.vars(step.Values{"NODE": pulumi.String(n.Name)}),
+		Vars:     k.args.Timeouts.vars(step.Values{"NODE": pulumi.String(n.Name), "OUTAGE": step.Flag(t.outage)}),
 		Triggers: triggers, InPlace: true, Past: k.args.History.Past,
 	}, children.After(drained, n)...)
 	if err != nil {

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2154 # cluster.sh sets the lower-case variables
 # Upgrades a drained node's packages, and reboots it if they need that. It follows cluster.sh and reboot.sh.
 set -euo pipefail
-: "${NODE:?}" "${DOWNLOAD_TIMEOUT:?}" "${JOIN_TIMEOUT:?}"
+: "${NODE:?}" "${OUTAGE:?}" "${DOWNLOAD_TIMEOUT:?}" "${JOIN_TIMEOUT:?}"
 
 log=/var/lib/coldstart/os-upgrade.log
 again="run pulumi up again, with the cause mended or with os.generation set back"
@@ -41,8 +41,8 @@ apt_get "${upgrade[@]}" ||
   fail "apt failed on $NODE, or took longer than timeouts.boot (${DOWNLOAD_TIMEOUT}s), and $stopped. $log there ends: $(tail -n 5 "$log")"
 say "$NODE: $(grep -m 1 '^[0-9]* upgraded' "$log" || echo upgraded)"
 
-# Another server may have stopped since the drain asked.
-if systemctl is-active --quiet k3s; then
+# Another server may have stopped since the drain asked. etcd votes before k3s counts as active. In an outage, all restart together.
+if ! $OUTAGE && { systemctl is-active --quiet k3s || member_healthy 127.0.0.1; }; then
   within "$JOIN_TIMEOUT" others_healthy "$NODE" ||
     fail "$NODE was upgraded but not restarted, because stopping it could lose quorum while these servers are down: $down. Bring them back, then run pulumi up again"
 fi

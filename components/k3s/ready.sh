@@ -2,9 +2,12 @@
 # shellcheck disable=SC2154 # cluster.sh sets the lower-case variables
 # Ends a node's rollout: waits until it is back, gives it its labels, taints and disks, and uncordons it.
 set -euo pipefail
-: "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${GENERATION:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
+: "${NODE:?}" "${ROLE:?}" "${VERSION:?}" "${LABELS?}" "${TAINTS?}" "${DISKS:?}" "${INCARNATION?}" "${INVENTORY:?}" "${RESTORING:?}" "${JOIN_TIMEOUT:?}"
 # NEWCOMER: it held no replicas, so none can be rebuilding because of it.
 : "${NEWCOMER:=false}"
+
+# Volumes may take 70% of a file system that the system or etcd is on. Longhorn promises twice what is not reserved.
+disks=$(jq -c --argjson machine "$INVENTORY" 'map(.storageReserved = (($machine.disks[.path].systemBytes // 0) * (1 - 0.7 / 2) | ceil))' <<<"$DISKS")
 
 registered() { node=$(node_json "$NODE" 2>/dev/null) && [[ $(jq -r .status.nodeInfo.kubeletVersion <<<"$node") == "$VERSION" ]]; }
 
@@ -14,7 +17,7 @@ voting() { find_member "$NODE" && [[ $member_kind == voter ]] && member_healthy 
 # lists those set here, so that one dropped from the stack is removed and no other is.
 describe_node() {
   local patch
-  patch=$(jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$DISKS" --arg generation "$GENERATION" '
+  patch=$(jq -c --arg labels "$LABELS" --arg taints "$TAINTS" --arg disks "$disks" --arg incarnation "$INCARNATION" '
     def lines: split("\n") | map(select(. != ""));
     def id: .key + ":" + .effect;
     (.metadata.annotations["coldstart.dev/managed"] // "{}" | fromjson) as $before
@@ -27,23 +30,12 @@ describe_node() {
           + {"node.longhorn.io/create-default-disk": (if $disks == "[]" then "false" else "config" end)}),
         annotations: {
           "node.longhorn.io/default-disks-config": $disks,
-          "coldstart.dev/generation": $generation,
+          "coldstart.dev/incarnation": $incarnation,
           "coldstart.dev/managed": ({labels: ($labels | keys), taints: ($taints | map(id))} | tojson)}},
        spec: {taints: ((.spec.taints // [] | map(select(id as $id | any($ours[]; . == $id) | not))) + $taints)}}' <<<"$node") &&
     refusal=$(kc patch node "$NODE" --type merge -p "$patch" 2>&1) && return 0
   node=$(node_json "$NODE") # It may have changed since it was read.
   return 1
-}
-
-# Longhorn reads the annotation only while a node has no disks, so later ones are added to its own object.
-add_disks() {
-  local known patch
-  known=$(longhorn get nodes.longhorn.io "$NODE" --ignore-not-found -o json) || return 1
-  patch=$(jq -c --argjson disks "$DISKS" '.spec.disks // {} | select(length > 0) | to_entries as $known
-    | {spec: {disks: ($disks | map(. as $disk | first(
-        ($known[] | select((.value.path | rtrimstr("/")) == $disk.path) | {key, value: {tags: $disk.tags}}),
-        {key: .name, value: {path, allowScheduling, tags, diskType: "filesystem"}})) | from_entries)}}' <<<"$known")
-  [[ -z $patch ]] || refusal=$(longhorn patch nodes.longhorn.io "$NODE" --type merge -p "$patch" 2>&1)
 }
 
 find_cni() { cni=$(kc -n kube-system get daemonset cilium --ignore-not-found -o name); }
@@ -62,6 +54,6 @@ within "$query_timeout" find_cni || fail "$silent"
 [[ -n $cni ]] || exit 0
 within "$JOIN_TIMEOUT" node_ready "$NODE" || fail "$NODE is not Ready after ${JOIN_TIMEOUT}s, and no further node was touched. See kubectl describe node $NODE, then run pulumi up again"
 if has_longhorn; then
-  within "$JOIN_TIMEOUT" add_disks || fail "cannot give Longhorn the disks of $NODE. Check the pods in longhorn-system, then run pulumi up again: $refusal"
+  within "$JOIN_TIMEOUT" quietly add_disks "$NODE" || fail "cannot give Longhorn the disks of $NODE. Check the pods in longhorn-system, then run pulumi up again: $said"
   $NEWCOMER || wait_for_volumes
 fi

@@ -2,9 +2,10 @@ package k3s
 
 import (
 	_ "embed"
-	"fmt"
+	"strings"
 	"time"
 
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/component"
@@ -26,8 +27,6 @@ var (
 	resetScript string
 	//go:embed restore_nodes.sh
 	staleNodesScript string
-	//go:embed restore_disks.sh
-	staleDisksScript string
 )
 
 const (
@@ -61,7 +60,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 		return state.Remember(ctx, name+record.RestoreBegunSuffix, h.Restores.Begun, children.After(after)...)
 	}
 	first, all := order[0].Node, append(nodes(order), k.args.Workers...)
-	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) (pulumi.Resource, error) {
+	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) (*remote.Command, error) {
 		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), Triggers: again(h.Restores, step.Values{})},
 			children.After(after...)...)
 	}
@@ -90,14 +89,15 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 		return nil, err
 	}
 
-	stopped := make([]pulumi.Resource, len(all))
+	stopped, machines := make([]pulumi.Resource, len(all)), make(pulumi.StringArray, len(all))
 	for i, n := range all {
-		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+stopScript, step.Values{
+		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+shell.Inventory+stopScript, step.Values{
 			"RESTORE": pulumi.String(h.Restore.ID), "JOINS": step.Flag(n != first),
 		}, begun)
 		if err != nil {
 			return nil, err
 		}
+		machines[i] = machineLine(n, rebooting.Stdout)
 		host := k.booting(n)
 		host.Patience = max(host.Patience, rebootPatience)
 		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, Triggers: again(h.Restores, step.Values{})},
@@ -106,6 +106,7 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 			return nil, err
 		}
 	}
+	k.machines = machines.ToStringArrayOutput().ApplyT(func(lines []string) string { return strings.Join(lines, "\n") }).(pulumi.StringOutput)
 	return run("restore-reset", first, resetScript, step.Values{
 		"SNAPSHOT": pulumi.String(snapshotCopy), "VERSION": pulumi.String(k.args.Release.Version), "CONFIG": k.serverRollout(order, 0).config(),
 	}, stopped...)
@@ -113,13 +114,9 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 
 // forgetStaleNodes runs once the restored server answers, and before anyone joins it.
 func (k *K3s) forgetStaleNodes(ctx *pulumi.Context, name string, t rollout, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	var generations []string
-	for _, n := range append(nodes(k.args.Servers), k.args.Workers...) {
-		generations = append(generations, fmt.Sprint(n.Name, " ", n.Generation))
-	}
 	forgotten, err := step.Run(ctx, name+"/restore-nodes", t.Node.SSH, step.Step{
 		Script:   staleNodesScript,
-		Vars:     k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "GENERATIONS": step.Lines(generations)}),
+		Vars:     k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "MACHINES": k.machines}),
 		Triggers: again(k.args.History.Restores, step.Values{}),
 	}, opts...)
 	if err != nil {
@@ -138,8 +135,8 @@ func (k *K3s) FinishRestore(ctx *pulumi.Context, name string, after pulumi.Resou
 	}
 	if h.Restore != nil {
 		after, err = step.Run(ctx, name+"/restore-disks", k.ControlHost.SSH, step.Step{
-			Script:   clusterFunctions + staleDisksScript,
-			Vars:     k.args.Timeouts.vars(step.Values{"STALE": k.staleNodes}),
+			Script:   clusterFunctions + lostDisksScript,
+			Vars:     k.args.Timeouts.vars(step.Values{"MACHINES": k.machines, "STALE": k.staleNodes, "RESTORING": step.Flag(true)}),
 			Triggers: again(h.Restores, step.Values{}),
 		}, component.DependsOn(after))
 		if err != nil {

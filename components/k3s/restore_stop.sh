@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Stops k3s, sets a server's etcd data aside, and reboots the node. Containers outlive k3s, and a
 # restore turns resource versions back, so a surviving controller would watch from the future and miss changes.
-# It follows reboot.sh.
+# It prints the inventory, and follows reboot.sh and inventory.sh.
 set -euo pipefail
 : "${RESTORE:?}" "${JOINS:?}"
 
+inventory
 installed=false
 for service in k3s k3s-agent; do
   [[ -f /etc/systemd/system/$service.service ]] || continue

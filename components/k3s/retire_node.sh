@@ -12,26 +12,34 @@ must_look_up() {
     fail "$NODE stays, because etcd or the API on $(uname -n) does not say whether $1 is a member. Read journalctl -u k3s there, then run pulumi up again"
 }
 
-# is_alive NODE. A Node stays Ready for a while after its machine dies or leaves etcd, but etcd knows at once.
+not_ready() { look_up "$1" && ! is_ready <<<"$node"; }
+
+# is_alive NODE. A silent member is dead only if its kubelet is silent too, and a Node stays Ready for up to a minute after that.
 is_alive() {
   must_look_up "$1"
   if [[ -n $member_name ]]; then
-    member_running "$member_address"
-  else
-    is_ready <<<"$node" && jq -e '.metadata.annotations["etcd.k3s.cattle.io/removed-node-name"] == null' <<<"$node" >/dev/null
+    ! member_running "$member_address" || return 0
+    within 120 not_ready "$1" || must_look_up "$1"
   fi
+  is_ready <<<"$node" && jq -e '.metadata.annotations["etcd.k3s.cattle.io/removed-node-name"] == null' <<<"$node" >/dev/null
 }
 
-# Losing a running member costs a vote, so all the others must be healthy. Losing a stopped one costs none.
+# A copy is not trusted to a server that is only not known to be dead.
+surely_runs() { is_alive "$1" && { [[ -z $member_name ]] || member_running "$member_address"; }; }
+
+keeps_majority() { others_healthy "$NODE" || $majority; }
+
+# Losing a running member costs a vote, so all the others must be healthy. One that seems stopped may still be voting.
 require_quorum() {
+  local check=(others_healthy "$NODE")
   [[ -n $member_name ]] || return 0
-  if member_running "$member_address"; then
-    within "$query_timeout" others_healthy "$NODE" ||
-      fail "$NODE stays, because removing it could lose quorum while these servers are down: $down. Bring them back, or replace or remove them first"
-  else
+  if ! is_ready <<<"$node" && ! member_running "$member_address"; then
+    check=(keeps_majority)
     within "$query_timeout" others_healthy "${leaving[@]}" ||
       fail "$NODE stays, because these servers are to stay and are down: $down. Bring them back, or replace or remove them in the same update"
   fi
+  within "$query_timeout" "${check[@]}" ||
+    fail "$NODE stays, because removing it could lose quorum while these servers are down: $down. Bring them back, or replace or remove them first"
 }
 
 # replicas_elsewhere EVICTING sets `stranded` to the volumes that still need NODE: those with no healthy replica
@@ -95,12 +103,6 @@ forget_node() {
 # Its successor has the same name and a new password.
 forget_password() { kc -n kube-system delete secret "$NODE.node-password.k3s" --ignore-not-found >/dev/null; }
 
-forget_storage() {
-  patch_storage "$NODE" '{spec: {evictionRequested: false, allowScheduling: false}}' || true
-  longhorn delete replicas.longhorn.io -l "longhornnode=$NODE" --wait=false &&
-    longhorn delete nodes.longhorn.io "$NODE" --ignore-not-found --wait=false
-} >/dev/null 2>&1
-
 put_back_to_work() {
   local undone=true
   within "$query_timeout" withdraw_removal "$NODE" || undone=false
@@ -125,7 +127,7 @@ if has_longhorn; then storage=true; fi
 lost=("$NODE")
 if $storage; then
   for name in "${leaving[@]}"; do
-    [[ -z $name || $name == "$NODE" ]] || if $working || ! is_alive "$name"; then lost+=("$name"); fi
+    [[ -z $name || $name == "$NODE" ]] || if $working || ! surely_runs "$name"; then lost+=("$name"); fi
   done
 fi
 
@@ -157,4 +159,4 @@ trap - EXIT
 within "$JOIN_TIMEOUT" forget_node ||
   fail "the Node $NODE is not gone after ${JOIN_TIMEOUT}s, so its VM was kept. See kubectl describe node $NODE, then run pulumi up again"
 within "$query_timeout" forget_password || fail "cannot delete the Secret $NODE.node-password.k3s, so the VM of $NODE was kept. Run pulumi up again"
-! $storage || within 60 forget_storage || say "Longhorn still lists $NODE; delete it in Longhorn before a node of that name joins"
+! $storage || within 60 quietly forget_storage "$NODE" || say "Longhorn still lists $NODE; delete it in Longhorn before a node of that name joins"

@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	_ "embed"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -20,7 +19,7 @@ import (
 
 var (
 	//go:embed cluster.sh
-	clusterFunctions string
+	clusterScript string
 	//go:embed download.sh
 	downloadScript string
 	//go:embed drain.sh
@@ -34,6 +33,8 @@ var (
 	//go:embed ready.sh
 	readyScript string
 )
+
+var clusterFunctions = shell.Etcd + clusterScript
 
 // rollout is one node's pass through drain, restart, install and ready. A first
 // install, an upgrade of k3s or the OS and a resize are all the same rollout.
@@ -101,6 +102,14 @@ func (k *K3s) drain(ctx *pulumi.Context, name string, t rollout, children compon
 	if t.Node.GPUDrivers {
 		triggers["drivers"] = step.Flag(true)
 	}
+	// The count stays as it is once the certificates are new, so that the next update finds no change.
+	renewals := k.args.History.Nodes[t.Node.Name].Renewals
+	if t.RenewCertificates {
+		renewals++
+	}
+	if renewals > 0 {
+		triggers["renewals"] = step.Number(renewals)
+	}
 	// Another server may have stopped since a failed update's drain found that etcd could spare this one.
 	// A worker may have been uncordoned since, and is about to reboot.
 	if retry := k.args.History.Nodes[t.Node.Name].Retry; retry != "" && (t.role == "server" || os > 0 || t.Node.GPUDrivers) {
@@ -127,7 +136,7 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 			return rolled{}, err
 		}
 	}
-	if stopped, err = k.upgradeOS(ctx, name, t.Node, children, stopped); err != nil {
+	if stopped, err = k.upgradeOS(ctx, name, t, children, stopped); err != nil {
 		return rolled{}, err
 	}
 	if stopped, err = k.loadDrivers(ctx, name, t.Node, drain.Stdout, children, stopped); err != nil {
@@ -138,6 +147,9 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 	install, err := k.install(ctx, name+"/k3s", t, drain.Stdout, children.After(stopped, t.installAfter))
 	if err == nil && t.restored {
 		install, err = k.forgetStaleNodes(ctx, name, t, children.After(install))
+	}
+	if err == nil {
+		install, err = k.adoptBlankDisks(ctx, name, t, children, install)
 	}
 	if err != nil {
 		return rolled{}, err
@@ -152,15 +164,20 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 		labels = append(labels, key+"="+t.Labels[key])
 	}
 	taints := slices.Sorted(slices.Values(t.Taints))
+	triggers := step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))}
+	var inventory pulumi.StringInput = pulumi.String("{}")
+	if t.Node.Existing { // only its volumes can share a file system with the system
+		inventory, triggers["inventory"] = t.Node.Inventory, combine(pulumi.StringArray{t.Node.Inventory})
+	}
 	ready, err := step.Run(ctx, name+"/ready", t.checker.SSH, step.Step{
 		Script: clusterFunctions + readyScript,
 		Vars: k.args.Timeouts.vars(step.Values{
 			"NODE": pulumi.String(t.Node.Name), "ROLE": pulumi.String(t.role), "VERSION": version,
 			"LABELS": step.Lines(labels), "TAINTS": step.Lines(taints), "DISKS": pulumi.String(disks),
-			"GENERATION": generation, "RESTORING": step.Flag(k.args.History.Restore != nil),
+			"INCARNATION": pulumi.String(t.Node.Incarnation), "INVENTORY": inventory, "RESTORING": step.Flag(k.args.History.Restore != nil),
 			"NEWCOMER": step.Flag(k.args.History.Nodes[t.Node.Name].Generation == 0),
 		}),
-		Triggers: step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))},
+		Triggers: triggers,
 	}, children.After(install)...)
 	return rolled{ready: ready, run: drain.Stdout}, err
 }
@@ -183,26 +200,10 @@ func (k *K3s) install(ctx *pulumi.Context, name string, t rollout, run pulumi.St
 			"CONFIG": t.config(), "REGISTRIES": pulumi.ToSecret(pulumi.String(mirrors)).(pulumi.StringOutput), "REGISTRATION": pulumi.String(first),
 			"UNIT": pulumi.String(strings.ReplaceAll(unitTemplate, "@ROLE@", t.role)), "GUARD": pulumi.String(guardScript),
 			"PEERS": step.Lines(t.peers), "VIP_URL": pulumi.String(kubevip.URL(k.args.VIP)), "MAY_FOUND": step.Flag(t.mayFound),
-			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0),
+			"HAS_OPTIONS": step.Flag(len(k.args.options(t.role)) > 0), "RENEW": step.Flag(t.RenewCertificates),
 		}),
 		Triggers: step.Values{"run": run},
 		Past:     k.args.History.Past,
 		InPlace:  true, // a run never has the same word twice
 	}, append(opts, component.DependsOn(t.Node))...)
-}
-
-// longhornDisks is the annotation from which Longhorn takes a new node's disks.
-func longhornDisks(disks []node.Disk) (string, error) {
-	type disk struct {
-		Name            string   `json:"name"`
-		Path            string   `json:"path"`
-		AllowScheduling bool     `json:"allowScheduling"`
-		Tags            []string `json:"tags"`
-	}
-	list := make([]disk, len(disks))
-	for i, d := range disks {
-		list[i] = disk{Name: d.Name, Path: d.Path(), AllowScheduling: true, Tags: d.Tags}
-	}
-	text, err := json.Marshal(list)
-	return string(text), err
 }

@@ -75,7 +75,9 @@ func (k *K3s) endOutage(ctx *pulumi.Context, name string, order []Member, childr
 	}
 	var rolls []rolled
 	for i, drain := range drains {
-		r, err := k.bringBack(ctx, name, k.serverRollout(order, i), confirmed, drain)
+		t := k.serverRollout(order, i)
+		t.outage = true
+		r, err := k.bringBack(ctx, name, t, confirmed, drain)
 		if err != nil {
 			return nil, err
 		}

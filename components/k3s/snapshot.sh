@@ -4,7 +4,7 @@ set -euo pipefail
 : "${NAME:?}" "${JOIN_TIMEOUT:?}"
 
 [[ -d /var/lib/rancher/k3s/server/db/etcd/member/wal ]] || exit 0
-if ! kc get --raw /readyz >/dev/null 2>&1; then
+if ! within 15 kc get --raw /readyz >/dev/null 2>&1; then
   say "no snapshot: k3s is not serving here. Going on, since this change may be the repair"
   exit 0
 fi

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It follows disks.sh.
+# Installs and configures what Longhorn, Cilium and KubeVirt need from a node. It prints the inventory,
+# and follows disks.sh and inventory.sh.
 set -euo pipefail
 : "${NAME:?}" "${DNS:?}" "${RESOLV_CONF:?}" "${ROOT_GIB:?}" "${DISKS?}" "${GUEST_AGENT:?}" "${EXISTING:?}" "${UNINSTALL:?}" "${TIMEOUT:?}"
 : "${HOLD_UPGRADES:?}" "${GPU_DRIVERS:?}"
@@ -104,9 +105,10 @@ configure_iscsi
 if $GUEST_AGENT && [[ -e /dev/virtio-ports/org.qemu.guest_agent.0 ]]; then systemctl start --no-block qemu-guest-agent; fi
 if $EXISTING; then
   use_folders <<<"$DISKS"
-  exit 0
-fi
-((ROOT_GIB == 0)) || grow_root "$ROOT_GIB"
-while read -r interface name path gib; do
-  [[ -z $interface ]] || mount_disk "$interface" "$name" "$path" "$gib" </dev/null
-done <<<"$DISKS"
+else
+  ((ROOT_GIB == 0)) || grow_root "$ROOT_GIB"
+  while read -r interface name path gib; do
+    [[ -z $interface ]] || mount_disk "$interface" "$name" "$path" "$gib" </dev/null
+  done <<<"$DISKS"
+fi >&2
+inventory

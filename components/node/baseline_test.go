@@ -18,6 +18,7 @@ import (
 const baselineStubs = `
 exec 3>&1
 modprobe() { :; }
+inventory() { :; }
 sysctl() { :; }
 systemctl() { :; }
 timeout() { while [[ $1 != apt-get && $1 != systemctl ]]; do shift; done; "$@"; }

@@ -59,7 +59,11 @@ mount_disk() {
   blkid -p "$device" >/dev/null || status=$?
   case $status in
     0) [[ $(blkid -p -o value -s LABEL "$device") == "$2" ]] || fail "$what of $NAME holds someone else's data, and was left alone" ;;
-    2) mkfs.ext4 -q -m 0 -L "$2" "$device" ;;
+    2)
+      # A disk that was detached from the running VM can still be mounted there, with files open.
+      ! mountpoint -q "$3" || umount --lazy "$3"
+      mkfs.ext4 -q -m 0 -L "$2" "$device"
+      ;;
     *) fail "cannot tell whether $what of $NAME is blank, so it was left alone" ;;
   esac
   mkdir -p "$3"

@@ -14,6 +14,7 @@ import (
 
 	"coldstart/components/component"
 	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
@@ -49,12 +50,16 @@ type Args struct {
 	Address netip.Addr
 	// Generation changes when the machine is replaced, and with it the host key.
 	Generation int
+	// Incarnation tells the machine from an earlier one of the same name and generation. It may be empty.
+	Incarnation string
 	// SSH reaches the machine. Without a HostKey, the first one seen is trusted from then on.
 	SSH step.Host
 	DNS []netip.Addr
 	// RootGiB is the least size of the system disk, whose file system is grown to fill it. Zero leaves that disk alone.
 	RootGiB int
 	Disks   []Disk
+	// BlankDisks is what CountBlankDisks returned. When it rises, blank disks are formatted and given to Longhorn.
+	BlankDisks int
 	// Existing marks a machine that somebody else made. It must have no k3s yet. Nothing on it is
 	// formatted: each of Disks is a folder, and its own resolver stays as it is.
 	Existing *record.Identity
@@ -75,12 +80,17 @@ type Node struct {
 	pulumi.ResourceState
 	component.Parts
 
-	Name       string
-	Address    netip.Addr
-	Generation int
-	DNS        []netip.Addr
-	Disks      []Disk
-	GPUDrivers bool
+	Name        string
+	Address     netip.Addr
+	Generation  int
+	DNS         []netip.Addr
+	Disks       []Disk
+	GPUDrivers  bool
+	Incarnation string
+	BlankDisks  int
+	Existing    bool
+	// Inventory is what shell.Inventory printed when the machine was last prepared. It is empty if an earlier release did that.
+	Inventory pulumi.StringOutput
 	// SSH reaches the machine and verifies its host key.
 	SSH step.Host
 
@@ -92,7 +102,10 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if args.Name == "" || !args.Address.IsValid() || args.SSH.Address == "" || len(args.DNS) == 0 {
 		return nil, errors.New(name + ": a node needs a name, an address, a resolver and a way in over SSH")
 	}
-	n := &Node{Name: args.Name, Address: args.Address, Generation: args.Generation, DNS: args.DNS, Disks: args.Disks, GPUDrivers: args.GPUDrivers, SSH: args.SSH, past: args.Past}
+	n := &Node{
+		Name: args.Name, Address: args.Address, Generation: args.Generation, Incarnation: args.Incarnation, Existing: args.Existing != nil,
+		DNS: args.DNS, Disks: args.Disks, BlankDisks: args.BlankDisks, GPUDrivers: args.GPUDrivers, SSH: args.SSH, past: args.Past,
+	}
 	children, err := component.Register(ctx, "Node", name, n, opts)
 	if err != nil {
 		return nil, err
@@ -121,17 +134,20 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
 	triggers := step.Values{"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))}
-	for name, on := range map[string]bool{"agent": args.GuestAgent, "drivers": args.GPUDrivers, "holdUpgrades": args.HoldUpgrades} {
+	for name, on := range map[string]bool{"agent": args.GuestAgent, "drivers": args.GPUDrivers, "holdUpgrades": args.HoldUpgrades, "existing": n.Existing} {
 		if on {
 			triggers[name] = step.Flag(true)
 		}
 	}
-	_, err = step.Run(ctx, name+"/baseline", n.SSH, step.Step{
-		Script: diskFunctions + baselineScript,
+	if args.BlankDisks > 0 {
+		triggers["blankDisks"] = step.Number(args.BlankDisks)
+	}
+	baseline, err := step.Run(ctx, name+"/baseline", n.SSH, step.Step{
+		Script: diskFunctions + shell.Inventory + baselineScript,
 		Vars: step.Values{
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
 			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(args.bootTimeout()),
-			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(uninstallScript),
+			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(n.Existing), "UNINSTALL": pulumi.String(uninstallScript),
 			"HOLD_UPGRADES": step.Flag(args.HoldUpgrades), "GPU_DRIVERS": step.Flag(args.GPUDrivers),
 		},
 		Triggers: triggers,
@@ -141,6 +157,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if err != nil {
 		return nil, err
 	}
+	n.Inventory = baseline.Stdout
 	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"hostKey": hostKey})
 }
 

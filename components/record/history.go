@@ -14,6 +14,7 @@ const (
 	FoundingSuffix     = "/founding"
 	RestoreBegunSuffix = "/restore"
 	RestoreDoneSuffix  = "/restored"
+	ReplicasSuffix     = "/replicas"
 	DepartureSuffix    = "/departure"
 	DepartedSuffix     = "/departed"
 )
@@ -62,6 +63,8 @@ type NodeHistory struct {
 	OS int
 	// GPUDrivers is true if its last rollout was one that loads them.
 	GPUDrivers bool
+	// Renewals counts the rollouts that were begun to renew its certificates.
+	Renewals int
 }
 
 // NextOS is the node's OS generation after an update that asks for wanted. It never falls, so lowering
@@ -107,6 +110,7 @@ func Recall(past Snapshot, name string) (History, error) {
 		n.Generation, _ = strconv.Atoi(ready.When("generation")) // zero without a finished rollout
 		n.Shape = parseShape(drain.When("machine"))
 		n.ReservedMiB, _ = strconv.Atoi(drain.When("reserved")) // zero without a reservation
+		n.Renewals, _ = strconv.Atoi(drain.When("renewals"))    // zero without a renewal
 		n.OS, _ = strconv.Atoi(past[name+"/"+node+"/os-upgrade"].When("os"))
 		h.Nodes[node] = n
 	}
@@ -135,6 +139,12 @@ func Recall(past Snapshot, name string) (History, error) {
 // Joined reports whether this generation of a node has been part of the cluster.
 func (h History) Joined(name string, generation int) bool {
 	return generation > 0 && h.Nodes[name].Generation == generation
+}
+
+// Replicas returns the replica count that a storage class had in the last update, or zero if that is not known.
+func (s Snapshot) Replicas(cluster, class string) int {
+	count, _ := strconv.Atoi(s[cluster+ReplicasSuffix].When(class))
+	return count
 }
 
 // Of reports whether the departure, which may be nil, is that of this machine and not of an earlier one of its name.

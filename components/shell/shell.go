@@ -20,6 +20,16 @@ var prelude string
 //go:embed journal.sh
 var Journal string
 
+// Etcd defines the function etcd_members, which lists etcd's members on a server.
+//
+//go:embed etcd.sh
+var Etcd string
+
+// Inventory defines the function inventory, which prints what tells a machine and its data disks from others.
+//
+//go:embed inventory.sh
+var Inventory string
+
 // Obstacle defines the function obstacle, which says why the machine at $ADDRESS cannot become a node.
 //
 //go:embed obstacle.sh

@@ -51,11 +51,18 @@ func (m Machine) Devices() (devices []Device) {
 // NeedsGPUDrivers is true of a VM with any PCI device, since a mapping's name does not tell a GPU from another card.
 func (n Node) NeedsGPUDrivers() bool { return len(n.PCI) > 0 && !n.Existing }
 
-// NodeLabels are the owner's labels, and those that lead an app to its devices.
-func (m Machine) NodeLabels() map[string]string {
-	labels := map[string]string{}
-	maps.Copy(labels, m.Labels)
-	for _, d := range m.Devices() {
+// ZoneLabel names the nodes that fail together. Longhorn spreads a volume's replicas over its values.
+const ZoneLabel = "topology.kubernetes.io/zone"
+
+// NodeLabels are the node's zone, the owner's labels, and those that lead an app to its devices.
+// host is where the VM runs. An existing machine is a zone of its own, since Longhorn takes all nodes without one for a single zone.
+func (n Node) NodeLabels(host string) map[string]string {
+	labels := map[string]string{ZoneLabel: host}
+	if n.Existing {
+		labels[ZoneLabel] = n.Name
+	}
+	maps.Copy(labels, n.Labels)
+	for _, d := range n.Devices() {
 		labels[DeviceNodeLabel], labels[DeviceKey(d.Name)] = "true", "true"
 	}
 	return labels

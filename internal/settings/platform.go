@@ -37,8 +37,11 @@ func (p Platform) LetsEncrypt() bool {
 
 // Storage is Longhorn.
 type Storage struct {
-	Replicas     int `key:"replicas" doc:"Copies of each new volume of the classes longhorn and longhorn-vm. Defaults to 3, or the number of nodes with a fast disk if fewer."`
+	Replicas     int `key:"replicas" doc:"Copies of each volume of the classes longhorn and longhorn-vm. Existing volumes follow when it rises. Defaults to 3, or the number of nodes with a fast disk if fewer."`
 	BulkReplicas int `key:"bulkReplicas" doc:"The same for longhorn-bulk. Defaults to 2, or the number of nodes that serve it if fewer."`
+
+	// LoneBulkDisk is true if bulkReplicas is not set, and is 1 only because a single node has a bulk disk.
+	LoneBulkDisk bool
 }
 
 // VMs is KubeVirt and CDI.

@@ -1,6 +1,7 @@
 package settings_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -35,7 +36,24 @@ func TestPlatformReplicasFollowTheDisks(t *testing.T) {
     - {name: c, address: 192.0.2.12, vmId: 112, disks: []}
     - {name: d, address: 192.0.2.13, vmId: 113, disks: [{name: big, size: 900GB, class: bulk}]}`)
 	require.NoError(t, problems.Err())
+	assert.Equal(t, settings.Storage{Replicas: 2, BulkReplicas: 1, LoneBulkDisk: true}, s.Platform.Storage)
+	assert.Contains(t, fmt.Sprint(problems), "bulk volumes get one copy")
+}
+
+func TestOneCopyOfBulkVolumesCanBeAccepted(t *testing.T) {
+	s, problems := parsePlatform("domain: lab.test, storage: {bulkReplicas: 1}", `coldstart:workers:
+    - {name: b, address: 192.0.2.11, vmId: 111, disks: [{name: data, size: 90GB}, {name: big, size: 900GB, class: bulk}]}`)
 	assert.Equal(t, settings.Storage{Replicas: 2, BulkReplicas: 1}, s.Platform.Storage)
+	assert.NotContains(t, fmt.Sprint(problems), "one copy")
+}
+
+func TestANodesZoneIsWhatItFailsWith(t *testing.T) {
+	n := settings.Node{Name: "a"}
+	assert.Equal(t, "pve2", n.NodeLabels("pve2")[settings.ZoneLabel])
+	n.Existing = true
+	assert.Equal(t, "a", n.NodeLabels("pve2")[settings.ZoneLabel])
+	n.Labels = map[string]string{settings.ZoneLabel: "cellar"}
+	assert.Equal(t, "cellar", n.NodeLabels("pve2")[settings.ZoneLabel])
 }
 
 func TestPlatformRefusals(t *testing.T) {

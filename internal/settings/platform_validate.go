@@ -73,6 +73,11 @@ func (v *validator) platformStorage() {
 		v.errorf("nodeDefaults.disks", "no node has a disk of class fast, so no volume could be made; add one, such as {name: data, size: 100GB}")
 		return
 	}
+	// Stack files that are already like this must still load, so it is the update that refuses the fall to one copy.
+	storage := &v.s.Platform.Storage
+	if storage.LoneBulkDisk = storage.BulkReplicas == 0 && bulk == 1 && fast > 1; storage.LoneBulkDisk {
+		v.warnf("platform.storage.bulkReplicas", "only one node has a bulk disk, so bulk volumes get one copy; give a second node one, or set this to 1 to accept that")
+	}
 	if bulk == 0 {
 		bulk = fast
 	}
@@ -84,8 +89,8 @@ func (v *validator) platformStorage() {
 			v.errorf(key, "%d copies cannot be placed, each on its own node with a disk of that class; use 1 to %d, or add disks", *value, available)
 		}
 	}
-	replicas("platform.storage.replicas", &v.s.Platform.Storage.Replicas, 3, fast)
-	replicas("platform.storage.bulkReplicas", &v.s.Platform.Storage.BulkReplicas, 2, bulk)
+	replicas("platform.storage.replicas", &storage.Replicas, 3, fast)
+	replicas("platform.storage.bulkReplicas", &storage.BulkReplicas, 2, bulk)
 }
 
 func (v *validator) platformRetention(key string, d time.Duration) {

@@ -125,6 +125,15 @@ func Vars(s *settings.Settings) map[string]string {
 	return all
 }
 
+// BulkClass is the storage class whose count is platform.storage.bulkReplicas.
+const BulkClass = "longhorn-bulk"
+
+// Replicas is the replica count of each storage class that takes it from the stack.
+func Replicas(s *settings.Settings) map[string]int {
+	storage := s.Platform.Storage
+	return map[string]int{"longhorn": storage.Replicas, "longhorn-vm": storage.Replicas, BulkClass: storage.BulkReplicas}
+}
+
 // storageTolerations covers every node's taints, so that each node can hold and mount volumes.
 // Longhorn takes them twice: as a YAML list for its chart's pods, and as a setting for those that it makes.
 func storageTolerations(s *settings.Settings) (list, setting string) {

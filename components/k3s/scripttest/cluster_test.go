@@ -122,6 +122,7 @@ func newCluster(t *testing.T) *cluster {
 		c.add(name)
 	}
 	c.write("/etc/rancher/k3s/k3s.yaml", "")
+	c.write("/etc/machine-id", "id-of-s1\n")
 	return c
 }
 

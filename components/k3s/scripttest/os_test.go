@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (c *cluster) upgradeOS(name, rebootReason string) result {
+func (c *cluster) upgradeOS(name, rebootReason string, more ...vars) result {
 	c.write("/var/lib/coldstart/joined", "")
-	return c.run("os_upgrade.sh", vars{"NODE": name, "DOWNLOAD_TIMEOUT": "900", "REBOOT_REASON": rebootReason})
+	return c.run("os_upgrade.sh", append([]vars{{"NODE": name, "OUTAGE": "false", "DOWNLOAD_TIMEOUT": "900", "REBOOT_REASON": rebootReason}}, more...)...)
 }
 
 // locking makes the first tries of the apt command that has the phrase meet a lock.
@@ -54,7 +54,7 @@ func TestOSUpgrade(t *testing.T) {
 		},
 		"a node that runs no server does not ask etcd": func(t *testing.T, c *cluster) {
 			c.stop("s3")
-			c.failing("is-active")
+			c.failing("is-active", "127.0.0.1")
 			c.upgradeOS("w1", "a new kernel").succeeds(t)
 			assert.True(t, c.ran("reboot now"))
 		},

@@ -62,8 +62,9 @@ func TestRetiringAServer(t *testing.T) {
 			c.retire("s2", vars{"ONLY_DEAD": "true"}).succeeds(t)
 			c.assertAtWork("s2")
 		},
-		"a dead one leaves without a drain, though its Node is still Ready": func(t *testing.T, c *cluster) {
+		"a dead one leaves without a drain, though its Node is still Ready at first": func(t *testing.T, c *cluster) {
 			c.off["s2"] = true
+			c.on("127.0.0.1:2381", func() { c.stop("s2") })
 			c.retire("s2", vars{"ONLY_DEAD": "true"}).succeeds(t)
 			c.assertGone("s2")
 			assert.False(t, c.ran("drain"))

@@ -19,7 +19,7 @@ func (c *cluster) drain(name string, more ...vars) result {
 func (c *cluster) ready(name string, more ...vars) result {
 	given := vars{
 		"NODE": name, "ROLE": map[byte]string{'s': "server", 'w': "agent"}[name[0]], "VERSION": version,
-		"LABELS": "", "TAINTS": "", "DISKS": "[]", "GENERATION": "0", "RESTORING": "false",
+		"LABELS": "", "TAINTS": "", "DISKS": "[]", "INCARNATION": "", "INVENTORY": "{}", "RESTORING": "false",
 	}
 	return c.run("ready.sh", append([]vars{given}, more...)...)
 }
@@ -152,7 +152,7 @@ func (c *cluster) install(mayFound string, more ...vars) result {
 	c.write("/usr/local/bin/other", "")
 	return c.run("install.sh", append([]vars{{
 		"NODE": "s1", "ROLE": "server", "VERSION": version, "CONFIG": "token: hunter2", "REGISTRIES": "{}", "REGISTRATION": "",
-		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound, "HAS_OPTIONS": "false",
+		"UNIT": "unit", "GUARD": "guard", "PEERS": peer, "VIP_URL": vipURL, "MAY_FOUND": mayFound, "HAS_OPTIONS": "false", "RENEW": "false",
 	}}, more...)...)
 }
 

@@ -80,7 +80,7 @@ func (c *cluster) source(name string) string {
 
 func (c *cluster) moved(text string) string {
 	var moves []string
-	for _, folder := range []string{"/etc/", "/var/lib/", "/usr/local/", "/run/coldstart-"} {
+	for _, folder := range []string{"/etc/", "/var/lib/", "/var/mnt/", "/usr/local/", "/run/coldstart-"} {
 		moves = append(moves, folder, c.root+folder)
 	}
 	return strings.NewReplacer(moves...).Replace(text)
@@ -97,7 +97,7 @@ func (c *cluster) run(script string, given ...vars) result {
 	for _, more := range given {
 		maps.Copy(all, more)
 	}
-	program, err := shell.Program(stubs+c.source("cluster.sh")+c.moved(shell.Journal)+c.source(script), all)
+	program, err := shell.Program(stubs+c.moved(shell.Etcd+shell.Journal+shell.Inventory)+c.source("cluster.sh")+c.source(script), all)
 	require.NoError(c.t, err)
 	requests, requestEnd, err := os.Pipe()
 	require.NoError(c.t, err)
