@@ -117,9 +117,8 @@ func destroyWithoutVMs(ctx context.Context, l *harness.Lab) error {
 		func() error { return l.Erase(nodeNames(l)...) },
 		pulumiStep(ctx, l, "refresh", "--yes", "--target", "**proxmoxve**"),
 		// The tokens open the snapshots, so they outlast the VMs until they are given up.
-		func() error { return harness.Refused(l.Destroy(ctx))("server-token", "protect") },
-		pulumiStep(ctx, l, "state", "unprotect", "--all", "--yes"),
-		pulumiStep(ctx, l, "destroy", "--yes", "--skip-preview"),
+		func() error { return harness.Refused(l.Pulumi(ctx, "destroy", "--yes"))("protect") },
+		saying(ctx, l.Destroy, "server-token"),
 	)
 }
 

@@ -50,8 +50,11 @@ func (l *Lab) Preview(ctx context.Context, args ...string) (string, error) {
 	return l.Pulumi(ctx, append([]string{"preview"}, args...)...)
 }
 
-// Destroy runs pulumi destroy.
+// Destroy lifts Pulumi's protection, as the manual says, and runs pulumi destroy.
 func (l *Lab) Destroy(ctx context.Context, args ...string) (string, error) {
+	if output, err := l.Pulumi(ctx, "state", "unprotect", "--all", "--yes"); err != nil {
+		return output, err
+	}
 	return l.Pulumi(ctx, append([]string{"destroy", "--yes"}, args...)...)
 }
 
