@@ -40,11 +40,17 @@ func (l *Lab) grantRole() {
 	l.Proxmox.Grant(role...)
 }
 
-// furnish makes the hosts, storages and mappings that the settings name exist. Bridges are
+// Absent is the name of a host or a storage that never exists.
+const Absent = "absent"
+
+// furnish makes the hosts, storages and mappings that the settings name exist. Bridges and VLANs are
 // those that the stack named at first, so that an edit can name one that is missing.
 func (l *Lab) furnish(s *settings.Settings, first bool) {
 	l.Proxmox.AddStorage(s.Image.Datastore, proxmox.ContentImport)
 	for _, node := range s.VMs() {
+		if node.Host == Absent || node.Datastore == Absent {
+			continue
+		}
 		l.Proxmox.AddHost(node.Host)
 		l.Proxmox.AddStorage(node.Datastore, proxmox.ContentImages)
 		for _, disk := range node.Disks {
@@ -56,6 +62,7 @@ func (l *Lab) furnish(s *settings.Settings, first bool) {
 		for _, card := range node.Cards() {
 			if first {
 				l.Proxmox.AddBridge(card.Bridge)
+				l.Proxmox.AddVLAN(card.VLAN)
 			}
 		}
 	}

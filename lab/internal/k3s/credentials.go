@@ -12,7 +12,9 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	"coldstart/lab/internal/pki"
 )
@@ -62,8 +64,18 @@ func (s *server) serviceCIDR() (netip.Prefix, error) {
 	return netip.ParsePrefix(s.config.critical()["service-cidr"])
 }
 
-// writeCredentials lays out the files that k3s would, and signs this server's
-// certificates afresh, so that a changed tls-san takes effect at a restart.
+// renewalWindow is k3s's CertificateRenewDays.
+const renewalWindow = 120 * 24 * time.Hour
+
+// stillGood reports whether k3s keeps a certificate when it starts.
+func stillGood(stem string, authority pki.Pair, hosts []string) bool {
+	pair, missing := pki.Load(stem)
+	cert, broken := pair.TLS()
+	return cmp.Or(missing, broken) == nil && time.Until(cert.Leaf.NotAfter) > renewalWindow && authority.Signed(cert.Leaf) &&
+		!slices.ContainsFunc(hosts, func(host string) bool { return cert.Leaf.VerifyHostname(host) != nil })
+}
+
+// writeCredentials lays out the files that k3s would.
 func (s *server) writeCredentials() error {
 	services, err := s.serviceCIDR()
 	if err != nil {
@@ -85,8 +97,10 @@ func (s *server) writeCredentials() error {
 		{"etcd/server-client", "etcd/server-ca", "etcd-server", nil, own},
 		{"etcd/peer-server-client", "etcd/peer-ca", "etcd-peer", nil, own},
 	} {
-		pair, failed := s.bootstrap.Authorities[c.authority].Issue(c.name, c.groups, c.hosts)
-		err = errors.Join(err, failed, pair.Save(tlsDir+"/"+c.file))
+		if stem, authority := tlsDir+"/"+c.file, s.bootstrap.Authorities[c.authority]; !stillGood(stem, authority, c.hosts) {
+			pair, failed := authority.Issue(c.name, c.groups, c.hosts)
+			err = errors.Join(err, failed, pair.Save(stem))
+		}
 	}
 	admin, adminErr := pki.Load(Admin)
 	ca, encode := s.bootstrap.Authorities["server-ca"].Cert, base64.StdEncoding.EncodeToString

@@ -75,7 +75,8 @@ func (n *node) startKubelet(ctx context.Context, host, token string) (*kubelet, 
 		return nil, err
 	}
 	config, err := pki.ClientConfig(answer.CA, answer.Kubelet)
-	if err != nil {
+	// Unlike a server's certificates, these are new at every start.
+	if err := errors.Join(err, answer.Kubelet.Save(agentDir+"/client-kubelet"), answer.Kubelet.Save(agentDir+"/serving-kubelet")); err != nil {
 		return nil, err
 	}
 	// A server's kubelet uses its own API server. An agent balances over all.

@@ -45,6 +45,8 @@ type Hardware struct {
 	Devices []string
 	// Cards are the network cards after the first.
 	Cards []network.Card
+	// Unplugged leaves the machine with no network.
+	Unplugged bool
 	// BootID is new at each power-on.
 	BootID string
 }
@@ -143,7 +145,7 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 	if err := m.lan.Router.Do(cmd.Start); err != nil {
 		return err
 	}
-	if err = m.plug(cmd.Process.Pid, hardware.Cards); err == nil && spec.Containers {
+	if err = m.plug(cmd.Process.Pid, hardware); err == nil && spec.Containers {
 		err = sandbox.Confine(cmd.Process.Pid, spec.cgroup())
 	}
 	if err != nil {
@@ -186,8 +188,8 @@ func (m *Machine) namespaces() *syscall.SysProcAttr {
 }
 
 // plug puts the network namespace of the machine's first process on the nodes' subnet.
-func (m *Machine) plug(pid int, cards []network.Card) error {
-	if !m.config.Address.IsValid() {
+func (m *Machine) plug(pid int, hardware Hardware) error {
+	if !m.config.Address.IsValid() || hardware.Unplugged {
 		return nil
 	}
 	own, err := network.Of(pid)
@@ -197,7 +199,7 @@ func (m *Machine) plug(pid int, cards []network.Card) error {
 	if m.port, err = m.lan.Connect(own, m.config.Address, m.config.Gateway); err != nil {
 		return err
 	}
-	for _, card := range cards {
+	for _, card := range hardware.Cards {
 		if err := m.port.AddCard(card); err != nil {
 			return err
 		}

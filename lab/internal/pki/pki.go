@@ -75,6 +75,23 @@ func sign(cert *x509.Certificate, ca *tls.Certificate) (Pair, error) {
 	}, err
 }
 
+// Signed reports whether the authority issued a certificate.
+func (p Pair) Signed(cert *x509.Certificate) bool {
+	ca, err := p.TLS()
+	return err == nil && cert.CheckSignatureFrom(ca.Leaf) == nil
+}
+
+// Redate signs one of the authority's certificates again, for the same key, with another end. It returns PEM.
+func (p Pair) Redate(cert x509.Certificate, end time.Time) ([]byte, error) {
+	ca, err := p.TLS()
+	if err != nil {
+		return nil, err
+	}
+	cert.NotBefore, cert.NotAfter = end.Add(-year), end
+	der, err := x509.CreateCertificate(rand.Reader, &cert, ca.Leaf, cert.PublicKey, ca.PrivateKey)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
+}
+
 // TLS parses the pair.
 func (p Pair) TLS() (tls.Certificate, error) { return tls.X509KeyPair(p.Cert, p.Key) }
 

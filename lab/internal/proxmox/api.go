@@ -34,6 +34,7 @@ var routes = []route{
 	{"GET /version", "", "", (*request).readVersion},
 	{"GET /access/permissions", "path", "", (*request).permissions},
 	{"GET /cluster/resources", "type", "", (*request).listResources},
+	{"GET /cluster/replication", "", "", (*request).listReplications},
 	{"GET /cluster/nextid", "vmid", "", (*request).nextID},
 	{"GET /cluster/mapping/pci", "", "", listMappings("pci")},
 	{"GET /cluster/mapping/usb", "", "", listMappings("usb")},
@@ -119,6 +120,22 @@ func badParameter(name, format string, args ...any) error {
 	return &apiError{http.StatusBadRequest, "Parameter verification failed.", map[string]string{name: fmt.Sprintf(format, args...)}}
 }
 
+// Outage is a reason why the API serves no call. The VMs keep running.
+type Outage int
+
+// The kinds of Outage.
+const (
+	NoOutage Outage = iota
+	APIDown
+	TokenExpired
+)
+
+// SetOutage begins or ends an outage.
+func (c *Cluster) SetOutage(outage Outage) {
+	defer c.lock()()
+	c.outage = outage
+}
+
 // Handler serves the API under /api2/json.
 func (c *Cluster) Handler() http.Handler {
 	mux := http.NewServeMux()
@@ -145,6 +162,9 @@ func (c *Cluster) answer(route route) http.HandlerFunc {
 		err := in.ParseForm()
 		call := &Call{Method: in.Method, Path: strings.TrimPrefix(in.URL.Path, "/api2/json"), Status: http.StatusOK}
 		defer c.lock()()
+		if c.outage == APIDown {
+			panic(http.ErrAbortHandler) // the server closes the connection
+		}
 		if err == nil {
 			reply.Data, err = (&request{Cluster: c, http: in, call: call}).run(route)
 		}
@@ -162,7 +182,7 @@ func (c *Cluster) answer(route route) http.HandlerFunc {
 }
 
 func (r *request) run(route route) (_ any, err error) {
-	if r.http.Header.Get("Authorization") != "PVEAPIToken="+r.token {
+	if r.http.Header.Get("Authorization") != "PVEAPIToken="+r.token || r.outage == TokenExpired {
 		return nil, &apiError{status: http.StatusUnauthorized, message: "authentication failure"}
 	}
 	if route.privilege != "" {

@@ -24,10 +24,14 @@ type Cluster struct {
 	logs, token string
 
 	// mu guards everything below, and every vm.
-	mu       sync.Mutex
-	version  string
-	hosts    []*host
-	bridges  []string
+	mu      sync.Mutex
+	version string
+	hosts   []*host
+	bridges []string
+	// vlans are the tags on which a VM's first card reaches the nodes' subnet.
+	vlans    []int
+	outage   Outage
+	ties     map[int]Ties
 	storages map[string]*storage
 	// mappings lists the hosts that have a device for each.
 	mappings map[mapping][]string
@@ -52,7 +56,7 @@ type host struct {
 // role. Its log and the VMs' journals go under logs. Without a network, VMs have no machines.
 func NewCluster(lan *network.Network, logs, token string, role ...string) *Cluster {
 	c := &Cluster{
-		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"},
+		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"}, vlans: []int{0}, ties: map[int]Ties{},
 		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{}, mappings: map[mapping][]string{},
 		// A fresh installation, with Import switched on.
 		storages: map[string]*storage{
@@ -111,6 +115,12 @@ func (c *Cluster) AddBridge(name string) {
 	if !slices.Contains(c.bridges, name) {
 		c.bridges = append(c.bridges, name)
 	}
+}
+
+// AddVLAN makes a tag lead to the nodes' subnet. A VM whose first card has an unknown tag starts, and nobody reaches it.
+func (c *Cluster) AddVLAN(tag int) {
+	defer c.lock()()
+	c.vlans = append(c.vlans, tag)
 }
 
 // HostAddress is the address that a host says it has. Nothing answers there.
@@ -222,6 +232,14 @@ func (c *Cluster) Migrate(id int, hostName string) error {
 func (c *Cluster) ManageWithHA(id int, delay time.Duration) error {
 	return c.onVM(id, func(v *vm) error {
 		v.ha = &haResource{delay: delay}
+		return nil
+	})
+}
+
+// ReleaseFromHA undoes ManageWithHA.
+func (c *Cluster) ReleaseFromHA(id int) error {
+	return c.onVM(id, func(v *vm) error {
+		v.ha = nil
 		return nil
 	})
 }

@@ -25,16 +25,17 @@ func (c *Cluster) before(major, minor int) bool {
 
 // Resource is a row in a list of hosts or VMs.
 type Resource struct {
-	ID     string `json:"id,omitempty"`
-	Type   string `json:"type,omitempty"`
-	Node   string `json:"node,omitempty"`
-	Status string `json:"status"`
-	VMID   int    `json:"vmid,omitempty"`
-	Name   string `json:"name,omitempty"`
-	Tags   string `json:"tags,omitempty"`
-	Lock   string `json:"lock,omitempty"`
-	CPUs   int    `json:"cpus,omitempty"`
-	MaxMem int64  `json:"maxmem,omitempty"`
+	ID      string `json:"id,omitempty"`
+	Type    string `json:"type,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Status  string `json:"status"`
+	VMID    int    `json:"vmid,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Tags    string `json:"tags,omitempty"`
+	Lock    string `json:"lock,omitempty"`
+	HAState string `json:"hastate,omitempty"`
+	CPUs    int    `json:"cpus,omitempty"`
+	MaxMem  int64  `json:"maxmem,omitempty"`
 }
 
 func (v *vm) row() Resource {
@@ -80,6 +81,9 @@ func (r *request) listResources() (any, error) {
 			row = Resource{VMID: v.id, Status: "unknown", Tags: row.Tags}
 		}
 		row.ID, row.Type, row.Node, row.CPUs = fmt.Sprint("qemu/", v.id), "qemu", v.host.name, 0
+		if v.ha != nil {
+			row.HAState = map[bool]string{true: "started", false: "stopped"}[v.running()]
+		}
 		if (kind == "" || kind == "vm") && r.may("VM.Audit") {
 			rows = append(rows, row)
 		}

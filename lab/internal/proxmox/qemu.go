@@ -56,15 +56,19 @@ func (r *request) createVM() (any, error) {
 }
 
 func (r *request) destroyVM() (any, error) {
-	switch v := r.vm; {
+	v, ties, purge := r.vm, r.ties[r.vm.id], r.params["purge"] == "1"
+	switch {
 	case v.config["protection"] == "1":
 		return nil, fmt.Errorf("can't remove VM %d - protection mode enabled", v.id)
-	case v.ha != nil && r.params["purge"] != "1":
+	case v.ha != nil && !purge:
 		return nil, fmt.Errorf("unable to remove VM %d - used in HA resources and purge parameter not set", v.id)
+	case ties.ReplicationJob && !purge:
+		return nil, fmt.Errorf("There is a replication job '%d-0' for guest '%[1]d' - Please remove that first", v.id) //nolint:staticcheck // Proxmox's words
 	case v.running():
 		return nil, fmt.Errorf("VM %d is running - destroy failed", v.id)
 	}
-	return r.fork("qmdestroy", strconv.Itoa(r.vm.id), r.vm.destroy)
+	r.ties[v.id] = Ties{BackupJob: ties.BackupJob && !purge, UnreferencedDisk: ties.UnreferencedDisk && r.params["destroy-unreferenced-disks"] != "1"}
+	return r.fork("qmdestroy", strconv.Itoa(v.id), v.destroy)
 }
 
 // typed returns an option's value as the API sends it.

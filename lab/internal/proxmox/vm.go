@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -117,7 +118,11 @@ func (v *vm) start() error {
 	if v.on = true; v.machine == nil {
 		return nil
 	}
-	return v.machine.PowerOn(machine.Hardware{Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512), Devices: devices, Cards: cards})
+	tag, _ := strconv.Atoi(ParseProperties(v.config["net0"], "")["tag"])
+	return v.machine.PowerOn(machine.Hardware{
+		Cores: v.number("cores", 1) * v.number("sockets", 1), MemoryMiB: v.number("memory", 512),
+		Devices: devices, Cards: cards, Unplugged: !slices.Contains(v.cluster.vlans, tag),
+	})
 }
 
 // stop cuts the power.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	binding "coldstart/components/proxmox"
+	"coldstart/lab/internal/proxmox"
 )
 
 const dataDisk = `"iothread": true}, {"interface": "scsi1", "datastoreId": "local-lvm", "size": 9, "serial": "data"}`
@@ -38,6 +39,20 @@ func TestLifeCycle(t *testing.T) {
 		require.ErrorContains(w, w.remove(s), "does not exist")
 		require.NoError(w, w.refresh(s))
 		require.Empty(w, s.id)
+	})
+}
+
+func TestADeletionCutsAVMsTiesUnlessStateSaysOtherwise(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		ties := proxmox.Ties{BackupJob: true, UnreferencedDisk: true}
+		w.SetTies(100, ties)
+		s := w.createVM()
+		require.NoError(w, w.update(s, w.vm(`"serialDevices"`, `"purgeOnDestroy": false, "deleteUnreferencedDisksOnDestroy": false, "serialDevices"`)))
+		require.NoError(w, w.remove(s))
+		require.Equal(w, ties, w.Ties(100))
+
+		require.NoError(w, w.remove(w.createVM()))
+		require.Zero(w, w.Ties(100))
 	})
 }
 

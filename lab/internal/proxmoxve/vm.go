@@ -250,5 +250,6 @@ func (k vmKind) Delete(ctx context.Context, c provider.Call) error {
 	if err != nil {
 		return err
 	}
-	return k.task(ctx, http.MethodDelete, v.path()+"?destroy-unreferenced-disks=1&purge=1", nil)
+	query := "?destroy-unreferenced-disks=" + flag(enabled(v.DeleteUnreferencedDisksOnDestroy)) + "&purge=" + flag(enabled(v.PurgeOnDestroy))
+	return k.task(ctx, http.MethodDelete, v.path()+query, nil)
 }
