@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # the prelude sets said
+# shellcheck disable=SC2154 # cluster.sh sets the lower-case variables
 # Has Longhorn forget the disks that are gone, and take the blank ones in their place. By itself, it never uses a disk whose UUID
 # has changed. MACHINES has a line of NAME:INCARNATION:INVENTORY each, and STALE names those that were replaced or removed.
 set -euo pipefail
@@ -7,14 +7,14 @@ set -euo pipefail
 
 if [[ -z $MACHINES ]] || ! has_longhorn; then exit 0; fi
 
-# lost_disks NODE INVENTORY prints "NAME UUID" for each disk that Longhorn knows and the machine does not have.
+# find_lost NODE INVENTORY sets `lost` to a line of "NAME UUID" for each disk that Longhorn knows and the machine does not have.
 # An empty folder on a machine that was not replaced proves nothing, since its disk may only have failed to mount.
-lost_disks() {
-  longhorn get nodes.longhorn.io "$1" --ignore-not-found -o json | jq -r --argjson machine "$2" --arg stale "$STALE" '
+find_lost() {
+  lost=$(longhorn get nodes.longhorn.io "$1" --ignore-not-found -o json | jq -r --argjson machine "$2" --arg stale "$STALE" '
     (.metadata.name | IN($stale | splits("\\s+"))) as $replaced | .status.diskStatus as $status
     | .spec.disks // {} | to_entries[] | $machine.disks[.value.path | rtrimstr("/")] as $found | ($status[.key].diskUUID // "") as $uuid
     | select($uuid != "" and $found.uuid != null and ($found.mounted or $replaced) and all($machine.disks[]; .uuid != $uuid))
-    | "\(.key) \($uuid)"'
+    | "\(.key) \($uuid)"')
 }
 
 # forget_disk NODE NAME UUID. Longhorn drops only a disk that takes no new replicas, and keeps a volume's last healthy one.
@@ -27,8 +27,8 @@ forget_disk() {
 # The list is made once, because a blank disk gets a UUID of its own as soon as it is added.
 replace_disks() {
   local lost disk uuid
-  within "$query_timeout" quietly lost_disks "$@" 2>/dev/null || return 1
-  lost=$said
+  said="the API does not answer"
+  within "$query_timeout" find_lost "$@" || return 1
   [[ -n $lost ]] || return 0
   while read -r disk uuid; do
     say "the disk $disk of $1 is not the one that Longhorn knew, so its replicas are rebuilt"

@@ -167,7 +167,7 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 	triggers := step.Values{"run": drain.Stdout, "version": version, "generation": generation, "node": pulumi.String(component.Digest(labels, taints, disks))}
 	var inventory pulumi.StringInput = pulumi.String("{}")
 	if t.Node.Existing { // only its volumes can share a file system with the system
-		inventory, triggers["inventory"] = t.Node.Inventory, combine(pulumi.StringArray{t.Node.Inventory})
+		inventory, triggers["existing"] = t.Node.Inventory, step.Flag(true)
 	}
 	ready, err := step.Run(ctx, name+"/ready", t.checker.SSH, step.Step{
 		Script: clusterFunctions + readyScript,

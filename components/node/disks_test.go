@@ -71,6 +71,11 @@ func TestDisks(t *testing.T) {
 		"a size that cannot be read is not taken for zero": {
 			script: "lsblk() { false; }; mount_disk scsi1 data /dev/null/data 40", failure: []string{"cannot read the size of disk data"},
 		},
+		"a blank disk takes the place of a detached one that is still mounted": {
+			script: `blkid() { return 2; }; mkdir() { :; }; grep() { :; }; mounted=true; mountpoint() { $mounted; }
+				umount() { mounted=false; }; mount() { echo "mount $*" >&3; }; mount_disk scsi1 data /dev/null/data 40`,
+			changes: "mkfs.ext4 -q -m 0 -L data /dev/sdb\nmount /dev/null/data\nresize2fs /dev/sdb\n",
+		},
 		"a disk with another label is not formatted": {
 			script: "blkid() { echo photos; }; mount_disk scsi1 data /dev/null/data 40", failure: []string{"someone else's data"},
 		},

@@ -9,7 +9,7 @@ import (
 )
 
 // RenewalWindow is how long before their end certificates are renewed. k3s renews its own only when it starts in their
-// last 120 days, or 90 in releases before May 2025 (its CertificateRenewDays). The day that is left over is for a wrong clock.
+// last 120 days, or 90 in older releases (its CertificateRenewDays). The day that is left over is for a wrong clock.
 const RenewalWindow = 89 * 24 * time.Hour
 
 // CredentialsSuffix follows the cluster's name in that of the step which issues the kubeconfig's certificate.

@@ -1,5 +1,5 @@
 # Parameters cannot be edited, so `force` lets Flux recreate a class when the
-# replica count changes. Existing volumes are not affected.
+# replica count changes. `pulumi up` raises the count of existing volumes.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:

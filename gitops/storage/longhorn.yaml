@@ -43,6 +43,7 @@ spec:
       storageMinimalAvailablePercentage: 10
       # Longhorn counts every volume at its full size, also the mostly empty
       # and short-lived copies that an import, a backup and a restore make.
+      # The reserve on an existing machine's system disk assumes this figure.
       storageOverProvisioningPercentage: 200
       taintToleration: ${STORAGE_TAINTS_QUOTED}
       # Otherwise a pod on a dead node holds its volume until someone deletes it.

@@ -16,6 +16,7 @@ import (
 const (
 	removeAnnotation  = "etcd.k3s.cattle.io/remove"
 	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
+	dataPath          = "/var/mnt/data"
 	version           = "v1.36.4+k3s1"
 )
 
@@ -32,21 +33,25 @@ type object struct {
 		Annotations map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
-		Unschedulable     bool            `json:"unschedulable,omitempty"`
-		Taints            []taint         `json:"taints,omitempty"`
-		AllowScheduling   bool            `json:"allowScheduling"`
-		EvictionRequested bool            `json:"evictionRequested"`
-		Disks             map[string]disk `json:"disks,omitempty"`
-		NumberOfReplicas  int             `json:"numberOfReplicas,omitempty"`
-		VolumeName        string          `json:"volumeName,omitempty"`
-		NodeID            string          `json:"nodeID,omitempty"`
-		HealthyAt         string          `json:"healthyAt,omitempty"`
-		NodeName          string          `json:"nodeName,omitempty"`
+		Unschedulable     bool              `json:"unschedulable,omitempty"`
+		Taints            []taint           `json:"taints,omitempty"`
+		AllowScheduling   bool              `json:"allowScheduling"`
+		EvictionRequested bool              `json:"evictionRequested"`
+		Disks             map[string]disk   `json:"disks,omitempty"`
+		NumberOfReplicas  int               `json:"numberOfReplicas,omitempty"`
+		VolumeName        string            `json:"volumeName,omitempty"`
+		NodeID            string            `json:"nodeID,omitempty"`
+		HealthyAt         string            `json:"healthyAt,omitempty"`
+		NodeName          string            `json:"nodeName,omitempty"`
+		DataLocality      string            `json:"dataLocality,omitempty"`
+		StorageClassName  string            `json:"storageClassName,omitempty"`
+		CSI               map[string]string `json:"csi,omitempty"`
 	} `json:"spec"`
 	Status struct {
-		Conditions []condition       `json:"conditions,omitempty"`
-		NodeInfo   map[string]string `json:"nodeInfo,omitempty"`
-		Robustness string            `json:"robustness,omitempty"`
+		Conditions []condition           `json:"conditions,omitempty"`
+		NodeInfo   map[string]string     `json:"nodeInfo,omitempty"`
+		Robustness string                `json:"robustness,omitempty"`
+		DiskStatus map[string]diskStatus `json:"diskStatus,omitempty"`
 	} `json:"status"`
 }
 
@@ -59,6 +64,11 @@ type taint struct {
 type disk struct {
 	Path            string `json:"path"`
 	AllowScheduling bool   `json:"allowScheduling"`
+	StorageReserved int64  `json:"storageReserved"`
+}
+
+type diskStatus struct {
+	UUID string `json:"diskUUID"`
 }
 
 type condition struct {
@@ -95,6 +105,8 @@ type cluster struct {
 	storage  map[string]*object
 	volumes  map[string][]string
 	degraded bool
+	// provisioned holds PersistentVolumes and their Longhorn Volumes, by kind and name.
+	provisioned map[string]*object
 	// holder is named in kube-vip's Lease. Only the servers in announcing have the address.
 	holder     string
 	renewals   int
@@ -128,7 +140,7 @@ func newCluster(t *testing.T) *cluster {
 
 func (c *cluster) add(name string) {
 	c.nodes[name] = newObject("Node", name, true)
-	c.nodes[name].Status.NodeInfo = map[string]string{"kubeletVersion": version}
+	c.nodes[name].Status.NodeInfo = map[string]string{"kubeletVersion": version, "machineID": "id-of-" + name}
 	if name[0] == 's' {
 		c.members[name] = &member{Name: name + "-0123abcd", PeerURLs: []string{"https://" + name + ".test:2380"}}
 	}
@@ -148,7 +160,8 @@ func (c *cluster) withVolume(holders ...string) {
 	c.storage, c.volumes = map[string]*object{}, map[string][]string{"data": holders}
 	for _, name := range append([]string{"w1", "w2"}, holders...) {
 		n := newObject("Node", name, true)
-		n.Spec.AllowScheduling, n.Spec.Disks = true, map[string]disk{"d": {"/d", true}}
+		n.Spec.AllowScheduling, n.Spec.Disks = true, map[string]disk{"data": {Path: c.root + dataPath, AllowScheduling: true}}
+		n.Status.DiskStatus = map[string]diskStatus{"data": {"uuid-of-" + name}}
 		c.storage[name] = n
 	}
 }

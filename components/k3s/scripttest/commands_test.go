@@ -79,6 +79,9 @@ func (c *cluster) kubectl(args []string, stdin string) (string, error) {
 	case "get node":
 		return show(c.nodes[args[2]])
 	case "get nodes":
+		if last == "json" {
+			return c.encode(list[*object]{slices.Collect(maps.Values(c.nodes))}), nil
+		}
 		return strings.Join(slices.Collect(maps.Keys(c.nodes)), "\n") + "\n", nil
 	case "patch node":
 		return "", c.patch(c.nodes[args[2]], last)
@@ -97,9 +100,15 @@ func (c *cluster) kubectl(args []string, stdin string) (string, error) {
 		delete(c.storage, args[2])
 	case "get volumes.longhorn.io", "get volumes.longhorn.io,replicas.longhorn.io,nodes.longhorn.io":
 		return c.encode(c.storageObjects()), nil
+	case "get persistentvolumes,volumes.longhorn.io":
+		return c.encode(list[*object]{slices.Collect(maps.Values(c.provisioned))}), nil
+	case "patch volumes.longhorn.io":
+		return "", c.patch(c.provisioned["Volume/"+args[2]], last)
 	case "delete replicas.longhorn.io":
 		for name, holders := range c.volumes {
-			c.volumes[name] = slices.DeleteFunc(holders, func(holder string) bool { return args[3] == "longhornnode="+holder })
+			c.volumes[name] = slices.DeleteFunc(holders, func(holder string) bool {
+				return args[3] == "longhornnode="+holder || args[3] == "longhorndiskuuid=uuid-of-"+holder
+			})
 		}
 
 	case "get lease":

@@ -52,6 +52,12 @@ func TestOSUpgrade(t *testing.T) {
 			c.upgradeOS("s1", "a new kernel").fails(t, "s1 was upgraded but not restarted", "down: s3")
 			assert.False(t, c.ran("reboot now"))
 		},
+		"a server that is not active yet may be voting, unless none is serving": func(t *testing.T, c *cluster) {
+			c.stop("s3")
+			c.failing("is-active")
+			c.upgradeOS("s1", "a new kernel").fails(t, "down: s3")
+			c.upgradeOS("s1", "a new kernel", vars{"OUTAGE": "true"}).succeeds(t)
+		},
 		"a node that runs no server does not ask etcd": func(t *testing.T, c *cluster) {
 			c.stop("s3")
 			c.failing("is-active", "127.0.0.1")

@@ -75,6 +75,18 @@ func TestRetiringAServer(t *testing.T) {
 			c.retire("s2 s3").fails(t, "s2 stays", "down: s3")
 			c.assertAtWork("s2")
 		},
+		"one with a silent health port and a working kubelet is not dead": func(t *testing.T, c *cluster) {
+			c.off["s2"] = true
+			c.retire("s2", vars{"ONLY_DEAD": "true"}).succeeds(t)
+			c.assertAtWork("s2")
+			c.retire("s2").succeeds(t)
+			assert.True(t, c.ran("drain s2"))
+		},
+		"one that only seems dead stays while the quorum rests on it": func(t *testing.T, c *cluster) {
+			c.stop("s2")
+			c.stop("s3")
+			c.retire("s2 s3").fails(t, "s2 stays", "could lose quorum")
+		},
 		"a dead one waits only for those that stay": func(t *testing.T, c *cluster) {
 			c.add("s4")
 			c.add("s5")

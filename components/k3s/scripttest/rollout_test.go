@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func (c *cluster) drain(name string, more ...vars) result {
@@ -67,6 +68,35 @@ func TestDrain(t *testing.T) {
 		"a server is not taken for stopped while etcd elects a leader": func(t *testing.T, c *cluster) {
 			c.loseLeader("s3")
 			c.drain("s2").fails(t, "s2 was not restarted", "down: s3")
+		},
+		"a voter with a silent health port is not taken for stopped": func(t *testing.T, c *cluster) {
+			c.off["s2"] = true
+			c.stop("s3")
+			c.drain("s2").fails(t, "s2 was not restarted", "down: s3")
+			c.off["s3"] = false
+			c.drain("s2").succeeds(t)
+			assert.True(t, c.ran("drain s2"))
+		},
+		"two of five that are down can be repaired, and no other restarted": func(t *testing.T, c *cluster) {
+			for _, name := range []string{"s4", "s5"} {
+				c.add(name)
+				c.stop(name)
+			}
+			c.drain("s4").succeeds(t)
+			c.drain("s2").fails(t, "s2 was not restarted")
+		},
+		"a server that knows no cluster passes no drain, except in a founding or a restore": func(t *testing.T, c *cluster) {
+			require.NoError(t, os.Remove(c.root+"/etc/rancher/k3s/k3s.yaml"))
+			c.drain("s2").fails(t, "s2 was not touched", "s1 has not joined")
+			c.drain("s2", vars{"FOUNDING": "true"}).succeeds(t)
+			c.drain("s2", vars{"RESTORING": "true"}).succeeds(t)
+		},
+		"a server whose own API is silent may still be needed by etcd": func(t *testing.T, c *cluster) {
+			c.stop("s3")
+			c.failing("k3s kubectl")
+			c.drain("s1", vars{"ON_NODE": "true"}).fails(t, "s1 was not restarted", "down: s3")
+			c.failing("k3s kubectl", "curl")
+			c.drain("s1", vars{"ON_NODE": "true"}).succeeds(t)
 		},
 		"a server is not taken for a worker when etcd is silent": func(t *testing.T, c *cluster) {
 			c.failing("curl")
@@ -224,6 +254,13 @@ func TestInstall(t *testing.T) {
 		"silence is no reason to found": func(t *testing.T, c *cluster) {
 			c.install("false").fails(t, "s1", "refuses to found")
 			c.assertStartsWith("")
+		},
+		"a renewal restarts a k3s in which nothing has changed": func(t *testing.T, c *cluster) {
+			c.install("true").succeeds(t)
+			c.write(wal, "")
+			c.commands = nil
+			c.install("false", vars{"RENEW": "true"}).succeeds(t)
+			assert.True(t, c.ran("systemctl stop"))
 		},
 		"a restart that was cut off is made next time": func(t *testing.T, c *cluster) {
 			c.failing("systemctl stop")

@@ -5,5 +5,6 @@ resources:
   - cert-manager.yaml
   - cilium.yaml
   - flux.yaml
+  - k3s.yaml
   - kyverno.yaml
   - longhorn.yaml

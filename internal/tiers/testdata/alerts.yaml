@@ -26,6 +26,13 @@ CertificateExpiring:
   - series: certmanager_certificate_expiration_timestamp_seconds{name="never-issued"}
     faulty: "0x330"
     healthy: "0x330"
+K3sCertificatesExpiring:
+  - series: k3s_certificate_expiration_seconds{job="kubelet", node="a", usages="ClientAuth"}
+    faulty: "5000000x330"
+    healthy: "7000000x330"
+  - series: k3s_certificate_expiration_seconds{job="kubelet", node="a", usages="CertSign"}
+    faulty: "5000000x330"
+    healthy: "5000000x330"
 CiliumControllersFailing:
   - series: cilium_controllers_failing{pod="cilium-a"}
     faulty: "2x330"
