@@ -63,6 +63,7 @@ member_running() {
 # others_healthy NODE...: every etcd member but these is a healthy voter. Sets `down` to those that are not.
 # Sets `majority` if the healthy ones keep the quorum by themselves, whatever the others do.
 down='' majority=false
+# shellcheck disable=SC2034 # read by the scripts
 others_healthy() {
   local list name address kind voters=0 healthy=0
   down='' majority=false
