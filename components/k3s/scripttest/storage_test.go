@@ -54,7 +54,8 @@ func TestARestoreKnowsItsMachines(t *testing.T) {
 			assert.Empty(t, c.restore(c.machine("w1", "a", "id-of-w1", "uuid-of-w1", true)))
 			assert.False(t, c.ran("delete"))
 		},
-		"a new VM of the same name and generation is forgotten, mark or not": func(t *testing.T, c *cluster) {
+		"a new VM of the same name and generation is forgotten": func(t *testing.T, c *cluster) {
+			c.nodes["w1"].Metadata.Annotations = map[string]string{"coldstart.dev/generation": "1"} // as the releases marked it
 			assert.Equal(t, "w1", c.restore(c.machine("w1", "b", "new", "", true)))
 			assert.True(t, c.ran("delete node w1") && c.ran("delete secret w1.node-password"))
 			assert.Equal(t, w2, c.volumes["data"])
