@@ -52,7 +52,7 @@ bench:
 # From the last commit. VERSION defaults to git describe, and TARGETS to all four.
 DIST_FLAGS ?= -trimpath
 dist:
-	go run ./internal/cmd/dist -version "$(VERSION)" -targets "$(TARGETS)" -- $(DIST_FLAGS)
+	VERSION="$(VERSION)" TARGETS="$(TARGETS)" internal/cmd/dist/dist.sh $(DIST_FLAGS)
 
 # A new user's first steps, from a release archive and from a git URL, each rehearsed.
 newcomer:

@@ -1,4 +1,4 @@
-package main
+package dist
 
 import (
 	"crypto/sha256"
@@ -20,7 +20,7 @@ import (
 func repository(t *testing.T) string {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"go.mod": "module coldstart\n\ngo 1.24\n", "LICENSE": "terms", filepath.Dir(bundlePath) + "/README.md": "",
+		"go.mod": "module coldstart\n\ngo 1.24\n", "LICENSE": "terms", "internal/scaffold/release/README.md": "",
 		"cmd/coldstart/main.go": "package main\n\nvar version string\n\nfunc main() { print(version) }\n",
 	} {
 		require.NoError(t, atomicfile.Write(filepath.Join(dir, name), []byte(content)))
@@ -33,12 +33,23 @@ func repository(t *testing.T) string {
 	return dir
 }
 
-func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
-	r := release{checkout: repository(t), out: t.TempDir(), targets: []string{runtime.GOOS + "/" + runtime.GOARCH}}
-	require.NoError(t, os.WriteFile(filepath.Join(r.checkout, "cmd/coldstart/main.go"), []byte("uncommitted"), 0o644))
-	require.NoError(t, r.build(t.Context()))
+// dist runs the script in a checkout, and returns what it printed.
+func dist(t *testing.T, checkout string, env ...string) (string, error) {
+	script, err := filepath.Abs("dist.sh")
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), script)
+	cmd.Dir, cmd.Env = checkout, append(os.Environ(), append([]string{"VERSION=", "TARGETS="}, env...)...)
+	printed, err := cmd.CombinedOutput()
+	return string(printed), err
+}
 
-	t.Chdir(r.out)
+func TestAnArchiveHoldsTheLastCommitUnderItsTagWithAChecksum(t *testing.T) {
+	checkout, out := repository(t), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(checkout, "cmd/coldstart/main.go"), []byte("uncommitted"), 0o644))
+	said, err := dist(t, checkout, "OUT="+out, "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH)
+	require.NoError(t, err, said)
+
+	t.Chdir(out)
 	name := "coldstart-v1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH + ".tar.gz"
 	archive, err := os.ReadFile(name)
 	require.NoError(t, err)
@@ -54,13 +65,14 @@ func TestABadRequestIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	checkout, shallow, out := repository(t), t.TempDir(), filepath.Join(t.TempDir(), "dist")
 	_, err := run.Git(t.Context(), shallow, "clone", "-q", "--depth=1", "file://"+checkout, ".")
 	require.NoError(t, err)
-	for want, r := range map[string]release{
-		"is not a target":       {checkout: checkout, targets: []string{"plan9/386"}},
-		"part of a file's name": {checkout: checkout, version: "../v1 -X x"},
-		"git fetch --unshallow": {checkout: shallow},
+	for want, c := range map[string]struct{ checkout, env string }{
+		"is not a target":       {checkout, "TARGETS=plan9/386"},
+		"part of a file's name": {checkout, "VERSION=../v1 -X x"},
+		"git fetch --unshallow": {shallow, "VERSION="},
 	} {
-		r.out = out
-		assert.ErrorContains(t, r.build(t.Context()), want)
+		said, err := dist(t, c.checkout, "OUT="+out, c.env)
+		assert.Error(t, err)
+		assert.Contains(t, said, want)
 	}
 	assert.NoDirExists(t, out)
 }
