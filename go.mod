@@ -12,6 +12,8 @@ require (
 	github.com/fluxcd/pkg/envsubst v1.7.0
 	github.com/getsops/sops/v3 v3.13.2
 	github.com/go-git/go-git/v6 v6.0.0-beta.1
+	github.com/gofrs/flock v0.13.0
+	github.com/google/renameio/v2 v2.0.2
 	github.com/pulumi/pulumi-command/sdk v1.2.1
 	github.com/pulumi/pulumi-kubernetes/sdk/v4 v4.34.2
 	github.com/pulumi/pulumi/sdk/v3 v3.277.0

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxcd/pkg/envsubst"
 
+	"coldstart/internal/catalog"
 	"coldstart/internal/check"
 	"coldstart/internal/check/overrides"
 	"coldstart/internal/finding"
@@ -34,7 +35,10 @@ type manifests struct {
 }
 
 func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
-	m = &manifests{checkSecrets: func() error { return needs.Check(dir, s) }}
+	m = &manifests{checkSecrets: func() error {
+		secrets, err := catalog.Secrets(dir, s)
+		return cmp.Or(err, needs.Check(dir, s, secrets))
+	}}
 	if m.findings, err = check.Stack(dir, s); err != nil {
 		return nil, err
 	}

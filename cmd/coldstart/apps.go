@@ -13,7 +13,6 @@ import (
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/catalog"
 	"coldstart/internal/secrets"
-	"coldstart/internal/settings"
 )
 
 func init() { register(appsCommand) }
@@ -52,7 +51,7 @@ Any mistake is reported with its file and line, and then nothing is written.`,
 }
 
 func renderApps(out io.Writer, checkOnly bool) error {
-	stacks, err := loadEveryStack()
+	stacks, err := loadEveryStack() // They share the rendered files.
 	if err != nil {
 		return err
 	}
@@ -91,24 +90,6 @@ func renderApps(out io.Writer, checkOnly bool) error {
 		}
 	}
 	return nil
-}
-
-// loadEveryStack is needed because the stacks share the rendered files. An example has no say beside a real stack.
-func loadEveryStack() ([]*settings.Settings, error) {
-	names, err := settings.Stacks(projectDir)
-	if err != nil {
-		return nil, err
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("%s has no Pulumi.NAME.yaml; run this in the project's folder, or name it with --dir", projectDir)
-	}
-	stacks := make([]*settings.Settings, len(names))
-	for i, name := range names {
-		if stacks[i], err = loadStack(name); err != nil {
-			return nil, fmt.Errorf("stack %s: %w", name, err)
-		}
-	}
-	return settings.WithoutExamples(stacks), nil
 }
 
 func printApps(out io.Writer, apps []catalog.App) error {

@@ -138,7 +138,7 @@ func (r *initRun) run() error {
 
 // inspect finds what would stop init, before the user has answered anything.
 func (r *initRun) inspect() (err error) {
-	if err := scaffold.CheckName(r.answers.Name); err != nil {
+	if err := settings.CheckStackName(r.answers.Name).Err(); err != nil {
 		return usageError{err}
 	}
 	if r.Folder, err = scaffold.Inspect(r.cmd.Context(), projectDir, r.answers.Name); err != nil {
@@ -210,24 +210,15 @@ func (r *initRun) findHostKeys() (err error) {
 }
 
 func (r *initRun) gatherSecrets() (err error) {
-	r.Values = func(value needs.Value) (string, error) {
-		if text := os.Getenv(value.Env()); text != "" || value.Generated || r.prompter == nil {
-			return text, nil
-		}
-		return r.prompter.secret(value, nil)
-	}
-	if r.ProxmoxToken = strings.TrimSpace(os.Getenv(proxmoxTokenVariable)); r.ProxmoxToken != "" {
-		if err := scaffold.CheckToken(r.ProxmoxToken); err != nil {
-			return fmt.Errorf("%s: %w", proxmoxTokenVariable, err)
-		}
-	} else if r.prompter != nil {
+	r.Values, r.ProxmoxToken = r.prompter.hidden, strings.TrimSpace(os.Getenv(proxmoxTokenVariable))
+	if r.ProxmoxToken == "" {
 		token := needs.Value{ID: "Token", Doc: "Proxmox API token, as user@realm!name=uuid. Leave it empty to set it later."}
-		if r.ProxmoxToken, err = r.prompter.secret(token, scaffold.CheckToken); err != nil {
-			return err
-		}
+		r.ProxmoxToken, err = r.prompter.optionalSecret(token, settings.CheckProxmoxToken)
+	} else if wrong := settings.CheckProxmoxToken(r.ProxmoxToken); wrong != nil {
+		err = fmt.Errorf("%s %w", proxmoxTokenVariable, wrong)
 	}
-	if !r.Backend.NeedsPassphrase() {
-		return nil
+	if err != nil || !r.Backend.NeedsPassphrase() {
+		return err
 	}
 	if r.prompter == nil {
 		return errors.New("set PULUMI_CONFIG_PASSPHRASE, with which Pulumi encrypts the stack's secrets, or run this on a terminal to be asked")

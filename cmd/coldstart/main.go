@@ -51,6 +51,15 @@ func loadStack(name string) (*settings.Settings, error) {
 	return s, problems.Err()
 }
 
+// loadEveryStack leaves out the examples, which have no say beside a real stack.
+func loadEveryStack() ([]*settings.Settings, error) {
+	stacks, err := settings.LoadAll(projectDir)
+	if err == nil && len(stacks) == 0 {
+		err = fmt.Errorf("%s has no Pulumi.NAME.yaml; run this in the project's folder, or name it with --dir", projectDir)
+	}
+	return settings.WithoutExamples(stacks), err
+}
+
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "coldstart",

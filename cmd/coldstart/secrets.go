@@ -1,8 +1,8 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets"
@@ -43,6 +42,8 @@ type vaultSession struct {
 	store secrets.PulumiConfig
 }
 
+// withVault runs a command with the project locked. One that reads piped input does so in
+// PreRunE, before the lock, since the input may come from another secrets command.
 func withVault(cmd *cobra.Command, run func(vaultSession) error) *cobra.Command {
 	stack := stackFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -70,39 +71,6 @@ func (v vaultSession) unlock() error {
 
 func (v vaultSession) folder() string { return needs.Folder(v.store.Settings.Stack, false) }
 
-// terminal returns the descriptor of standard input, if a person is at it.
-func (v vaultSession) terminal() (int, bool) {
-	file, ok := v.cmd.InOrStdin().(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-// askHidden reads a line without showing it, and gives the terminal back on Ctrl-C.
-func askHidden(ctx context.Context, terminal int, out io.Writer, value needs.Value) (string, error) {
-	state, err := term.GetState(terminal)
-	if err != nil {
-		return "", err
-	}
-	fmt.Fprintf(out, "%s\n%s: ", value.Doc, value.ID)
-	defer fmt.Fprintln(out)
-	var line []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		line, err = term.ReadPassword(terminal)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return string(line), err
-	case <-ctx.Done():
-		_ = term.Restore(terminal, state) // the interruption is the error to report
-		return "", ctx.Err()
-	}
-}
-
 func secretsInitCommand() *cobra.Command {
 	return withVault(&cobra.Command{
 		Use:   "init",
@@ -128,14 +96,7 @@ func initSecrets(v vaultSession) error {
 	}
 
 	before := len(v.Missing())
-	terminal, interactive := v.terminal()
-	err = v.Fill(func(value needs.Value) (string, error) {
-		if text, err := v.FromEnv(value); err != nil || text != "" || value.Generated || !interactive {
-			return text, err
-		}
-		return askHidden(ctx, terminal, v.cmd.ErrOrStderr(), value)
-	})
-	if err != nil {
+	if err := v.Fill(v.EnvOr(newPrompter(v.cmd).hidden)); err != nil {
 		return err
 	}
 	missing := v.Missing()
@@ -217,10 +178,9 @@ from standard input; it is never an argument, which other users could see.`,
 	}
 	generate := cmd.Flags().Bool("generate", false, "use a new random value")
 	force := cmd.Flags().Bool("force", false, "replace a value that is read only once, or that protects existing data")
-	// Piped input is read before the project is locked, since it may come from another secrets command.
 	var piped []byte
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if _, interactive := (vaultSession{cmd: cmd}).terminal(); !interactive && !*generate {
+		if newPrompter(cmd) == nil && !*generate {
 			piped, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), secrets.MaxValue+1))
 		}
 		return err
@@ -234,10 +194,10 @@ from standard input; it is never an argument, which other users could see.`,
 			return err
 		}
 		text := string(piped)
-		if terminal, interactive := v.terminal(); *generate {
+		if prompter := newPrompter(cmd); *generate {
 			text = secrets.Generate()
-		} else if interactive {
-			if text, err = askHidden(cmd.Context(), terminal, cmd.ErrOrStderr(), value); err != nil {
+		} else if prompter != nil {
+			if text, err = prompter.hidden(value); err != nil {
 				return err
 			}
 		}
@@ -266,5 +226,39 @@ Git's history still opens with the old key, so change the values if it leaked.`,
 		}
 		fmt.Fprintf(v.cmd.OutOrStdout(), "Encrypted %s to %s. Commit and push gitops/.\n", v.folder(), recipient)
 		return nil
+	})
+}
+
+func secretsAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add [FILE]",
+		Short: "Encrypt a Secret of your own into any namespace",
+		Long: `Reads Secrets as kubectl prints them, from FILE or standard input, and stores each
+encrypted in the stack's folder, in place of one of the same name. Flux makes the
+namespace if nothing else has. It needs no private key.`,
+		Example: `  kubectl create secret generic api -n mine --from-file=token --dry-run=client -o yaml | coldstart secrets add --stack prod
+  coldstart secrets add ~/regcred.yaml --namespace jellyfin --stack prod`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	namespace := cmd.Flags().StringP("namespace", "n", "", "the namespace, in place of the Secret's own")
+	var text []byte
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		input := cmd.InOrStdin()
+		if len(args) == 1 && args[0] != "-" {
+			if input, err = os.Open(args[0]); err != nil {
+				return err
+			}
+		} else if newPrompter(cmd) != nil {
+			return usageError{errors.New("name a file with the Secret, or pipe it in")}
+		}
+		text, err = io.ReadAll(io.LimitReader(input, secrets.MaxManifest+1))
+		return err
+	}
+	return withVault(cmd, func(v vaultSession) error {
+		files, err := v.Add(text, strings.TrimSpace(*namespace))
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Commit and push %s.\n", strings.Join(files, ", "), v.folder())
+		}
+		return err
 	})
 }

@@ -47,15 +47,6 @@ func digest(content []byte) string {
 	return fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
-// read returns nil for a file that does not exist, and only then.
-func read(path string) ([]byte, error) {
-	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return content, err
-}
-
 // staged is where a file's new content waits: beside it, so on the same file system.
 func staged(path string) string {
 	return filepath.Join(filepath.Dir(path), ".coldstart-new-"+filepath.Base(path))
@@ -82,7 +73,7 @@ func (b Batch) steps(projectDir string) ([]func() error, error) {
 	var stage, replace []func() error
 	for _, name := range slices.Sorted(maps.Keys(b)) {
 		path, content := filepath.Join(projectDir, name), b[name]
-		old, err := read(path)
+		old, err := Read(path)
 		if err != nil {
 			return nil, err
 		}
@@ -107,17 +98,16 @@ func (b Batch) steps(projectDir string) ([]func() error, error) {
 		return nil, nil
 	}
 	journal := filepath.Join(projectDir, Journal)
+	record, err := json.Marshal(entries)
 	begin := func() error {
-		file, err := os.OpenFile(journal, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		err := Create(journal, record, 0o644)
 		if errors.Is(err, fs.ErrExist) {
 			return ErrUnfinished
-		} else if err != nil {
-			return err
 		}
-		return errors.Join(json.NewEncoder(file).Encode(entries), file.Sync(), file.Close())
+		return err
 	}
 	end := func() error { return os.Remove(journal) }
-	return slices.Concat([]func() error{begin}, stage, replace, []func() error{end}), nil
+	return slices.Concat([]func() error{begin}, stage, replace, []func() error{end}), err
 }
 
 // remove deletes a file, and the folders that this leaves empty.
@@ -142,7 +132,7 @@ func removeEmptyFolders(projectDir, name string) {
 // undo puts back what an unfinished batch has changed. A file that someone has changed since is left alone.
 func undo(projectDir string) error {
 	journal := filepath.Join(projectDir, Journal)
-	text, err := read(journal)
+	text, err := Read(journal)
 	if text == nil || err != nil {
 		return err
 	}
@@ -157,7 +147,7 @@ func undo(projectDir string) error {
 	}
 	for _, e := range entries {
 		path := filepath.Join(projectDir, e.Name)
-		now, err := read(path)
+		now, err := Read(path)
 		switch {
 		case err != nil || digest(now) != e.New:
 			removeEmptyFolders(projectDir, e.Name)

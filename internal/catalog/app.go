@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
@@ -36,23 +38,18 @@ func (a *app) usesKeycloak() bool { return a.Auth.Mode == authOIDC || a.Auth.Mod
 // meantFor reports whether the definition asks for the app in a stack.
 func (a *app) meantFor(stack string) bool { return a.Stacks == nil || slices.Contains(a.Stacks, stack) }
 
-// runsIn reports whether the app is meant for the stack, and the stack has all that it needs.
-func (a *app) runsIn(s *settings.Settings) bool {
-	for _, p := range parts {
-		if a.needs[p.name] && !p.presentIn(s) {
-			return false
-		}
-	}
-	return a.meantFor(s.Stack)
+// lacking lists the parts that the app needs and the stack does not have.
+func (a *app) lacking(s *settings.Settings) []part {
+	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !a.needs[p.name] || p.presentIn(s) })
 }
+
+func (a *app) runsIn(s *settings.Settings) bool { return a.meantFor(s.Stack) && len(a.lacking(s)) == 0 }
 
 // needLabels mark the app's objects for the components and the patch that leave it out.
 func (a *app) needLabels() labels {
 	marks := labels{}
-	for _, p := range parts {
-		if a.needs[p.name] {
-			marks[p.label()] = "true"
-		}
+	for name := range a.needs {
+		marks[needLabel(name)] = "true"
 	}
 	if a.Stacks != nil {
 		marks[tiers.LimitedLabel] = "true"
@@ -112,4 +109,68 @@ func (p Port) transport() string {
 		return "UDP"
 	}
 	return "TCP"
+}
+
+// link resolves dependencies, and sets each app's wave and needs. apps are sorted by name.
+func link(apps []*app) {
+	byName := make(map[string]*app, len(apps))
+	for _, a := range apps {
+		if first := byName[a.Name]; first == nil {
+			byName[a.Name] = a
+		} else if a.Name != "" {
+			a.Errorf("name", "%s is also defined at %s; rename one", a.Name, first.at("name"))
+		}
+	}
+	for _, a := range apps {
+		for i, name := range a.DependsOn {
+			switch d := byName[name]; {
+			case d == nil:
+				a.Errorf(yamltext.Item("dependsOn", i), "no app is called %q; %s", name, yamltext.Suggest(name, slices.Sorted(maps.Keys(byName)), "define it, or remove it here"))
+			case slices.Index(a.DependsOn, name) == i:
+				a.dependencies, d.dependants = append(a.dependencies, d), append(d.dependants, a)
+			}
+		}
+		a.validateSharedSecrets(byName)
+	}
+	for _, a := range apps {
+		a.visit(nil)
+	}
+}
+
+// visit places a after its dependencies, which path has led to. An app is done once it has needs.
+func (a *app) visit(path []string) {
+	if a.needs != nil {
+		return
+	}
+	path = append(path, a.Name)
+	needs := map[string]bool{}
+	for _, d := range a.dependencies {
+		if start := slices.Index(path, d.Name); start >= 0 {
+			a.Errorf(yamltext.Item("dependsOn", slices.Index(a.DependsOn, d.Name)), "%s -> %s is a cycle; remove one of these dependencies",
+				strings.Join(path[start:], " -> "), d.Name)
+			continue
+		}
+		d.visit(path)
+		maps.Copy(needs, d.needs)
+		// Nothing waits for the VMs' tier and it waits for no wave, so a VM orders nothing.
+		if a.VM == nil && d.VM == nil {
+			a.wave = max(a.wave, d.wave+1)
+		}
+	}
+	for _, p := range parts {
+		if p.neededBy(a) {
+			needs[p.name] = true
+		}
+	}
+	a.needs = needs
+}
+
+// chain is the longest run of dependencies that starts at a.
+func (a *app) chain() string {
+	for _, d := range a.dependencies {
+		if d.VM == nil && d.wave == a.wave-1 {
+			return a.Name + " -> " + d.chain()
+		}
+	}
+	return a.Name
 }

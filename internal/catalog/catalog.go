@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
 	"coldstart/internal/yamltext"
 )
@@ -15,8 +16,9 @@ import (
 // Plan is the catalog rendered in memory, and how the files differ from it.
 type Plan struct {
 	Apps []App
-	Changes
-	Warnings Problems
+	// Write and Remove are the rendered files that differ from the definitions, by their path from the project's root.
+	Write, Remove []string
+	Warnings      Problems
 
 	want files
 }
@@ -76,7 +78,7 @@ func (t *tree) plan(all []*settings.Settings, problems *Problems) (*Plan, error)
 		return nil, err
 	}
 	checkLimits(want, problems)
-	plan := &Plan{Changes: t.compare(want, problems), want: want}
+	plan := t.compare(want, problems)
 	if problems.Err() != nil {
 		return nil, nil //nolint:nilerr // the caller reports the problems
 	}
@@ -106,10 +108,8 @@ func (s stack) place(a *app) Placement {
 	if !a.meantFor(s.Stack) {
 		return Placement{Stack: s.Stack, LeftOut: "not in its stacks"}
 	}
-	for _, p := range parts {
-		if a.needs[p.name] && !p.presentIn(s.Settings) {
-			return Placement{Stack: s.Stack, LeftOut: "the stack " + p.lack}
-		}
+	if lacking := a.lacking(s.Settings); len(lacking) > 0 {
+		return Placement{Stack: s.Stack, LeftOut: "the stack " + lacking[0].lack}
 	}
 	placement := Placement{Stack: s.Stack}
 	if a.web != nil {
@@ -200,10 +200,10 @@ func defined(projectDir string) ([]*app, error) {
 	return apps, nil
 }
 
-// Secrets lists the Secrets of the apps that run in a stack.
-func Secrets(projectDir string, s *settings.Settings) ([]Secret, error) {
+// Secrets lists the platform's Secrets, then those of the apps that run in a stack. After an error, it still returns the platform's.
+func Secrets(projectDir string, s *settings.Settings) ([]needs.Secret, error) {
 	apps, err := running(projectDir, s)
-	var secrets []Secret
+	secrets := needs.Platform(s)
 	for _, a := range apps {
 		secrets = append(secrets, a.secretObjects()...)
 	}

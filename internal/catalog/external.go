@@ -27,11 +27,7 @@ func (a *app) becomeRelay() {
 	if _, port := a.upstream(); port < 1 || port > 65535 {
 		a.Errorf("external", "%d is not a port; use 1 to 65535", port)
 	}
-	for _, key := range []string{"ports", "secrets", "lan", "egress"} {
-		if a.Has(key) {
-			a.Errorf(key, "does not apply to an external server; remove it")
-		}
-	}
+	a.refuseIf(true, "does not apply to an external server; remove it", "ports", "secrets", "lan", "egress")
 	if !a.Has("exposure") {
 		a.Exposure = exposureLAN
 	}

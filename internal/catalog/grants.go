@@ -41,11 +41,10 @@ func (a *app) useGrants(pod *podSpec) {
 }
 
 func (a *app) validateGrants() {
-	for key, asked := range map[string]bool{"devices": len(a.Devices) > 0, "hostNetwork": a.HostNetwork} {
-		if asked && (a.VM != nil || a.External != "") {
-			a.Errorf(key, "applies only to an image or a chart; remove it")
-		}
-	}
+	const podsOnly = "applies only to an image or a chart; remove it"
+	noPod := a.VM != nil || a.External != ""
+	a.refuseIf(noPod && len(a.Devices) > 0, podsOnly, "devices")
+	a.refuseIf(noPod && a.HostNetwork, podsOnly, "hostNetwork")
 	for i, name := range a.Devices {
 		if slices.Contains(a.Devices[:i], name) {
 			a.Errorf(yamltext.Item("devices", i), "%s is listed twice; keep one", name)
@@ -54,12 +53,8 @@ func (a *app) validateGrants() {
 	if !a.HostNetwork {
 		return
 	}
-	if a.Auth.Mode == authForward {
-		a.Errorf("hostNetwork", "the app would answer on its node's address, past the login; use auth.mode native or oidc, or remove hostNetwork")
-	}
-	if a.Egress == egressVPN {
-		a.Errorf("hostNetwork", "the node's network does not lead through the VPN; remove hostNetwork or egress")
-	}
+	a.refuseIf(a.Auth.Mode == authForward, "the app would answer on its node's address, past the login; use auth.mode native or oidc, or remove hostNetwork", "hostNetwork")
+	a.refuseIf(a.Egress == egressVPN, "the node's network does not lead through the VPN; remove hostNetwork or egress", "hostNetwork")
 	if len(a.LAN) > 0 {
 		a.Warnf("lan", "limits nothing, because an app on the node's network reaches all that the node does; remove it")
 	}
@@ -101,9 +96,7 @@ func (s stack) checkDevices(a *app, users map[string][]string) {
 			return
 		}
 	}
-	open := func(n settings.Node) bool {
-		return !slices.ContainsFunc(n.Taints, func(taint string) bool { return !strings.HasSuffix(taint, ":PreferNoSchedule") })
-	}
+	open := func(n settings.Node) bool { return n.HardTaints() == nil }
 	if len(a.Devices) > 0 && a.Chart == nil && len(a.Patches) == 0 && !slices.ContainsFunc(nodes, open) {
 		a.Errorf("devices", "in stack %s, the taints of %s keep the app off that node; remove them, or add tolerations under patches", s.Stack, nodes[0].Name)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/secrets/needs"
 )
 
 func TestAChartCanComeFromARegistry(t *testing.T) {
@@ -142,7 +144,7 @@ func TestAnAppRunsOnlyInItsStacks(t *testing.T) {
 	assert.Equal(t, []string{"a", "c", "d"}, running(p.build(p.prod)))
 	secrets, err := Secrets(p.dir, p.dev)
 	require.NoError(t, err)
-	assert.False(t, slices.ContainsFunc(secrets, func(s Secret) bool { return s.Namespace == "a" }))
+	assert.False(t, slices.ContainsFunc(secrets, func(s needs.Secret) bool { return s.Namespace == "a" }))
 }
 
 func TestAnExternalServerGetsARouteALoginAndOneOpening(t *testing.T) {

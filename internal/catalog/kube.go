@@ -210,3 +210,12 @@ type servicePort struct {
 	Port     int    `yaml:"port"`
 	Protocol string `yaml:"protocol"`
 }
+
+type cronJobSpec struct {
+	Schedule          string `yaml:"schedule"`
+	TimeZone          string `yaml:"timeZone"`
+	ConcurrencyPolicy string `yaml:"concurrencyPolicy"`
+	JobTemplate       struct {
+		Spec jobSpec `yaml:"spec"`
+	} `yaml:"jobTemplate"`
+}

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"fmt"
 	"path"
 	"strings"
 
@@ -20,8 +19,7 @@ func checkLimits(want files, problems *Problems) {
 			documents[tier] += 1 + bytes.Count(content, []byte("\n---\n"))
 		}
 		if len(content) > readable.MaxFileSize {
-			*problems = append(*problems, Problem{File: path.Join(Root, name), Message: fmt.Sprintf(
-				"would be larger than the limit of %d MiB for one file; use fewer YAML aliases, or split the app", readable.MaxFileSize>>20)})
+			problems.Add(path.Join(Root, name), "would be larger than the limit of %d MiB for one file; use fewer YAML aliases, or split the app", readable.MaxFileSize>>20)
 		}
 	}
 	for tier := range size {
@@ -29,16 +27,12 @@ func checkLimits(want files, problems *Problems) {
 		if strings.HasPrefix(tier, "wave-") {
 			remedy = "move some apps to a later wave with dependsOn"
 		}
-		var over string
 		// A stack may add each component that leaves apps out.
 		switch count := documents[tier] + documents[withoutFolder]; {
 		case count > checked.MaxDocuments:
-			over = fmt.Sprintf("%d YAML documents, and the limit of one tier is %d", count, checked.MaxDocuments)
+			problems.Add(path.Join(Root, tier), "would hold %d YAML documents, and the limit of one tier is %d; %s", count, checked.MaxDocuments, remedy)
 		case size[tier]+size[withoutFolder] > checked.MaxTierSize:
-			over = fmt.Sprintf("more than the limit of %d MiB for one tier", checked.MaxTierSize>>20)
-		default:
-			continue
+			problems.Add(path.Join(Root, tier), "would hold more than the limit of %d MiB for one tier; %s", checked.MaxTierSize>>20, remedy)
 		}
-		*problems = append(*problems, Problem{File: path.Join(Root, tier), Message: "would hold " + over + "; " + remedy})
 	}
 }

@@ -71,28 +71,22 @@ var clientScript string
 
 // client is Keycloak's ClientRepresentation, less the secret.
 type client struct {
-	ClientID           string         `json:"clientId"`
-	Name               string         `json:"name"`
-	Enabled            bool           `json:"enabled"`
-	PublicClient       bool           `json:"publicClient"`
-	StandardFlow       bool           `json:"standardFlowEnabled"`
-	DirectAccessGrants bool           `json:"directAccessGrantsEnabled"`
-	BaseURL            string         `json:"baseUrl"`
-	RedirectURIs       []string       `json:"redirectUris"`
-	ProtocolMappers    []clientMapper `json:"protocolMappers"`
+	ClientID           string            `json:"clientId"`
+	Name               string            `json:"name"`
+	Enabled            bool              `json:"enabled"`
+	PublicClient       bool              `json:"publicClient"`
+	StandardFlow       bool              `json:"standardFlowEnabled"`
+	DirectAccessGrants bool              `json:"directAccessGrantsEnabled"`
+	BaseURL            string            `json:"baseUrl"`
+	RedirectURIs       []string          `json:"redirectUris"`
+	ProtocolMappers    []json.RawMessage `json:"protocolMappers"`
 }
 
-type clientMapper struct {
-	Name     string            `json:"name"`
-	Protocol string            `json:"protocol"`
-	Mapper   string            `json:"protocolMapper"`
-	Config   map[string]string `json:"config"`
-}
-
-var groupsMapper = clientMapper{
-	Name: "groups", Protocol: "openid-connect", Mapper: "oidc-group-membership-mapper",
-	Config: map[string]string{"claim.name": "groups", "full.path": "false", "id.token.claim": "true", "userinfo.token.claim": "true"},
-}
+// groupsMapper puts a user's groups into their token.
+var groupsMapper = json.RawMessage(`{
+	"name": "groups", "protocol": "openid-connect", "protocolMapper": "oidc-group-membership-mapper",
+	"config": {"claim.name": "groups", "full.path": "false", "id.token.claim": "true", "userinfo.token.claim": "true"}
+}`)
 
 var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:`)
 
@@ -113,10 +107,11 @@ func (a *app) redirects() []string {
 
 // clientJob registers the app with Keycloak, from Keycloak's own namespace so
 // that the admin password never leaves it.
-func (a *app) clientJob() (object, error) {
-	representation, err := json.Marshal(client{
+func (a *app) clientJob() object {
+	// Text and switches always marshal.
+	representation, _ := json.Marshal(client{
 		ClientID: a.clientID(), Name: a.Name, Enabled: true, StandardFlow: true,
-		BaseURL: a.url(), RedirectURIs: a.redirects(), ProtocolMappers: []clientMapper{groupsMapper},
+		BaseURL: a.url(), RedirectURIs: a.redirects(), ProtocolMappers: []json.RawMessage{groupsMapper},
 	})
 	pod := newPod(container{
 		Name: "kcadm", Image: "quay.io/keycloak/keycloak:${KEYCLOAK_VERSION}",
@@ -141,5 +136,5 @@ func (a *app) clientJob() (object, error) {
 		},
 		// Flux makes the Job again once it has expired, which carries over a changed secret and retries a failure.
 		Spec: jobSpec{BackoffLimit: 10, TTLSecondsAfterFinished: 3600, Template: podTemplate{Spec: pod}},
-	}, err
+	}
 }

@@ -1,8 +1,12 @@
 package catalog
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
+
+	"coldstart/internal/yamltext"
 )
 
 // privateRanges are the sources that count as the LAN. The last is what mesh VPNs use.
@@ -196,4 +200,32 @@ func (a *app) policy() object {
 		spec.Egress = append(spec.Egress, policyRule{ToEndpoints: podsIn(a.Name, nil)})
 	}
 	return a.newPolicy(a.Name, spec)
+}
+
+// subnets is the app's lan as a policy lists it.
+func (a *app) subnets() []string {
+	return each(a.LAN, func(entry string) string {
+		if yamltext.Variables(entry) == nil && !strings.Contains(entry, "/") {
+			entry += "/32"
+		}
+		return yamltext.Raw(entry)
+	})
+}
+
+// checkLAN refuses an entry that Cilium would refuse, or would read as more than it says.
+func (s stack) checkLAN(a *app) {
+	if len(a.LAN) > 0 && a.Egress == egressVPN {
+		a.Errorf("lan", "all of a vpn app's traffic leaves through the VPN, so it cannot reach the LAN; remove lan or egress")
+	}
+	for i, entry := range a.subnets() {
+		key, text := yamltext.Item("lan", i), yamltext.Resolve(entry, s.vars)
+		switch subnet, err := netip.ParsePrefix(text); {
+		case err != nil && text != entry:
+			a.Errorf(key, "in stack %s this is %s, which is not a subnet; for one address, add /32", s.Stack, text)
+		case err != nil:
+			a.Errorf(key, "%s is not an IPv4 address or subnet", a.LAN[i])
+		case subnet != subnet.Masked():
+			a.Errorf(key, "%s does not start at the beginning of its subnet; write %s for all of it, or %s/32 for one address", text, subnet.Masked(), subnet.Addr())
+		}
+	}
 }

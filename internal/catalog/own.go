@@ -144,23 +144,15 @@ func (o ownYAML) fieldType(path []string) string {
 	return field.Schema.Type[0]
 }
 
-// lookup follows keys through mappings, and returns nil where one is missing.
-func lookup(n *yaml.Node, keys ...string) *yaml.Node {
-	if len(keys) == 0 || n == nil {
-		return n
+// textAt follows keys through mappings to a scalar. It returns "" where one is missing.
+func textAt(n *yaml.Node, keys ...string) string {
+	if len(keys) == 0 {
+		return n.Value
 	}
 	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
 		if n.Content[i].Value == keys[0] {
-			return lookup(n.Content[i+1], keys[1:]...)
+			return textAt(n.Content[i+1], keys[1:]...)
 		}
-	}
-	return nil
-}
-
-// textAt is the scalar that lookup finds, or "".
-func textAt(n *yaml.Node, keys ...string) string {
-	if found := lookup(n, keys...); found != nil {
-		return found.Value
 	}
 	return ""
 }

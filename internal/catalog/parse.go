@@ -3,6 +3,10 @@ package catalog
 import (
 	"bytes"
 	"fmt"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/yamltext"
 )
@@ -31,31 +35,86 @@ const maxFileBytes = 256 << 10
 // parse reads every definition in a file. One with mistakes is returned too,
 // so that the apps which depend on it are not blamed as well.
 func parse(file string, data []byte, problems *Problems) []*app {
-	fail := func(line int, message string) {
-		*problems = append(*problems, Problem{File: file, Line: line, Message: message})
-	}
 	if len(data) > maxFileBytes {
-		fail(0, fmt.Sprintf("larger than %d KiB; split it into several files", maxFileBytes>>10))
+		problems.Add(file, "larger than %d KiB; split it into several files", maxFileBytes>>10)
 		return nil
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		// More likely a failed save than a wish to stop the app.
-		fail(0, "the file is empty; restore it, or delete it to remove its app")
+		problems.Add(file, "the file is empty; restore it, or delete it to remove its app")
 		return nil
 	}
 	documents, problem := yamltext.Documents(data)
 	if problem != nil {
-		fail(problem.Line, problem.Message)
+		*problems = append(*problems, Problem{File: file, Line: problem.Line, Message: problem.Message})
 	}
 	var apps []*app
 	for _, root := range documents {
 		a := &app{source: source{Report: yamltext.NewReport(file, problems)}}
 		before := len(*problems)
-		yamltext.Decoder{Report: a.Report, Custom: a.custom}.Decode(root, &a.Definition)
+		yamltext.Decoder{Report: a.Report, Formats: formats, Custom: a.custom}.Decode(root, &a.Definition)
 		if len(*problems) == before {
 			a.validate()
 		}
 		apps = append(apps, a)
 	}
 	return apps
+}
+
+var nodeType, lanType = reflect.TypeFor[yaml.Node](), reflect.TypeFor[LAN]()
+
+// custom reads what is particular to a definition: the user's own YAML, free text and variables.
+func (s *source) custom(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool {
+	format := tag.Get("format")
+	on, isSwitch := yamltext.Switches[strings.ToLower(strings.TrimSpace(n.Value))]
+	switch {
+	case v.Type() == lanType && isSwitch:
+		if on {
+			v.Set(reflect.ValueOf(LAN{"${NODE_CIDR}"}))
+		}
+	case v.Type() == nodeType && n.Kind != yaml.MappingNode:
+		s.Reject(key, "must be a mapping of keys to values, as {key: value}")
+	case v.Type() == nodeType:
+		v.Set(reflect.ValueOf(*n))
+		s.noteVariables(n, key)
+	case n.Kind != yaml.ScalarNode || tag.Get("enum") != "":
+		return false
+	case v.Kind() == reflect.Slice && format == "":
+		// A whole command line would otherwise become one argument.
+		s.Reject(key, "must be a list, as [first, second]")
+	case v.Kind() != reflect.String:
+		return false
+	case format != "":
+		if formats[format].Variables {
+			s.noteUse(strings.TrimSpace(n.Value), key, format)
+		}
+		return false
+	default:
+		// Free text, such as an environment variable's value, keeps its spaces.
+		v.SetString(n.Value)
+		s.noteUse(n.Value, key, "")
+	}
+	return true
+}
+
+func (s *source) noteUse(text, key, format string) {
+	if yamltext.Variables(text) != nil {
+		s.uses = append(s.uses, use{key: key, value: text, format: format})
+	}
+}
+
+func (s *source) noteVariables(n *yaml.Node, key string) {
+	if substitutionOff(n) {
+		return
+	}
+	s.noteUse(n.Value, key, "")
+	for _, child := range n.Content {
+		s.noteVariables(child, key)
+	}
+}
+
+// substitutionOff reports whether Flux leaves this object's text alone.
+func substitutionOff(n *yaml.Node) bool {
+	const key = "kustomize.toolkit.fluxcd.io/substitute"
+	return textAt(n, "metadata", "annotations", key) == "disabled" || textAt(n, "metadata", "labels", key) == "disabled"
 }

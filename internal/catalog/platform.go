@@ -71,4 +71,4 @@ var parts = []part{
 	},
 }
 
-func (p part) label() string { return "coldstart/needs-" + p.name }
+func needLabel(part string) string { return "coldstart/needs-" + part }

@@ -39,8 +39,8 @@ func released(t *testing.T) (*project, applied) {
 	p.dev.Apps.Vars, p.prod = releasedVars, p.dev
 	p.write("services/all.yaml", string(definitions))
 	// As that release left them: the claims exist already.
-	p.write("wave-0/db/kustomization.yaml", header+"resources: [storage.yaml]\n")
-	p.write("wave-0/db/storage.yaml", header+"{metadata: {name: data}, spec: {storageClassName: longhorn}}\n---\n{metadata: {name: dumps}, spec: {storageClassName: longhorn-bulk}}\n")
+	p.write("wave-0/db/kustomization.yaml", "# "+writtenBy+"\n"+"resources: [storage.yaml]\n")
+	p.write("wave-0/db/storage.yaml", "# "+writtenBy+"\n"+"{metadata: {name: data}, spec: {storageClassName: longhorn}}\n---\n{metadata: {name: dumps}, spec: {storageClassName: longhorn-bulk}}\n")
 	return p, want
 }
 

@@ -1,11 +1,10 @@
 package catalog
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -13,7 +12,7 @@ import (
 	"coldstart/internal/yamltext"
 )
 
-const header = "# Written by `coldstart apps`. Edit the app's definition, not this file.\n"
+const writtenBy = "Written by `coldstart apps`. Edit the app's definition, not this file."
 
 // renderer collects files, and the first failure to encode one.
 type renderer struct {
@@ -22,17 +21,10 @@ type renderer struct {
 }
 
 func add[T any](r *renderer, name string, documents ...T) {
-	out := bytes.NewBufferString(header)
-	encoder := yaml.NewEncoder(out)
-	encoder.SetIndent(2)
-	var err error
-	for _, d := range documents {
-		err = errors.Join(err, encoder.Encode(d))
-	}
-	if err = errors.Join(err, encoder.Close()); err != nil && r.err == nil {
+	text, err := yamltext.Encode(writtenBy, documents...)
+	if r.files[name] = text; err != nil && r.err == nil {
 		r.err = fmt.Errorf("rendering %s: %w", name, err)
 	}
-	r.files[name] = out.Bytes()
 }
 
 // render returns every generated file. A tier's folder is there even when it has no app.
@@ -52,11 +44,7 @@ func render(apps []*app, waves int) (files, error) {
 		add(r, path.Join(namespacesFolder, file), a.namespace())
 		resources[namespacesFolder] = append(resources[namespacesFolder], file)
 		if a.usesKeycloak() {
-			job, err := a.clientJob()
-			if err != nil {
-				return nil, err
-			}
-			add(r, path.Join(loginFolder, file), job)
+			add(r, path.Join(loginFolder, file), a.clientJob())
 			resources[loginFolder] = append(resources[loginFolder], file)
 		}
 		r.app(a)
@@ -148,21 +136,89 @@ func (r *renderer) extras(a *app, folder string) {
 // checkOwnObjects catches a manifest that kustomize would refuse as a duplicate,
 // and a patch that it would skip without a word.
 func (a *app) checkOwnObjects(rendered []string) {
-	known := map[string]bool{}
-	for _, id := range rendered {
-		known[id] = true
-	}
 	id := func(n *yaml.Node) string { return textAt(n, "kind") + "/" + textAt(n, "metadata", "name") }
 	for i := range a.Patches {
-		if name := id(&a.Patches[i]); !known[name] {
+		if name := id(&a.Patches[i]); !slices.Contains(rendered, name) {
 			a.Errorf(yamltext.Item("patches", i), "the catalog renders no %s; this app has %s", name, strings.Join(rendered, ", "))
 		}
 	}
 	for i := range a.Manifests {
 		name := id(&a.Manifests[i])
-		if known[name] {
+		if slices.Contains(rendered, name) {
 			a.Errorf(yamltext.Item("manifests", i), "the app already has %s; rename this, or change that one under patches", name)
 		}
-		known[name] = true
+		rendered = append(rendered, name)
+	}
+}
+
+const kustomizationFile = "kustomization.yaml"
+
+type kustomization struct {
+	APIVersion string `yaml:"apiVersion"`
+	Kind       string `yaml:"kind"`
+	// Metadata is not applied to anything. It holds what one rendering leaves for the next.
+	Metadata  metadata     `yaml:"metadata,omitempty"`
+	Namespace string       `yaml:"namespace,omitempty"`
+	Resources []string     `yaml:"resources"`
+	Labels    []labelPairs `yaml:"labels,omitempty"`
+	Images    []imageTag   `yaml:"images,omitempty"`
+	Patches   []patch      `yaml:"patches,omitempty"`
+}
+
+func newKustomization(resources ...string) kustomization {
+	return kustomization{APIVersion: "kustomize.config.k8s.io/v1beta1", Kind: "Kustomization", Resources: resources}
+}
+
+type labelPairs struct {
+	Pairs labels `yaml:"pairs"`
+}
+
+type imageTag struct {
+	Name string `yaml:"name"`
+	// NewTag is a node, to carry image automation's marker.
+	NewTag yaml.Node `yaml:"newTag"`
+}
+
+type patch struct {
+	Target target `yaml:"target"`
+	Path   string `yaml:"path,omitempty"`
+	Patch  string `yaml:"patch,omitempty"`
+}
+
+// target's fields are regular expressions.
+type target struct {
+	Group         string `yaml:"group,omitempty"`
+	Kind          string `yaml:"kind,omitempty"`
+	Name          string `yaml:"name,omitempty"`
+	LabelSelector string `yaml:"labelSelector,omitempty"`
+}
+
+// anyObject starts a patch. Kustomize insists on these fields, and ignores them beside a target.
+const anyObject = "apiVersion: v1\nkind: Any\nmetadata:\n  name: any\n"
+
+// without is the component that leaves out the apps which need p.
+func without(p part) kustomization {
+	return kustomization{APIVersion: "kustomize.config.k8s.io/v1alpha1", Kind: "Component", Patches: []patch{
+		{Target: target{LabelSelector: needLabel(p.name)}, Patch: anyObject + "$patch: delete\n"},
+	}}
+}
+
+// podLabelPatches put the policy labels on pods that the catalog did not write.
+func (a *app) podLabelPatches() []patch {
+	pair := fmt.Sprintf("%q: %s, %q: %s", egressClassLabel, a.Egress, authModeLabel, a.Auth.Mode)
+	template := "{template: {metadata: {labels: {" + pair + "}}}}"
+	return []patch{
+		{Target: target{Kind: "(Deployment|StatefulSet|DaemonSet|Job)"}, Patch: anyObject + "spec: " + template + "\n"},
+		{Target: target{Kind: "CronJob"}, Patch: anyObject + "spec: {jobTemplate: {spec: " + template + "}}\n"},
+		{Target: target{Kind: "Pod"}, Patch: anyObject + "  labels: {" + pair + "}\n"},
+	}
+}
+
+// keepData annotates the claims, disks and databases that the catalog did not write.
+func keepData(annotation, value string) []patch {
+	text := fmt.Sprintf("%s  annotations: {%s: %s}\n", anyObject, annotation, value)
+	return []patch{
+		{Target: target{Kind: "(PersistentVolumeClaim|DataVolume)"}, Patch: text},
+		{Target: target{Group: "postgresql.cnpg.io", Kind: "Cluster"}, Patch: text},
 	}
 }

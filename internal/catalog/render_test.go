@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"coldstart/internal/secrets/needs"
 )
 
 func TestAWebAppWithStorageAndLoginGetsAllItsObjects(t *testing.T) {
@@ -97,7 +99,7 @@ func TestAnOptionalAppIsLeftOutWithThoseThatNeedIt(t *testing.T) {
 	assert.Contains(t, p.build(p.prod), "apps-wave-1/Deployment/search/search")
 	secrets, err := Secrets(p.dir, p.dev)
 	require.NoError(t, err)
-	assert.Empty(t, secrets)
+	assert.Equal(t, needs.Platform(p.dev), secrets)
 }
 
 func TestOneAddressLineServesEveryStack(t *testing.T) {
@@ -194,9 +196,9 @@ func TestSecretsAreListedWithTheValuesTheyShare(t *testing.T) {
 	secrets, err := Secrets(p.dir, p.dev)
 	require.NoError(t, err)
 	var got [][]any
-	for _, s := range secrets {
+	for _, s := range secrets[len(needs.Platform(p.dev)):] {
 		for _, k := range s.Keys {
-			got = append(got, []any{s.Namespace + "/" + s.Name, k.Key, k.Value, k.Generate})
+			got = append(got, []any{s.Namespace + "/" + s.Name, k.Name, k.Value.ID, k.Value.Generated})
 		}
 	}
 	assert.Equal(t, [][]any{

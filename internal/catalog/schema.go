@@ -70,11 +70,11 @@ func describe(t reflect.Type, tag reflect.StructTag) *schema {
 	if !ok {
 		return &schema{Type: []string{"string", "number", "boolean"}}
 	}
-	s := &schema{Type: []string{"string"}, Pattern: f.pattern.String()}
-	if f.pattern.MatchString("1") {
+	s := &schema{Type: []string{"string"}, Pattern: f.Pattern.String()}
+	if f.Pattern.MatchString("1") {
 		s.Type = append(s.Type, "number")
 	}
-	if f.variables {
+	if f.Variables {
 		s.Pattern += "|" + yamltext.Token.String()
 	}
 	return s

@@ -4,25 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"coldstart/internal/secrets/needs"
 )
-
-// Secret is a Kubernetes Secret that the apps need.
-type Secret struct {
-	Namespace, Name string
-	Keys            []SecretKey
-}
-
-// SecretKey is one entry of a Secret.
-type SecretKey struct {
-	Key string
-	// Value identifies the value. Entries with the same one hold the same text.
-	Value string
-	// Generate is false for a value that the user supplies.
-	Generate bool
-	// Copy is true for the value of another app.
-	Copy bool
-	Doc  string
-}
 
 // The kinds of origin.
 const (
@@ -72,9 +56,13 @@ func (a *app) validateSharedSecrets(byName map[string]*app) {
 	}
 }
 
-func (a *app) secretObjects() []Secret {
-	var secrets []Secret
-	own := Secret{Namespace: a.Name, Name: a.secretName()}
+func (a *app) secretObjects() (secrets []needs.Secret) {
+	add := func(namespace, name string, keys ...needs.Key) {
+		if len(keys) > 0 {
+			secrets = append(secrets, needs.Secret{Namespace: namespace, Name: name, App: true, Keys: keys})
+		}
+	}
+	var own []needs.Key
 	for _, name := range slices.Sorted(maps.Keys(a.Secrets)) {
 		owner, key := a, name
 		switch o := parseOrigin(a.Secrets[name]); o.kind {
@@ -83,21 +71,21 @@ func (a *app) secretObjects() []Secret {
 		case originShared:
 			owner, key = a.dependencies[slices.IndexFunc(a.dependencies, func(d *app) bool { return d.Name == o.owner })], o.key
 		}
-		own.Keys = append(own.Keys, SecretKey{
-			Key: name, Value: owner.Name + "/" + key, Generate: owner.Secrets[key] == originGenerate, Copy: owner != a,
-			Doc: key + " of the app " + owner.Name + ".",
-		})
+		value := needs.Value{ID: owner.Name + "/" + key, Generated: owner.Secrets[key] == originGenerate, Doc: key + " of the app " + owner.Name + "."}
+		own = append(own, needs.Key{Name: name, Value: value, Copy: owner != a})
 	}
-	if own.Keys != nil {
-		secrets = append(secrets, own)
-	}
+	add(a.Name, a.secretName(), own...)
 	if !a.usesKeycloak() {
 		return secrets
 	}
-	client := SecretKey{Key: clientSecretKey, Value: a.Name + "/login-client-secret", Generate: true, Doc: "What the app " + a.Name + " proves itself to Keycloak with."}
-	login := Secret{Namespace: a.Name, Name: a.loginName(), Keys: []SecretKey{client}}
-	if a.Auth.Mode == authForward {
-		login.Keys = append(login.Keys, SecretKey{Key: cookieSecretKey, Value: a.Name + "/login-cookie-secret", Generate: true, Doc: "Encrypts the sessions of the app " + a.Name + "."})
+	key := func(name, doc string) needs.Key {
+		return needs.Key{Name: name, Value: needs.Value{ID: a.Name + "/login-" + name, Generated: true, Doc: doc}}
 	}
-	return append(secrets, login, Secret{Namespace: keycloakNamespace, Name: a.clientID(), Keys: []SecretKey{client}})
+	login := []needs.Key{key(clientSecretKey, "What the app "+a.Name+" proves itself to Keycloak with.")}
+	if a.Auth.Mode == authForward {
+		login = append(login, key(cookieSecretKey, "Encrypts the sessions of the app "+a.Name+"."))
+	}
+	add(a.Name, a.loginName(), login...)
+	add(keycloakNamespace, a.clientID(), login[0])
+	return secrets
 }

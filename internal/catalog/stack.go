@@ -2,12 +2,12 @@ package catalog
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/robfig/cron/v3"
 	"golang.org/x/mod/semver"
 
 	"coldstart/internal/settings"
@@ -27,8 +27,8 @@ func newStack(s *settings.Settings) stack { return stack{s, tiers.Vars(s)} }
 func (s stack) checkOwnVariables(problems *Problems) {
 	for name, value := range s.Apps.Vars {
 		if s.vars[name] != value {
-			*problems = append(*problems, Problem{File: settings.FileName(s.Stack), Key: "apps.vars." + name, Message: fmt.Sprintf(
-				"the platform sets %s, to %q, so this value is never used; choose another name", name, s.vars[name])})
+			yamltext.NewReport(settings.FileName(s.Stack), problems).Errorf("apps.vars."+name,
+				"the platform sets %s, to %q, so this value is never used; choose another name", name, s.vars[name])
 		}
 	}
 }
@@ -65,7 +65,9 @@ func (s stack) check(apps []*app) {
 			s.checkHost(a, hosts)
 		}
 		if !runs {
-			s.checkParts(a)
+			if !a.Optional {
+				s.checkParts(a)
+			}
 			continue
 		}
 		s.checkLAN(a)
@@ -74,7 +76,11 @@ func (s stack) check(apps []*app) {
 		if a.ClientAddress && semver.Compare("v"+s.Versions.Cilium, "v1.20.2") < 0 {
 			a.Errorf("clientAddress", "stack %s has Cilium %s, which would drop this app's traffic; set versions.cilium to 1.20.2 or later, and run pulumi up", s.Stack, s.Versions.Cilium)
 		}
-		s.checkSchedule(a)
+		// This is the parser that Kubernetes uses.
+		schedule := yamltext.Resolve(a.Schedule, s.vars)
+		if _, err := cron.ParseStandard(schedule); a.Schedule != "" && err != nil {
+			a.Errorf("schedule", "%q is not a schedule: %v", schedule, err)
+		}
 		if a.VM != nil {
 			s.checkUserData(a)
 		}
@@ -83,7 +89,7 @@ func (s stack) check(apps []*app) {
 			a.Errorf("dependsOn", "%s needs %d waves, and stack %s has %d; shorten it, or raise apps.waves there and run pulumi up",
 				a.chain(), a.wave+1, s.Stack, s.Apps.Waves)
 		}
-		if a.Address != "" || a.assigned != "" {
+		if a.hasAddress() {
 			addressed = append(addressed, a)
 		}
 	}
@@ -91,10 +97,7 @@ func (s stack) check(apps []*app) {
 }
 
 func (s stack) checkParts(a *app) {
-	for _, p := range parts {
-		if a.Optional || !a.needs[p.name] || p.presentIn(s.Settings) {
-			continue
-		}
+	for _, p := range a.lacking(s.Settings) {
 		key, who := p.key, ""
 		if !p.neededBy(a) {
 			i := slices.IndexFunc(a.dependencies, func(d *app) bool { return d.needs[p.name] })
@@ -115,8 +118,8 @@ func (s stack) checkVariables(a *app) bool {
 		value := yamltext.Resolve(u.value, s.vars)
 		switch f, ok := formats[u.format]; {
 		case !ok:
-		case !f.pattern.MatchString(value):
-			a.Errorf(u.key, "in stack %s this is %q, which is not %s", s.Stack, value, f.want)
+		case !f.Pattern.MatchString(value):
+			a.Errorf(u.key, "in stack %s this is %q, which is not %s", s.Stack, value, f.Want)
 		case u.format == "size" && value != quantity(value):
 			a.Errorf(u.key, "in stack %s this is %q; a variable reaches Kubernetes as it is, so write %s", s.Stack, value, quantity(value))
 		}
@@ -145,6 +148,8 @@ func poolSlot(address string) (int, bool) {
 	slot, err := strconv.Atoi(n)
 	return slot, found && err == nil
 }
+
+func (a *app) hasAddress() bool { return a.Address != "" || a.assigned != "" }
 
 // addressText is the app's address as a manifest holds it.
 func (a *app) addressText() string {
@@ -176,7 +181,7 @@ func (s stack) checkAddresses(apps []*app) {
 		switch written := cmp.Or(a.Address, a.assigned); {
 		case !address.IsValid():
 			a.Errorf("address", "%s is outside stack %s's pool, %s-%s; pool+0 to pool+%d are in it, and mean the same place in every stack's pool",
-				written, s.Stack, pool.First, pool.Last, s.slots()-1)
+				written, s.Stack, pool.First, pool.Last, len(s.Pool())-1)
 		case taken[address] != "":
 			a.Errorf("address", "in stack %s, %s is already taken by %s; choose another, or remove address to get a free one", s.Stack, address, taken[address])
 		default:
@@ -185,48 +190,33 @@ func (s stack) checkAddresses(apps []*app) {
 	}
 }
 
-func (s stack) slots() int {
-	n := 0
-	for s.vars[settings.PoolVar(n)] != "" {
-		n++
-	}
-	return n
-}
-
 // assignAddresses gives each app that needs an address and names none the first
 // slot that is free in every stack. Left to Cilium, such an app could take the
 // Gateway's address on a cold start, merely by being applied first.
 func assignAddresses(apps []*app, stacks []stack) {
-	taken := make([]map[string]bool, len(stacks))
-	for i, s := range stacks {
-		taken[i] = map[string]bool{"": true, s.Network.IngressAddress.String(): true, s.Platform.Public.Address.String(): true}
+	slots, taken := settings.PoolSlots, map[int]bool{}
+	for _, s := range stacks {
+		pool := s.Pool()
+		slots = min(slots, len(pool))
+		taken[slices.Index(pool, s.Network.IngressAddress)], taken[slices.Index(pool, s.Platform.Public.Address)] = true, true
 		for _, a := range apps {
-			if a.meantFor(s.Stack) && (a.Address != "" || a.assigned != "") {
-				taken[i][s.address(a).String()] = true
+			if a.meantFor(s.Stack) && a.hasAddress() {
+				taken[slices.Index(pool, s.address(a))] = true
 			}
 		}
-	}
-	free := func(slot int) bool {
-		for i, s := range stacks {
-			if taken[i][s.vars[settings.PoolVar(slot)]] {
-				return false
-			}
-		}
-		return true
 	}
 	slot := 0
 	for _, a := range apps {
-		if a.direct == nil || a.Address != "" || a.assigned != "" {
+		if a.direct == nil || a.hasAddress() {
 			continue
 		}
-		for slot < settings.PoolSlots && !free(slot) {
+		for taken[slot] {
 			slot++
 		}
-		if slot == settings.PoolSlots {
+		if slot >= slots {
 			a.Errorf("ports", "no address is free in every stack; widen network.loadBalancerPool and run pulumi up, or set address")
 			continue
 		}
-		a.assigned = "pool+" + strconv.Itoa(slot)
-		slot++
+		a.assigned, taken[slot] = "pool+"+strconv.Itoa(slot), true
 	}
 }

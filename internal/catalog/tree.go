@@ -37,8 +37,6 @@ var (
 	appFolder    = regexp.MustCompile(`^(vms|wave-\d+)/[^/]+$`)
 )
 
-func isAppFolder(folder string) bool { return appFolder.MatchString(folder) }
-
 // files holds contents by their path from Root.
 type files map[string][]byte
 
@@ -100,25 +98,16 @@ func (t *tree) read(name string, above []fs.FileInfo) error {
 	return err
 }
 
-func exists(name string) bool {
-	_, err := os.Stat(name)
-	return err == nil
-}
-
 // inUse is false in a project that writes its app tiers by hand.
 func (t *tree) inUse() bool {
-	return t.rendered[schemaFile] != nil || exists(t.path(servicesFolder))
-}
-
-// Changes are the rendered files that differ from the definitions, by their path from the project's root.
-type Changes struct {
-	Write, Remove []string
+	_, err := os.Stat(t.path(servicesFolder))
+	return t.rendered[schemaFile] != nil || err == nil
 }
 
 // compare lists the changes that would make the tree hold want. A file that
 // someone else put among the rendered ones is a problem, and is never removed.
-func (t *tree) compare(want files, problems *Problems) Changes {
-	var c Changes
+func (t *tree) compare(want files, problems *Problems) *Plan {
+	c := &Plan{want: want}
 	for _, name := range want.names() {
 		if !sameContent(name, t.rendered[name], want[name]) {
 			c.Write = append(c.Write, path.Join(Root, name))
@@ -127,11 +116,11 @@ func (t *tree) compare(want files, problems *Problems) Changes {
 	for _, name := range t.rendered.names() {
 		switch {
 		case want[name] != nil:
-		case len(t.rendered[name]) == 0 || bytes.Contains(t.rendered[name], []byte(strings.TrimSpace(header))):
+		case len(t.rendered[name]) == 0 || bytes.Contains(t.rendered[name], []byte("# "+writtenBy)):
 			c.Remove = append(c.Remove, path.Join(Root, name))
 		default:
-			*problems = append(*problems, Problem{File: path.Join(Root, name), Message: "this folder is rendered, so nothing applies this file; move a definition to " +
-				path.Join(Root, servicesFolder) + ", and other objects under an app's manifests"})
+			problems.Add(path.Join(Root, name), "this folder is rendered, so nothing applies this file; move a definition to %s, and other objects under an app's manifests",
+				path.Join(Root, servicesFolder))
 		}
 	}
 	return c

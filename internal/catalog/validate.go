@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -20,7 +21,7 @@ func (a *app) validate() {
 	}
 	a.Host = cmp.Or(a.Host, a.Name)
 	a.validateWorkload()
-	a.validateSchedule()
+	a.refuseIf(a.Schedule != "", "applies only to a server, and schedule makes this app a job; remove one of them", "replicas", "probes", "ports")
 	a.validatePorts()
 	a.validateAuth()
 	a.validateGrants()
@@ -32,39 +33,34 @@ func (a *app) validate() {
 	a.validateObjects("manifests", a.Manifests)
 }
 
+// refuseIf reports each of keys that the definition gives.
+func (a *app) refuseIf(condition bool, message string, keys ...string) {
+	for _, key := range keys {
+		if condition && a.Has(key) {
+			a.Errorf(key, "%s", message)
+		}
+	}
+}
+
 func (a *app) validateWorkload() {
-	var given []string
-	for _, key := range []string{"image", "chart", "vm", "external"} {
-		if a.Has(key) {
-			given = append(given, key)
-		}
+	given := slices.DeleteFunc([]string{"image", "chart", "vm", "external"}, func(key string) bool { return !a.Has(key) })
+	onlyForImages := func(remedy string) {
+		a.refuseIf(true, "applies only to an image; "+remedy, "command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update", "schedule")
 	}
-	switch len(given) {
-	case 0:
+	switch {
+	case len(given) == 0:
 		a.Errorf("image", "missing; give one of image, chart, vm and external")
-		return
-	case 2, 3, 4:
+	case len(given) > 1:
 		a.Errorf(given[1], "the app already has %s; give only one of image, chart, vm and external", given[0])
-		return
-	}
-	if given[0] == "image" {
-		if strings.HasSuffix(a.Image, ":latest") {
-			a.Errorf("image", "latest differs from node to node and day to day; name a version, and set update to follow new ones")
-		}
-		return
-	}
-	remedy := "set it in chart.values"
-	if a.VM != nil {
-		remedy = "use the keys under vm, or a patch"
-	}
-	if a.External != "" {
-		remedy = "remove it"
+	case a.Chart != nil:
+		onlyForImages("set it in chart.values")
+	case a.VM != nil:
+		onlyForImages("use the keys under vm, or a patch")
+	case a.External != "":
+		onlyForImages("remove it")
 		a.becomeRelay()
-	}
-	for _, key := range []string{"command", "args", "env", "user", "replicas", "probes", "resources", "storage", "update", "schedule"} {
-		if a.Has(key) {
-			a.Errorf(key, "applies only to an image; %s", remedy)
-		}
+	case strings.HasSuffix(a.Image, ":latest"):
+		a.Errorf("image", "latest differs from node to node and day to day; name a version, and set update to follow new ones")
 	}
 }
 
@@ -97,15 +93,9 @@ func (a *app) validatePorts() {
 	if a.Exposure != exposureInternal && a.web == nil && a.direct == nil {
 		a.Errorf("exposure", "there is no port to expose; add one under ports, or use internal")
 	}
-	if a.Has("host") && a.web == nil {
-		a.Errorf("host", "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host")
-	}
-	if a.ClientAddress && a.direct == nil {
-		a.Errorf("clientAddress", "applies only to exposed TCP and UDP ports; an HTTP port finds the caller in X-Forwarded-For")
-	}
-	if a.Has("address") && a.direct == nil {
-		a.Errorf("address", "only exposed TCP and UDP ports have an address of their own; add one, or remove address")
-	}
+	a.refuseIf(a.web == nil, "only an exposed HTTP port has a host name; set exposure to lan or public, or remove host", "host")
+	a.refuseIf(a.ClientAddress && a.direct == nil, "applies only to exposed TCP and UDP ports; an HTTP port finds the caller in X-Forwarded-For", "clientAddress")
+	a.refuseIf(a.direct == nil, "only exposed TCP and UDP ports have an address of their own; add one, or remove address", "address")
 }
 
 func (a *app) validateAuth() {
@@ -115,12 +105,8 @@ func (a *app) validateAuth() {
 	case a.usesKeycloak() && a.web == nil:
 		a.Errorf("auth.mode", "%s needs an HTTP port that browsers reach; add one and set exposure to lan or public", a.Auth.Mode)
 	}
-	if a.Has("auth.redirects") && a.Auth.Mode != authOIDC {
-		a.Errorf("auth.redirects", "applies only to auth.mode oidc; remove it")
-	}
-	if a.Has("auth.groups") && a.Auth.Mode != authForward {
-		a.Errorf("auth.groups", "only forward-auth can enforce this; use that mode, or restrict users in the app")
-	}
+	a.refuseIf(a.Auth.Mode != authOIDC, "applies only to auth.mode oidc; remove it", "auth.redirects")
+	a.refuseIf(a.Auth.Mode != authForward, "only forward-auth can enforce this; use that mode, or restrict users in the app", "auth.groups")
 }
 
 func (a *app) validateProbes() {
@@ -165,9 +151,7 @@ func (a *app) validateStorage() {
 		}
 		names[v.Name], paths[path.Clean(v.Path)] = true, true
 	}
-	if a.Replicas > 1 && len(a.claimed()) > 0 {
-		a.Errorf("replicas", "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own")
-	}
+	a.refuseIf(a.Replicas > 1 && len(a.claimed()) > 0, "a volume attaches to one node at a time; use 1, or a chart that gives each copy its own", "replicas")
 	if limit := a.Resources.MemoryLimit; smaller(limit, a.Resources.Memory) {
 		a.Errorf("resources.memoryLimit", "%s is below resources.memory, %s; raise one or lower the other", limit, a.Resources.Memory)
 	}
@@ -178,11 +162,9 @@ func (a *app) validateShare(v *Volume, i int) {
 	if !a.Has(key + ".name") {
 		v.Name = fmt.Sprint("nfs-", i)
 	}
-	for _, field := range []string{".size", ".class", ".backup"} {
-		if a.Has(key+field) && (field != ".backup" || v.Backup) {
-			a.Errorf(key+field, "does not apply to a share, which its server holds and backs up; remove it")
-		}
-	}
+	const held = "does not apply to a share, which its server holds and backs up; remove it"
+	a.refuseIf(true, held, key+".size", key+".class")
+	a.refuseIf(v.Backup, held, key+".backup")
 	if !strings.Contains(v.NFS, ":/") {
 		a.Errorf(key+".nfs", "write the :/ outside the variables, as ${SERVER}:/${FOLDER}")
 	}

@@ -185,3 +185,13 @@ func (a *app) namespace() object {
 		Name: a.Name, Labels: a.grants().with(labels{appNamespaceLabel: "true"}),
 	}}.kept()
 }
+
+func (a *app) cronJob() object {
+	pod := a.pod()
+	// A failed try keeps its pod, and so its log.
+	pod.RestartPolicy = "Never"
+	// Two runs at once could not share a volume.
+	spec := cronJobSpec{Schedule: asString(a.Schedule), TimeZone: "Etc/UTC", ConcurrencyPolicy: "Forbid"}
+	spec.JobTemplate.Spec = jobSpec{BackoffLimit: 2, Template: podTemplate{metadata{Labels: a.selector().with(a.policyLabels())}, pod}}
+	return a.object("batch/v1", "CronJob", a.Name, spec)
+}

@@ -66,10 +66,7 @@ func Stack(projectDir string, s *settings.Settings) (Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets, catalogErr := needs.Stack(projectDir, s)
-	if catalogErr != nil {
-		secrets = needs.Platform(s)
-	}
+	secrets, catalogErr := catalog.Secrets(projectDir, s)
 	findings := slices.Concat(
 		promiseSecrets(t, secrets, s),
 		settingFindings(s.Stack, problems),

@@ -3,19 +3,15 @@ package kit
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"coldstart/components/record"
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/live"
-	"coldstart/internal/settings"
 	"coldstart/internal/yamltext"
 )
 
@@ -32,11 +28,8 @@ func ReceiptFile(stack string) string { return "kit." + stack + ".json" }
 
 // readReceipt returns the zero Receipt when there is none.
 func readReceipt(projectDir, stack string) (r Receipt, err error) {
-	text, err := os.ReadFile(filepath.Join(projectDir, ReceiptFile(stack)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return r, nil
-	}
-	if err == nil && json.Unmarshal(yamltext.Plain(text), &r) != nil {
+	text, err := atomicfile.Read(projectDir, ReceiptFile(stack))
+	if text != nil && json.Unmarshal(yamltext.Plain(text), &r) != nil {
 		err = fmt.Errorf("%s is damaged; delete it, and write the kit again", ReceiptFile(stack))
 	}
 	return r, err
@@ -58,17 +51,10 @@ func Check(projectDir string, stack *live.Stack) error {
 
 // secrets are the stack's secrets that are set, by name.
 func secrets(stack *live.Stack) map[string]string {
-	s := stack.Settings
-	all := map[string]string{}
-	for name, secret := range map[string]settings.Secret{
-		"proxmoxToken": s.ProxmoxToken, "sshPrivateKey": s.SSHPrivateKey, "bastionPrivateKey": s.BastionPrivateKey,
-		"gitPrivateKey": s.GitPrivateKey, "gitPassword": s.GitPassword, "ageKey": s.AgeKey,
-		"etcdS3AccessKey": s.EtcdS3AccessKey, "etcdS3SecretKey": s.EtcdS3SecretKey, "registryCredentials": s.RegistryCredentials,
-		"server-token": settings.NewSecret(stack.Token("server-token")),
-		"agent-token":  settings.NewSecret(stack.Token("agent-token")),
-	} {
-		if secret.Reveal() != "" {
-			all[name] = secret.Reveal()
+	all := stack.Settings.Secrets()
+	for _, name := range []string{"server-token", "agent-token"} {
+		if token := stack.Token(name); token != "" {
+			all[name] = token
 		}
 	}
 	return all

@@ -89,12 +89,10 @@ func savePassphrase(path string, passphrase []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	if err := atomicfile.Create(path, passphrase, 0o600); err != nil {
 		return fmt.Errorf("cannot save the stack's passphrase; name a new file with --passphrase-file: %w", err)
 	}
-	_, err = file.Write(passphrase)
-	return errors.Join(err, file.Close())
+	return nil
 }
 
 // placeStackFile prefers the clone's, which may be newer, unless it never got the stack's secrets.

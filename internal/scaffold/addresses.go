@@ -3,24 +3,90 @@ package scaffold
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
-// block is a run of addresses: the VIP, the nodes, room for more nodes, then the pool.
-type block struct {
-	VIP  netip.Addr
-	Pool settings.Range
+// layOut proposes the network and the nodes, servers first.
+func (a Answers) layOut(others []*settings.Settings) (network settings.Network, nodes []settings.Node, err error) {
+	network, first, err := a.parseNetwork()
+	if a.Servers < 1 || a.Servers > settings.MaxNodes {
+		err = errors.Join(err, fmt.Errorf("--servers: %d is out of range; give 1, 3, 5 or 7", a.Servers))
+	} else if a.Workers < 0 || a.Workers > settings.MaxNodes-a.Servers {
+		err = errors.Join(err, fmt.Errorf("--workers: %d is out of range; give 0 or more, and %d nodes at most", a.Workers, settings.MaxNodes))
+	}
+	if err != nil {
+		return network, nil, err
+	}
+	used, count := usedBy(others), a.Servers+a.Workers
+	used.reserve("the router", network.Gateway)
+	used.reserve("a resolver", network.DNS...)
+	used.reserve("Proxmox", addressIn(a.Proxmox))
+	used.reserve("the git server", addressIn(a.GitURL))
+	id, errIDs := used.vmIDs(a.FirstVMID, count)
+	if err := cmp.Or(used.propose(&network, first, count), errIDs); err != nil {
+		return network, nil, err
+	}
+	network.PodCIDR, network.ServiceCIDR = clusterRanges(network.CIDR, network.DNS, count)
+	for i := range count {
+		n := settings.Node{Name: fmt.Sprintf("k3s-%s-%d", a.Name, i+1), Address: offset(network.VIP, 1+i), VMID: id + i, Machine: yamltext.Defaults[settings.Machine]()}
+		if i >= a.Servers {
+			n.Name = fmt.Sprintf("k3s-%s-worker-%d", a.Name, i-a.Servers+1)
+		}
+		if len(a.ProxmoxHosts) > 0 {
+			n.Host = a.ProxmoxHosts[i%len(a.ProxmoxHosts)]
+		}
+		nodes = append(nodes, n)
+	}
+	return network, nodes, nil
 }
 
-// shapes go from roomy to tight. The example apps and the two Gateways need five pool addresses.
+// ParseSubnet also takes a host's address with its prefix length, as ip addr prints it.
+func ParseSubnet(text string) (netip.Prefix, error) {
+	subnet, err := netip.ParsePrefix(strings.Join(strings.Fields(text), ""))
+	if err != nil || !subnet.Addr().Is4() || subnet.Bits() < 8 {
+		return netip.Prefix{}, fmt.Errorf("%.80q is not an IPv4 subnet of /8 or less; write it as 192.168.1.0/24", text)
+	}
+	return subnet.Masked(), nil
+}
+
+func (a Answers) parseNetwork() (n settings.Network, first netip.Addr, err error) {
+	if n.CIDR, err = ParseSubnet(a.Subnet); err != nil {
+		err = fmt.Errorf("--subnet: %w", err)
+	}
+	parse := func(flag, text string, otherwise netip.Addr) netip.Addr {
+		if text = strings.TrimSpace(text); text == "" {
+			return otherwise
+		}
+		address, bad := settings.ParseAddr(text)
+		if bad != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %.80q %w", flag, text, bad))
+		}
+		return address
+	}
+	n.Gateway = parse("--gateway", a.Gateway, n.CIDR.Addr().Next())
+	first = parse("--first-address", a.FirstAddress, netip.Addr{})
+	for _, text := range a.DNS {
+		n.DNS = append(n.DNS, parse("--dns", text, n.Gateway))
+	}
+	if len(n.DNS) == 0 {
+		n.DNS = []netip.Addr{n.Gateway}
+	}
+	return n, first, err
+}
+
+// A stack gets one run of addresses: the VIP, the nodes, room for more nodes, then the pool.
+// Its shapes go from roomy to tight. The example apps and the two Gateways need five pool addresses.
 var shapes = []struct{ spare, pool int }{{16, 20}, {4, 10}, {0, 5}}
 
-// usualStart is where a block starts in a subnet with room: above the usual DHCP range of a /24.
+// usualStart is where a run starts in a subnet with room: above the usual DHCP range of a /24.
 const usualStart = 200
 
 type reservation struct {
@@ -43,34 +109,26 @@ func usedBy(stacks []*settings.Settings) *usage {
 		}
 		owner := "stack " + s.Stack
 		u.addresses = append(u.addresses, reservation{s.Network.LoadBalancerPool, owner})
-		u.reserve(s.Network.VIP, owner)
+		u.reserve(owner, s.Network.VIP)
 		for _, n := range s.Nodes() {
-			u.reserve(n.Address, owner)
+			u.reserve(owner, n.Address)
 			u.ids[n.VMID] = owner
 		}
 	}
 	return u
 }
 
-func (u *usage) reserve(address netip.Addr, owner string) {
-	if address.IsValid() {
+func (u *usage) reserve(owner string, addresses ...netip.Addr) {
+	for _, address := range addresses {
 		u.addresses = append(u.addresses, reservation{settings.Range{First: address, Last: address}, owner})
 	}
 }
 
-func (u *usage) clash(b block) (reservation, bool) {
-	for _, r := range u.addresses {
-		if !r.Last.Less(b.VIP) && !b.Pool.Last.Less(r.First) {
-			return r, true
-		}
-	}
-	return reservation{}, false
-}
-
-// propose returns the roomiest free block, at first if that is valid.
-func (u *usage) propose(subnet netip.Prefix, first netip.Addr, nodes int) (block, error) {
+// propose gives n the roomiest run that is free, at first if that is valid.
+func (u *usage) propose(n *settings.Network, first netip.Addr, nodes int) error {
+	subnet := n.CIDR
 	if first.IsValid() && (!subnet.Contains(first) || first == subnet.Addr()) {
-		return block{}, fmt.Errorf("--first-address: %s is not a host's address in %s; pick one inside it", first, subnet)
+		return fmt.Errorf("--first-address: %s is not a host's address in %s; pick one inside it", first, subnet)
 	}
 	size, needed, why := 1<<(32-subnet.Bits()), 0, "it ends too soon"
 	for _, shape := range shapes {
@@ -82,19 +140,20 @@ func (u *usage) propose(subnet netip.Prefix, first netip.Addr, nodes int) (block
 			starts = []int{int(number(first) - number(subnet.Addr()))}
 		}
 		for _, start := range starts {
-			vip := offset(subnet.Addr(), start)
-			b := block{vip, settings.Range{First: offset(vip, needed-shape.pool), Last: offset(vip, needed-1)}}
-			if r, taken := u.clash(b); taken {
-				why = fmt.Sprintf("%s belongs to %s", r.First, r.owner)
+			n.VIP = offset(subnet.Addr(), start)
+			n.LoadBalancerPool = settings.Range{First: offset(n.VIP, needed-shape.pool), Last: offset(n.VIP, needed-1)}
+			clashes := func(r reservation) bool { return !r.Last.Less(n.VIP) && !n.LoadBalancerPool.Last.Less(r.First) }
+			if i := slices.IndexFunc(u.addresses, clashes); i >= 0 {
+				why = fmt.Sprintf("%s belongs to %s", u.addresses[i].First, u.addresses[i].owner)
 			} else if start+needed < size {
-				return b, nil
+				return nil
 			}
 		}
 	}
 	if first.IsValid() {
-		return block{}, fmt.Errorf("--first-address: %s has no %d free addresses in a row from %s (%s); pick another", subnet, needed, first, why)
+		return fmt.Errorf("--first-address: %s has no %d free addresses in a row from %s (%s); pick another", subnet, needed, first, why)
 	}
-	return block{}, fmt.Errorf("--subnet: %s has no %d free addresses in a row, for the VIP, the nodes and the pool; use a larger subnet or fewer nodes", subnet, needed)
+	return fmt.Errorf("--subnet: %s has no %d free addresses in a row, for the VIP, the nodes and the pool; use a larger subnet or fewer nodes", subnet, needed)
 }
 
 // candidates are offsets to try: down from usual, then up. The search ends long before a /8 does.

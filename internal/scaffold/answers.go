@@ -2,16 +2,23 @@
 package scaffold
 
 import (
+	"bytes"
 	"cmp"
+	_ "embed"
 	"errors"
 	"fmt"
-	"net/netip"
+	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"text/template"
+
+	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/check/fit"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 // Answers are what the user typed. An empty one takes its default.
@@ -40,7 +47,6 @@ type Answers struct {
 const (
 	DefaultServers = 3
 	defaultVMID    = 300
-	maxNodes       = 1000
 )
 
 // Draft is a stack file that is valid and not yet written.
@@ -65,18 +71,14 @@ var flags = map[string]string{
 // Compose proposes addresses and VM ids that none of the project's other stacks
 // has, and returns the stack file. It contacts nothing and writes nothing.
 func Compose(a Answers, others []*settings.Settings) (*Draft, error) {
-	f, err := a.layOut(others)
-	if err != nil {
-		return nil, err
-	}
-	file, err := f.render()
+	file, err := a.stackFile(others)
 	if err != nil {
 		return nil, err
 	}
 	s, problems := settings.Parse(a.Name, file)
 	if s != nil {
 		// Secrets and host keys come later; an example's name would only be refused at the first up.
-		problems = append(problems, slices.DeleteFunc(s.Placeholders(), func(p settings.Problem) bool { return !isPlaceholder(p) })...)
+		problems = append(problems, s.ExampleNames()...)
 		if p := s.Platform; p.LetsEncrypt() && !fit.PublicDomain(p.Domain) {
 			problems = append(problems, settings.Problem{Key: "platform.domain", Message: "Let's Encrypt issues no certificate for " + p.Domain +
 				", which is not a public domain; give one that you own, or leave --issuer out"})
@@ -102,23 +104,6 @@ func relativePath(remote string) settings.Problems {
 			"On a plain SSH server it is not: there, write the full path, as in %s:/home/git/%s", host, path, login, strings.TrimPrefix(path, "~/"))}}
 }
 
-// CheckName refuses a name that no stack can have.
-func CheckName(name string) error {
-	_, problems := settings.FromConfig(name, nil, nil)
-	return about("stack", problems)
-}
-
-// CheckToken refuses a Proxmox token of the wrong form, without repeating it.
-func CheckToken(token string) error {
-	const key = "proxmoxToken"
-	_, problems := settings.FromConfig("any", map[string]string{key: token}, []string{key})
-	return about(key, problems)
-}
-
-func about(key string, problems settings.Problems) error {
-	return slices.DeleteFunc(problems, func(p settings.Problem) bool { return p.Key != key }).Err()
-}
-
 // Fault returns what is wrong with one flag's answer, while later ones are still to be given.
 func Fault(a Answers, others []*settings.Settings, flag string) error {
 	a.Proxmox, a.GitURL = cmp.Or(a.Proxmox, "pending.invalid"), cmp.Or(a.GitURL, "https://pending.invalid/repository")
@@ -131,8 +116,6 @@ func Fault(a Answers, others []*settings.Settings, flag string) error {
 	}
 	return nil
 }
-
-func isPlaceholder(p settings.Problem) bool { return strings.Contains(p.Message, "is a placeholder") }
 
 func byFlag(problems settings.Problems) error {
 	var renamed settings.Problems
@@ -150,91 +133,59 @@ func byFlag(problems settings.Problems) error {
 	return renamed.Err()
 }
 
-func (a Answers) layOut(others []*settings.Settings) (*stackFile, error) {
-	subnet, gateway, dns, first, err := a.parseNetwork()
-	if a.Servers < 1 || a.Servers > maxNodes {
-		err = errors.Join(err, fmt.Errorf("--servers: %d is out of range; give 1, 3, 5 or 7", a.Servers))
-	} else if a.Workers < 0 || a.Workers > maxNodes-a.Servers {
-		err = errors.Join(err, fmt.Errorf("--workers: %d is out of range; give 0 or more, and %d nodes at most", a.Workers, maxNodes))
-	}
+// A template, because the comments are half of the file.
+//
+//go:embed stack.yaml.tmpl
+var stackText string
+
+var stackTemplate = template.Must(template.New("stack").Funcs(template.FuncMap{
+	"text":  scalar,
+	"lines": func(text string) []string { return strings.Split(strings.TrimSpace(text), "\n") },
+	// These two give the settings' own defaults, so that none is typed a second time.
+	"versions": func() []reflect.StructField { return yamltext.Fields(reflect.TypeFor[settings.Versions]()) },
+	"machine": func(key string) string {
+		field, _ := yamltext.Field(reflect.TypeFor[settings.Machine](), key)
+		return field.Tag.Get("default")
+	},
+}).Parse(stackText))
+
+// stackFile writes the answers out, with the addresses and VM ids that are proposed for them.
+func (a Answers) stackFile(others []*settings.Settings) ([]byte, error) {
+	network, nodes, err := a.layOut(others)
 	if err != nil {
 		return nil, err
 	}
-	used := usedBy(others)
-	used.reserve(gateway, "the router")
-	for _, resolver := range dns {
-		used.reserve(resolver, "a resolver")
+	// This is enough for the whole platform and the example apps, with a node down where there are three.
+	memory := "12GB"
+	if len(nodes) == 1 {
+		memory = "16GB"
 	}
-	used.reserve(addressIn(a.Proxmox), "Proxmox")
-	used.reserve(addressIn(a.GitURL), "the git server")
-	count := a.Servers + a.Workers
-	block, err := used.propose(subnet, first, count)
-	if err != nil {
-		return nil, err
-	}
-	id, err := used.vmIDs(a.FirstVMID, count)
-	if err != nil {
-		return nil, err
-	}
+	machine := yamltext.Defaults[settings.Machine]()
+	a.Memory, a.Cores = cmp.Or(a.Memory, memory), cmp.Or(a.Cores, machine.Cores)
+	a.Datastore, a.Bridge = cmp.Or(a.Datastore, machine.Datastore), cmp.Or(a.Bridge, machine.Bridge)
+	a.Branch, a.Issuer = cmp.Or(a.Branch, yamltext.Defaults[settings.Git]().Branch), cmp.Or(a.Issuer, settings.IssuerPrivate)
+	a.Domain = cmp.Or(a.Domain, DefaultDomain(a.Name))
 
-	f := &stackFile{Answers: a, CIDR: subnet, Router: gateway, Resolvers: dns, Block: block}
-	f.PodCIDR, f.ServiceCIDR = clusterRanges(subnet, dns, count)
-	hosts := a.ProxmoxHosts
-	if len(hosts) == 0 {
-		hosts = []string{defaultOf[settings.Machine]("host")}
-	}
-	for i := range count {
-		n := nodeLine{Address: offset(block.VIP, 1+i), VMID: id + i, Host: hosts[i%len(hosts)]}
-		if i < a.Servers {
-			n.Name = "k3s-" + a.Name + "-" + strconv.Itoa(i+1)
-			f.ServerLines = append(f.ServerLines, n)
-		} else {
-			n.Name = "k3s-" + a.Name + "-worker-" + strconv.Itoa(i-a.Servers+1)
-			f.WorkerLines = append(f.WorkerLines, n)
-		}
-	}
-	return f, nil
+	var file bytes.Buffer
+	err = stackTemplate.Execute(&file, struct {
+		Answers
+		Network                  settings.Network
+		ServerNodes, WorkerNodes []settings.Node
+	}{a, network, nodes[:a.Servers], nodes[a.Servers:]})
+	return file.Bytes(), err
 }
 
-// ParseSubnet also takes a host's address with its prefix length, as ip addr prints it.
-func ParseSubnet(text string) (netip.Prefix, error) {
-	subnet, err := netip.ParsePrefix(strings.Join(strings.Fields(text), ""))
-	if err != nil || !subnet.Addr().Is4() || subnet.Bits() < 8 {
-		return netip.Prefix{}, fmt.Errorf("%.80q is not an IPv4 subnet of /8 or less; write it as 192.168.1.0/24", text)
-	}
-	return subnet.Masked(), nil
-}
+// DefaultDomain is under the top-level name that is reserved for private use.
+func DefaultDomain(stack string) string { return stack + ".internal" }
 
-// ParseAddress reads one IPv4 address.
-func ParseAddress(text string) (netip.Addr, error) {
-	address, err := netip.ParseAddr(strings.TrimSpace(text))
-	if err != nil || !address.Is4() {
-		return netip.Addr{}, fmt.Errorf("%.80q is not an IPv4 address; write it as 192.168.1.1", text)
-	}
-	return address, nil
-}
+var plainScalar = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/@:+-]*[A-Za-z0-9]$`)
 
-func (a Answers) parseNetwork() (subnet netip.Prefix, gateway netip.Addr, dns []netip.Addr, first netip.Addr, err error) {
-	if subnet, err = ParseSubnet(a.Subnet); err != nil {
-		err = fmt.Errorf("--subnet: %w", err)
+// scalar writes text so that YAML reads it back as that string, in a block or in braces.
+func scalar(text string) string {
+	text = strings.TrimSpace(text)
+	var read any
+	if plainScalar.MatchString(text) && yaml.Unmarshal([]byte(text), &read) == nil && read == text {
+		return text
 	}
-	parse := func(flag, text string, otherwise netip.Addr) netip.Addr {
-		if strings.TrimSpace(text) == "" {
-			return otherwise
-		}
-		address, bad := ParseAddress(text)
-		if bad != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", flag, bad))
-		}
-		return address
-	}
-	gateway = parse("--gateway", a.Gateway, subnet.Addr().Next())
-	first = parse("--first-address", a.FirstAddress, netip.Addr{})
-	for _, text := range a.DNS {
-		dns = append(dns, parse("--dns", text, gateway))
-	}
-	if len(dns) == 0 {
-		dns = []netip.Addr{gateway}
-	}
-	return subnet, gateway, dns, first, err
+	return strconv.QuoteToASCII(text)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 func answers(edit func(*Answers)) Answers {
@@ -35,8 +37,8 @@ func TestThreeAnswersMakeAStackThatPinsEveryVersion(t *testing.T) {
 	assert.Equal(t, "192.0.2.1 192.0.2.200 192.0.2.201 192.0.2.220-192.0.2.239",
 		fmt.Sprint(s.Network.Gateway, s.Network.VIP, s.Servers[0].Address, s.Network.LoadBalancerPool))
 	assert.Equal(t, "ssh://git@git.test/me/lab.git", s.Git.URL)
-	for _, pin := range defaults[settings.Versions]() {
-		assert.Contains(t, string(draft.File), "\n    "+pin.Key+": "+pin.Value+"\n")
+	for _, pin := range yamltext.Fields(reflect.TypeFor[settings.Versions]()) {
+		assert.Contains(t, string(draft.File), "\n    "+pin.Tag.Get("key")+": "+pin.Tag.Get("default")+"\n")
 	}
 }
 
@@ -96,20 +98,20 @@ func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
 func TestAMistakeNamesItsFlag(t *testing.T) {
 	first := compose(t, func(a *Answers) { a.Name = "first" }).Settings
 	for want, edit := range map[string]func(*Answers){
-		`--subnet: "lan" is not`:                        func(a *Answers) { a.Subnet = "lan" },
-		"--subnet: 192.0.2.0/29 has no 9 free":          func(a *Answers) { a.Subnet = "192.0.2.0/29" },
-		"--gateway: 10.0.0.1 is outside":                func(a *Answers) { a.Gateway = "10.0.0.1" },
-		"--first-address: 10.0.0.5 is not":              func(a *Answers) { a.FirstAddress = "10.0.0.5" },
-		"192.0.2.200 belongs to stack first":            func(a *Answers) { a.FirstAddress = "192.0.2.198" },
-		"(it ends too soon)":                            func(a *Answers) { a.FirstAddress = "192.0.2.250" },
-		"--first-vm-id: 300 belongs to stack first":     func(a *Answers) { a.FirstVMID = 299 },
-		"--first-vm-id: 5 is out of range":              func(a *Answers) { a.FirstVMID = 5 },
-		"--servers: has 2 entries":                      func(a *Answers) { a.Servers = 2 },
-		"1000 nodes at most":                            func(a *Answers) { a.Workers = 1 << 30 },
-		`--domain: "lab.example.com" is a placeholder`:  func(a *Answers) { a.Domain = "lab.example.com" },
-		"--git-url: seems to hold credentials":          func(a *Answers) { a.GitURL = "https://me:hunter2@git.test/lab" },
-		"--proxmox-hosts: ":                             func(a *Answers) { a.ProxmoxHosts = []string{"a, vmId: 1}"} },
-		"--domain: Let's Encrypt issues no certificate": func(a *Answers) { a.Issuer = "letsencrypt-production" },
+		`--subnet: "lan" is not`:                              func(a *Answers) { a.Subnet = "lan" },
+		"--subnet: 192.0.2.0/29 has no 9 free":                func(a *Answers) { a.Subnet = "192.0.2.0/29" },
+		"--gateway: 10.0.0.1 is outside":                      func(a *Answers) { a.Gateway = "10.0.0.1" },
+		"--first-address: 10.0.0.5 is not":                    func(a *Answers) { a.FirstAddress = "10.0.0.5" },
+		"192.0.2.200 belongs to stack first":                  func(a *Answers) { a.FirstAddress = "192.0.2.198" },
+		"(it ends too soon)":                                  func(a *Answers) { a.FirstAddress = "192.0.2.250" },
+		"--first-vm-id: 300 belongs to stack first":           func(a *Answers) { a.FirstVMID = 299 },
+		"--first-vm-id: \"5\" is not a whole number from 100": func(a *Answers) { a.FirstVMID = 5 },
+		"--servers: has 2 entries":                            func(a *Answers) { a.Servers = 2 },
+		"1000 nodes at most":                                  func(a *Answers) { a.Workers = 1 << 30 },
+		`--domain: "lab.example.com" is a placeholder`:        func(a *Answers) { a.Domain = "lab.example.com" },
+		"--git-url: seems to hold credentials":                func(a *Answers) { a.GitURL = "https://me:hunter2@git.test/lab" },
+		"--proxmox-hosts: ":                                   func(a *Answers) { a.ProxmoxHosts = []string{"a, vmId: 1}"} },
+		"--domain: Let's Encrypt issues no certificate":       func(a *Answers) { a.Issuer = "letsencrypt-production" },
 		"--branch: ": func(a *Answers) { a.Branch = "main\n    allowDrift: true" },
 	} {
 		_, err := Compose(answers(edit), []*settings.Settings{first})
@@ -151,10 +153,10 @@ func TestAnyTextStaysOneStringInTheFile(t *testing.T) {
 }
 
 func TestASecretOfTheWrongFormIsRefusedAndNotRepeated(t *testing.T) {
-	assert.NoError(t, CheckToken("me@pve!lab=0000"))
-	err := CheckToken("hunter2")
+	assert.NoError(t, settings.CheckProxmoxToken("me@pve!lab=0000"))
+	err := settings.CheckProxmoxToken("hunter2")
 	require.ErrorContains(t, err, "user@realm!name=uuid")
 	assert.NotContains(t, err.Error(), "hunter2")
-	assert.NoError(t, CheckName("home-2"))
-	assert.ErrorContains(t, CheckName("../home"), "cannot name a stack")
+	assert.NoError(t, settings.CheckStackName("home-2").Err())
+	assert.ErrorContains(t, settings.CheckStackName("../home").Err(), "cannot name a stack")
 }

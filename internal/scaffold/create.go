@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"text/tabwriter"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/remote"
+	"coldstart/internal/catalog"
 	"coldstart/internal/run"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
@@ -25,7 +27,7 @@ type Request struct {
 	Backend *Backend
 	// ProxmoxToken may be empty, and is then left for the user to set.
 	ProxmoxToken string
-	// Values supplies the platform's secrets that cannot be generated.
+	// Values is asked for the secrets that are neither generated nor in the environment.
 	Values secrets.Source
 	// KeepExamples leaves the example stacks and apps in a project that gets its first stack.
 	KeepExamples bool
@@ -55,7 +57,7 @@ type job struct {
 // Create makes the stack, and the project if the folder has none. After a failure, it leaves nothing behind.
 func Create(ctx context.Context, r Request) (*Result, error) {
 	j := &job{Request: r, stack: r.Draft.Settings.Stack, Result: Result{Remote: r.Draft.Remote, InGit: r.Folder.InGit || !r.Folder.HasProject}}
-	steps := []func(context.Context) error{j.writeStackFile, j.createStack, j.storeKeys, j.removeExamples, j.encryptSecrets, j.listApps, j.selectStack}
+	steps := []func(context.Context) error{j.writeStackFile, j.createStack, j.storeKeys, j.removeExamples, j.encryptSecrets, j.readBack, j.selectStack}
 	if !r.Folder.HasProject {
 		steps = slices.Insert(steps, 0, j.layDown)
 	}
@@ -78,90 +80,60 @@ func (j *job) removeOnFailure(path string) {
 	j.undo = append(j.undo, func() error { return os.RemoveAll(path) })
 }
 
-func (j *job) writeStackFile(context.Context) error {
-	path := filepath.Join(j.Folder.Path, settings.FileName(j.stack))
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	j.removeOnFailure(path)
-	_, err = file.Write(j.Draft.File)
-	return errors.Join(err, file.Close())
-}
-
-func (j *job) storeKeys(ctx context.Context) (err error) {
-	if j.ProxmoxToken != "" {
-		if err := j.pulumi().SetSecret(ctx, "proxmoxToken", j.ProxmoxToken); err != nil {
+// change commits a batch, which a later failure of the job undoes.
+func (j *job) change(batch atomicfile.Batch) (err error) {
+	before := atomicfile.Batch{}
+	for name := range batch {
+		if before[name], err = atomicfile.Read(j.Folder.Path, name); err != nil {
 			return err
 		}
 	}
-	if _, err = j.storeSSHKey(ctx, "sshPrivateKey"); err == nil && j.Draft.Settings.Git.UsesSSH() {
-		j.DeployKey, err = j.storeSSHKey(ctx, "gitPrivateKey")
+	j.undo = append(j.undo, func() error { return before.Commit(j.Folder.Path) })
+	return batch.Commit(j.Folder.Path)
+}
+
+func (j *job) writeStackFile(context.Context) error {
+	path := filepath.Join(j.Folder.Path, settings.FileName(j.stack))
+	err := atomicfile.Create(path, j.Draft.File, 0o644)
+	if err == nil {
+		j.removeOnFailure(path)
 	}
 	return err
 }
 
-// storeSSHKey makes a key, whose private half never touches the disk unencrypted, and returns its public half.
-func (j *job) storeSSHKey(ctx context.Context, name string) (string, error) {
-	comment := settings.Project + "-" + j.stack
-	private, err := remote.NewKey(comment)
-	if err != nil {
-		return "", err
-	}
-	public, err := remote.PublicKey(private)
-	// Pulumi drops one final newline, and OpenSSH reads no key without it.
-	return public + " " + comment, errors.Join(err, j.pulumi().SetSecret(ctx, name, private+"\n"))
-}
-
 func (j *job) encryptSecrets(ctx context.Context) error {
-	if err := j.guardSecretsFolder(); err != nil {
+	// A shipped example comes with empty indexes, and no more.
+	files, err := filesIn(j.Folder.Path, needs.Folder(j.stack, false))
+	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(files, func(file string) bool { return filepath.Base(file) != "kustomization.yaml" }) {
+		return fmt.Errorf("%s holds an earlier stack's secrets, and init never overwrites; choose another name, or delete that folder", needs.Folder(j.stack, false))
 	}
 	vault, err := secrets.Open(j.Folder.Path, j.Draft.Settings)
 	if err != nil {
 		return err
 	}
-	if _, err := vault.UnlockOrCreate(ctx, newAgeKey{j}, ""); err != nil {
+	vault.Write = j.change
+	if _, err := vault.UnlockOrCreate(ctx, secrets.PulumiConfig{ProjectDir: j.Folder.Path, Settings: j.Draft.Settings, Env: j.pulumi().Env}, ""); err != nil {
 		return err
 	}
-	if err := vault.Fill(j.Values); err != nil {
-		return err
-	}
+	err = vault.Fill(vault.EnvOr(j.Values))
 	j.Missing = vault.Missing()
-	var problems settings.Problems
-	j.Settings, problems = settings.LoadFile(j.Folder.Path, j.stack)
-	return problems.Err()
+	return err
 }
 
-// guardSecretsFolder accepts no more than the empty indexes that come with a shipped example.
-func (j *job) guardSecretsFolder() error {
-	name := needs.Folder(j.stack, false)
-	dir := filepath.Join(j.Folder.Path, name)
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return j.makeFolder(dir)
+// readBack notes the settings with their secrets, and what the first up will deploy besides the platform.
+func (j *job) readBack(context.Context) error {
+	s, problems := settings.LoadFile(j.Folder.Path, j.stack)
+	if j.Settings = s; s == nil {
+		return problems.Err()
 	}
-	indexes := map[string][]byte{}
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		if entry.Name() != "kustomization.yaml" {
-			return fmt.Errorf("%s holds an earlier stack's secrets, and init never overwrites; choose another name, or delete that folder", name)
-		}
-		indexes[path], err = os.ReadFile(path)
-		return err
-	})
-	if err != nil {
-		return err
+	definitions, err := catalog.Definitions(j.Folder.Path, s)
+	for _, d := range definitions {
+		j.Apps = append(j.Apps, d.Name)
 	}
-	j.undo = append(j.undo, func() error {
-		err := os.RemoveAll(dir)
-		for path, content := range indexes {
-			err = errors.Join(err, atomicfile.Write(path, content))
-		}
-		return err
-	})
-	return nil
+	return err
 }
 
 func (j *job) commit(ctx context.Context) error {
@@ -170,4 +142,48 @@ func (j *job) commit(ctx context.Context) error {
 	}
 	_, err := run.Git(ctx, j.Folder.Path, "commit", "--quiet", "--message", "Add the "+j.stack+" stack")
 	return err
+}
+
+// WriteAddresses prints what goes where.
+func (d *Draft) WriteAddresses(w io.Writer) error {
+	s := d.Settings
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "  Kubernetes API\t%s\n", s.Network.VIP)
+	for _, n := range s.Nodes() {
+		fmt.Fprintf(table, "  %s\t%s, VM %d on %s\n", n.Name, n.Address, n.VMID, n.Host)
+	}
+	fmt.Fprintf(table, "  Services\t%s\n", s.Network.LoadBalancerPool)
+	return table.Flush()
+}
+
+// NextSteps is what is left to do, in order.
+func (r *Result) NextSteps() []string {
+	s := r.Settings
+	var steps []string
+	add := func(needed bool, text string, commands ...string) {
+		if needed {
+			steps = append(steps, strings.Join(append([]string{text}, commands...), "\n       "))
+		}
+	}
+	add(true, fmt.Sprintf("On the router, keep %s-%s out of DHCP, and point *.%s at %s.",
+		s.Network.VIP, s.Network.LoadBalancerPool.Last, s.Platform.Domain, s.Network.IngressAddress))
+	add(!s.ProxmoxToken.IsSet(), "Make a Proxmox API token, as docs/getting-started.md shows, and store it:", "pulumi config set --secret proxmoxToken")
+	add(s.Git.UsesSSH(), "Give the repository this deploy key, with write access:", r.DeployKey)
+	add(s.Git.UsesSSH() && s.Git.KnownHosts == "", "Record the git server's host keys:",
+		ServerOf(s.Git.URL).scanCommand()+" | pulumi config set --plaintext --path git.knownHosts")
+	add(!s.Git.UsesSSH(), "Store an access token that may push to the repository:", "pulumi config set --secret gitPassword")
+	add(len(r.Missing) > 0, "Supply "+strings.Join(r.Missing, ", ")+":", "coldstart secrets --stack "+s.Stack)
+
+	edited := !s.ProxmoxToken.IsSet() || s.Git.KnownHosts == "" || len(r.Missing) > 0
+	var commands []string
+	switch message := " && git commit -m 'Set up the " + s.Stack + " stack'"; {
+	case !r.InGit:
+		commands = []string{"git init -b " + s.Git.Branch + " && git remote add origin " + r.Remote, "git add ." + message}
+	case !r.Committed && len(r.Removed) > 0:
+		commands = []string{"git add --all 'Pulumi.*.yaml' gitops" + message}
+	case !r.Committed || edited:
+		commands = []string{"git add " + settings.FileName(s.Stack) + " " + needs.Folder(s.Stack, false) + message}
+	}
+	add(true, "Push, and build the cluster:", append(commands, "git push origin HEAD:"+s.Git.Branch, "pulumi up")...)
+	return steps
 }

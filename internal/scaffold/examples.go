@@ -29,10 +29,7 @@ const (
 
 // untouchedExamples returns the listed files that are as they were shipped.
 func untouchedExamples(dir string) (files []string, err error) {
-	list, err := os.ReadFile(filepath.Join(dir, checksumsFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
+	list, err := atomicfile.Read(dir, checksumsFile)
 	for line := range strings.Lines(string(list)) {
 		if fields := strings.Fields(line); len(fields) == 2 && filepath.IsLocal(fields[1]) {
 			content, unreadable := os.ReadFile(filepath.Join(dir, fields[1]))
@@ -49,28 +46,17 @@ func untouchedExamples(dir string) (files []string, err error) {
 // once the project has a stack of the owner's: that stack may be running the example apps.
 func (j *job) removableExamples() (map[string][]string, error) {
 	dir := j.Folder.Path
-	untouched, err := untouchedExamples(dir)
-	if err != nil {
-		return nil, err
-	}
-	stacks, err := settings.Stacks(dir)
-	if err != nil {
+	untouched, errExamples := untouchedExamples(dir)
+	stacks, errStacks := settings.Stacks(dir)
+	if err := errors.Join(errExamples, errStacks); err != nil {
 		return nil, err
 	}
 	examples := map[string][]string{}
 	for _, stack := range slices.DeleteFunc(stacks, func(name string) bool { return name == j.stack }) {
-		files := []string{settings.FileName(stack)}
-		err := fs.WalkDir(os.DirFS(dir), needs.Folder(stack, false), func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				files = append(files, name)
-			}
-			return err
-		})
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		files, err := filesIn(dir, needs.Folder(stack, false))
+		files = append(files, settings.FileName(stack))
+		if err != nil || slices.ContainsFunc(files, func(name string) bool { return !slices.Contains(untouched, name) }) {
 			return nil, err
-		}
-		if slices.ContainsFunc(files, func(name string) bool { return !slices.Contains(untouched, name) }) {
-			return nil, nil
 		}
 		examples["stack "+stack] = files
 	}
@@ -100,14 +86,13 @@ func (j *job) removeExamples(context.Context) error {
 			for _, file := range examples[name] {
 				removal[file] = nil
 			}
-			undo, err := j.change(removal)
-			if err != nil {
+			if err := j.change(removal); err != nil {
 				return err
 			}
 			if without, stillNeeded := j.planApps(); stillNeeded == nil {
 				plan, j.Removed = without, append(j.Removed, name)
 				delete(examples, name)
-			} else if err := undo(); err != nil {
+			} else if err := j.undo[len(j.undo)-1](); err != nil {
 				return err
 			}
 		}
@@ -118,44 +103,27 @@ func (j *job) removeExamples(context.Context) error {
 	slices.Sort(j.Removed)
 	batch := plan.Batch()
 	batch[servicesDir+"/.gitkeep"] = []byte{} // git keeps no empty folder
-	_, err = j.change(batch)
-	return err
+	return j.change(batch)
 }
 
 // planApps renders the catalog in memory, for the stacks that the folder has now.
 func (j *job) planApps() (*catalog.Plan, error) {
-	names, err := settings.Stacks(j.Folder.Path)
+	stacks, err := settings.LoadAll(j.Folder.Path)
 	if err != nil {
 		return nil, err
-	}
-	stacks := make([]*settings.Settings, len(names))
-	for i, name := range names {
-		var problems settings.Problems
-		if stacks[i], problems = settings.LoadFile(j.Folder.Path, name); stacks[i] == nil {
-			return nil, problems.Err()
-		}
 	}
 	return catalog.Prepare(j.Folder.Path, settings.WithoutExamples(stacks)...)
 }
 
-// change commits a batch, and returns what undoes it. A later failure of the job undoes it too.
-func (j *job) change(batch atomicfile.Batch) (undo func() error, err error) {
-	before := atomicfile.Batch{}
-	for name := range batch {
-		if before[name], err = os.ReadFile(filepath.Join(j.Folder.Path, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+// filesIn lists the files at any depth of a folder, which may be missing.
+func filesIn(dir, folder string) (files []string, err error) {
+	err = fs.WalkDir(os.DirFS(dir), folder, func(name string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err == nil && !entry.IsDir() {
+			files = append(files, name)
 		}
-	}
-	undo = func() error { return before.Commit(j.Folder.Path) }
-	j.undo = append(j.undo, undo)
-	return undo, batch.Commit(j.Folder.Path)
-}
-
-// listApps notes what the first up will deploy besides the platform.
-func (j *job) listApps(context.Context) error {
-	definitions, err := catalog.Definitions(j.Folder.Path, j.Settings)
-	for _, d := range definitions {
-		j.Apps = append(j.Apps, d.Name)
-	}
-	return err
+		return err
+	})
+	return files, err
 }

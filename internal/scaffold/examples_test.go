@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 
 	"coldstart/internal/catalog"
 	"coldstart/internal/settings"
+	"coldstart/internal/yamltext"
 )
 
 var update = flag.Bool("update", false, "rewrite "+checksumsFile)
@@ -55,8 +57,8 @@ func TestTheExampleStacksPinWhatInitWrites(t *testing.T) {
 	require.NoError(t, err)
 	for _, name := range untouched {
 		if strings.HasPrefix(name, "Pulumi.") {
-			for _, pin := range defaults[settings.Versions]() {
-				assert.Contains(t, strings.Split(readShipped(t, name), "\n"), "    "+pin.Key+": "+pin.Value, name)
+			for _, pin := range yamltext.Fields(reflect.TypeFor[settings.Versions]()) {
+				assert.Contains(t, strings.Split(readShipped(t, name), "\n"), "    "+pin.Tag.Get("key")+": "+pin.Tag.Get("default"), name)
 			}
 		}
 	}

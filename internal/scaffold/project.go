@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -57,18 +56,10 @@ func Inspect(ctx context.Context, dir, stack string) (*Folder, error) {
 		return nil, err
 	}
 	f.HasProject = true
-	names, err := settings.Stacks(dir)
-	if err != nil {
-		return nil, err
-	}
-	if slices.Contains(names, stack) {
+	if _, err := os.Lstat(filepath.Join(dir, settings.FileName(stack))); err == nil {
 		return nil, fmt.Errorf("%s exists, and init never overwrites; choose another name, or delete the file if it is only the shipped example", settings.FileName(stack))
 	}
-	for _, name := range names {
-		if s, _ := settings.LoadFile(dir, name); s != nil {
-			f.Stacks = append(f.Stacks, s)
-		}
-	}
+	f.Stacks, _ = settings.LoadAll(dir) // A stack that is not valid has no addresses to keep clear of.
 	if prefix, err := run.Git(ctx, dir, "rev-parse", "--show-prefix"); err == nil {
 		f.InGit, f.Prefix = true, strings.TrimSuffix(prefix, "/")
 		f.Branch, _ = run.Git(ctx, dir, "branch", "--show-current") // none on a detached head

@@ -7,7 +7,9 @@ import (
 	"os"
 	"strings"
 
+	"coldstart/internal/remote"
 	"coldstart/internal/run"
+	"coldstart/internal/settings"
 )
 
 // Backend is where Pulumi keeps state, and how a new stack's secrets are encrypted.
@@ -72,11 +74,26 @@ func (j *job) selectStack(ctx context.Context) error {
 	return err
 }
 
-// newAgeKey is the key store of a stack that has no key yet.
-type newAgeKey struct{ *job }
+func (j *job) storeKeys(ctx context.Context) (err error) {
+	if j.ProxmoxToken != "" {
+		if err := j.pulumi().SetSecret(ctx, "proxmoxToken", j.ProxmoxToken); err != nil {
+			return err
+		}
+	}
+	if _, err = j.storeSSHKey(ctx, "sshPrivateKey"); err == nil && j.Draft.Settings.Git.UsesSSH() {
+		j.DeployKey, err = j.storeSSHKey(ctx, "gitPrivateKey")
+	}
+	return err
+}
 
-func (newAgeKey) Load(context.Context) (string, error) { return "", nil }
-
-func (k newAgeKey) Save(ctx context.Context, key string) error {
-	return k.pulumi().SetSecret(ctx, "ageKey", key)
+// storeSSHKey makes a key, whose private half never touches the disk unencrypted, and returns its public half.
+func (j *job) storeSSHKey(ctx context.Context, name string) (string, error) {
+	comment := settings.Project + "-" + j.stack
+	private, err := remote.NewKey(comment)
+	if err != nil {
+		return "", err
+	}
+	public, err := remote.PublicKey(private)
+	// Pulumi drops one final newline, and OpenSSH reads no key without it.
+	return public + " " + comment, errors.Join(err, j.pulumi().SetSecret(ctx, name, private+"\n"))
 }

@@ -36,7 +36,7 @@ func TestACopyFollowsItsOwnerWhateverItHeldBefore(t *testing.T) {
 			missing, err := p.refresh()
 			require.NoError(t, err)
 			assert.Equal(t, []string{owner + "/KEY"}, missing)
-			require.ErrorContains(t, needs.Check(p.dir, p.settings), client+"/"+client+"-secrets")
+			require.ErrorContains(t, p.check(p.settings), client+"/"+client+"-secrets")
 			got, err := p.unlocked().Get(owner + "/KEY")
 			require.NoError(t, err)
 			assert.Equal(t, want, got)
@@ -75,9 +75,9 @@ func TestNoTwoValuesShareAnEnvironmentVariable(t *testing.T) {
 
 	t.Setenv("COLDSTART_SECRET_OWNER_PASSWORD", marker)
 	t.Setenv("COLDSTART_SECRET_MAIL_API_KEY", marker)
-	require.ErrorContains(t, v.Fill(v.FromEnv), "COLDSTART_SECRET_MAIL_API_KEY could mean several secrets")
+	require.ErrorContains(t, v.Fill(v.EnvOr(nobody)), "COLDSTART_SECRET_MAIL_API_KEY could mean several secrets")
 	t.Setenv("COLDSTART_SECRET_MAIL_API_KEY", "")
-	require.NoError(t, v.Fill(v.FromEnv))
+	require.NoError(t, v.Fill(v.EnvOr(nobody)))
 	assert.NotEqual(t, marker, p.appSecret("owner")["PASSWORD"])
 }
 
@@ -95,3 +95,5 @@ func TestAFileThatIsEmptyOrCutShortIsDamaged(t *testing.T) {
 		assert.ErrorContains(t, err, "restore it from git", size)
 	}
 }
+
+func nobody(needs.Value) (string, error) { return "", nil }

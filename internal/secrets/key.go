@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/run"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
@@ -24,6 +28,12 @@ type KeyStore interface {
 type PulumiConfig struct {
 	ProjectDir string
 	Settings   *settings.Settings
+	// Env is added to Pulumi's environment.
+	Env []string
+}
+
+func (p PulumiConfig) pulumi() run.Pulumi {
+	return run.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack, Env: p.Env}
 }
 
 // Load implements KeyStore.
@@ -31,13 +41,13 @@ func (p PulumiConfig) Load(ctx context.Context) (string, error) {
 	if !p.Settings.AgeKey.IsSet() {
 		return "", nil
 	}
-	key, err := run.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.Run(ctx, "", "config", "get", "ageKey")
+	key, err := p.pulumi().Run(ctx, "", "config", "get", "ageKey")
 	return strings.TrimSpace(string(key)), p.advise(err)
 }
 
 // Save implements KeyStore.
 func (p PulumiConfig) Save(ctx context.Context, key string) error {
-	return p.advise(run.Pulumi{Dir: p.ProjectDir, Stack: p.Settings.Stack}.SetSecret(ctx, "ageKey", key))
+	return p.advise(p.pulumi().SetSecret(ctx, "ageKey", key))
 }
 
 func (p PulumiConfig) advise(err error) error {
@@ -49,6 +59,10 @@ func (p PulumiConfig) advise(err error) error {
 
 // errNoKey is Unlock's answer for a stack that has never had a key.
 var errNoKey = errors.New("has no age key yet")
+
+func (v *Vault) noKey() error {
+	return fmt.Errorf("stack %s %w; run `coldstart secrets init --stack %[1]s`", v.stack, errNoKey)
+}
 
 // Unlock finds the stack's key. envKey, the value of SOPS_AGE_KEY, is tried first
 // since it needs no passphrase, but is passed over when it is some other key.
@@ -71,7 +85,7 @@ func (v *Vault) Unlock(ctx context.Context, store KeyStore, envKey string) error
 			"Put it back with `pulumi config set --secret ageKey`, or delete the folder to start again with new values",
 			needs.Folder(v.stack, false), strings.Join(v.recipients, ", "))
 	case len(ours) == 0 && len(fromEnv) == 0:
-		return fmt.Errorf("stack %s %w; run `coldstart secrets init --stack %[1]s`", v.stack, errNoKey)
+		return v.noKey()
 	case len(ours) == 0:
 		key, ours = envKey, fromEnv
 	}
@@ -111,20 +125,18 @@ func (v *Vault) Rekey(ctx context.Context, store KeyStore) (string, error) {
 		return "", errors.New("ageKey must hold the new age identity, then the old one on a line of its own; set it with `pulumi config set --secret ageKey`")
 	}
 	v.key = key
-	files := map[string][]byte{}
-	for _, apps := range []bool{false, true} {
-		names, err := v.encryptedFiles(apps)
+	names, err := needs.Files(v.dir, v.stack)
+	if err != nil {
+		return "", err
+	}
+	files := atomicfile.Batch{}
+	for _, file := range names {
+		documents, err := v.decryptFile(file)
 		if err != nil {
 			return "", err
 		}
-		for _, file := range names {
-			documents, err := v.decryptFile(file)
-			if err != nil {
-				return "", err
-			}
-			if files[file], err = encrypt(documents, ours[:1]); err != nil {
-				return "", err
-			}
+		if files[file], err = encrypt(documents, ours[:1]); err != nil {
+			return "", err
 		}
 	}
 	if err := v.rekeySite(files, ours); err != nil {
@@ -132,4 +144,31 @@ func (v *Vault) Rekey(ctx context.Context, store KeyStore) (string, error) {
 	}
 	v.recipients = ours[:1]
 	return ours[0], v.commit(files)
+}
+
+// rekeySite adds the YAML files in the owner's tiers that an old identity of ours opens. Other stacks keep their way in.
+// A file that also has keys of another kind is left to the sops command.
+func (v *Vault) rekeySite(files atomicfile.Batch, ours []string) error {
+	project := os.DirFS(v.dir)
+	return fs.WalkDir(project, settings.SiteFolder, func(file string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil || !entry.Type().IsRegular() || !strings.HasSuffix(file, ".yaml") && !strings.HasSuffix(file, ".yml") {
+			return err
+		}
+		text, err := fs.ReadFile(project, file)
+		if err != nil {
+			return err
+		}
+		tree, recipients := ageOnly(text)
+		if !needs.Overlap(recipients, ours[1:]) {
+			return nil
+		}
+		if tree.Branches, err = v.decryptFile(file); err != nil {
+			return err
+		}
+		others := slices.DeleteFunc(recipients, func(r string) bool { return slices.Contains(ours, r) })
+		files[file], err = encryptTree(tree, append(others, ours[0]))
+		return err
+	})
 }

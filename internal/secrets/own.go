@@ -7,21 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/getsops/sops/v3"
-	sopsage "github.com/getsops/sops/v3/age"
 	"go.yaml.in/yaml/v3"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/secrets/needs"
-	"coldstart/internal/settings"
 )
 
 // MaxManifest is the most that Add reads. Kubernetes stores no more in one Secret.
@@ -35,12 +32,12 @@ var (
 
 // manifest is a Secret as kubectl prints it, or a List of them.
 type manifest struct {
-	header     `yaml:",inline"`
-	Type       string            `yaml:"type"`
-	Immutable  bool              `yaml:"immutable"`
-	Data       map[string]string `yaml:"data"`
-	StringData map[string]string `yaml:"stringData"`
-	Items      []manifest        `yaml:"items"`
+	kyaml.ResourceMeta `yaml:",inline"`
+	Type               string            `yaml:"type"`
+	Immutable          bool              `yaml:"immutable"`
+	Data               map[string]string `yaml:"data"`
+	StringData         map[string]string `yaml:"stringData"`
+	Items              []manifest        `yaml:"items"`
 	// Unknown holds any other field.
 	Unknown map[string]yaml.Node `yaml:",inline"`
 }
@@ -49,7 +46,7 @@ type manifest struct {
 // namespace, if set, replaces theirs. It needs no private key.
 func (v *Vault) Add(text []byte, namespace string) ([]string, error) {
 	if len(v.recipients) == 0 {
-		return nil, fmt.Errorf("stack %s %w; run `coldstart secrets init --stack %[1]s`", v.stack, errNoKey)
+		return nil, v.noKey()
 	}
 	manifests, err := parseManifests(text)
 	if err != nil {
@@ -57,7 +54,7 @@ func (v *Vault) Add(text []byte, namespace string) ([]string, error) {
 	}
 	files := atomicfile.Batch{}
 	for i, m := range manifests {
-		secret := needs.Secret{Namespace: cmp.Or(namespace, m.Metadata.Namespace), Name: m.Metadata.Name, Type: m.Type}
+		secret := needs.Secret{Namespace: cmp.Or(namespace, m.Namespace), Name: m.Name, Type: m.Type}
 		file := secret.File(v.stack)
 		err := cmp.Or(m.validate(secret), v.requireOwn(secret))
 		if err == nil && files[file] != nil {
@@ -145,55 +142,12 @@ func (m manifest) document(secret needs.Secret) *document {
 			}
 		}
 	}
-	putAll(m.Metadata.Labels, "metadata", "labels")
-	putAll(m.Metadata.Annotations, "metadata", "annotations")
+	putAll(m.Labels, "metadata", "labels")
+	putAll(m.Annotations, "metadata", "annotations")
 	if m.Immutable {
 		d.tree, _ = d.tree.Set([]any{"immutable"}, true)
 	}
 	putAll(m.Data, "data")
 	putAll(m.StringData, "stringData")
 	return d
-}
-
-// rekeySite adds the YAML files in the owner's tiers that an old identity of ours opens. Other stacks keep their way in.
-// A file that also has keys of another kind is left to the sops command.
-func (v *Vault) rekeySite(files atomicfile.Batch, ours []string) error {
-	project := os.DirFS(v.dir)
-	return fs.WalkDir(project, settings.SiteFolder, func(file string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil || !entry.Type().IsRegular() || !strings.HasSuffix(file, ".yaml") && !strings.HasSuffix(file, ".yml") {
-			return err
-		}
-		text, err := fs.ReadFile(project, file)
-		if err != nil {
-			return err
-		}
-		tree, recipients := ageOnly(text)
-		if !needs.Overlap(recipients, ours[1:]) {
-			return nil
-		}
-		if tree.Branches, err = v.decryptFile(file); err != nil {
-			return err
-		}
-		others := slices.DeleteFunc(recipients, func(r string) bool { return slices.Contains(ours, r) })
-		files[file], err = encryptTree(tree, append(others, ours[0]))
-		return err
-	})
-}
-
-// ageOnly returns no recipients unless text is a SOPS file with one group of keys, all of them age's.
-func ageOnly(text []byte) (tree sops.Tree, recipients []string) {
-	tree, err := yamlStore().LoadEncryptedFile(text)
-	if err != nil || len(tree.Metadata.KeyGroups) != 1 {
-		return tree, nil
-	}
-	for _, key := range tree.Metadata.KeyGroups[0] {
-		ageKey, ok := key.(*sopsage.MasterKey)
-		if !ok {
-			return tree, nil
-		}
-		recipients = append(recipients, ageKey.Recipient)
-	}
-	return tree, recipients
 }

@@ -31,7 +31,7 @@ func TestAnOwnSecretGoesInTheTierThatFollowsItsNamespace(t *testing.T) {
 	assert.Contains(t, files[folder+"namespaces.yaml"], "name: mine")
 	assert.NotRegexp(t, "wiki|default", files[folder+"namespaces.yaml"])
 	assert.Contains(t, files[folder+"mine.api.sops.yaml"], "kustomize.toolkit.fluxcd.io/substitute: disabled")
-	require.NoError(t, needs.Check(p.dir, p.settings))
+	require.NoError(t, p.check(p.settings))
 
 	require.NoError(t, os.Remove(filepath.Join(p.dir, folder, "mine.api.sops.yaml")))
 	_, err := p.refresh()

@@ -3,6 +3,7 @@ package secrets
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/getsops/sops/v3"
@@ -30,11 +31,7 @@ func encrypt(documents sops.TreeBranches, recipients []string) ([]byte, error) {
 func encryptTree(tree sops.Tree, recipients []string) ([]byte, error) {
 	var group sops.KeyGroup
 	for _, recipient := range recipients {
-		key, err := sopsage.MasterKeyFromRecipient(recipient)
-		if err != nil {
-			return nil, err
-		}
-		group = append(group, key)
+		group = append(group, &sopsage.MasterKey{Recipient: recipient})
 	}
 	tree.Metadata.KeyGroups, tree.Metadata.Version, tree.Metadata.LastModified = []sops.KeyGroup{group}, sopsVersion, time.Now().UTC()
 	dataKey, errs := tree.GenerateDataKey()
@@ -64,7 +61,13 @@ func decrypt(file []byte, key string) (sops.TreeBranches, error) {
 	if identities.Import(key) != nil || len(identities) == 0 {
 		return nil, errors.New("there is no age key to open it with")
 	}
-	dataKey := findDataKey(tree.Metadata, identities)
+	var dataKey []byte
+	for _, key := range ageKeys(tree.Metadata) {
+		identities.ApplyToMasterKey(key)
+		if dataKey, err = key.Decrypt(); err == nil {
+			break
+		}
+	}
 	if dataKey == nil {
 		return nil, errors.New("it is encrypted to another age key")
 	}
@@ -81,16 +84,24 @@ func decrypt(file []byte, key string) (sops.TreeBranches, error) {
 	return tree.Branches, nil
 }
 
-func findDataKey(metadata sops.Metadata, identities sopsage.ParsedIdentities) []byte {
-	for _, group := range metadata.KeyGroups {
-		for _, key := range group {
-			if ageKey, ok := key.(*sopsage.MasterKey); ok {
-				identities.ApplyToMasterKey(ageKey)
-				if dataKey, err := ageKey.Decrypt(); err == nil {
-					return dataKey
-				}
-			}
+// ageKeys returns the keys of a file that are age's.
+func ageKeys(metadata sops.Metadata) (keys []*sopsage.MasterKey) {
+	for _, key := range slices.Concat(metadata.KeyGroups...) {
+		if ageKey, ok := key.(*sopsage.MasterKey); ok {
+			keys = append(keys, ageKey)
 		}
 	}
-	return nil
+	return keys
+}
+
+// ageOnly returns no recipients unless text is a SOPS file with one group of keys, all of them age's.
+func ageOnly(text []byte) (tree sops.Tree, recipients []string) {
+	tree, err := yamlStore().LoadEncryptedFile(text)
+	if err != nil || len(tree.Metadata.KeyGroups) != 1 || len(ageKeys(tree.Metadata)) != tree.Metadata.MasterKeyCount() {
+		return tree, nil
+	}
+	for _, key := range ageKeys(tree.Metadata) {
+		recipients = append(recipients, key.Recipient)
+	}
+	return tree, recipients
 }

@@ -42,11 +42,32 @@ func clean(value needs.Value, text string) (string, error) {
 	return text, nil
 }
 
-// FromEnv reads a value's environment variable. It refuses a variable that could mean several apps' values.
-func (v *Vault) FromEnv(value needs.Value) (string, error) {
-	text, plain := os.Getenv(value.Env()), value.PlainEnv()
-	if text == "" && os.Getenv(plain) != "" && !slices.ContainsFunc(needs.Values(v.secrets), func(other needs.Value) bool { return other.Env() == plain }) {
-		return "", fmt.Errorf("%s could mean several secrets; unset it, and give %s as %s", plain, value.ID, value.Env())
+// EnvOr is a Source that reads a value's environment variable, and otherwise asks for one that cannot be
+// generated. It refuses a variable that could mean several apps' values.
+func (v *Vault) EnvOr(ask Source) Source {
+	return func(value needs.Value) (string, error) {
+		switch text, plain := os.Getenv(value.Env()), value.PlainEnv(); {
+		case text == "" && os.Getenv(plain) != "" && !slices.ContainsFunc(needs.Values(v.secrets), func(other needs.Value) bool { return other.Env() == plain }):
+			return "", fmt.Errorf("%s could mean several secrets; unset it, and give %s as %s", plain, value.ID, value.Env())
+		case text != "" || value.Generated:
+			return text, nil
+		}
+		return ask(value)
 	}
-	return text, nil
+}
+
+// Source supplies a value that no file holds yet, or "" when it has none.
+type Source func(needs.Value) (string, error)
+
+func obtain(value needs.Value, source Source) (string, error) {
+	text, err := source(value)
+	switch {
+	case err != nil:
+		return "", err
+	case text != "":
+		return clean(value, text)
+	case value.Generated:
+		return Generate(), nil
+	}
+	return "", nil
 }

@@ -5,6 +5,7 @@ package secrets
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/getsops/sops/v3"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/catalog"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
 )
@@ -26,13 +28,13 @@ type Vault struct {
 	recipients []string
 	// key holds the age identities, once Unlock has found them.
 	key string
-	// deferred, if set, takes the changes in place of the folder.
-	deferred atomicfile.Batch
+	// Write stores a change. It commits it to the project, unless the caller sets another way.
+	Write func(atomicfile.Batch) error
 }
 
 // Open reads what can be read of a stack's Secrets without its key.
 func Open(projectDir string, s *settings.Settings) (*Vault, error) {
-	secrets, err := needs.Stack(projectDir, s)
+	secrets, err := catalog.Secrets(projectDir, s)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +43,7 @@ func Open(projectDir string, s *settings.Settings) (*Vault, error) {
 
 func open(projectDir, stack string, secrets []needs.Secret) (*Vault, error) {
 	v := &Vault{dir: projectDir, stack: stack, secrets: secrets}
+	v.Write = func(batch atomicfile.Batch) error { return batch.Commit(projectDir) }
 	return v, v.load()
 }
 
@@ -177,9 +180,6 @@ func (v *Vault) Set(id, text string, force bool) error {
 	})
 }
 
-// Source supplies a value that no file holds yet, or "" when it has none.
-type Source func(needs.Value) (string, error)
-
 // Fill adds what is missing, and makes each copy equal to its owner's value. It changes nothing
 // else. A value comes from another Secret that holds it, else from source, else from the generator.
 // While the vault is locked it leaves out whatever would need decrypting.
@@ -220,23 +220,10 @@ func (v *Vault) Fill(source Source) error {
 	})
 }
 
-func obtain(value needs.Value, source Source) (string, error) {
-	text, err := source(value)
-	switch {
-	case err != nil:
-		return "", err
-	case text != "":
-		return clean(value, text)
-	case value.Generated:
-		return Generate(), nil
-	}
-	return "", nil
-}
-
 // store writes values into the Secrets that selected picks.
 func (v *Vault) store(values map[string]string, selected func(needs.Secret) bool) error {
 	if len(v.recipients) == 0 {
-		return fmt.Errorf("stack %s has no age key yet; run `coldstart secrets init --stack %[1]s`", v.stack)
+		return v.noKey()
 	}
 	files := map[string][]byte{}
 	for _, secret := range v.secrets {
@@ -291,7 +278,8 @@ func Refresh(projectDir string, s *settings.Settings, batch atomicfile.Batch) ([
 	if err != nil {
 		return nil, err
 	}
-	if v.deferred = batch; len(v.recipients) > 0 {
+	v.Write = func(files atomicfile.Batch) error { maps.Copy(batch, files); return nil }
+	if len(v.recipients) > 0 {
 		err = v.Fill(func(needs.Value) (string, error) { return "", nil })
 	}
 	return v.Missing(), err

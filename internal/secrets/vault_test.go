@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/internal/catalog"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
 )
@@ -56,6 +57,12 @@ func newProject(t *testing.T) project {
 		Backups:    settings.Backups{Enabled: true},
 		PublicDNS:  settings.PublicDNS{Enabled: true},
 	}}, &memoryStore{}}
+}
+
+func (p project) check(s *settings.Settings) error {
+	secrets, err := catalog.Secrets(p.dir, s)
+	require.NoError(p, err)
+	return needs.Check(p.dir, s, secrets)
 }
 
 func (p project) locked() *Vault {
@@ -131,10 +138,10 @@ func newKey(t *testing.T) string {
 
 func TestFillWritesEverySecretAndNoPlainText(t *testing.T) {
 	p := newProject(t)
-	require.ErrorContains(t, needs.Check(p.dir, p.settings), "coldstart secrets init --stack dev")
+	require.ErrorContains(t, p.check(p.settings), "coldstart secrets init --stack dev")
 	v := p.filled()
 	assert.Empty(t, v.Missing())
-	require.NoError(t, needs.Check(p.dir, p.settings))
+	require.NoError(t, p.check(p.settings))
 
 	seen := map[string]bool{}
 	for _, status := range v.List() {
@@ -169,7 +176,7 @@ func TestValuesThatTheUserHasNotGivenStayMissing(t *testing.T) {
 
 	require.NoError(t, v.Set("backup-access-key", "\ufeff ID \r\n", false))
 	assert.NotContains(t, p.sops("velero.velero-s3.sops.yaml"), "cloud", "half a credentials file")
-	require.ErrorContains(t, needs.Check(p.dir, p.settings), "lacks cert-manager/cloudflare, external-dns/cloudflare, velero/velero-s3")
+	require.ErrorContains(t, p.check(p.settings), "lacks cert-manager/cloudflare, external-dns/cloudflare, velero/velero-s3")
 
 	require.NoError(t, v.Set("backup-secret-key", "{{access-key}}", false))
 	assert.Equal(t, "[default]\naws_access_key_id=ID\naws_secret_access_key={{access-key}}\n", p.sops("velero.velero-s3.sops.yaml")["cloud"])
@@ -260,7 +267,7 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 	require.ErrorContains(t, err, file+": it is damaged")
 
 	p.edit(file, "stringData:\n", "stringData:\n  extra: "+marker+"\n")
-	err = needs.Check(p.dir, p.settings)
+	err = p.check(p.settings)
 	require.ErrorContains(t, err, file+" holds extra in plain text")
 	assert.NotContains(t, err.Error(), marker)
 }
@@ -269,9 +276,9 @@ func TestCheckFindsAFileThatFluxWouldNotApply(t *testing.T) {
 	p := newProject(t)
 	p.filled()
 	p.edit("kustomization.yaml", "  - keycloak.realm.sops.yaml\n", "")
-	require.ErrorContains(t, needs.Check(p.dir, p.settings), "lacks keycloak/realm;")
+	require.ErrorContains(t, p.check(p.settings), "lacks keycloak/realm;")
 	p.filled()
-	require.NoError(t, needs.Check(p.dir, p.settings))
+	require.NoError(t, p.check(p.settings))
 }
 
 func TestRekeyLeavesOnlyTheNewKey(t *testing.T) {
@@ -337,7 +344,7 @@ func TestThePulumiStoreKeepsTheKeyOutOfArguments(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "pulumi"), []byte("#!/bin/sh\necho \"$@\" >args\ncat >stdin\n"), 0o700))
 	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
-	require.NoError(t, PulumiConfig{dir, &settings.Settings{Stack: "dev"}}.Save(t.Context(), marker))
+	require.NoError(t, PulumiConfig{ProjectDir: dir, Settings: &settings.Settings{Stack: "dev"}}.Save(t.Context(), marker))
 	files := project{T: t, dir: dir}.files()
 	assert.Equal(t, "config set --secret ageKey --stack dev --non-interactive\n", files["args"])
 	assert.Equal(t, marker, files["stdin"])
@@ -358,6 +365,6 @@ func TestCheckFindsFilesThatTheStacksKeyDoesNotOpen(t *testing.T) {
 		require.NoError(t, problems.Err())
 		return s
 	}
-	require.NoError(t, needs.Check(p.dir, withKey(newKey(t)+"\n"+p.store.key)))
-	require.ErrorContains(t, needs.Check(p.dir, withKey(newKey(t))), "ageKey does not open monitoring/grafana-admin")
+	require.NoError(t, p.check(withKey(newKey(t)+"\n"+p.store.key)))
+	require.ErrorContains(t, p.check(withKey(newKey(t))), "ageKey does not open monitoring/grafana-admin")
 }

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,7 +24,7 @@ type decoder struct {
 }
 
 func newDecoder(stack string) *decoder {
-	return &decoder{Report: newReport().Report, s: &Settings{Stack: stack}}
+	return &decoder{Report: yamltext.NewReport("", new(Problems)), s: &Settings{Stack: stack}}
 }
 
 // lose reports something that Pulumi would drop or rewrite.
@@ -34,7 +32,7 @@ func (d *decoder) lose(p Problem) {
 	*d.Problems, d.unread = append(*d.Problems, p), append(d.unread, p)
 }
 
-func (d *decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.StructTag) bool {
+func (d *decoder) custom(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool {
 	target := v.Addr().Interface()
 	secret, isSecret := target.(*Secret)
 	text, encrypted := secureValue(n)
@@ -50,7 +48,7 @@ func (d *decoder) custom(key string, n *yaml.Node, v reflect.Value, _ reflect.St
 		d.Reject(key, "%s %s", quote(n.Value), rewritten(n, v))
 		d.unread = append(d.unread, (*d.Problems)[before:]...)
 	case n.Kind == yaml.ScalarNode:
-		done, err := d.scalar(key, n, target)
+		done, err := d.scalar(key, n, target, tag)
 		if err != nil {
 			d.Reject(key, "%s %v", quote(n.Value), err)
 		}
@@ -80,7 +78,7 @@ func rewritten(n *yaml.Node, v reflect.Value) string {
 	return ""
 }
 
-func (d *decoder) scalar(key string, n *yaml.Node, target any) (done bool, err error) {
+func (d *decoder) scalar(key string, n *yaml.Node, target any, tag reflect.StructTag) (done bool, err error) {
 	text := strings.TrimSpace(n.Value)
 	switch target := target.(type) {
 	case *netip.Addr:
@@ -88,14 +86,19 @@ func (d *decoder) scalar(key string, n *yaml.Node, target any) (done bool, err e
 	case *netip.Prefix:
 		*target, err = parsePrefix(text)
 	case *time.Duration:
-		*target, err = parseDuration(text)
+		if *target, err = parseDuration(text); err == nil && tag.Get("unit") == "second" && (*target < time.Second || *target%time.Second != 0) {
+			err = errors.New("is not valid; use a whole number of seconds, at least 1s")
+		}
 	case *string:
+		if n.Tag == "!!null" {
+			n.Value = ""
+		}
 		// A variable is free text, and keeps its spaces. The line break that ends a block is not part of it.
-		if strings.HasPrefix(key, "apps.vars.") && n.Tag != "!!null" && !strings.ContainsAny(n.Value, "\r\n") {
+		if strings.HasPrefix(key, "apps.vars.") && !strings.ContainsAny(n.Value, "\r\n") {
 			*target = n.Value
 			return true, nil
 		}
-		return n.Tag == "!!null", nil
+		return false, nil
 	default:
 		return false, nil
 	}
@@ -111,21 +114,4 @@ func secureValue(n *yaml.Node) (text string, ok bool) {
 		return n.Value, true
 	}
 	return "", n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Value == "secure"
-}
-
-var daysPattern = regexp.MustCompile(`^\d{1,5}d$`)
-
-func parseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && daysPattern.MatchString(text) {
-		return time.Duration(days) * 24 * time.Hour, nil
-	}
-	if strings.Trim(text, "0123456789") == "" {
-		text += "s"
-	}
-	duration, err := time.ParseDuration(text)
-	if err != nil || duration < 0 {
-		return 0, errors.New("is not a length of time; write it as 90s, 15m, 12h or 30d")
-	}
-	return duration, nil
 }

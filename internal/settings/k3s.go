@@ -1,13 +1,14 @@
 package settings
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"golang.org/x/mod/semver"
 
 	"coldstart/internal/yamltext"
 )
@@ -81,16 +82,13 @@ func (v *validator) k3sConfig(path string, given K3sOptions, servers bool) K3sOp
 
 // laterK3sFlag admits an unknown flag for a k3s that is newer than the list. k3s itself only logs one that it does not have.
 func (v *validator) laterK3sFlag(key, name string) bool {
-	advice := "see `k3s server --help`. A flag of the kubelet or the API server goes under kubelet-arg or kube-apiserver-arg"
-	if best := yamltext.Nearest(name, slices.Sorted(maps.Keys(k3sFlags))); best != "" {
-		advice = "did you mean " + best + "?"
-	}
-	var minor int
-	if _, err := fmt.Sscanf(v.s.Versions.K3s, "v1.%d.", &minor); err != nil || minor <= k3sFlagsMinor || !k3sFlagPattern.MatchString(name) {
+	advice := yamltext.Suggest(name, slices.Sorted(maps.Keys(k3sFlags)),
+		"see `k3s server --help`. A flag of the kubelet or the API server goes under kubelet-arg or kube-apiserver-arg")
+	if semver.Compare(semver.MajorMinor(v.s.Versions.K3s), k3sFlagsMinor) <= 0 || !k3sFlagPattern.MatchString(name) {
 		v.errorf(key, "is not an option of k3s; %s", advice)
 		return false
 	}
-	v.warnf(key, "is passed on unchecked, since k3s v1.%d has no such option; %s", k3sFlagsMinor, advice)
+	v.warnf(key, "is passed on unchecked, since k3s %s has no such option; %s", k3sFlagsMinor, advice)
 	return true
 }
 

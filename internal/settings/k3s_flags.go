@@ -3,7 +3,7 @@ package settings
 import "strings"
 
 // k3sFlagsMinor is the k3s whose flags are listed here.
-const k3sFlagsMinor = 36
+const k3sFlagsMinor = "v1.36"
 
 type k3sKind int
 

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,10 +17,15 @@ import (
 	"coldstart/internal/yamltext"
 )
 
+// Problem is one thing wrong with a stack's configuration: its Key, a Message with the
+// way out, its Line in the stack file or 0, and whether it is only a Warning.
+type Problem = yamltext.Problem
+
+// Problems is every problem found. Err joins those that are not warnings, and Warnings returns the others.
+type Problems = yamltext.Problems
+
 // MaxFileSize is the largest stack file that is read.
 const MaxFileSize = 1 << 20
-
-var stackName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`)
 
 // FileName is the name of a stack's file.
 func FileName(stack string) string { return "Pulumi." + stack + ".yaml" }
@@ -36,18 +40,39 @@ func Stacks(projectDir string) ([]string, error) {
 	for _, f := range files {
 		name := strings.TrimSuffix(strings.TrimPrefix(f.Name(), "Pulumi."), ".yaml")
 		// Pulumi.dev.deploy.yaml and an editor's copies are not stacks.
-		if f.Name() == FileName(name) && stackName.MatchString(name) && !f.IsDir() {
+		if f.Name() == FileName(name) && StackNamePattern.MatchString(name) && !f.IsDir() {
 			stacks = append(stacks, name)
 		}
 	}
 	return stacks, nil
 }
 
+// CheckStackName refuses a name that no stack can have.
+func CheckStackName(stack string) Problems {
+	if StackNamePattern.MatchString(stack) {
+		return nil
+	}
+	return Problems{{Key: "stack", Message: quote(stack) + " cannot name a stack; use up to 30 lower-case letters, digits and dashes"}}
+}
+
+// LoadAll reads every stack's file. After an error, it still returns the stacks that are valid.
+func LoadAll(projectDir string) (stacks []*Settings, err error) {
+	names, err := Stacks(projectDir)
+	for _, name := range names {
+		if s, problems := LoadFile(projectDir, name); s != nil {
+			stacks = append(stacks, s)
+		} else if err == nil {
+			err = fmt.Errorf("stack %s: %w", name, problems.Err())
+		}
+	}
+	return stacks, err
+}
+
 // LoadFile reads a stack's file without Pulumi, so secrets are set but empty.
 // The settings are nil unless every problem is a warning.
 func LoadFile(projectDir, stack string) (*Settings, Problems) {
-	if !stackName.MatchString(stack) {
-		return nil, Problems{badStackName(stack)}
+	if problems := CheckStackName(stack); problems != nil {
+		return nil, problems
 	}
 	data, err := readFile(projectDir, stack)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -75,9 +100,7 @@ func readFile(projectDir, stack string) ([]byte, error) {
 // Parse is LoadFile for a file that is already in memory.
 func Parse(stack string, data []byte) (*Settings, Problems) {
 	d := newDecoder(stack)
-	if config := d.file(data); config != nil {
-		d.config(config)
-	}
+	d.file(data)
 	return d.result()
 }
 
@@ -87,9 +110,7 @@ func Unread(projectDir, stack string) Problems {
 	d := newDecoder(stack)
 	// Without a file, Pulumi took the configuration from elsewhere.
 	if data, err := readFile(projectDir, stack); err == nil {
-		if config := d.file(data); config != nil {
-			d.config(config)
-		}
+		d.file(data)
 	}
 	return d.unread
 }
@@ -117,19 +138,20 @@ func FromConfig(stack string, config map[string]string, secretKeys []string) (*S
 // pulumiKeys are the keys that Pulumi reads at the top of a stack file. It passes over any other.
 var pulumiKeys = []string{"config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"}
 
-// file returns the config mapping of a stack file, or nil after reporting why there is none.
-func (d *decoder) file(data []byte) (config *yaml.Node) {
+// file reads a stack file.
+func (d *decoder) file(data []byte) {
 	name := FileName(d.s.Stack)
 	if len(data) > MaxFileSize {
 		d.Errorf(name, "is larger than the limit of %d bytes", MaxFileSize)
-		return nil
+		return
 	}
 	documents, problem := yamltext.Documents(data)
 	if problem != nil {
 		problem.Key, problem.Message = name, fmt.Sprintf("line %d: %s", problem.Line, problem.Message)
 		*d.Problems = append(*d.Problems, *problem)
-		return nil
+		return
 	}
+	var config *yaml.Node
 	if len(documents) > 1 {
 		d.lose(Problem{Key: name, Line: documents[1].Line, Message: "has a second YAML document, which Pulumi ignores; remove the --- above this line, and keep one `config:`"})
 	}
@@ -151,20 +173,19 @@ func (d *decoder) file(data []byte) (config *yaml.Node) {
 	}
 	if config == nil || config.Kind != yaml.MappingNode {
 		d.Errorf(name, "has no `config:` mapping; put the %s: keys under one", Project)
-		return nil
+		return
 	}
-	return config
+	d.config(config)
 }
 
 func isSetting(name string) bool {
-	return slices.ContainsFunc(yamltext.Fields(reflect.TypeFor[Settings]()), func(f reflect.StructField) bool { return f.Tag.Get("key") == name })
+	_, found := yamltext.Field(reflect.TypeFor[Settings](), name)
+	return found
 }
 
 // config reads the project's keys. Pulumi gives a key without a namespace to the project too.
 func (d *decoder) config(config *yaml.Node) {
-	if !stackName.MatchString(d.s.Stack) {
-		*d.Problems = append(*d.Problems, badStackName(d.s.Stack))
-	}
+	*d.Problems = append(*d.Problems, CheckStackName(d.s.Stack)...)
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	for pair := range slices.Chunk(config.Content, 2) {
 		key := strings.TrimSpace(pair[0].Value)
@@ -183,8 +204,8 @@ func (d *decoder) config(config *yaml.Node) {
 			*d.Problems = append(*d.Problems, foreign)
 		}
 	}
-	yamltext.Decoder{Report: d.Report, Unknown: "is not a setting", Custom: d.custom}.Decode(root, d.s)
-	(&validator{report: &report{d.Report}, s: d.s}).all()
+	yamltext.Decoder{Report: d.Report, Unknown: "is not a setting", Formats: formats, Custom: d.custom}.Decode(root, d.s)
+	(&validator{d.Report, d.s}).all()
 }
 
 func (d *decoder) result() (*Settings, Problems) {
@@ -192,8 +213,4 @@ func (d *decoder) result() (*Settings, Problems) {
 		return nil, *d.Problems
 	}
 	return d.s, *d.Problems
-}
-
-func badStackName(stack string) Problem {
-	return Problem{Key: "stack", Message: quote(stack) + " cannot name a stack; use up to 30 lower-case letters, digits and dashes"}
 }

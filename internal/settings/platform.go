@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 )
@@ -106,4 +107,49 @@ func (v VPN) IsSet() bool { return v.Node != "" }
 // ImageAutomation is Flux committing newer image tags.
 type ImageAutomation struct {
 	Enabled bool `key:"enabled" default:"true" doc:"Commit newer tags for apps that have an update policy. The git credentials must allow pushing."`
+}
+
+// DNS is the service that holds the domain. cert-manager answers Let's Encrypt's challenges there, and ExternalDNS keeps the records.
+type DNS struct {
+	Provider string  `key:"provider" default:"cloudflare" enum:"cloudflare,rfc2136,route53" doc:"Who holds the domain, for Let's Encrypt and publicDns: cloudflare, rfc2136 or route53."`
+	RFC2136  RFC2136 `key:"rfc2136"`
+}
+
+// The values of platform.dns.provider, which also name each one's Secret and kustomize components.
+const (
+	DNSCloudflare = "cloudflare"
+	DNSRFC2136    = "rfc2136"
+	DNSRoute53    = "route53"
+)
+
+// DNSProvider is who holds the domain, also in settings that a program made with no provider.
+func (p Platform) DNSProvider() string { return cmp.Or(p.DNS.Provider, DNSCloudflare) }
+
+// RFC2136 is a name server that takes dynamic updates signed with a TSIG key.
+type RFC2136 struct {
+	Host      string `key:"host" format:"host" doc:"The zone's primary name server. Required with the provider rfc2136."`
+	Port      int    `key:"port" default:"53" range:"1-65535" doc:"Its port."`
+	Zone      string `key:"zone" doc:"The zone that holds platform.domain. Defaults to the domain itself."`
+	KeyName   string `key:"keyName" format:"tsigKey" doc:"The TSIG key's name on the server. Required with the provider rfc2136."`
+	Algorithm string `key:"algorithm" default:"hmac-sha256" enum:"hmac-sha256,hmac-sha512" doc:"The key's algorithm: hmac-sha256 or hmac-sha512."`
+}
+
+// Email is where Alertmanager sends mail.
+type Email struct {
+	To       []string `key:"to" format:"email" doc:"Send alerts to these addresses."`
+	From     string   `key:"from" format:"email" doc:"The sender's address. Defaults to the first of to."`
+	Host     string   `key:"host" format:"host" doc:"The SMTP server. Required with to."`
+	Port     int      `key:"port" default:"587" range:"1-65535" doc:"Its port. 465 is TLS from the start, and any other uses STARTTLS."`
+	Username string   `key:"username" format:"smtpUser" doc:"Log in as this user, with the secret alert-email-password."`
+	TLS      bool     `key:"tls" default:"true" doc:"Require TLS. Switch it off only for a relay on your own network that needs no login."`
+}
+
+// IsSet reports whether alerts are mailed.
+func (e Email) IsSet() bool { return len(e.To) > 0 }
+
+// Person is a user of Keycloak's realm.
+type Person struct {
+	Name   string   `key:"name" required:"true" format:"person" doc:"What they log in as."`
+	Email  string   `key:"email" required:"true" format:"email" doc:"Their own address, by which apps know them. No mail is sent to it."`
+	Groups []string `key:"groups" format:"group" doc:"All their groups. A missing one is created, and admins opens every admin UI."`
 }

@@ -40,7 +40,6 @@ func (v *validator) platform() {
 	v.platformBackups()
 	v.platformPublic()
 	v.platformVPN()
-	v.platformVersions()
 }
 
 // platformName normalises a domain name. An empty one has been reported as missing.

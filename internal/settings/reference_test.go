@@ -22,7 +22,7 @@ func typeName(t reflect.Type) string {
 	if name, ok := map[reflect.Type]string{
 		reflect.TypeFor[netip.Addr](): "address", reflect.TypeFor[netip.Prefix](): "CIDR", reflect.TypeFor[Range](): "range",
 		reflect.TypeFor[Memory](): "size", reflect.TypeFor[DiskSize](): "size", reflect.TypeFor[time.Duration](): "time",
-		reflect.TypeFor[Secret](): "secret", reflect.TypeFor[Mirror](): "URL", reflect.TypeFor[CardAddress](): "address",
+		reflect.TypeFor[Secret](): "secret", reflect.TypeFor[Mirror](): "URL", reflect.TypeFor[NICAddress](): "address",
 	}[t]; ok {
 		return name
 	}

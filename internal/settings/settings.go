@@ -2,12 +2,15 @@
 // does not import Pulumi, so the companion command shares it with the program.
 //
 // Each field's `key` tag is its name in the stack file, `default` is written as
-// a user would write it, and `doc` is its line in the settings reference.
+// a user would write it, and `doc` is its line in the settings reference. `format`,
+// `range`, `enum` and `unit` say what one value may be. The validator has the rules that
+// compare several.
 package settings
 
 import (
-	"net/netip"
 	"time"
+
+	"coldstart/internal/yamltext"
 )
 
 // Project is the Pulumi project's name, and so the prefix of every key.
@@ -23,7 +26,7 @@ type Settings struct {
 	NodeDefaults Machine  `key:"nodeDefaults"` // read before the nodes, which start from it
 	Servers      []Node   `key:"servers" required:"true" doc:"Control-plane nodes: an odd number, three for high availability."`
 	Workers      []Node   `key:"workers" doc:"Nodes that only run workloads. Same keys as servers."`
-	Remove       []string `key:"remove" doc:"Names of nodes that were taken off the lists on purpose. Their VMs and disks are deleted; on an existing machine, k3s is stopped."`
+	Remove       []string `key:"remove" format:"node" doc:"Names of nodes that were taken off the lists on purpose. Their VMs and disks are deleted; on an existing machine, k3s is stopped."`
 	Proxmox      Proxmox  `key:"proxmox"`
 	Image        Image    `key:"image"`
 	SSH          SSH      `key:"ssh"`
@@ -56,180 +59,88 @@ type Settings struct {
 	RegistryCredentials Secret `key:"registryCredentials" doc:"Logins with which every node pulls images: a registry, a user and a password on each line."`
 }
 
-// Network is the addressing of the nodes, pods and services. IPv4 only.
-type Network struct {
-	CIDR             netip.Prefix `key:"cidr" required:"true" doc:"The nodes' subnet."`
-	Gateway          netip.Addr   `key:"gateway" required:"true" doc:"The router."`
-	DNS              []netip.Addr `key:"dns" doc:"Resolvers for nodes and pods, three at most. Defaults to the gateway."`
-	VIP              netip.Addr   `key:"vip" required:"true" doc:"The floating address of the Kubernetes API. Keep it outside DHCP."`
-	LoadBalancerPool Range        `key:"loadBalancerPool" required:"true" doc:"Addresses for LoadBalancer Services, as first-last or a CIDR."`
-	IngressAddress   netip.Addr   `key:"ingressAddress" doc:"The shared Gateway's address, inside the pool. Defaults to the pool's first."`
-	PodCIDR          netip.Prefix `key:"podCidr" default:"10.42.0.0/16" doc:"Pod addresses. Fixed once the cluster exists."`
-	ServiceCIDR      netip.Prefix `key:"serviceCidr" default:"10.43.0.0/16" doc:"Service addresses. Fixed once the cluster exists."`
-}
-
-// Node is one machine. Whatever it leaves out of Machine comes from nodeDefaults.
-type Node struct {
-	Name       string     `key:"name" required:"true" doc:"Host name, VM name and Kubernetes node name."`
-	Address    netip.Addr `key:"address" required:"true" doc:"Static address inside network.cidr."`
-	VMID       int        `key:"vmId" doc:"Proxmox VM id. Every node but an existing machine needs one."`
-	Generation int        `key:"generation" default:"1" doc:"Raise it to replace the node with a blank VM, or after you have reinstalled an existing machine."`
-	MAC        string     `key:"mac" doc:"The MAC address of the VM's first network card. Proxmox picks one if this is unset. A change restarts the node."`
-	HostKey    string     `key:"hostKey" doc:"An existing machine's public host key, as ssh-keyscan -t ed25519 prints it. Without it, the first one seen is trusted."`
-	SSH        Forward    `key:"ssh"`
-	Machine
-}
-
-// Forward is where the operator's machine reaches a port, when that is not the
-// address itself.
-type Forward struct {
-	Host string `key:"host" doc:"Where to connect instead of the address itself, such as a router that forwards the port."`
-	Port int    `key:"port" doc:"The port there. Defaults to the service's own."`
-}
-
-// Machine is the part of a node that nodeDefaults can supply.
-type Machine struct {
-	Existing  bool              `key:"existing" doc:"The machine is there already, and is never created, deleted or formatted. Its cores, memory and disk sizes then only describe it."`
-	Host      string            `key:"host" default:"pve" doc:"The Proxmox node that runs the VM."`
-	Cores     int               `key:"cores" default:"4" doc:"Virtual CPU cores."`
-	Memory    Memory            `key:"memory" default:"8GB" doc:"Memory. A bare number is MiB."`
-	CPUType   string            `key:"cpuType" doc:"Proxmox CPU model. Defaults to host with platform.vms on, else x86-64-v2-AES."`
-	Datastore string            `key:"datastore" default:"local-lvm" doc:"Proxmox storage for the VM's disks."`
-	RootDisk  DiskSize          `key:"rootDisk" default:"40GB" doc:"System disk, which holds etcd and images. A bare number is GiB. It can grow, not shrink."`
-	Disks     []Disk            `key:"disks" default:"[{name: data, size: 100GB}]" doc:"Disks for Longhorn. Add new ones at the end; [] makes a node that stores no volumes."`
-	Bridge    string            `key:"bridge" default:"vmbr0" doc:"Proxmox bridge."`
-	VLAN      int               `key:"vlan" doc:"VLAN tag; 0 is untagged."`
-	PCI       []string          `key:"pci" doc:"Proxmox PCI resource mappings to pass through, such as a GPU. A change restarts the node."`
-	USB       []string          `key:"usb" doc:"Proxmox USB resource mappings to pass through, four at most. A change drains the node."`
-	Labels    map[string]string `key:"labels" doc:"Kubernetes node labels. A node's own are merged over the defaults."`
-	Taints    []string          `key:"taints" doc:"Kubernetes node taints, as key=value:Effect."`
-	Protect   bool              `key:"protect" doc:"Proxmox refuses to delete the VM, and up refuses to replace or remove the node. init writes true."`
-
-	MTU        int   `key:"mtu" doc:"The MTU of the first network card, at most its bridge's. A change restarts the node."`
-	NICs       []NIC `key:"nics" doc:"Further network cards, seven at most. The cluster's own traffic stays on the first. A change restarts the node."`
-	GuestAgent bool  `key:"guestAgent" doc:"Install the QEMU guest agent, and let Proxmox use it. A change restarts the node."`
-
-	ReservedMemory Memory `key:"reservedMemory" doc:"Memory that pods may not have, for the system, k3s and etcd. Defaults to 1.5GB on a server and 512MB on a worker, or a quarter of memory if that is less."`
-}
-
-// Disk classes, which are also Longhorn disk tags.
-const (
-	DiskFast = "fast"
-	DiskBulk = "bulk"
-)
-
-// Disk is a data disk.
-type Disk struct {
-	Name      string   `key:"name" required:"true" doc:"Names the disk and its mount point."`
-	Size      DiskSize `key:"size" required:"true" doc:"It can grow, not shrink."`
-	Class     string   `key:"class" default:"fast" doc:"fast or bulk. In a stack with no bulk disk, fast disks serve both."`
-	Datastore string   `key:"datastore" doc:"Defaults to the node's datastore."`
-}
-
-// Proxmox is the hypervisor's API.
-type Proxmox struct {
-	Endpoint string `key:"endpoint" doc:"The API's URL, such as https://pve.lan:8006. Required unless every node is an existing machine."`
-	Insecure bool   `key:"insecure" doc:"Accept Proxmox's self-signed certificate."`
-}
-
-// Image is the cloud image that new VMs boot from.
-type Image struct {
-	URL         string `key:"url" default:"https://cloud.debian.org/images/cloud/trixie/latest/debian-13-generic-amd64.qcow2" doc:"An uncompressed Debian or Ubuntu cloud image. Changing it affects new VMs only."`
-	Checksum    string `key:"checksum" doc:"Its SHA-256 or SHA-512. When unset, it is read from checksumUrl at the time of the download."`
-	ChecksumURL string `key:"checksumUrl" doc:"A checksum list that names the image. Defaults to SHA512SUMS, then SHA256SUMS, beside it."`
-	Datastore   string `key:"datastore" default:"local" doc:"Proxmox storage with the Import content type."`
-}
-
-// SSH is how the program logs in to nodes.
-type SSH struct {
-	User    string  `key:"user" default:"coldstart" doc:"The account that cloud-init creates. Fixed once a node exists."`
-	Bastion Bastion `key:"bastion"`
-
-	AuthorizedKeys []string `key:"authorizedKeys" doc:"Public keys that may also log in as ssh.user. They are added and revoked with no restart."`
-}
-
-// Bastion is an SSH jump host. It is in use when Host is set.
-type Bastion struct {
-	Host    string `key:"host" doc:"A jump host for every SSH connection."`
-	Port    int    `key:"port" default:"22" doc:"Its port."`
-	User    string `key:"user" doc:"The account there. Defaults to ssh.user."`
-	HostKey string `key:"hostKey" doc:"Its public host key, as ssh-keyscan -t ed25519 prints it. Required with a bastion."`
-}
-
-// API is how the operator's machine reaches the Kubernetes API.
-type API struct {
-	Forward
-	KubeconfigGeneration int `key:"kubeconfigGeneration" default:"1" doc:"Raise it to issue a fresh client certificate, which lasts a year."`
-}
-
 // KubeVip tunes the floating address.
 type KubeVip struct {
-	Interface     string        `key:"interface" doc:"Defaults to the interface that holds each server's address."`
-	LeaseDuration time.Duration `key:"leaseDuration" default:"15s" doc:"How long a dead holder keeps the VIP."`
-	RenewDeadline time.Duration `key:"renewDeadline" default:"10s" doc:"How long the holder retries a renewal before giving the VIP up."`
-	RetryPeriod   time.Duration `key:"retryPeriod" default:"1s" doc:"Time between attempts."`
+	Interface     string        `key:"interface" format:"link" doc:"Defaults to the interface that holds each server's address."`
+	LeaseDuration time.Duration `key:"leaseDuration" default:"15s" unit:"second" doc:"How long a dead holder keeps the VIP."`
+	RenewDeadline time.Duration `key:"renewDeadline" default:"10s" unit:"second" doc:"How long the holder retries a renewal before giving the VIP up."`
+	RetryPeriod   time.Duration `key:"retryPeriod" default:"1s" unit:"second" doc:"Time between attempts."`
 }
 
 // Etcd is the snapshot schedule.
 type Etcd struct {
-	SnapshotSchedule  string `key:"snapshotSchedule" default:"0 */6 * * *" doc:"Cron schedule of etcd snapshots."`
-	SnapshotRetention int    `key:"snapshotRetention" default:"28" doc:"Scheduled snapshots kept on each server. The bucket keeps five times as many, since k3s counts all servers together there."`
+	SnapshotSchedule  string `key:"snapshotSchedule" default:"0 */6 * * *" format:"schedule" doc:"Cron schedule of etcd snapshots."`
+	SnapshotRetention int    `key:"snapshotRetention" default:"28" range:"1-1000" doc:"Scheduled snapshots kept on each server. The bucket keeps five times as many, since k3s counts all servers together there."`
 	S3                EtcdS3 `key:"s3"`
 }
 
 // EtcdS3 is off-node snapshot storage. It is in use when Bucket is set.
 type EtcdS3 struct {
 	Endpoint string `key:"endpoint" default:"https://s3.amazonaws.com" doc:"The S3 server's URL."`
-	Bucket   string `key:"bucket" doc:"Bucket for snapshots, which go in the folder etcd/<stack>."`
-	Region   string `key:"region" default:"us-east-1" doc:"Its region."`
+	Bucket   string `key:"bucket" format:"bucket" doc:"Bucket for snapshots, which go in the folder etcd/<stack>."`
+	Region   string `key:"region" default:"us-east-1" format:"region" doc:"Its region."`
 }
 
-// Git is the repository that Flux follows.
-type Git struct {
-	URL        string `key:"url" required:"true" doc:"ssh://, https:// or scp form."`
-	Branch     string `key:"branch" default:"main" doc:"The branch that this stack follows."`
-	Directory  string `key:"directory" doc:"Where this project sits in the repository, when not at its root."`
-	KnownHosts string `key:"knownHosts" doc:"The git server's host keys, as ssh-keyscan prints them. Required for SSH."`
-	Username   string `key:"username" default:"git" doc:"Goes with gitPassword."`
-	AllowDrift bool   `key:"allowDrift" doc:"Let up run although the checkout's gitops/ differs from the branch."`
-}
-
-// Sums pin downloads by SHA-256.
-type Sums struct {
-	K3s        string `key:"k3s" doc:"Of the k3s binary. When unset, the release's own checksum list is used."`
-	GatewayAPI string `key:"gatewayApi" doc:"Of the Gateway API's standard-install.yaml."`
-	Flux       string `key:"flux" doc:"Of Flux's install.yaml."`
-}
-
-// Mirrors redirect downloads: https://HOST/PATH is fetched as MIRROR/HOST/PATH.
-type Mirrors struct {
-	Image      Mirror              `key:"image" doc:"For the cloud image and its checksum list."`
-	K3s        Mirror              `key:"k3s" doc:"For the k3s binary and its checksum list."`
-	Manifests  Mirror              `key:"manifests" doc:"For release files: Gateway API, Helm, Flux, and what coldstart vendor copies."`
-	Charts     Mirror              `key:"charts" doc:"For Helm repositories."`
-	Registries map[string][]string `key:"registries" doc:"Container registry name to a list of mirror URLs."`
-}
+// SnapshotFolder is where in etcd.s3's bucket the stack's snapshots go.
+func (s *Settings) SnapshotFolder() string { return "etcd/" + s.Stack }
 
 // Rollout limits how much happens at once.
 type Rollout struct {
-	ParallelVMs  int  `key:"parallelVms" default:"3" doc:"VMs created at once on datastores of one name, which hosts may share; more can time out on Proxmox's locks."`
-	WorkerBatch  int  `key:"workerBatch" default:"1" doc:"Workers drained at once during an upgrade or resize."`
+	ParallelVMs  int  `key:"parallelVms" default:"3" range:"1-1000" doc:"VMs created at once on datastores of one name, which hosts may share; more can time out on Proxmox's locks."`
+	WorkerBatch  int  `key:"workerBatch" default:"1" range:"1-1000" doc:"Workers drained at once during an upgrade or resize."`
 	Drain        bool `key:"drain" default:"true" doc:"Move pods off a node before it restarts or leaves."`
 	WaitForTiers bool `key:"waitForTiers" default:"true" doc:"Return from up only when every waiting tier is Ready."`
 }
 
 // Timeouts are the deadlines of the program's waits.
 type Timeouts struct {
-	Boot    time.Duration `key:"boot" default:"15m" doc:"For a VM's first boot and packages, and for a download."`
-	Join    time.Duration `key:"join" default:"5m" doc:"For k3s to start, and a node to come back."`
-	VIP     time.Duration `key:"vip" default:"300s" doc:"For the VIP to answer."`
-	Network time.Duration `key:"network" default:"10m" doc:"For Cilium, and for Flux's controllers and first fetch."`
-	Tier    time.Duration `key:"tier" default:"20m" doc:"For one tier to be Ready."`
-	Drain   time.Duration `key:"drain" default:"10m" doc:"For a node to drain."`
-	Volumes time.Duration `key:"volumes" default:"1h" doc:"For volume replicas to move or become healthy."`
+	Boot    time.Duration `key:"boot" default:"15m" unit:"second" doc:"For a VM's first boot and packages, and for a download."`
+	Join    time.Duration `key:"join" default:"5m" unit:"second" doc:"For k3s to start, and a node to come back."`
+	VIP     time.Duration `key:"vip" default:"300s" unit:"second" doc:"For the VIP to answer."`
+	Network time.Duration `key:"network" default:"10m" unit:"second" doc:"For Cilium, and for Flux's controllers and first fetch."`
+	Tier    time.Duration `key:"tier" default:"20m" unit:"second" doc:"For one tier to be Ready."`
+	Drain   time.Duration `key:"drain" default:"10m" unit:"second" doc:"For a node to drain."`
+	Volumes time.Duration `key:"volumes" default:"1h" unit:"second" doc:"For volume replicas to move or become healthy."`
 }
 
-// Nodes returns the servers, then the workers.
-func (s *Settings) Nodes() []Node {
-	return append(append(make([]Node, 0, len(s.Servers)+len(s.Workers)), s.Servers...), s.Workers...)
+// OS is the nodes' operating system.
+type OS struct {
+	Generation int `key:"generation" default:"1" range:"1-1000000" doc:"Raise it to upgrade every node's packages and reboot where needed, one drained node at a time."`
+	// It is on by default so that no cluster's security updates stop unless its stack file says so.
+	UnattendedUpgrades bool `key:"unattendedUpgrades" default:"true" doc:"Let each VM's image upgrade its own packages every day, with no drain. init writes false, which leaves upgrades to os.generation."`
 }
+
+// Recovery is what `coldstart restore` sets while it works.
+type Recovery struct {
+	HoldApps bool `key:"holdApps" doc:"Suspend the app tiers and Keycloak, so that they make no empty volumes. coldstart restore volumes sets it, and clears it once the data is back."`
+}
+
+// Versions pins what the stack installs. Stack files repeat them, so that a
+// new release of this project never upgrades a cluster by itself.
+type Versions struct {
+	K3s        string `key:"k3s" default:"v1.36.6+k3s1" format:"k3s" doc:"k3s. One minor version at a time, and never down."`
+	KubeVip    string `key:"kubeVip" default:"v1.2.3" format:"tag" doc:"kube-vip."`
+	Cilium     string `key:"cilium" default:"1.20.5" format:"chart" doc:"The Cilium chart."`
+	GatewayAPI string `key:"gatewayApi" default:"v1.6.3" format:"tag" doc:"Gateway API CRDs, standard channel."`
+	Flux       string `key:"flux" default:"v2.9.6" format:"tag" doc:"Flux."`
+
+	Longhorn           string `key:"longhorn" default:"1.12.1" format:"version" doc:"The Longhorn chart. One minor version at a time."`
+	SnapshotController string `key:"snapshotController" default:"5.2.0" format:"version" doc:"The CSI snapshot controller's chart."`
+	CertManager        string `key:"certManager" default:"v1.21.1" format:"version" doc:"The cert-manager chart."`
+	ExternalDNS        string `key:"externalDns" default:"1.21.1" format:"version" doc:"The ExternalDNS chart."`
+	PrometheusCRDs     string `key:"prometheusCrds" default:"31.0.1" format:"version" doc:"The prometheus-operator-crds chart. Keep it in step with prometheusStack."`
+	PrometheusStack    string `key:"prometheusStack" default:"88.5.3" format:"version" doc:"The kube-prometheus-stack chart."`
+	Loki               string `key:"loki" default:"18.11.0" format:"version" doc:"The Loki chart."`
+	Alloy              string `key:"alloy" default:"1.11.1" format:"version" doc:"The Alloy chart."`
+	Velero             string `key:"velero" default:"12.1.0" format:"version" doc:"The Velero chart."`
+	VeleroAWS          string `key:"veleroAws" default:"v1.14.0" format:"version" doc:"The image of Velero's S3 plugin."`
+	CloudNativePG      string `key:"cloudNativePg" default:"0.29.0" format:"version" doc:"The CloudNativePG chart."`
+	Keycloak           string `key:"keycloak" default:"26.7.3" format:"version" doc:"The Keycloak image that registers apps' clients. The server follows its operator, pinned in gitops/platform/keycloak-operator."`
+	OAuth2Proxy        string `key:"oauth2Proxy" default:"10.7.0" format:"version" doc:"The oauth2-proxy chart."`
+	OAuth2ProxyImage   string `key:"oauth2ProxyImage" default:"v7.15.3" format:"version" doc:"The oauth2-proxy image, for admin UIs and apps alike."`
+	Headlamp           string `key:"headlamp" default:"0.45.0" format:"version" doc:"The Headlamp chart."`
+	Kyverno            string `key:"kyverno" default:"3.9.0" format:"version" doc:"The Kyverno chart."`
+}
+
+// DefaultVersions returns the versions that init writes into a new stack file.
+func DefaultVersions() Versions { return yamltext.Defaults[Versions]() }

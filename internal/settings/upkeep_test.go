@@ -78,7 +78,7 @@ func TestServersGetBothSetsOfK3sOptions(t *testing.T) {
 }
 
 func TestALaterK3sMayHaveOptionsThatAreNotKnownHere(t *testing.T) {
-	s, problems := readUpkeep("k3s", "{nodeConfig: {brand-new-thing: x}}", "versions", fmt.Sprintf("{k3s: v1.%d.0+k3s1}", k3sFlagsMinor+1))
+	s, problems := readUpkeep("k3s", "{nodeConfig: {brand-new-thing: x}}", "versions", "{k3s: v1.99.0+k3s1}")
 	require.NoError(t, problems.Err())
 	assert.Contains(t, fmt.Sprint(problems), "passed on unchecked")
 	assert.Equal(t, K3sOptions{"brand-new-thing": {"x"}}, s.K3s.NodeConfig)

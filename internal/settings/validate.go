@@ -1,17 +1,18 @@
 package settings
 
 import (
-	"cmp"
 	"fmt"
+	"reflect"
 	"regexp"
-	"strings"
-	"time"
+	"slices"
+
+	"coldstart/internal/yamltext"
 )
 
 // validator fills in the defaults that depend on other settings, normalises
 // spellings, and applies every rule.
 type validator struct {
-	*report
+	yamltext.Report
 	s *Settings
 }
 
@@ -21,10 +22,10 @@ func (v *validator) all() {
 	v.access()
 	v.git()
 	v.downloads()
-	v.bootstrapVersions()
-	v.timing()
+	v.lease()
 	v.etcd()
-	v.upkeep()
+	v.authorizedKeys()
+	v.k3sOptions()
 	v.secrets()
 	v.platform()
 	v.apps()
@@ -47,75 +48,93 @@ func (v *validator) between(key string, value, least, most int) {
 	}
 }
 
-var (
-	k3sVersionPattern   = regexp.MustCompile(`^v\d{1,3}\.\d{1,3}\.\d{1,3}(-rc\d{1,3})?\+k3s\d{1,3}$`)
-	releaseTagPattern   = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
-	linkNamePattern     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
-	etcdSchedulePattern = regexp.MustCompile(`^[0-9A-Za-z*/,-]+( [0-9A-Za-z*/,-]+){4}$`)
-	etcdBucketPattern   = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
-	identifierPattern   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
-)
+func (v *validator) errorf(key, format string, args ...any) { v.Errorf(key, format, args...) }
+func (v *validator) warnf(key, format string, args ...any)  { v.Warnf(key, format, args...) }
 
-// bootstrapVersions covers what the program itself installs.
-func (v *validator) bootstrapVersions() {
-	versions := &v.s.Versions
-	tagged := func(version string) string { return "v" + strings.TrimPrefix(version, "v") }
-	versions.K3s = tagged(versions.K3s)
-	v.match("versions.k3s", versions.K3s, k3sVersionPattern, "an exact release such as "+DefaultVersions().K3s)
-	for _, pin := range []struct {
-		key     string
-		version *string
-	}{{"kubeVip", &versions.KubeVip}, {"gatewayApi", &versions.GatewayAPI}, {"flux", &versions.Flux}, {"cilium", &versions.Cilium}} {
-		if v.match("versions."+pin.key, *pin.version, releaseTagPattern, "an exact release, with three numbers") {
-			*pin.version = tagged(*pin.version)
-		}
+func quote(value string) string { return yamltext.Quote(value) }
+
+// need reports a key that another one calls for.
+func (v *validator) need(key, value, remedy string) {
+	if value == "" {
+		v.Reject(key, "is missing; %s", remedy)
 	}
-	versions.Cilium = strings.TrimPrefix(versions.Cilium, "v") // the chart has no v
 }
 
-func (v *validator) timing() {
-	k := v.s.KubeVip
-	if k.Interface != "" {
-		v.match("kubeVip.interface", k.Interface, linkNamePattern, "an interface name such as eth0, or left out to detect it")
-	}
-	t := v.s.Timeouts
-	for _, d := range []struct {
-		key   string
-		value time.Duration
-	}{
-		{"kubeVip.leaseDuration", k.LeaseDuration}, {"kubeVip.renewDeadline", k.RenewDeadline}, {"kubeVip.retryPeriod", k.RetryPeriod},
-		{"timeouts.boot", t.Boot}, {"timeouts.join", t.Join}, {"timeouts.vip", t.VIP}, {"timeouts.network", t.Network},
-		{"timeouts.tier", t.Tier}, {"timeouts.drain", t.Drain}, {"timeouts.volumes", t.Volumes},
-	} {
-		if d.value < time.Second || d.value%time.Second != 0 {
-			v.errorf(d.key, "%s is not valid; use a whole number of seconds, at least 1s", d.value)
-		}
-	}
+func (v *validator) lease() {
 	// Kubernetes' leader election refuses a deadline within 1.2 retry periods.
-	if k.LeaseDuration <= k.RenewDeadline || k.RenewDeadline*10 <= k.RetryPeriod*12 {
+	if k := v.s.KubeVip; k.LeaseDuration <= k.RenewDeadline || k.RenewDeadline*10 <= k.RetryPeriod*12 {
 		v.errorf("kubeVip.renewDeadline", "%s must be below leaseDuration (%s) and above 1.2 times retryPeriod (%s)",
 			k.RenewDeadline, k.LeaseDuration, k.RetryPeriod)
 	}
-	v.between("rollout.parallelVms", v.s.Rollout.ParallelVMs, 1, maxNodes)
-	v.between("rollout.workerBatch", v.s.Rollout.WorkerBatch, 1, maxNodes)
 }
 
 func (v *validator) etcd() {
-	e := &v.s.Etcd
-	e.SnapshotSchedule = strings.Join(strings.Fields(e.SnapshotSchedule), " ")
-	v.match("etcd.snapshotSchedule", e.SnapshotSchedule, etcdSchedulePattern, `five cron fields, such as "0 */6 * * *"`)
-	v.between("etcd.snapshotRetention", e.SnapshotRetention, 1, 1000)
-	if e.S3.Bucket == "" {
+	s3 := &v.s.Etcd.S3
+	if s3.Bucket == "" {
 		return
 	}
-	v.match("etcd.s3.bucket", e.S3.Bucket, etcdBucketPattern, "a bucket's name")
-	v.match("etcd.s3.region", e.S3.Region, identifierPattern, "a region's name")
-	if u := v.webURL("etcd.s3.endpoint", &e.S3.Endpoint); u != nil && u.Path != "" {
-		v.errorf("etcd.s3.endpoint", "%s has a path; give the server only", quote(e.S3.Endpoint))
+	if u := v.webURL("etcd.s3.endpoint", &s3.Endpoint); u != nil && u.Path != "" {
+		v.errorf("etcd.s3.endpoint", "%s has a path; give the server only", quote(s3.Endpoint))
 	}
 }
 
-// Address is where to connect, given the address and port that the forward stands for.
-func (f Forward) Address(host fmt.Stringer, port int) (string, int) {
-	return cmp.Or(f.Host, host.String()), cmp.Or(f.Port, port)
+// placeholderPattern finds the names that RFC 2606 reserves for examples, anywhere in a value.
+var placeholderPattern = regexp.MustCompile(`(?i)(^|[^a-z0-9-])example\.(com|org|net)($|[^a-z0-9.-])`)
+
+// IsExample reports whether the stack names a placeholder for Proxmox, as the shipped ones do. It cannot be deployed.
+func (s *Settings) IsExample() bool { return placeholderPattern.MatchString(s.Proxmox.Endpoint) }
+
+// WithoutExamples returns the stacks that can be deployed, or all of them if none can.
+func WithoutExamples(stacks []*Settings) []*Settings {
+	if own := slices.DeleteFunc(slices.Clone(stacks), (*Settings).IsExample); len(own) > 0 {
+		return own
+	}
+	return stacks
+}
+
+// Placeholders lists what a preview can do without but a real up cannot:
+// example names that were left in, and secrets that were never set.
+func (s *Settings) Placeholders() Problems {
+	r := yamltext.NewReport("", new(s.ExampleNames()))
+	need := func(key string, secret Secret, needed bool) {
+		if needed && !secret.IsSet() {
+			r.Errorf(key, "is not set; run `pulumi config set --secret %s`", key)
+		}
+	}
+	need("proxmoxToken", s.ProxmoxToken, len(s.VMs()) > 0)
+	need("sshPrivateKey", s.SSHPrivateKey, true)
+	need("gitPrivateKey", s.GitPrivateKey, s.Git.UsesSSH())
+	need("etcdS3AccessKey", s.EtcdS3AccessKey, s.Etcd.S3.Bucket != "")
+	need("etcdS3SecretKey", s.EtcdS3SecretKey, s.Etcd.S3.Bucket != "")
+	if !s.AgeKey.IsSet() {
+		r.Errorf("ageKey", "is not set; `coldstart secrets --stack %s` creates it", s.Stack)
+	}
+	if s.Git.UsesSSH() && s.Git.KnownHosts == "" {
+		r.Errorf("git.knownHosts", "is not set; set it to what `ssh-keyscan` prints for the git server")
+	}
+	return *r.Problems
+}
+
+// ExampleNames lists the values that were left as the shipped examples have them.
+func (s *Settings) ExampleNames() (problems Problems) {
+	findPlaceholders(yamltext.NewReport("", &problems), "", reflect.ValueOf(*s))
+	return problems
+}
+
+func findPlaceholders(r yamltext.Report, path string, v reflect.Value) {
+	switch {
+	case yamltext.IsSection(v.Type()):
+		if enabled := v.FieldByName("Enabled"); enabled.IsValid() && !enabled.Bool() {
+			return
+		}
+		for _, f := range yamltext.Fields(v.Type()) {
+			findPlaceholders(r, yamltext.Join(path, f.Tag.Get("key")), v.FieldByIndex(f.Index))
+		}
+	case v.Kind() == reflect.Slice:
+		for i := range v.Len() {
+			findPlaceholders(r, fmt.Sprintf("%s[%d]", path, i), v.Index(i))
+		}
+	case v.Kind() == reflect.String && placeholderPattern.MatchString(v.String()):
+		r.Errorf(path, "%s is a placeholder; put your own value there", quote(v.String()))
+	}
 }

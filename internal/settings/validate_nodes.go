@@ -3,17 +3,18 @@ package settings
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/crypto/ssh"
 
 	"coldstart/internal/yamltext"
 )
 
 const (
-	maxNodes   = 1000
+	// MaxNodes is the most servers and workers that a stack can have.
+	MaxNodes   = 1000
 	maxServers = 7
 	maxDisks   = 16
 
@@ -22,28 +23,16 @@ const (
 	workerReservation Memory = 512
 )
 
-const (
-	labelName = `([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?`
-	labelText = `([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?`
-)
-
-var (
-	nodeNamePattern  = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,52}[a-z0-9])?$`)
-	diskNamePattern  = regexp.MustCompile(`^[a-z][a-z0-9]{0,11}$`) // it is also the file system's label
-	nodeLabelPattern = regexp.MustCompile(`^` + labelName + `$`)
-	labelTextPattern = regexp.MustCompile(`^` + labelText + `$`)
-	nodeTaintPattern = regexp.MustCompile(`^` + labelName + `(=` + labelText + `)?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
-	// These models lack x86-64-v2, without which Keycloak and KubeVirt do not start.
-	oldCPUTypes = []string{"qemu64", "kvm64", "qemu32", "kvm32"}
-)
+// oldCPUTypes lack x86-64-v2, without which Keycloak and KubeVirt do not start.
+var oldCPUTypes = []string{"qemu64", "kvm64", "qemu32", "kvm32"}
 
 func (v *validator) nodes() {
 	s := v.s
-	if count := len(s.Servers) + len(s.Workers); count > maxNodes {
-		v.errorf("workers", "makes %d nodes; the limit is %d", count, maxNodes)
+	if count := len(s.Servers) + len(s.Workers); count > MaxNodes {
+		v.errorf("workers", "makes %d nodes; the limit is %d", count, MaxNodes)
 		return
 	}
-	v.machine("nodeDefaults", s.NodeDefaults, nil)
+	v.machine("nodeDefaults", s.NodeDefaults)
 	taken, devices := claims{}, deviceOwners{}
 	for _, list := range []struct {
 		key      string
@@ -61,11 +50,8 @@ func (v *validator) nodes() {
 		}
 	}
 	for i, name := range s.Remove {
-		key := fmt.Sprintf("remove[%d]", i)
 		if owner, listed := taken["name "+name]; listed {
-			v.errorf(key, "%s is still listed as %s; take it off one of the two lists", name, owner)
-		} else {
-			v.match(key, name, nodeNamePattern, "a node's name")
+			v.errorf(yamltext.Item("remove", i), "%s is still listed as %s; take it off one of the two lists", name, owner)
 		}
 	}
 	v.quorum()
@@ -83,13 +69,13 @@ func (v *validator) claim(taken claims, node, field string, value any) {
 	taken[what] = node
 }
 
+// nodeKeyPattern finds servers[0].disks in servers[0].disks[1].name.
+var nodeKeyPattern = regexp.MustCompile(`^\w+\[\d+\]\.\w+`)
+
 func (v *validator) node(key string, n *Node, taken claims) {
 	network := v.s.Network
-	v.match(key+".name", n.Name, nodeNamePattern, "up to 54 lower-case letters, digits and dashes, starting with a letter")
-	v.between(key+".generation", n.Generation, 1, 1_000_000)
 	v.claim(taken, key, "name", n.Name)
 	v.claim(taken, key, "address", n.Address)
-	v.forward(key+".ssh", n.SSH)
 	if n.SSH.Host != "" {
 		host, port := n.SSH.Address(n.Address, SSHPort)
 		v.claim(taken, key, "ssh", fmt.Sprintf("%s:%d", host, port))
@@ -105,7 +91,11 @@ func (v *validator) node(key string, n *Node, taken claims) {
 		v.errorf(address, "%s is inside network.loadBalancerPool %s; move one of them", n.Address, network.LoadBalancerPool)
 	}
 
-	v.machine(key, n.Machine, &v.s.NodeDefaults)
+	before := len(*v.Problems)
+	v.machine(key, n.Machine)
+	// A mistake that the node inherits has been reported with the defaults.
+	inherited := func(p Problem) bool { return !v.Has(nodeKeyPattern.FindString(p.Key)) }
+	*v.Problems = append((*v.Problems)[:before], slices.DeleteFunc((*v.Problems)[before:], inherited)...)
 	if n.Existing {
 		v.existing(key, n)
 		return
@@ -120,32 +110,38 @@ func (v *validator) node(key string, n *Node, taken claims) {
 	}
 }
 
-// machine checks what m does not inherit, so that a mistake in the defaults is reported once.
-func (v *validator) machine(key string, m Machine, inherited *Machine) {
-	own := validator{report: &report{v.Report}, s: v.s}
-	own.Problems = new(Problems)
-	own.machineRules(key, m)
-	for _, p := range *own.Problems {
-		if inherited == nil || !inherits(m, *inherited, strings.TrimPrefix(p.Key, key+".")) {
-			*v.Problems = append(*v.Problems, p)
-		}
+// vmKeys mean nothing for an existing machine.
+var vmKeys = []string{"vmId", "host", "cpuType", "datastore", "rootDisk", "bridge", "vlan", "usb", "mac", "mtu", "nics", "guestAgent"}
+
+func (v *validator) vm(key string, n *Node, taken claims) {
+	if !v.Has(key + ".vmId") {
+		v.Reject(key+".vmId", "is missing; set it to a free Proxmox VM id, or say `existing: true` of a machine that is there already")
+	}
+	v.claim(taken, key, "vmId", n.VMID)
+	v.nicAddresses(key, n, taken)
+	if n.HostKey != "" {
+		v.errorf(key+".hostKey", "is only for an existing machine, since a VM makes its own at its first boot; remove it")
 	}
 }
 
-func inherits(m, defaults Machine, key string) bool {
-	name, _, _ := strings.Cut(strings.ReplaceAll(key, "[", "."), ".")
-	return slices.ContainsFunc(yamltext.Fields(reflect.TypeFor[Machine]()), func(f reflect.StructField) bool {
-		return f.Tag.Get("key") == name &&
-			reflect.DeepEqual(reflect.ValueOf(m).FieldByIndex(f.Index).Interface(), reflect.ValueOf(defaults).FieldByIndex(f.Index).Interface())
-	})
+// existing refuses the keys of a VM that the node has itself, and drops those that it inherits.
+func (v *validator) existing(key string, n *Node) {
+	for _, name := range vmKeys {
+		if v.Has(key + "." + name) {
+			v.errorf(key+"."+name, "is for a VM that coldstart makes, and %s is an existing machine; remove one of the two keys", n.Name)
+		}
+	}
+	n.Host, n.CPUType, n.Datastore, n.Bridge, n.VLAN, n.RootDisk = "", "", "", "", 0, 0
+	n.USB, n.NICs, n.MTU, n.GuestAgent = nil, nil, 0, false
+	for i := range n.Disks {
+		n.Disks[i].Datastore = ""
+	}
+	if n.HostKey != "" && (!hostKey(&n.HostKey) || !strings.HasPrefix(n.HostKey, ssh.KeyAlgoED25519+" ")) {
+		v.errorf(key+".hostKey", "is not an Ed25519 public key; set it to the line in /etc/ssh/ssh_host_ed25519_key.pub on %s", n.Name)
+	}
 }
 
-func (v *validator) machineRules(key string, m Machine) {
-	v.match(key+".host", m.Host, identifierPattern, "a Proxmox node's name")
-	v.match(key+".datastore", m.Datastore, identifierPattern, "a Proxmox storage's name")
-	v.match(key+".bridge", m.Bridge, linkNamePattern, "a bridge's name, such as vmbr0")
-	v.between(key+".cores", m.Cores, 1, 512)
-	v.between(key+".vlan", m.VLAN, 0, 4094)
+func (v *validator) machine(key string, m Machine) {
 	if m.Memory < 1024 {
 		v.errorf(key+".memory", "%d MiB is too little for k3s; give at least 1GB (a bare number is MiB)", m.Memory)
 	}
@@ -154,21 +150,12 @@ func (v *validator) machineRules(key string, m Machine) {
 	}
 	if slices.Contains(oldCPUTypes, m.CPUType) {
 		v.errorf(key+".cpuType", "%s is too old for the platform's images; use host or x86-64-v2-AES", m.CPUType)
-	} else if m.CPUType != "" && v.match(key+".cpuType", m.CPUType, identifierPattern, "a Proxmox CPU model") &&
-		v.s.Platform.VMs.Enabled && m.CPUType != "host" && m.CPUType != "max" {
+	} else if m.CPUType != "" && v.s.Platform.VMs.Enabled && m.CPUType != "host" && m.CPUType != "max" {
 		v.warnf(key+".cpuType", "%s hides nested virtualisation, so KubeVirt cannot run VMs here; use host", m.CPUType)
-	}
-	for _, name := range slices.Sorted(maps.Keys(m.Labels)) {
-		if v.match(key+".labels", name, nodeLabelPattern, "a Kubernetes label's name") {
-			v.match(key+".labels."+name, m.Labels[name], labelTextPattern, "up to 63 letters, digits, dashes, dots and underscores")
-		}
-	}
-	for i, taint := range m.Taints {
-		v.match(fmt.Sprintf("%s.taints[%d]", key, i), taint, nodeTaintPattern, "key=value:Effect, with NoSchedule, PreferNoSchedule or NoExecute")
 	}
 	v.disks(key+".disks", m.Disks)
 	v.mappings(key, m)
-	v.cards(key, m)
+	v.nics(key, m)
 }
 
 func (v *validator) disks(key string, disks []Disk) {
@@ -177,16 +164,8 @@ func (v *validator) disks(key string, disks []Disk) {
 		return
 	}
 	for i, d := range disks {
-		disk := fmt.Sprintf("%s[%d]", key, i)
-		v.match(disk+".name", d.Name, diskNamePattern, "up to 12 lower-case letters and digits")
 		if slices.ContainsFunc(disks[:i], func(other Disk) bool { return other.Name == d.Name }) {
-			v.errorf(disk+".name", "%s names two disks; give each its own", quote(d.Name))
-		}
-		if d.Class != DiskFast && d.Class != DiskBulk {
-			v.errorf(disk+".class", "%s is not a class; use %s or %s", quote(d.Class), DiskFast, DiskBulk)
-		}
-		if d.Datastore != "" {
-			v.match(disk+".datastore", d.Datastore, identifierPattern, "a Proxmox storage's name")
+			v.errorf(yamltext.Item(key, i)+".name", "%s names two disks; give each its own", quote(d.Name))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Secret is a value that must not be printed. Read from a stack file without
@@ -63,8 +64,8 @@ func (r *Range) UnmarshalText(text []byte) error {
 	if !strings.Contains(to, ".") { // 192.168.1.53-60
 		to = from[:strings.LastIndex(from, ".")+1] + to
 	}
-	first, errFirst := parseAddr(from)
-	last, errLast := parseAddr(to)
+	first, errFirst := ParseAddr(from)
+	last, errLast := ParseAddr(to)
 	if errFirst != nil || errLast != nil {
 		return errors.New("is not a range of IPv4 addresses; write it as 192.168.1.20-192.168.1.30 or as a CIDR")
 	}
@@ -75,7 +76,8 @@ func (r *Range) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func parseAddr(s string) (netip.Addr, error) {
+// ParseAddr reads one IPv4 address.
+func ParseAddr(s string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(s)
 	if err != nil || !addr.Is4() {
 		return netip.Addr{}, errors.New("is not an IPv4 address; write four numbers, such as 192.168.1.10")
@@ -88,7 +90,7 @@ func parseHost(s string, subnet netip.Prefix) (netip.Addr, error) {
 	prefix, err := netip.ParsePrefix(s)
 	switch {
 	case err != nil || !prefix.Addr().Is4():
-		return parseAddr(s)
+		return ParseAddr(s)
 	case subnet.IsValid() && prefix.Bits() != subnet.Bits():
 		return netip.Addr{}, fmt.Errorf("has another prefix length than network.cidr %s; correct one, or write %s", subnet, prefix.Addr())
 	}
@@ -156,22 +158,19 @@ func parseSize(text string, unitMiB float64, unit string) (int, error) {
 	return int(n), nil
 }
 
-// Mirror is the base URL of a download mirror, or empty for none.
-type Mirror string
+var daysPattern = regexp.MustCompile(`^\d{1,5}d$`)
 
-// Prefix is what goes before HOST/PATH.
-func (m Mirror) Prefix() string {
-	if m == "" {
-		return "https://"
+func parseDuration(text string) (time.Duration, error) {
+	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && daysPattern.MatchString(text) {
+		return time.Duration(days) * 24 * time.Hour, nil
 	}
-	return strings.TrimRight(string(m), "/") + "/"
-}
-
-// URL returns where upstream is fetched from.
-func (m Mirror) URL(upstream string) string {
-	_, rest, ok := strings.Cut(upstream, "://")
-	if m == "" || !ok {
-		return upstream
+	if strings.Trim(text, "0123456789") == "" {
+		text += "s"
 	}
-	return m.Prefix() + rest
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 0 {
+		return 0, errors.New("is not a length of time; write it as 90s, 15m, 12h or 30d")
+	}
+	return duration, nil
 }

@@ -4,7 +4,7 @@
 // names each by its full key and line, and accepts ordinary spellings.
 //
 // A field's `key` tag is its name in the file. The tags `required`, `default` (as a user would write
-// it), `enum` (a,b), `range` (1-9) and `doc` are optional.
+// it), `enum` (a,b), `range` (1-9), `format`, `keys` (the format of a map's keys) and `doc` are optional.
 package yamltext
 
 import (
@@ -13,11 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -26,8 +26,43 @@ type Decoder struct {
 	Report
 	// Unknown is what is said of a key that no field has. It defaults to "unknown key".
 	Unknown string
+	// Formats are those that the tags format and keys can name.
+	Formats map[string]Format
 	// Custom, if set, sees every value first, and reports whether it has dealt with it.
 	Custom func(key string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) bool
+}
+
+// Format is a kind of text value.
+type Format struct {
+	Pattern *regexp.Regexp
+	// MaxLength, if set, is a limit that the pattern cannot express.
+	MaxLength int
+	// Want completes "is not".
+	Want string
+	// Tidy, if set, turns the other spellings of a value into the one that is kept.
+	Tidy func(string) string
+	// Private keeps a value that does not fit out of the message, since it may be a secret.
+	Private bool
+	// Variables lets the value hold them. It can then be matched only once they are filled in.
+	Variables bool
+}
+
+func (d Decoder) formatted(key, written string, f Format) string {
+	text := strings.TrimSpace(written)
+	if f.Variables && Variables(text) != nil {
+		return text
+	}
+	if f.Tidy != nil {
+		text = f.Tidy(text)
+	}
+	switch {
+	case f.Pattern.MatchString(text) && (f.MaxLength == 0 || len(text) <= f.MaxLength):
+	case f.Private:
+		d.Reject(key, "must be %s", f.Want)
+	default:
+		d.Reject(key, "%s is not %s", Quote(strings.TrimSpace(written)), f.Want)
+	}
+	return text
 }
 
 // Decode fills the struct that into points to.
@@ -38,12 +73,28 @@ func (d Decoder) Decode(root *yaml.Node, into any) {
 	d.value("", root, v, "")
 }
 
+// Defaults returns a struct with the values of its default tags.
+func Defaults[T any]() (section T) {
+	Decoder{}.setDefaults(reflect.ValueOf(&section).Elem())
+	return section
+}
+
 // Fields returns the tagged fields of a struct type, with embedded structs flattened. Other types have none.
 func Fields(t reflect.Type) []reflect.StructField {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
 	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") == "" })
+}
+
+// Field finds a struct's field by its key.
+func Field(t reflect.Type, key string) (reflect.StructField, bool) {
+	for _, f := range Fields(t) {
+		if f.Tag.Get("key") == key {
+			return f, true
+		}
+	}
+	return reflect.StructField{}, false
 }
 
 // IsSection tells a struct of keys from a value that happens to be a struct.
@@ -80,6 +131,8 @@ func (d Decoder) value(key string, n *yaml.Node, v reflect.Value, tag reflect.St
 	case v.Kind() != reflect.Map && !IsSection(v.Type()):
 		if n.Kind != yaml.ScalarNode {
 			d.Reject(key, "must be a single value; quote it if it starts with [ or { or holds a colon and a space")
+		} else if f, ok := d.Formats[tag.Get("format")]; ok {
+			v.SetString(d.formatted(key, n.Value, f))
 		} else if err := scalar(n.Value, v, tag); err != nil {
 			d.Reject(key, "%s %v", Quote(n.Value), err)
 		}
@@ -117,11 +170,7 @@ func (d Decoder) section(path string, n *yaml.Node, v reflect.Value) {
 		if given[name] = value; slices.Contains(known, name) {
 			return
 		}
-		advice := "the keys here are " + strings.Join(known, ", ")
-		if best := Nearest(name, known); best != "" {
-			advice = "did you mean " + best + "?"
-		}
-		d.Errorf(key, "%s; %s", cmp.Or(d.Unknown, "unknown key"), advice)
+		d.Errorf(key, "%s; %s", cmp.Or(d.Unknown, "unknown key"), Suggest(name, known, "the keys here are "+strings.Join(known, ", ")))
 	})
 	for i, f := range fields {
 		key, field := Join(path, known[i]), v.FieldByIndex(f.Index)
@@ -164,7 +213,9 @@ func (d Decoder) dictionary(path string, n *yaml.Node, v reflect.Value, tag refl
 	}
 	d.pairs(path, n, func(name, key string, value *yaml.Node) {
 		index, item := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if err := scalar(name, index, ""); err != nil {
+		if f, ok := d.Formats[tag.Get("keys")]; ok {
+			index.SetString(d.formatted(key, name, f))
+		} else if err := scalar(name, index, ""); err != nil {
 			d.Reject(key, "%v", err)
 		}
 		if d.setDefaults(item); !IsEmpty(value) || item.Kind() == reflect.String {
@@ -213,15 +264,4 @@ func scalar(text string, v reflect.Value, tag reflect.StructTag) error {
 func Bounds(tag reflect.StructTag) (low, high int, ok bool) {
 	_, err := fmt.Sscanf(tag.Get("range"), "%d-%d", &low, &high)
 	return low, high, err == nil
-}
-
-// Nearest is the known name that name most looks like a slip for, or "".
-func Nearest(name string, known []string) string {
-	best, least := "", len(name)/3+2
-	for i := 0; i < len(known) && len(name) <= 64; i++ {
-		if distance := levenshtein.Distance(strings.ToLower(name), strings.ToLower(known[i]), nil); distance < least {
-			best, least = known[i], distance
-		}
-	}
-	return best
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/agext/levenshtein"
 )
 
 // Problem is one thing wrong with a file that a user wrote.
@@ -53,6 +55,11 @@ func (ps Problems) Err() error {
 // Warnings returns the problems that do not stop anything.
 func (ps Problems) Warnings() Problems {
 	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return !p.Warning })
+}
+
+// Add reports a mistake in a file as a whole.
+func (ps *Problems) Add(file, format string, args ...any) {
+	*ps = append(*ps, Problem{File: file, Message: fmt.Sprintf(format, args...)})
 }
 
 // Sorted orders the problems by file and line, and drops repeats.
@@ -105,13 +112,15 @@ func (r Report) Reject(key, format string, args ...any) {
 	r.unreadable[key] = true
 }
 
+// Rejected reports whether key, or one around it, could not be read.
+func (r Report) Rejected(key string) bool {
+	return key != "" && (r.unreadable[key] || r.Rejected(parent(key)))
+}
+
 func (r Report) add(key string, warning bool, format string, args ...any) {
-	for k := key; k != ""; k = parent(k) {
-		if r.unreadable[k] {
-			return
-		}
+	if !r.Rejected(key) {
+		*r.Problems = append(*r.Problems, Problem{File: r.File, Key: key, Line: r.Line(key), Message: fmt.Sprintf(format, args...), Warning: warning})
 	}
-	*r.Problems = append(*r.Problems, Problem{File: r.File, Key: key, Line: r.Line(key), Message: fmt.Sprintf(format, args...), Warning: warning})
 }
 
 // Quote shows a value on one line, cut short if it is long.
@@ -136,3 +145,22 @@ func Join(path, name string) string {
 
 // Item names an entry of the list at path.
 func Item(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
+
+// Nearest is the known name that name most looks like a slip for, or "".
+func Nearest(name string, known []string) string {
+	best, least := "", len(name)/3+2
+	for i := 0; i < len(known) && len(name) <= 64; i++ {
+		if distance := levenshtein.Distance(strings.ToLower(name), strings.ToLower(known[i]), nil); distance < least {
+			best, least = known[i], distance
+		}
+	}
+	return best
+}
+
+// Suggest asks whether the nearest known name was meant. If none is near, it returns otherwise.
+func Suggest(name string, known []string, otherwise string) string {
+	if best := Nearest(name, known); best != "" {
+		return "did you mean " + best + "?"
+	}
+	return otherwise
+}

@@ -14,6 +14,7 @@ import (
 	"filippo.io/age"
 	"go.yaml.in/yaml/v3"
 
+	"coldstart/internal/atomicfile"
 	"coldstart/internal/settings"
 )
 
@@ -31,10 +32,8 @@ type Envelope struct {
 
 // ReadEnvelope returns an empty Envelope for a file that does not exist.
 func ReadEnvelope(projectDir, file string) (Envelope, error) {
-	text, err := os.ReadFile(filepath.Join(projectDir, file))
-	if errors.Is(err, fs.ErrNotExist) {
-		return Envelope{}, nil
-	} else if err != nil {
+	text, err := atomicfile.Read(projectDir, file)
+	if text == nil || err != nil {
 		return Envelope{}, err
 	}
 	return ParseEnvelope(file, text)
@@ -82,20 +81,30 @@ func (e Envelope) Complete(secret Secret) bool {
 	return !slices.ContainsFunc(secret.Keys, func(k Key) bool { return !e.Has(k) })
 }
 
-// Damaged lists the stack's encrypted files that are empty, cut short or not encrypted. Kustomize
-// reads an empty one as no object at all, and Flux would then delete the Secret.
-func Damaged(projectDir, stack string) (files []string) {
-	root := os.DirFS(projectDir)
-	for _, apps := range []bool{false, true} {
-		names, _ := fs.Glob(root, path.Join(Folder(stack, apps), "[^.]*"+Suffix)) // The pattern is well formed.
-		for _, name := range names {
-			text, err := fs.ReadFile(root, name)
-			if err != nil || !sopsMAC.Match(text) {
-				files = append(files, name)
+// Files lists the encrypted files in both of a stack's folders, the owner's own included.
+func Files(projectDir, stack string) (files []string, err error) {
+	for _, folder := range []string{Folder(stack, false), Folder(stack, true)} {
+		entries, err := os.ReadDir(filepath.Join(projectDir, folder))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return files, err
+		}
+		for _, entry := range entries {
+			if name := entry.Name(); strings.HasSuffix(name, Suffix) && !strings.HasPrefix(name, ".") {
+				files = append(files, path.Join(folder, name))
 			}
 		}
 	}
-	return files
+	return files, nil
+}
+
+// Damaged lists the stack's encrypted files that are empty, cut short or not encrypted. Kustomize
+// reads an empty one as no object at all, and Flux would then delete the Secret.
+func Damaged(projectDir, stack string) []string {
+	files, _ := Files(projectDir, stack) // The build reports a folder that cannot be read.
+	return slices.DeleteFunc(files, func(file string) bool {
+		text, err := atomicfile.Read(projectDir, file)
+		return err == nil && sopsMAC.Match(text)
+	})
 }
 
 var sopsMAC = regexp.MustCompile(`\bmac"?: *"?ENC\[[^\]]*\]`)
@@ -122,13 +131,9 @@ func Overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(r string) bool { return slices.Contains(b, r) })
 }
 
-// Check fails when Flux would lack a Secret that the stack needs: it is missing,
+// Check fails when Flux would lack one of the stack's secrets: it is missing,
 // incomplete, not applied, or, when ageKey can be read, encrypted to another key.
-func Check(projectDir string, s *settings.Settings) error {
-	secrets, err := Stack(projectDir, s)
-	if err != nil {
-		return err
-	}
+func Check(projectDir string, s *settings.Settings, secrets []Secret) error {
 	ours, err := Recipients(s.AgeKey.Reveal())
 	if err != nil {
 		return fmt.Errorf("ageKey: %w", err)

@@ -12,19 +12,19 @@ import (
 
 // NIC is a further network card. It gets no gateway, so the default route stays on the first.
 type NIC struct {
-	Bridge  string      `key:"bridge" required:"true" doc:"Proxmox bridge."`
-	VLAN    int         `key:"vlan" doc:"VLAN tag; 0 is untagged."`
-	Address CardAddress `key:"address" doc:"Static address with its prefix length, outside network.cidr. Without one, the card is left down."`
-	MTU     int         `key:"mtu" doc:"Its MTU, at most its bridge's."`
+	Bridge  string     `key:"bridge" required:"true" format:"link" doc:"Proxmox bridge."`
+	VLAN    int        `key:"vlan" range:"0-4094" doc:"VLAN tag; 0 is untagged."`
+	Address NICAddress `key:"address" doc:"Static address with its prefix length, outside network.cidr. Without one, the card is left down."`
+	MTU     int        `key:"mtu" doc:"Its MTU, at most its bridge's."`
 }
 
-// CardAddress is an address together with the length of its subnet.
-type CardAddress struct{ netip.Prefix }
+// NICAddress is an address together with the length of its subnet.
+type NICAddress struct{ netip.Prefix }
 
 // UnmarshalText reads 192.168.40.13/24.
-func (a *CardAddress) UnmarshalText(text []byte) (err error) {
+func (a *NICAddress) UnmarshalText(text []byte) (err error) {
 	if a.Prefix, err = netip.ParsePrefix(strings.ReplaceAll(string(text), " ", "")); err != nil || !a.Addr().Is4() {
-		*a = CardAddress{}
+		*a = NICAddress{}
 		return errors.New("is not an IPv4 address with its prefix length; write it as 192.168.40.13/24")
 	}
 	return nil
@@ -41,7 +41,7 @@ func (v *validator) mtu(key string, mtu int) {
 	}
 }
 
-func (v *validator) cards(key string, m Machine) {
+func (v *validator) nics(key string, m Machine) {
 	v.mtu(key, m.MTU)
 	if len(m.NICs) > record.MaxNICs {
 		v.errorf(key+".nics", "has %d cards; the limit is %d", len(m.NICs), record.MaxNICs)
@@ -55,8 +55,6 @@ func (v *validator) cards(key string, m Machine) {
 	routed := []subnet{{"network.cidr", n.CIDR}, {"network.podCidr", n.PodCIDR}, {"network.serviceCidr", n.ServiceCIDR}}
 	for i, nic := range m.NICs {
 		at, address := fmt.Sprintf("%s.nics[%d]", key, i), nic.Address.Prefix
-		v.match(at+".bridge", nic.Bridge, linkNamePattern, "a bridge's name, such as vmbr0")
-		v.between(at+".vlan", nic.VLAN, 0, 4094)
 		v.mtu(at, nic.MTU)
 		if !address.IsValid() {
 			continue
@@ -73,8 +71,8 @@ func (v *validator) cards(key string, m Machine) {
 	}
 }
 
-// cardAddresses checks the addresses that no two nodes may share.
-func (v *validator) cardAddresses(key string, n *Node, taken claims) {
+// nicAddresses checks the addresses that no two nodes may share.
+func (v *validator) nicAddresses(key string, n *Node, taken claims) {
 	for i, nic := range n.NICs {
 		if nic.Address.IsValid() {
 			v.claim(taken, fmt.Sprintf("%s.nics[%d]", key, i), "address", nic.Address.Addr())

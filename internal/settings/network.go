@@ -5,6 +5,18 @@ import (
 	"net/netip"
 )
 
+// Network is the addressing of the nodes, pods and services. IPv4 only.
+type Network struct {
+	CIDR             netip.Prefix `key:"cidr" required:"true" doc:"The nodes' subnet."`
+	Gateway          netip.Addr   `key:"gateway" required:"true" doc:"The router."`
+	DNS              []netip.Addr `key:"dns" doc:"Resolvers for nodes and pods, three at most. Defaults to the gateway."`
+	VIP              netip.Addr   `key:"vip" required:"true" doc:"The floating address of the Kubernetes API. Keep it outside DHCP."`
+	LoadBalancerPool Range        `key:"loadBalancerPool" required:"true" doc:"Addresses for LoadBalancer Services, as first-last or a CIDR."`
+	IngressAddress   netip.Addr   `key:"ingressAddress" doc:"The shared Gateway's address, inside the pool. Defaults to the pool's first."`
+	PodCIDR          netip.Prefix `key:"podCidr" default:"10.42.0.0/16" doc:"Pod addresses. Fixed once the cluster exists."`
+	ServiceCIDR      netip.Prefix `key:"serviceCidr" default:"10.43.0.0/16" doc:"Service addresses. Fixed once the cluster exists."`
+}
+
 // nodePodBits is the prefix length of the pod subnet that each node is given.
 const nodePodBits = 24
 

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"bytes"
 	"path"
 
 	"go.yaml.in/yaml/v3"
@@ -26,7 +25,7 @@ const (
 func recall(apps []*app, old files) {
 	folders := map[string]string{}
 	for _, name := range old.names() {
-		if folder := path.Dir(name); path.Base(name) == kustomizationFile && isAppFolder(folder) {
+		if folder := path.Dir(name); path.Base(name) == kustomizationFile && appFolder.MatchString(folder) {
 			folders[path.Base(folder)] = folder
 		}
 	}
@@ -45,7 +44,7 @@ func (a *app) recallMemos(file string, old files) {
 	var k kustomization
 	if err := yaml.Unmarshal(old[file], &k); err != nil || len(k.Resources) == 0 {
 		// Most likely a merge conflict over the tag, or a file cut short. Guessing could take the app back a version.
-		*a.Problems = append(*a.Problems, Problem{File: path.Join(Root, file), Message: "not valid YAML, or cut short; restore it from git, or delete it to render " + a.Name + " afresh from its definition"})
+		a.Problems.Add(path.Join(Root, file), "not valid YAML, or cut short; restore it from git, or delete it to render %s afresh from its definition", a.Name)
 		return
 	}
 	a.emptiesVolumes = k.Metadata.Annotations[emptyMemo] != ""
@@ -84,15 +83,11 @@ func (a *app) memos() labels {
 // checkClaims refuses the edits that Kubernetes would, which would stall the whole wave.
 // It returns how many of the app's claims were rendered before.
 func (a *app) checkClaims(rendered []byte) (existing int) {
-	documents := yaml.NewDecoder(bytes.NewReader(rendered))
-	for {
-		var claim struct {
-			Metadata metadata
-			Spec     claimSpec
-		}
-		if documents.Decode(&claim) != nil {
-			return existing
-		}
+	type claim struct {
+		Metadata metadata
+		Spec     claimSpec
+	}
+	for claim := range yamltext.Each[claim](rendered) {
 		const remedy = "give the volume another name for a new, empty one, or, if it never reached a cluster, delete its rendered " + storageFile
 		for i, v := range a.Storage {
 			if v.Name != claim.Metadata.Name || v.NFS != "" {
@@ -107,4 +102,5 @@ func (a *app) checkClaims(rendered []byte) (existing int) {
 			}
 		}
 	}
+	return existing
 }
