@@ -35,33 +35,20 @@ from the git remote upstream, and defaults to the newest.`,
 	flags.SortFlags = false
 	flags.StringVar(&r.From, "from", "", "a git `URL` or a coldstart.bundle that has the release")
 	flags.StringVar(&r.Since, "since", "", "the `VERSION` that the project was copied from, if git's history does not show it")
-	discard := flags.Bool("discard-edits", false, "take the release's version of each file that conflicts with an edit of yours")
-	byHand := flags.Bool("by-hand", false, "leave such conflicts for you to resolve; then run this again")
+	flags.BoolVar(&r.DiscardEdits, "discard-edits", false, "take the release's version of each file that conflicts with an edit of yours")
+	flags.BoolVar(&r.ByHand, "by-hand", false, "leave such conflicts for you to resolve; then run this again")
 	flags.BoolVar(&r.Force, "force", false, "commit even if the check finds errors")
 	noBuild := flags.Bool("no-build", false, "render and check with this program, and do not build the release's own")
 	cmd.MarkFlagsMutuallyExclusive("discard-edits", "by-hand")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		r.Dir, r.Out, r.Ref = projectDir, cmd.OutOrStdout(), cmp.Or(args...)
-		if *discard {
-			r.OnConflict = upgrade.DiscardEdits
-		} else if *byHand {
-			r.OnConflict = upgrade.ByHand
-		}
 		if _, notHere := os.Stat(r.From); notHere == nil {
 			if r.From, err = filepath.Abs(r.From); err != nil {
 				return err
 			}
 		}
 		if bundle, none := scaffold.Bundle(); none == nil && r.From == "" && (r.Ref == "" || r.Ref == version) {
-			folder, err := os.MkdirTemp("", "coldstart-release-")
-			if err != nil {
-				return err
-			}
-			defer os.RemoveAll(folder)
-			r.From, r.Ref, r.Name, *noBuild = filepath.Join(folder, "coldstart.bundle"), "", version, true
-			if err := os.WriteFile(r.From, bundle, 0o600); err != nil {
-				return err
-			}
+			r.Bundle, r.Ref, r.Name, *noBuild = bundle, "", version, true
 		}
 		r.From = cmp.Or(r.From, "upstream")
 		if *noBuild {

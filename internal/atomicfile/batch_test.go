@@ -118,3 +118,11 @@ func TestALinkStaysALinkAndAPrivateFilePrivate(t *testing.T) {
 	assert.Equal(t, "two", contents(t, dir)["same"])
 	assert.Equal(t, fs.FileMode(0o600), modeOf(target))
 }
+
+func TestCreateLeavesAnExistingFileAlone(t *testing.T) {
+	dir := project(t)
+	require.ErrorIs(t, Create(filepath.Join(dir, "same"), []byte("other"), 0o600), fs.ErrExist)
+	assert.Equal(t, before, contents(t, dir))
+	require.NoError(t, Create(filepath.Join(dir, "private"), []byte("text"), 0o600))
+	assert.Equal(t, fs.FileMode(0o600), modeOf(filepath.Join(dir, "private")))
+}

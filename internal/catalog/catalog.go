@@ -182,11 +182,6 @@ func Namespaces(projectDir string) (names []string, err error) {
 	return names, err
 }
 
-func running(projectDir string, s *settings.Settings) ([]*app, error) {
-	apps, err := defined(projectDir)
-	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), err
-}
-
 func defined(projectDir string) ([]*app, error) {
 	t, err := readTree(projectDir)
 	if err != nil || !t.inUse() {
@@ -208,4 +203,9 @@ func Secrets(projectDir string, s *settings.Settings) ([]needs.Secret, error) {
 		secrets = append(secrets, a.secretObjects()...)
 	}
 	return secrets, err
+}
+
+func running(projectDir string, s *settings.Settings) ([]*app, error) {
+	apps, err := defined(projectDir)
+	return slices.DeleteFunc(apps, func(a *app) bool { return !a.runsIn(s) }), err
 }

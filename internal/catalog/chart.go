@@ -43,7 +43,7 @@ func (a *app) release() []object {
 	retry := helmAction{reference{Name: "RetryOnFailure"}}
 	spec := helmReleaseSpec{Interval: "30m", Install: retry, Upgrade: retry, PostRenderers: make([]postRenderer, 1)}
 	chart := &spec.Chart.Spec
-	chart.Chart, chart.Version, chart.SourceRef = asString(a.Chart.Name), asString(a.Chart.Version), reference{"HelmRepository", a.Name}
+	chart.Chart, chart.Version, chart.SourceRef = asString(a.Chart.Name), asString(a.Chart.Version), reference{Kind: "HelmRepository", Name: a.Name}
 	// A release that changes wave is uninstalled and installed again.
 	spec.PostRenderers[0].Kustomize.Patches = append(a.podLabelPatches(), keepData("helm.sh/resource-policy", "keep")...)
 	if !a.Chart.Values.IsZero() {

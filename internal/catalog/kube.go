@@ -39,9 +39,14 @@ func (o object) kept() object {
 	return o
 }
 
+// reference points at another object, or at a part of one. Each use sets the fields that its API has.
 type reference struct {
-	Kind string `yaml:"kind,omitempty"`
-	Name string `yaml:"name"`
+	Kind        string `yaml:"kind,omitempty"`
+	Name        string `yaml:"name"`
+	Namespace   string `yaml:"namespace,omitempty"`
+	SectionName string `yaml:"sectionName,omitempty"`
+	Key         string `yaml:"key,omitempty"`
+	Port        int    `yaml:"port,omitempty"`
 }
 
 type labelSelector struct {
@@ -124,16 +129,11 @@ type envVar struct {
 }
 
 type envSource struct {
-	SecretKeyRef keyReference `yaml:"secretKeyRef,flow"`
-}
-
-type keyReference struct {
-	Name string `yaml:"name"`
-	Key  string `yaml:"key"`
+	SecretKeyRef reference `yaml:"secretKeyRef,flow"`
 }
 
 func secretVar(name, secret, key string) envVar {
-	return envVar{Name: name, ValueFrom: &envSource{keyReference{secret, key}}}
+	return envVar{Name: name, ValueFrom: &envSource{reference{Name: secret, Key: key}}}
 }
 
 type containerPort struct {

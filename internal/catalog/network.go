@@ -45,24 +45,17 @@ func (a *app) services() []object {
 }
 
 type routeSpec struct {
-	ParentRefs []routeParent `yaml:"parentRefs"`
-	Hostnames  []string      `yaml:"hostnames"`
-	Rules      []routeRule   `yaml:"rules"`
-}
-
-type routeParent struct {
-	Name        string `yaml:"name"`
-	Namespace   string `yaml:"namespace"`
-	SectionName string `yaml:"sectionName"`
+	ParentRefs []reference `yaml:"parentRefs"`
+	Hostnames  []string    `yaml:"hostnames"`
+	Rules      []routeRule `yaml:"rules"`
 }
 
 type routeRule struct {
-	BackendRefs []routeBackend `yaml:"backendRefs"`
+	BackendRefs []reference `yaml:"backendRefs"`
 }
 
-type routeBackend struct {
-	Name string `yaml:"name"`
-	Port int    `yaml:"port"`
+func listener(gateway string) reference {
+	return reference{Name: gateway, Namespace: gatewayNamespace, SectionName: gatewayListener}
 }
 
 // route sends a forward-auth app's requests to its proxy and nowhere else. A
@@ -71,16 +64,16 @@ func (a *app) route() []object {
 	if a.web == nil {
 		return nil
 	}
-	backend := routeBackend{a.serviceName(), a.web.Port}
+	backend := reference{Name: a.serviceName(), Port: a.web.Port}
 	if a.Auth.Mode == authForward {
-		backend = routeBackend{a.loginName(), proxyPort.Port}
+		backend = reference{Name: a.loginName(), Port: proxyPort.Port}
 	}
-	parents := []routeParent{{lanGateway, gatewayNamespace, gatewayListener}}
+	parents := []reference{listener(lanGateway)}
 	if a.Exposure == exposurePublic {
-		parents = append(parents, routeParent{publicGateway, gatewayNamespace, gatewayListener})
+		parents = append(parents, listener(publicGateway))
 	}
 	return []object{a.object("gateway.networking.k8s.io/v1", "HTTPRoute", a.serviceName(), routeSpec{
-		ParentRefs: parents, Hostnames: []string{a.hostname()}, Rules: []routeRule{{[]routeBackend{backend}}},
+		ParentRefs: parents, Hostnames: []string{a.hostname()}, Rules: []routeRule{{[]reference{backend}}},
 	})}
 }
 

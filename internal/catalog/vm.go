@@ -41,37 +41,26 @@ type instanceSpec struct {
 			Guest string `yaml:"guest"`
 		} `yaml:"memory"`
 		Devices struct {
-			Disks      []machineDisk      `yaml:"disks"`
-			Interfaces []machineInterface `yaml:"interfaces"`
+			Disks      []machinePart `yaml:"disks"`
+			Interfaces []machinePart `yaml:"interfaces"`
 		} `yaml:"devices"`
 	} `yaml:"domain"`
-	Networks []machineNetwork `yaml:"networks"`
-	Volumes  []machineVolume  `yaml:"volumes"`
+	Networks []machinePart `yaml:"networks"`
+	Volumes  []machinePart `yaml:"volumes"`
 }
 
-type machineDisk struct {
-	Name string   `yaml:"name"`
-	Disk diskType `yaml:"disk,flow"`
-}
-
-type diskType struct {
-	Bus string `yaml:"bus"`
-}
-
-type machineInterface struct {
-	Name       string   `yaml:"name"`
-	Masquerade struct{} `yaml:"masquerade"`
-}
-
-type machineNetwork struct {
-	Name string   `yaml:"name"`
-	Pod  struct{} `yaml:"pod"`
-}
-
-type machineVolume struct {
+// machinePart is a disk, an interface, a network or a volume: a name, and the one field that gives its kind.
+type machinePart struct {
 	Name       string     `yaml:"name"`
+	Disk       diskBus    `yaml:"disk,omitempty,flow"`
+	Masquerade *struct{}  `yaml:"masquerade,omitempty"`
+	Pod        *struct{}  `yaml:"pod,omitempty"`
 	DataVolume *reference `yaml:"dataVolume,omitempty"`
 	CloudInit  *cloudInit `yaml:"cloudInitNoCloud,omitempty"`
+}
+
+type diskBus struct {
+	Bus string `yaml:"bus"`
 }
 
 type cloudInit struct {
@@ -103,13 +92,14 @@ func (a *app) machine() object {
 	guest := &spec.Template.Spec
 	guest.EvictionStrategy = "LiveMigrate"
 	guest.Domain.CPU.Cores, guest.Domain.Memory.Guest = a.VM.Cores, yamltext.Raw(a.VM.Memory)
-	guest.Domain.Devices.Disks = []machineDisk{{"root", diskType{"virtio"}}, {"cloud-init", diskType{"virtio"}}}
 	// A VM that is bridged to the pod network cannot migrate.
-	guest.Domain.Devices.Interfaces, guest.Networks = []machineInterface{{Name: "default"}}, []machineNetwork{{Name: "default"}}
-	guest.Volumes = []machineVolume{
+	guest.Domain.Devices.Interfaces = []machinePart{{Name: "default", Masquerade: &struct{}{}}}
+	guest.Networks = []machinePart{{Name: "default", Pod: &struct{}{}}}
+	guest.Volumes = []machinePart{
 		{Name: "root", DataVolume: &reference{Name: a.Name}},
 		{Name: "cloud-init", CloudInit: &cloudInit{newUserData(a.VM.CloudInit).forFlux(), guestNetwork}},
 	}
+	guest.Domain.Devices.Disks = []machinePart{{Name: "root", Disk: diskBus{"virtio"}}, {Name: "cloud-init", Disk: diskBus{"virtio"}}}
 	return a.object("kubevirt.io/v1", "VirtualMachine", a.Name, spec)
 }
 

@@ -47,7 +47,7 @@ func clean(value needs.Value, text string) (string, error) {
 func (v *Vault) EnvOr(ask Source) Source {
 	return func(value needs.Value) (string, error) {
 		switch text, plain := os.Getenv(value.Env()), value.PlainEnv(); {
-		case text == "" && os.Getenv(plain) != "" && !slices.ContainsFunc(needs.Values(v.secrets), func(other needs.Value) bool { return other.Env() == plain }):
+		case text == "" && os.Getenv(plain) != "" && !slices.ContainsFunc(v.values, func(other needs.Value) bool { return other.Env() == plain }):
 			return "", fmt.Errorf("%s could mean several secrets; unset it, and give %s as %s", plain, value.ID, value.Env())
 		case text != "" || value.Generated:
 			return text, nil

@@ -3,6 +3,7 @@
 package secrets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,12 +25,21 @@ import (
 type Vault struct {
 	dir, stack string
 	secrets    []needs.Secret
+	// values are those that the Secrets hold, and places has every key that holds one, by its id.
+	values     []needs.Value
+	places     map[string][]place
 	envelopes  map[string]needs.Envelope // by file
 	recipients []string
 	// key holds the age identities, once Unlock has found them.
 	key string
 	// Write stores a change. It commits it to the project, unless the caller sets another way.
 	Write func(atomicfile.Batch) error
+}
+
+// place is one key of one Secret.
+type place struct {
+	secret needs.Secret
+	needs.Key
 }
 
 // Open reads what can be read of a stack's Secrets without its key.
@@ -42,7 +52,12 @@ func Open(projectDir string, s *settings.Settings) (*Vault, error) {
 }
 
 func open(projectDir, stack string, secrets []needs.Secret) (*Vault, error) {
-	v := &Vault{dir: projectDir, stack: stack, secrets: secrets}
+	v := &Vault{dir: projectDir, stack: stack, secrets: secrets, values: needs.Values(secrets), places: map[string][]place{}}
+	for _, secret := range secrets {
+		for _, key := range secret.Keys {
+			v.places[key.Value.ID] = append(v.places[key.Value.ID], place{secret, key})
+		}
+	}
 	v.Write = func(batch atomicfile.Batch) error { return batch.Commit(projectDir) }
 	return v, v.load()
 }
@@ -77,62 +92,48 @@ type Status struct {
 
 // List returns every value that the stack needs.
 func (v *Vault) List() []Status {
-	values := needs.Values(v.secrets)
-	list := make([]Status, len(values))
-	byID := map[string]*Status{}
-	for i, value := range values {
-		list[i] = Status{ID: value.ID, Env: value.Env(), Generated: value.Generated, Set: true, Doc: value.Doc}
-		byID[value.ID] = &list[i]
-	}
-	for _, secret := range v.secrets {
-		for _, key := range secret.Keys {
-			if status := byID[key.Value.ID]; status != nil {
-				status.Secrets = append(status.Secrets, secret.String())
-				status.Set = status.Set && v.envelopes[secret.File(v.stack)].Has(key)
-			}
+	list := make([]Status, len(v.values))
+	for i, value := range v.values {
+		list[i] = Status{ID: value.ID, Env: value.Env(), Generated: value.Generated, Set: v.isSet(value.ID), Doc: value.Doc}
+		for _, at := range v.places[value.ID] {
+			list[i].Secrets = append(list[i].Secrets, at.secret.String())
 		}
 	}
 	return list
 }
 
 // Missing returns the ids of the values that some Secret still lacks.
-func (v *Vault) Missing() []string {
-	var ids []string
-	for _, status := range v.List() {
-		if !status.Set {
-			ids = append(ids, status.ID)
+func (v *Vault) Missing() (ids []string) {
+	for _, value := range v.values {
+		if !v.isSet(value.ID) {
+			ids = append(ids, value.ID)
 		}
 	}
 	return ids
 }
 
-// place is one key of one Secret.
-type place struct {
-	secret needs.Secret
-	key    string
+func (v *Vault) envelope(secret needs.Secret) needs.Envelope {
+	return v.envelopes[secret.File(v.stack)]
 }
 
-// stored maps the id of each value that is in some file to one such place: its
-// owner's if that has it, since a copy may be left from an earlier definition.
-func (v *Vault) stored() map[string]place {
-	places := map[string]place{}
-	for _, secret := range v.secrets {
-		for _, key := range secret.Keys {
-			_, found := places[key.Value.ID]
-			if slices.Contains(v.envelopes[secret.File(v.stack)].Keys, key.Name) && (!found || !key.Copy) {
-				places[key.Value.ID] = place{secret, key.Name}
-			}
+func (v *Vault) isSet(id string) bool {
+	return !slices.ContainsFunc(v.places[id], func(at place) bool { return !v.envelope(at.secret).Has(at.Key) })
+}
+
+// stored finds a file that has a value: its owner's if that has it, since a copy may be left from an earlier definition.
+func (v *Vault) stored(id string) (best place, found bool) {
+	for _, at := range v.places[id] {
+		if slices.Contains(v.envelope(at.secret).Keys, at.Name) && (!found || !at.Copy) {
+			best, found = at, true
 		}
 	}
-	return places
+	return best, found
 }
 
 // Lookup finds a value by its id.
 func (v *Vault) Lookup(id string) (needs.Value, error) {
-	for _, value := range needs.Values(v.secrets) {
-		if value.ID == id {
-			return value, nil
-		}
+	if i := slices.IndexFunc(v.values, func(value needs.Value) bool { return value.ID == id }); i >= 0 {
+		return v.values[i], nil
 	}
 	// Not echoed: a secret pasted in place of its id would end up in a log.
 	return needs.Value{}, fmt.Errorf("stack %s needs no value of that name; `coldstart secrets list --stack %[1]s` shows those it does", v.stack)
@@ -140,24 +141,18 @@ func (v *Vault) Lookup(id string) (needs.Value, error) {
 
 // Get decrypts one value.
 func (v *Vault) Get(id string) (string, error) {
-	if _, err := v.Lookup(id); err != nil {
-		return "", err
-	}
-	at, ok := v.stored()[id]
+	at, ok := v.stored(id)
 	if !ok {
-		return "", fmt.Errorf("%s is not set; run `coldstart secrets init --stack %s`", id, v.stack)
+		_, unknown := v.Lookup(id)
+		return "", cmp.Or(unknown, fmt.Errorf("%s is not set; run `coldstart secrets init --stack %s`", id, v.stack))
 	}
-	return v.read(at)
-}
-
-func (v *Vault) read(at place) (string, error) {
 	d, err := v.document(at.secret)
 	if err != nil {
 		return "", err
 	}
-	value, ok := d.get(at.key)
+	value, ok := d.get(at.Name)
 	if !ok {
-		return "", fmt.Errorf("%s: %s is not text; put it in quotes with sops", at.secret.File(v.stack), at.key)
+		return "", fmt.Errorf("%s: %s is not text; put it in quotes with sops", at.secret.File(v.stack), at.Name)
 	}
 	return value, nil
 }
@@ -169,7 +164,7 @@ func (v *Vault) Set(id, text string, force bool) error {
 	if err != nil {
 		return err
 	}
-	if _, exists := v.stored()[id]; exists && value.Fixed != "" && !force {
+	if _, exists := v.stored(id); exists && value.Fixed != "" && !force {
 		return fmt.Errorf("%s is already set, and %s. Pass --force to replace it", id, value.Fixed)
 	}
 	if text, err = clean(value, text); err != nil {
@@ -183,28 +178,16 @@ func (v *Vault) Set(id, text string, force bool) error {
 // Fill adds what is missing, and makes each copy equal to its owner's value. It changes nothing
 // else. A value comes from another Secret that holds it, else from source, else from the generator.
 // While the vault is locked it leaves out whatever would need decrypting.
-func (v *Vault) Fill(source Source) error {
-	missing, stored := map[string]bool{}, v.stored()
-	for _, id := range v.Missing() {
-		missing[id] = true
-	}
-	// Only the key shows whether a copy differs.
-	for _, secret := range v.secrets {
-		for _, key := range secret.Keys {
-			missing[key.Value.ID] = missing[key.Value.ID] || key.Copy && v.key != ""
-		}
-	}
-	values := map[string]string{}
-	for _, value := range needs.Values(v.secrets) {
-		if !missing[value.ID] {
-			continue
-		}
+func (v *Vault) Fill(source Source) (err error) {
+	values, unlocked := map[string]string{}, v.key != ""
+	for _, value := range v.values {
+		// Only the key shows whether a copy differs.
+		copied := slices.ContainsFunc(v.places[value.ID], func(at place) bool { return at.Copy })
 		var text string
-		var err error
-		if at, exists := stored[value.ID]; !exists {
+		if _, exists := v.stored(value.ID); !exists {
 			text, err = obtain(value, source)
-		} else if v.key != "" {
-			text, err = v.read(at)
+		} else if unlocked && (copied || !v.isSet(value.ID)) {
+			text, err = v.Get(value.ID)
 		}
 		if err != nil {
 			return err
@@ -214,9 +197,8 @@ func (v *Vault) Fill(source Source) error {
 		}
 	}
 	return v.store(values, func(secret needs.Secret) bool {
-		envelope := v.envelopes[secret.File(v.stack)]
 		copies := slices.ContainsFunc(secret.Keys, func(k needs.Key) bool { return k.Copy })
-		return (copies || !envelope.Complete(secret)) && (v.key != "" || len(envelope.Recipients) == 0)
+		return (copies || !v.envelope(secret).Complete(secret)) && (unlocked || len(v.envelope(secret).Recipients) == 0)
 	})
 }
 

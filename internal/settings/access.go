@@ -78,7 +78,7 @@ func (v *validator) proxmox() {
 		s.Proxmox.Endpoint = "https://" + s.Proxmox.Endpoint
 	}
 	if u := v.webURL("proxmox.endpoint", &s.Proxmox.Endpoint); u != nil && u.Scheme != "https" {
-		v.errorf("proxmox.endpoint", "%s would send the token in clear; use https", quote(s.Proxmox.Endpoint))
+		v.Errorf("proxmox.endpoint", "%s would send the token in clear; use https", quote(s.Proxmox.Endpoint))
 	}
 }
 
@@ -88,13 +88,13 @@ func (v *validator) access() {
 	b := &s.SSH.Bastion
 	if b.Host == "" {
 		if b.HostKey != "" || b.User != "" {
-			v.errorf("ssh.bastion.host", "is missing; set it, or remove ssh.bastion")
+			v.Errorf("ssh.bastion.host", "is missing; set it, or remove ssh.bastion")
 		}
 		return
 	}
 	b.User = cmp.Or(b.User, s.SSH.User)
 	if !hostKey(&b.HostKey) {
-		v.errorf("ssh.bastion.hostKey", "is missing or not a public key; set it to the line that `ssh-keyscan -t ed25519` prints for the bastion")
+		v.Errorf("ssh.bastion.hostKey", "is missing or not a public key; set it to the line that `ssh-keyscan -t ed25519` prints for the bastion")
 	}
 }
 
@@ -117,7 +117,7 @@ func (v *validator) authorizedKeys() {
 	for i, item := range v.s.SSH.AuthorizedKeys {
 		at := fmt.Sprintf("ssh.authorizedKeys[%d]", i)
 		if strings.Contains(item, "PRIVATE KEY") {
-			v.errorf(at, "is a private key, which must not be in the stack file; list the line in its .pub file")
+			v.Errorf(at, "is a private key, which must not be in the stack file; list the line in its .pub file")
 			continue
 		}
 		for line := range strings.SplitSeq(yamltext.Plain(item), "\n") {
@@ -126,18 +126,18 @@ func (v *validator) authorizedKeys() {
 			}
 			switch key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line)); {
 			case err != nil:
-				v.errorf(at, "is not an SSH public key; list the whole line of a .pub file, such as ssh-ed25519 AAAA... me")
+				v.Errorf(at, "is not an SSH public key; list the whole line of a .pub file, such as ssh-ed25519 AAAA... me")
 			case len(options) > 0 || strings.Contains(key.Type(), "-cert-"):
-				v.errorf(at, "is not a plain public key; remove what stands before the key's type, and list no certificate")
+				v.Errorf(at, "is not a plain public key; remove what stands before the key's type, and list no certificate")
 			case strings.Contains(comment, " AAAA"):
-				v.errorf(at, "has two keys on one line; make each an item of the list")
+				v.Errorf(at, "has two keys on one line; make each an item of the list")
 			default:
 				keys = append(keys, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))))
 			}
 		}
 	}
 	if v.s.SSH.AuthorizedKeys = slices.Compact(slices.Sorted(slices.Values(keys))); len(keys) > maxAuthorizedKeys {
-		v.errorf("ssh.authorizedKeys", "has %d keys, and the limit is %d; remove some", len(keys), maxAuthorizedKeys)
+		v.Errorf("ssh.authorizedKeys", "has %d keys, and the limit is %d; remove some", len(keys), maxAuthorizedKeys)
 	}
 }
 
@@ -171,18 +171,18 @@ func (v *validator) secrets() {
 	for _, key := range slices.Sorted(maps.Keys(secrets)) {
 		switch text := secrets[key]; {
 		case key == "proxmoxToken" && CheckProxmoxToken(text) != nil:
-			v.errorf(key, "%v", CheckProxmoxToken(text))
+			v.Errorf(key, "%v", CheckProxmoxToken(text))
 		case key == "ageKey" && !ageIdentityPattern.MatchString(text):
-			v.errorf(key, "is not an age identity; set it to the line that starts with AGE-SECRET-KEY-")
+			v.Errorf(key, "is not an age identity; set it to the line that starts with AGE-SECRET-KEY-")
 		case strings.HasSuffix(key, "PrivateKey"):
 			if _, err := ssh.ParsePrivateKey([]byte(text)); err != nil {
-				v.errorf(key, "is not an SSH private key without a passphrase; make one with `ssh-keygen -t ed25519 -N ''` and "+
+				v.Errorf(key, "is not an SSH private key without a passphrase; make one with `ssh-keygen -t ed25519 -N ''` and "+
 					"set it with `pulumi config set --secret %s < FILE`", key)
 			}
 		}
 	}
 	if _, err := v.s.RegistryLogins(); err != nil {
-		v.errorf("registryCredentials", "%v. Write each line as `ghcr.io USER PASSWORD`, and set it again with `pulumi config set --secret registryCredentials < FILE`", err)
+		v.Errorf("registryCredentials", "%v. Write each line as `ghcr.io USER PASSWORD`, and set it again with `pulumi config set --secret registryCredentials < FILE`", err)
 	}
 }
 

@@ -85,10 +85,10 @@ func (v *validator) mappings(key string, m Machine) {
 	for _, d := range m.Devices() {
 		switch {
 		case d.Slot == limits[d.Kind]:
-			v.errorf(key+"."+d.Kind, "has too many devices; the limit is %d", limits[d.Kind])
+			v.Errorf(key+"."+d.Kind, "has too many devices; the limit is %d", limits[d.Kind])
 		case !v.match(d.key(key), d.Name, DeviceNamePattern, "the name of a resource mapping (Datacenter > Resource Mappings): 2 to 20 letters, digits, dashes and underscores"):
 		case seen[d.Kind+d.Name]:
-			v.errorf(d.key(key), "%s is listed twice; keep one", d.Name)
+			v.Errorf(d.key(key), "%s is listed twice; keep one", d.Name)
 		}
 		seen[d.Kind+d.Name] = true
 	}
@@ -114,13 +114,13 @@ func (v *validator) sharedDevices(key string, n Node, owners deviceOwners) {
 		neighbour := slices.IndexFunc(earlier, func(o deviceOwner) bool { return o.host == n.Host && o.node != key && !n.Existing })
 		switch {
 		case first.Kind != d.Kind || first.Name != d.Name:
-			v.errorf(d.key(key), "apps could not tell %s from %s in %s; rename one of the mappings", d.Name, first.Name, first.key(first.node))
+			v.Errorf(d.key(key), "apps could not tell %s from %s in %s; rename one of the mappings", d.Name, first.Name, first.key(first.node))
 		case d.Kind == USB && neighbour >= 0:
-			v.errorf(d.key(key), "%s on host %s is also passed to %s; list it for one node only", d.Name, n.Host, earlier[neighbour].node)
+			v.Errorf(d.key(key), "%s on host %s is also passed to %s; list it for one node only", d.Name, n.Host, earlier[neighbour].node)
 		case d.Kind == USB && first.node != key && first.Slot != d.Slot:
-			v.errorf(d.key(key), "%s is also %s, and its place decides where a node finds it; put it at the same place in both lists", d.Name, first.key(first.node))
+			v.Errorf(d.key(key), "%s is also %s, and its place decides where a node finds it; put it at the same place in both lists", d.Name, first.key(first.node))
 		case neighbour >= 0:
-			v.warnf(d.key(key), "%s on host %s is also passed to %s; the second VM starts only if the mapping has a device for each", d.Name, n.Host, earlier[neighbour].node)
+			v.Warnf(d.key(key), "%s on host %s is also passed to %s; the second VM starts only if the mapping has a device for each", d.Name, n.Host, earlier[neighbour].node)
 		}
 	}
 }

@@ -52,23 +52,23 @@ func (v *validator) k3sConfig(path string, given K3sOptions, servers bool) K3sOp
 		flag, known := k3sFlags[name]
 		switch {
 		case flag.refusal != "":
-			v.errorf(key, "%s", flag.refusal)
+			v.Errorf(key, "%s", flag.refusal)
 		case !known && !v.laterK3sFlag(key, name):
 		case flag.serverOnly && !servers:
-			v.errorf(key, "is an option of servers alone; move it to k3s.serverConfig")
+			v.Errorf(key, "is an option of servers alone; move it to k3s.serverConfig")
 		case options[name] != nil:
-			v.errorf(key, "is given twice; keep one")
+			v.Errorf(key, "is given twice; keep one")
 		case len(values) == 0 && flag.kind == k3sList:
 		case len(values) == 0 || slices.Contains(values, ""):
-			v.errorf(key, "has an empty value; give it one, or remove it")
+			v.Errorf(key, "has an empty value; give it one, or remove it")
 		case strings.ContainsFunc(strings.Join(values, ""), unicode.IsControl):
-			v.errorf(key, "has a value of several lines; write each on one line, and several as a list")
+			v.Errorf(key, "has a value of several lines; write each on one line, and several as a list")
 		case known && flag.kind != k3sList && len(values) > 1:
-			v.errorf(key, "takes one value; remove the others")
+			v.Errorf(key, "takes one value; remove the others")
 		case flag.kind == k3sSwitch:
 			on, isSwitch := yamltext.Switches[strings.ToLower(values[0])]
 			if options[name] = []string{strconv.FormatBool(on)}; !isSwitch {
-				v.errorf(key, "%s is not a switch; write true or false", quote(values[0]))
+				v.Errorf(key, "%s is not a switch; write true or false", quote(values[0]))
 			}
 		default:
 			options[name] = values
@@ -85,10 +85,10 @@ func (v *validator) laterK3sFlag(key, name string) bool {
 	advice := yamltext.Suggest(name, slices.Sorted(maps.Keys(k3sFlags)),
 		"see `k3s server --help`. A flag of the kubelet or the API server goes under kubelet-arg or kube-apiserver-arg")
 	if semver.Compare(semver.MajorMinor(v.s.Versions.K3s), k3sFlagsMinor) <= 0 || !k3sFlagPattern.MatchString(name) {
-		v.errorf(key, "is not an option of k3s; %s", advice)
+		v.Errorf(key, "is not an option of k3s; %s", advice)
 		return false
 	}
-	v.warnf(key, "is passed on unchecked, since k3s %s has no such option; %s", k3sFlagsMinor, advice)
+	v.Warnf(key, "is passed on unchecked, since k3s %s has no such option; %s", k3sFlagsMinor, advice)
 	return true
 }
 
@@ -99,7 +99,7 @@ func (v *validator) k3sItem(key, list, item string) {
 	if list == "disable" {
 		for part := range strings.SplitSeq(item, ",") {
 			if !slices.Contains([]string{"metrics-server", "runtimes", "local-storage", "servicelb", "traefik"}, strings.TrimSpace(part)) {
-				v.errorf(key, "%s cannot be disabled; remove it. Of k3s's own parts, the cluster can do without metrics-server and runtimes", quote(part))
+				v.Errorf(key, "%s cannot be disabled; remove it. Of k3s's own parts, the cluster can do without metrics-server and runtimes", quote(part))
 			}
 		}
 	}
@@ -108,8 +108,8 @@ func (v *validator) k3sItem(key, list, item string) {
 	}
 	m := componentFlagPattern.FindStringSubmatch(item)
 	if m == nil {
-		v.errorf(key, "is not a flag; write it as name=value, with no space around the =")
+		v.Errorf(key, "is not a flag; write it as name=value, with no space around the =")
 	} else if refusal := k3sFlags[list].refusedItems[strings.ReplaceAll(m[1], "_", "-")]; refusal != "" {
-		v.errorf(key, "%s %s", m[1], refusal)
+		v.Errorf(key, "%s %s", m[1], refusal)
 	}
 }

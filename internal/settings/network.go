@@ -32,7 +32,7 @@ func (v *validator) network() {
 	v.inSubnet("network.gateway", n.Gateway)
 	v.inSubnet("network.vip", n.VIP)
 	if n.VIP.IsValid() && n.VIP == n.Gateway {
-		v.errorf("network.vip", "%s is the gateway's address; pick a free one", n.VIP)
+		v.Errorf("network.vip", "%s is the gateway's address; pick a free one", n.VIP)
 	}
 	v.pool()
 	v.ranges()
@@ -44,9 +44,9 @@ func (v *validator) inSubnet(key string, addr netip.Addr) bool {
 	switch {
 	case !addr.IsValid() || !cidr.IsValid():
 	case !cidr.Contains(addr):
-		v.errorf(key, "%s is outside network.cidr %s; pick an address inside it", addr, cidr)
+		v.Errorf(key, "%s is outside network.cidr %s; pick an address inside it", addr, cidr)
 	case addr == cidr.Addr() || addr == lastAddr(cidr):
-		v.errorf(key, "%s is the network or broadcast address of %s; pick one between them", addr, cidr)
+		v.Errorf(key, "%s is the network or broadcast address of %s; pick one between them", addr, cidr)
 	default:
 		return true
 	}
@@ -64,17 +64,17 @@ func (v *validator) pool() {
 		v.inSubnet(key, pool.Last)
 	}
 	if pool.Contains(n.VIP) {
-		v.errorf("network.vip", "%s is inside %s %s, so a Service could take it; move one of them", n.VIP, key, pool)
+		v.Errorf("network.vip", "%s is inside %s %s, so a Service could take it; move one of them", n.VIP, key, pool)
 	}
 	if pool.Contains(n.Gateway) {
-		v.errorf(key, "%s holds the gateway %s; narrow the pool", pool, n.Gateway)
+		v.Errorf(key, "%s holds the gateway %s; narrow the pool", pool, n.Gateway)
 	}
 	if !pool.Contains(n.IngressAddress) {
-		v.errorf("network.ingressAddress", "%s is outside %s %s; pick an address inside it", n.IngressAddress, key, pool)
+		v.Errorf("network.ingressAddress", "%s is outside %s %s; pick an address inside it", n.IngressAddress, key, pool)
 	}
 	for i, dns := range n.DNS {
 		if dns != n.Gateway && (pool.Contains(dns) || dns.IsValid() && dns == n.VIP) {
-			v.errorf(fmt.Sprintf("network.dns[%d]", i), "%s is served by this cluster, which needs DNS to start; name a resolver outside it", dns)
+			v.Errorf(fmt.Sprintf("network.dns[%d]", i), "%s is served by this cluster, which needs DNS to start; name a resolver outside it", dns)
 		}
 	}
 }
@@ -82,31 +82,31 @@ func (v *validator) pool() {
 func (v *validator) ranges() {
 	n := v.s.Network
 	if len(n.DNS) > 3 {
-		v.errorf("network.dns", "has %d resolvers; Linux uses three at most, so drop some", len(n.DNS))
+		v.Errorf("network.dns", "has %d resolvers; Linux uses three at most, so drop some", len(n.DNS))
 	}
 	for _, r := range []struct {
 		key    string
 		prefix netip.Prefix
 	}{{"network.podCidr", n.PodCIDR}, {"network.serviceCidr", n.ServiceCIDR}} {
 		if r.prefix.Overlaps(n.CIDR) {
-			v.errorf(r.key, "%s overlaps network.cidr %s, which would cut the nodes off; pick another range", r.prefix, n.CIDR)
+			v.Errorf(r.key, "%s overlaps network.cidr %s, which would cut the nodes off; pick another range", r.prefix, n.CIDR)
 			continue
 		}
 		for _, dns := range n.DNS {
 			if r.prefix.Contains(dns) {
-				v.errorf(r.key, "%s holds the resolver %s, which pods could then not reach; pick another range", r.prefix, dns)
+				v.Errorf(r.key, "%s holds the resolver %s, which pods could then not reach; pick another range", r.prefix, dns)
 			}
 		}
 	}
 	if n.PodCIDR.Overlaps(n.ServiceCIDR) {
-		v.errorf("network.serviceCidr", "%s overlaps network.podCidr %s; pick another range", n.ServiceCIDR, n.PodCIDR)
+		v.Errorf("network.serviceCidr", "%s overlaps network.podCidr %s; pick another range", n.ServiceCIDR, n.PodCIDR)
 	}
 	if bits := n.ServiceCIDR.Bits(); bits < 12 || bits > 27 {
-		v.errorf("network.serviceCidr", "%s is the wrong size; use a /12 to a /27", n.ServiceCIDR)
+		v.Errorf("network.serviceCidr", "%s is the wrong size; use a /12 to a /27", n.ServiceCIDR)
 	}
 	nodes := len(v.s.Servers) + len(v.s.Workers)
 	if bits := n.PodCIDR.Bits(); bits < 8 || bits > nodePodBits || 1<<(nodePodBits-bits) < nodes {
-		v.errorf("network.podCidr", "%s does not suit %d nodes, which take a /%d each; use a range that holds them, a /8 at most",
+		v.Errorf("network.podCidr", "%s does not suit %d nodes, which take a /%d each; use a range that holds them, a /8 at most",
 			n.PodCIDR, nodes, nodePodBits)
 	}
 }

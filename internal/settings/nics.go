@@ -44,7 +44,7 @@ func (v *validator) mtu(key string, mtu int) {
 func (v *validator) nics(key string, m Machine) {
 	v.mtu(key, m.MTU)
 	if len(m.NICs) > record.MaxNICs {
-		v.errorf(key+".nics", "has %d cards; the limit is %d", len(m.NICs), record.MaxNICs)
+		v.Errorf(key+".nics", "has %d cards; the limit is %d", len(m.NICs), record.MaxNICs)
 		return
 	}
 	type subnet struct {
@@ -60,11 +60,11 @@ func (v *validator) nics(key string, m Machine) {
 			continue
 		}
 		if own := address.Addr(); !own.IsGlobalUnicast() || address.Bits() < 31 && (own == address.Masked().Addr() || own == lastAddr(address)) {
-			v.errorf(at+".address", "%s is not an address that a machine can have; give the node's own in that subnet", address)
+			v.Errorf(at+".address", "%s is not an address that a machine can have; give the node's own in that subnet", address)
 		}
 		for _, other := range routed {
 			if address.Overlaps(other.Prefix) {
-				v.errorf(at+".address", "%s overlaps %s (%s), whose traffic could then leave by this card; give the card a subnet of its own", address, other.key, other.Prefix)
+				v.Errorf(at+".address", "%s overlaps %s (%s), whose traffic could then leave by this card; give the card a subnet of its own", address, other.key, other.Prefix)
 			}
 		}
 		routed = append(routed, subnet{at + ".address", address})
@@ -83,9 +83,9 @@ func (v *validator) nicAddresses(key string, n *Node, taken claims) {
 	}
 	switch mac, err := net.ParseMAC(n.MAC); {
 	case err != nil || len(mac) != 6:
-		v.errorf(key+".mac", "%s is not a MAC address; write it as \"BC:24:11:00:00:13\"", quote(n.MAC))
+		v.Errorf(key+".mac", "%s is not a MAC address; write it as \"BC:24:11:00:00:13\"", quote(n.MAC))
 	case mac[0]&1 == 1 || [6]byte(mac) == [6]byte{}:
-		v.errorf(key+".mac", "%s is not an address that a card can have; start it with BC:24:11, which is Proxmox's prefix", n.MAC)
+		v.Errorf(key+".mac", "%s is not an address that a card can have; start it with BC:24:11, which is Proxmox's prefix", n.MAC)
 	default:
 		n.MAC = strings.ToUpper(mac.String())
 		v.claim(taken, key, "mac", n.MAC)

@@ -25,11 +25,11 @@ func (v *validator) platform() {
 	v.platformName("platform.labelPrefix", &p.LabelPrefix, "coldstart.dev")
 	for _, reserved := range []string{"kubernetes.io", "k8s.io"} {
 		if strings.HasSuffix("."+p.LabelPrefix, "."+reserved) {
-			v.errorf("platform.labelPrefix", "%q is reserved for Kubernetes itself; use a domain of your own", p.LabelPrefix)
+			v.Errorf("platform.labelPrefix", "%q is reserved for Kubernetes itself; use a domain of your own", p.LabelPrefix)
 		}
 	}
 	if p.Issuer != IssuerPrivate && !p.LetsEncrypt() {
-		v.errorf("platform.issuer", "%q is not an issuer; use %s, %s or %s", p.Issuer, IssuerPrivate, IssuerStaging, IssuerProduction)
+		v.Errorf("platform.issuer", "%q is not an issuer; use %s, %s or %s", p.Issuer, IssuerPrivate, IssuerStaging, IssuerProduction)
 	}
 	p.Login.DatabaseInstances = cmp.Or(p.Login.DatabaseInstances, v.s.FailoverReplicas())
 	v.between("platform.login.databaseInstances", p.Login.DatabaseInstances, 1, 5)
@@ -48,9 +48,9 @@ func (v *validator) platformName(key string, name *string, example string) {
 	*name = strings.TrimSuffix(strings.ToLower(written), ".")
 	switch {
 	case len(*name) > maxDomain:
-		v.errorf(key, "is %d characters long; the limit is %d", len(*name), maxDomain)
+		v.Errorf(key, "is %d characters long; the limit is %d", len(*name), maxDomain)
 	case written != "" && !platformDomain.MatchString(*name):
-		v.errorf(key, "%q is not a domain name; write it like %s", written, example)
+		v.Errorf(key, "%q is not a domain name; write it like %s", written, example)
 	}
 }
 
@@ -69,13 +69,13 @@ func (v *validator) platformStorage() {
 	}
 	fast, bulk := holding(DiskFast), holding(DiskBulk)
 	if fast == 0 {
-		v.errorf("nodeDefaults.disks", "no node has a disk of class fast, so no volume could be made; add one, such as {name: data, size: 100GB}")
+		v.Errorf("nodeDefaults.disks", "no node has a disk of class fast, so no volume could be made; add one, such as {name: data, size: 100GB}")
 		return
 	}
 	// Stack files that are already like this must still load, so it is the update that refuses the fall to one copy.
 	storage := &v.s.Platform.Storage
 	if storage.LoneBulkDisk = storage.BulkReplicas == 0 && bulk == 1 && fast > 1; storage.LoneBulkDisk {
-		v.warnf("platform.storage.bulkReplicas", "only one node has a bulk disk, so bulk volumes get one copy; give a second node one, or set this to 1 to accept that")
+		v.Warnf("platform.storage.bulkReplicas", "only one node has a bulk disk, so bulk volumes get one copy; give a second node one, or set this to 1 to accept that")
 	}
 	if bulk == 0 {
 		bulk = fast
@@ -85,7 +85,7 @@ func (v *validator) platformStorage() {
 		case *value == 0:
 			*value = min(usual, available)
 		case *value < 0 || *value > available:
-			v.errorf(key, "%d copies cannot be placed, each on its own node with a disk of that class; use 1 to %d, or add disks", *value, available)
+			v.Errorf(key, "%d copies cannot be placed, each on its own node with a disk of that class; use 1 to %d, or add disks", *value, available)
 		}
 	}
 	replicas("platform.storage.replicas", &storage.Replicas, 3, fast)
@@ -94,7 +94,7 @@ func (v *validator) platformStorage() {
 
 func (v *validator) platformRetention(key string, d time.Duration) {
 	if d < 24*time.Hour || d%time.Hour != 0 {
-		v.errorf(key, "%s is not a whole number of hours from 24h up; a week is 168h", d)
+		v.Errorf(key, "%s is not a whole number of hours from 24h up; a week is 168h", d)
 	}
 }
 
@@ -110,7 +110,7 @@ func (v *validator) platformBackups() {
 	b.Endpoint = strings.TrimRight(b.Endpoint, "/")
 	if !platformEndpoint.MatchString(b.Endpoint) {
 		// Not echoed: a URL with a user part holds a password.
-		v.errorf("platform.backups.endpoint", "must be a URL with no credentials or query, such as https://nas.lan:9000")
+		v.Errorf("platform.backups.endpoint", "must be a URL with no credentials or query, such as https://nas.lan:9000")
 	}
 	v.match("platform.backups.region", b.Region, identifierPattern, "a region such as us-east-1")
 	if b.Bucket != "" {
@@ -122,10 +122,10 @@ func (v *validator) platformBackups() {
 		return
 	}
 	if b.Bucket == "" {
-		v.errorf("platform.backups.bucket", "is required with backups on; name an existing bucket, or set platform.backups.enabled to false")
+		v.Errorf("platform.backups.bucket", "is required with backups on; name an existing bucket, or set platform.backups.enabled to false")
 	}
 	if !v.s.Platform.Monitoring.Enabled {
-		v.warnf("platform.backups.enabled", "nothing will report a failed or missing backup; switch platform.monitoring.enabled on")
+		v.Warnf("platform.backups.enabled", "nothing will report a failed or missing backup; switch platform.monitoring.enabled on")
 	}
 }
 
@@ -137,9 +137,9 @@ func (v *validator) platformPublic() {
 	if p.Public.Enabled && network.LoadBalancerPool.First.IsValid() {
 		switch address := p.Public.Address; {
 		case !network.LoadBalancerPool.Contains(address):
-			v.errorf("platform.public.address", "%s is outside network.loadBalancerPool; choose an address in the pool", address)
+			v.Errorf("platform.public.address", "%s is outside network.loadBalancerPool; choose an address in the pool", address)
 		case address == network.IngressAddress:
-			v.errorf("platform.public.address", "%s is also network.ingressAddress, which would publish every service; choose another address in the pool", address)
+			v.Errorf("platform.public.address", "%s is also network.ingressAddress, which would publish every service; choose another address in the pool", address)
 		}
 	}
 
@@ -152,7 +152,7 @@ func (v *validator) platformPublic() {
 		v.platformName(key, target, "home.example.org, or give an IPv4 address")
 	}
 	if p.PublicDNS.Enabled && !p.Public.Enabled {
-		v.errorf(key, "needs platform.public.enabled, or no app is public; switch that on, or remove this")
+		v.Errorf(key, "needs platform.public.enabled, or no app is public; switch that on, or remove this")
 	}
 }
 
@@ -160,23 +160,23 @@ func (v *validator) platformVPN() {
 	vpn := v.s.Platform.VPN
 	if !vpn.IsSet() {
 		if vpn.Address.IsValid() {
-			v.errorf("platform.vpn.node", "is required with platform.vpn.address; name the node that holds %s", vpn.Address)
+			v.Errorf("platform.vpn.node", "is required with platform.vpn.address; name the node that holds %s", vpn.Address)
 		}
 		return
 	}
 	nodes := v.s.Nodes()
 	if !slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == vpn.Node }) {
-		v.errorf("platform.vpn.node", "%q is not one of this stack's servers or workers; name one that is", vpn.Node)
+		v.Errorf("platform.vpn.node", "%q is not one of this stack's servers or workers; name one that is", vpn.Node)
 	}
 	network := v.s.Network
 	switch {
 	case !vpn.Address.IsValid():
-		v.errorf("platform.vpn.address", "is required with platform.vpn.node; give the source address that is routed into the tunnel")
+		v.Errorf("platform.vpn.address", "is required with platform.vpn.node; give the source address that is routed into the tunnel")
 	case slices.ContainsFunc(nodes, func(n Node) bool { return n.Address == vpn.Address }):
-		v.errorf("platform.vpn.address", "%s is a node's own address, which takes the ordinary path; give one that only the tunnel uses", vpn.Address)
+		v.Errorf("platform.vpn.address", "%s is a node's own address, which takes the ordinary path; give one that only the tunnel uses", vpn.Address)
 	case vpn.Address == network.VIP, vpn.Address == network.Gateway, network.LoadBalancerPool.Contains(vpn.Address),
 		network.PodCIDR.Contains(vpn.Address), network.ServiceCIDR.Contains(vpn.Address):
-		v.errorf("platform.vpn.address", "%s already belongs to the router, the VIP, the pool, pods or services; give one that only the tunnel uses", vpn.Address)
+		v.Errorf("platform.vpn.address", "%s already belongs to the router, the VIP, the pool, pods or services; give one that only the tunnel uses", vpn.Address)
 	case network.CIDR.Contains(vpn.Address):
 		v.inSubnet("platform.vpn.address", vpn.Address)
 	}

@@ -40,6 +40,11 @@ func describe(t *testing.T, b *strings.Builder, path string, section reflect.Typ
 			continue // listed under nodeDefaults
 		}
 		assert.NotEmpty(t, f.Tag.Get("doc"), "%s has no doc tag", key)
+		for _, tag := range []string{"format", "keys"} {
+			if name := f.Tag.Get(tag); name != "" {
+				assert.Contains(t, formats, name, "%s would be read unchecked", key)
+			}
+		}
 		fallback := f.Tag.Get("default")
 		if fallback != "" {
 			fallback = "`" + fallback + "`"

@@ -36,21 +36,21 @@ func (v *validator) tiers() {
 	for i := range v.s.Tiers {
 		t, key := &v.s.Tiers[i], yamltext.Item("tiers", i)
 		if t.Timeout < time.Second {
-			v.errorf(key+".timeout", "%s is too short; write it as 90s or 15m", t.Timeout)
+			v.Errorf(key+".timeout", "%s is too short; write it as 90s or 15m", t.Timeout)
 		}
 		if v.Rejected(key + ".name") {
 			continue
 		}
 		if first, taken := names[t.Name]; taken {
-			v.errorf(key+".name", "%s is also the name of %s; choose another", quote(t.Name), first)
+			v.Errorf(key+".name", "%s is also the name of %s; choose another", quote(t.Name), first)
 		}
 		names[t.Name] = key
 		t.Path = path.Clean(cmp.Or(t.Path, SiteFolder+"/"+t.Name))
 		switch {
 		case !strings.HasPrefix(t.Path, SiteFolder+"/"):
-			v.errorf(key+".path", "%s is not a folder inside %s, which is the one that releases leave alone; move it there, and write a path such as %[2]s/%s", quote(t.Path), SiteFolder, t.Name)
+			v.Errorf(key+".path", "%s is not a folder inside %s, which is the one that releases leave alone; move it there, and write a path such as %[2]s/%s", quote(t.Path), SiteFolder, t.Name)
 		case strings.HasPrefix(t.Path+"/", ValuesFolder+"/"):
-			v.errorf(key+".path", "%s holds Helm values, and no manifests; choose another folder", ValuesFolder)
+			v.Errorf(key+".path", "%s holds Helm values, and no manifests; choose another folder", ValuesFolder)
 		}
 	}
 }
@@ -100,9 +100,9 @@ func (v *validator) apps() {
 		key := "apps.vars." + name
 		switch {
 		case strings.HasPrefix(name, poolVarPrefix):
-			v.errorf(key, "names that start with %s hold the pool's addresses; choose another", poolVarPrefix)
+			v.Errorf(key, "names that start with %s hold the pool's addresses; choose another", poolVarPrefix)
 		case strings.ContainsAny(apps.Vars[name], "\r\n"):
-			v.errorf(key, "Flux drops line breaks from variables; write the value on one line")
+			v.Errorf(key, "Flux drops line breaks from variables; write the value on one line")
 		}
 	}
 }
@@ -131,7 +131,7 @@ func (v *validator) check() {
 		if entry.Rule == string(finding.Settings) && entry.Object != "" {
 			*v.Problems = slices.DeleteFunc(*v.Problems, func(p Problem) bool { return p.Warning && p.Key == entry.Object })
 		} else if !slices.Contains(rules, entry.Rule) {
-			v.errorf(fmt.Sprintf("check.ignore[%d].rule", i), "%s is not a rule that can be overridden; use one of %s", quote(entry.Rule), strings.Join(rules, ", "))
+			v.Errorf(fmt.Sprintf("check.ignore[%d].rule", i), "%s is not a rule that can be overridden; use one of %s", quote(entry.Rule), strings.Join(rules, ", "))
 		}
 	}
 }

@@ -106,10 +106,10 @@ func (v *validator) git() {
 		g.URL = "ssh://" + m[1] + "/" + m[2]
 	}
 	if u := v.parseURL("git.url", g.URL, "ssh", "https", "http"); u != nil && strings.Trim(u.Path, "/") == "" {
-		v.errorf("git.url", "%s names no repository; add its path", quote(g.URL))
+		v.Errorf("git.url", "%s names no repository; add its path", quote(g.URL))
 	}
 	if strings.Contains(g.Branch, "..") {
-		v.errorf("git.branch", "%s is not a branch's name; remove the two dots", quote(g.Branch))
+		v.Errorf("git.branch", "%s is not a branch's name; remove the two dots", quote(g.Branch))
 	}
 	g.KnownHosts = yamltext.Plain(g.KnownHosts)
 	for line := range strings.Lines(g.KnownHosts) {
@@ -117,7 +117,7 @@ func (v *validator) git() {
 			continue
 		}
 		if _, _, _, _, _, err := ssh.ParseKnownHosts([]byte(line)); err != nil {
-			v.errorf("git.knownHosts", "has a line that is not a host key; set it to what `ssh-keyscan` prints for the git server")
+			v.Errorf("git.knownHosts", "has a line that is not a host key; set it to what `ssh-keyscan` prints for the git server")
 			break
 		}
 	}
@@ -126,13 +126,13 @@ func (v *validator) git() {
 func (v *validator) downloads() {
 	s := v.s
 	if u := v.webURL("image.url", &s.Image.URL); u != nil && !slices.Contains([]string{".qcow2", ".img"}, path.Ext(u.Path)) {
-		v.errorf("image.url", "%s cannot be imported with an API token; use an uncompressed .qcow2 or .img image", quote(s.Image.URL))
+		v.Errorf("image.url", "%s cannot be imported with an API token; use an uncompressed .qcow2 or .img image", quote(s.Image.URL))
 	}
 	if s.Image.ChecksumURL != "" {
 		v.webURL("image.checksumUrl", &s.Image.ChecksumURL)
 	}
 	if s.Image.Checksum != "" && movingImagePattern.MatchString(s.Image.URL) {
-		v.warnf("image.checksum", "will stop matching when the image at %s is next updated, and a later download then fails; "+
+		v.Warnf("image.checksum", "will stop matching when the image at %s is next updated, and a later download then fails; "+
 			"set image.url to a dated image, or leave the checksum unset", quote(s.Image.URL))
 	}
 

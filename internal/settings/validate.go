@@ -37,19 +37,16 @@ func (v *validator) all() {
 func (v *validator) match(key, value string, pattern *regexp.Regexp, want string) bool {
 	ok := pattern.MatchString(value)
 	if !ok {
-		v.errorf(key, "%s is not valid; it must be %s", quote(value), want)
+		v.Errorf(key, "%s is not valid; it must be %s", quote(value), want)
 	}
 	return ok
 }
 
 func (v *validator) between(key string, value, least, most int) {
 	if value < least || value > most {
-		v.errorf(key, "%d is out of range; use %d to %d", value, least, most)
+		v.Errorf(key, "%d is out of range; use %d to %d", value, least, most)
 	}
 }
-
-func (v *validator) errorf(key, format string, args ...any) { v.Errorf(key, format, args...) }
-func (v *validator) warnf(key, format string, args ...any)  { v.Warnf(key, format, args...) }
 
 func quote(value string) string { return yamltext.Quote(value) }
 
@@ -63,7 +60,7 @@ func (v *validator) need(key, value, remedy string) {
 func (v *validator) lease() {
 	// Kubernetes' leader election refuses a deadline within 1.2 retry periods.
 	if k := v.s.KubeVip; k.LeaseDuration <= k.RenewDeadline || k.RenewDeadline*10 <= k.RetryPeriod*12 {
-		v.errorf("kubeVip.renewDeadline", "%s must be below leaseDuration (%s) and above 1.2 times retryPeriod (%s)",
+		v.Errorf("kubeVip.renewDeadline", "%s must be below leaseDuration (%s) and above 1.2 times retryPeriod (%s)",
 			k.RenewDeadline, k.LeaseDuration, k.RetryPeriod)
 	}
 }
@@ -74,7 +71,7 @@ func (v *validator) etcd() {
 		return
 	}
 	if u := v.webURL("etcd.s3.endpoint", &s3.Endpoint); u != nil && u.Path != "" {
-		v.errorf("etcd.s3.endpoint", "%s has a path; give the server only", quote(s3.Endpoint))
+		v.Errorf("etcd.s3.endpoint", "%s has a path; give the server only", quote(s3.Endpoint))
 	}
 }
 

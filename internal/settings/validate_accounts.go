@@ -16,7 +16,7 @@ func (v *validator) platformAlerts() {
 		on  bool
 	}{{"webhook", m.Webhook}, {"ntfy", m.Ntfy}, {"discord", m.Discord}, {"email", m.Email.IsSet()}} {
 		if receiver.on && !m.Enabled {
-			v.errorf("platform.monitoring."+receiver.key, "needs platform.monitoring.enabled; switch that on, or this off")
+			v.Errorf("platform.monitoring."+receiver.key, "needs platform.monitoring.enabled; switch that on, or this off")
 		}
 	}
 
@@ -24,14 +24,14 @@ func (v *validator) platformAlerts() {
 	e := &m.Email
 	if !e.IsSet() {
 		if e.From+e.Host+e.Username != "" {
-			v.errorf(key+".to", "is missing, so no mail would be sent; give an address, or remove %s", key)
+			v.Errorf(key+".to", "is missing, so no mail would be sent; give an address, or remove %s", key)
 		}
 		return
 	}
 	e.From = cmp.Or(e.From, e.To[0])
 	v.need(key+".host", e.Host, "set it to the SMTP server's host name or IPv4 address")
 	if e.Username != "" && !e.TLS {
-		v.errorf(key+".tls", "is off, so the password would cross the network as plain text; switch it on, or remove username")
+		v.Errorf(key+".tls", "is off, so the password would cross the network as plain text; switch it on, or remove username")
 	}
 }
 
@@ -41,7 +41,7 @@ func (v *validator) platformDNS() {
 	r := &p.DNS.RFC2136
 	if p.DNS.Provider != DNSRFC2136 {
 		if r.Host+r.Zone+r.KeyName != "" {
-			v.errorf(key, "is read only with that provider; set platform.dns.provider to %s, or remove this", DNSRFC2136)
+			v.Errorf(key, "is read only with that provider; set platform.dns.provider to %s, or remove this", DNSRFC2136)
 		}
 		return
 	}
@@ -49,7 +49,7 @@ func (v *validator) platformDNS() {
 	v.need(key+".keyName", r.KeyName, "set it to the TSIG key's name, such as coldstart")
 	r.Zone = cmp.Or(dnsName(r.Zone), p.Domain)
 	if !strings.HasSuffix("."+p.Domain, "."+r.Zone) {
-		v.errorf(key+".zone", "%s does not hold platform.domain; give the domain, or a parent of it", quote(r.Zone))
+		v.Errorf(key+".zone", "%s does not hold platform.domain; give the domain, or a parent of it", quote(r.Zone))
 	}
 }
 
@@ -65,10 +65,10 @@ func (v *validator) platformPeople() {
 	people := p.Login.People
 	switch {
 	case len(people) > maxPeople:
-		v.errorf(list, "has %d people, and the limit is %d; make the others in Keycloak's console", len(people), maxPeople)
+		v.Errorf(list, "has %d people, and the limit is %d; make the others in Keycloak's console", len(people), maxPeople)
 		return
 	case len(people) > 0 && !p.Login.Enabled:
-		v.errorf(list, "needs platform.login.enabled; switch that on, or remove the list")
+		v.Errorf(list, "needs platform.login.enabled; switch that on, or remove the list")
 	}
 	const builtIn = "the built-in user " + ownerName
 	holders := map[string]string{ownerName: builtIn, ownerName + "@" + p.Domain: builtIn}
@@ -76,7 +76,7 @@ func (v *validator) platformPeople() {
 		key, person := yamltext.Item(list, i), &people[i]
 		unique := func(field, value string) {
 			if holder, taken := holders[value]; taken {
-				v.errorf(key+field, "%s already belongs to %s; each person needs their own", quote(value), holder)
+				v.Errorf(key+field, "%s already belongs to %s; each person needs their own", quote(value), holder)
 			}
 			holders[value] = key
 		}

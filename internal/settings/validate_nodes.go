@@ -29,7 +29,7 @@ var oldCPUTypes = []string{"qemu64", "kvm64", "qemu32", "kvm32"}
 func (v *validator) nodes() {
 	s := v.s
 	if count := len(s.Servers) + len(s.Workers); count > MaxNodes {
-		v.errorf("workers", "makes %d nodes; the limit is %d", count, MaxNodes)
+		v.Errorf("workers", "makes %d nodes; the limit is %d", count, MaxNodes)
 		return
 	}
 	v.machine("nodeDefaults", s.NodeDefaults)
@@ -44,14 +44,14 @@ func (v *validator) nodes() {
 			v.node(key, n, taken)
 			v.sharedDevices(key, *n, devices)
 			if n.ReservedMemory >= n.Memory && n.Memory > 0 {
-				v.errorf(key+".reservedMemory", "%d MiB leaves none of the node's %d MiB for pods, and k3s would not start; lower it, or raise memory", n.ReservedMemory, n.Memory)
+				v.Errorf(key+".reservedMemory", "%d MiB leaves none of the node's %d MiB for pods, and k3s would not start; lower it, or raise memory", n.ReservedMemory, n.Memory)
 			}
 			n.ReservedMemory = cmp.Or(n.ReservedMemory, min(list.reserved, n.Memory/4))
 		}
 	}
 	for i, name := range s.Remove {
 		if owner, listed := taken["name "+name]; listed {
-			v.errorf(yamltext.Item("remove", i), "%s is still listed as %s; take it off one of the two lists", name, owner)
+			v.Errorf(yamltext.Item("remove", i), "%s is still listed as %s; take it off one of the two lists", name, owner)
 		}
 	}
 	v.quorum()
@@ -63,7 +63,7 @@ type claims map[string]string
 func (v *validator) claim(taken claims, node, field string, value any) {
 	what := fmt.Sprint(field, " ", value)
 	if owner, dup := taken[what]; dup {
-		v.errorf(node+"."+field, "%v is also used by %s; give each node its own", value, owner)
+		v.Errorf(node+"."+field, "%v is also used by %s; give each node its own", value, owner)
 		return
 	}
 	taken[what] = node
@@ -84,11 +84,11 @@ func (v *validator) node(key string, n *Node, taken claims) {
 	switch address := key + ".address"; {
 	case !v.inSubnet(address, n.Address):
 	case n.Address == network.VIP:
-		v.errorf("network.vip", "%s is the address of %s; the VIP must be no node's own", n.Address, key)
+		v.Errorf("network.vip", "%s is the address of %s; the VIP must be no node's own", n.Address, key)
 	case n.Address == network.Gateway:
-		v.errorf(address, "%s is the gateway's address; pick a free one", n.Address)
+		v.Errorf(address, "%s is the gateway's address; pick a free one", n.Address)
 	case network.LoadBalancerPool.Contains(n.Address):
-		v.errorf(address, "%s is inside network.loadBalancerPool %s; move one of them", n.Address, network.LoadBalancerPool)
+		v.Errorf(address, "%s is inside network.loadBalancerPool %s; move one of them", n.Address, network.LoadBalancerPool)
 	}
 
 	before := len(*v.Problems)
@@ -120,7 +120,7 @@ func (v *validator) vm(key string, n *Node, taken claims) {
 	v.claim(taken, key, "vmId", n.VMID)
 	v.nicAddresses(key, n, taken)
 	if n.HostKey != "" {
-		v.errorf(key+".hostKey", "is only for an existing machine, since a VM makes its own at its first boot; remove it")
+		v.Errorf(key+".hostKey", "is only for an existing machine, since a VM makes its own at its first boot; remove it")
 	}
 }
 
@@ -128,7 +128,7 @@ func (v *validator) vm(key string, n *Node, taken claims) {
 func (v *validator) existing(key string, n *Node) {
 	for _, name := range vmKeys {
 		if v.Has(key + "." + name) {
-			v.errorf(key+"."+name, "is for a VM that coldstart makes, and %s is an existing machine; remove one of the two keys", n.Name)
+			v.Errorf(key+"."+name, "is for a VM that coldstart makes, and %s is an existing machine; remove one of the two keys", n.Name)
 		}
 	}
 	n.Host, n.CPUType, n.Datastore, n.Bridge, n.VLAN, n.RootDisk = "", "", "", "", 0, 0
@@ -137,21 +137,21 @@ func (v *validator) existing(key string, n *Node) {
 		n.Disks[i].Datastore = ""
 	}
 	if n.HostKey != "" && (!hostKey(&n.HostKey) || !strings.HasPrefix(n.HostKey, ssh.KeyAlgoED25519+" ")) {
-		v.errorf(key+".hostKey", "is not an Ed25519 public key; set it to the line in /etc/ssh/ssh_host_ed25519_key.pub on %s", n.Name)
+		v.Errorf(key+".hostKey", "is not an Ed25519 public key; set it to the line in /etc/ssh/ssh_host_ed25519_key.pub on %s", n.Name)
 	}
 }
 
 func (v *validator) machine(key string, m Machine) {
 	if m.Memory < 1024 {
-		v.errorf(key+".memory", "%d MiB is too little for k3s; give at least 1GB (a bare number is MiB)", m.Memory)
+		v.Errorf(key+".memory", "%d MiB is too little for k3s; give at least 1GB (a bare number is MiB)", m.Memory)
 	}
 	if m.RootDisk < 10 {
-		v.errorf(key+".rootDisk", "%d GiB is too little for the system and its images; give at least 10GB", m.RootDisk)
+		v.Errorf(key+".rootDisk", "%d GiB is too little for the system and its images; give at least 10GB", m.RootDisk)
 	}
 	if slices.Contains(oldCPUTypes, m.CPUType) {
-		v.errorf(key+".cpuType", "%s is too old for the platform's images; use host or x86-64-v2-AES", m.CPUType)
+		v.Errorf(key+".cpuType", "%s is too old for the platform's images; use host or x86-64-v2-AES", m.CPUType)
 	} else if m.CPUType != "" && v.s.Platform.VMs.Enabled && m.CPUType != "host" && m.CPUType != "max" {
-		v.warnf(key+".cpuType", "%s hides nested virtualisation, so KubeVirt cannot run VMs here; use host", m.CPUType)
+		v.Warnf(key+".cpuType", "%s hides nested virtualisation, so KubeVirt cannot run VMs here; use host", m.CPUType)
 	}
 	v.disks(key+".disks", m.Disks)
 	v.mappings(key, m)
@@ -160,12 +160,12 @@ func (v *validator) machine(key string, m Machine) {
 
 func (v *validator) disks(key string, disks []Disk) {
 	if len(disks) > maxDisks {
-		v.errorf(key, "has %d disks; the limit is %d", len(disks), maxDisks)
+		v.Errorf(key, "has %d disks; the limit is %d", len(disks), maxDisks)
 		return
 	}
 	for i, d := range disks {
 		if slices.ContainsFunc(disks[:i], func(other Disk) bool { return other.Name == d.Name }) {
-			v.errorf(yamltext.Item(key, i)+".name", "%s names two disks; give each its own", quote(d.Name))
+			v.Errorf(yamltext.Item(key, i)+".name", "%s names two disks; give each its own", quote(d.Name))
 		}
 	}
 }
@@ -174,9 +174,9 @@ func (v *validator) quorum() {
 	servers := v.s.Servers
 	switch count := len(servers); {
 	case count%2 == 0 || count > maxServers:
-		v.errorf("servers", "has %d entries; etcd needs an odd number to keep a majority, so use 1, 3, 5 or 7", count)
+		v.Errorf("servers", "has %d entries; etcd needs an odd number to keep a majority, so use 1, 3, 5 or 7", count)
 	case count == 1:
-		v.warnf("servers", "has one entry, so the cluster stops when it does; use three for high availability")
+		v.Warnf("servers", "has one entry, so the cluster stops when it does; use three for high availability")
 	default:
 		perHost := map[string]int{}
 		for _, server := range servers {
@@ -185,7 +185,7 @@ func (v *validator) quorum() {
 		for host, n := range perHost { // at most one host has a majority
 			// With two hosts, one of them always has it.
 			if host != "" && (n == count || n > count/2 && v.s.proxmoxHosts() > 2) {
-				v.warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; set `host` on each server to spread them, "+
+				v.Warnf("servers", "%d of %d run on Proxmox host %s, so the cluster stops when that host does; set `host` on each server to spread them, "+
 					"or add {rule: settings, object: servers} to check.ignore",
 					n, count, yamltext.Join("", host))
 			}

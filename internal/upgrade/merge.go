@@ -104,9 +104,7 @@ func (j *job) previous(ctx context.Context) (string, error) {
 	}
 	commit, err := j.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", j.Since+"^{commit}")
 	if err != nil {
-		if _, err = j.git(ctx, "fetch", "--quiet", "--no-tags", "--", j.From, j.Since); err == nil {
-			commit, err = j.git(ctx, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
-		}
+		commit, err = j.fetchCommit(ctx, j.Since)
 	}
 	if err == nil {
 		_, err = j.git(ctx, "merge-base", "--is-ancestor", commit, j.release)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,8 +74,14 @@ func (r repo) requireCommitted(ctx context.Context) error {
 var versionTag = regexp.MustCompile(`(?m)refs/tags/(v\d+(\.\d+)*)$`)
 
 // fetch finds the release.
-func (j *job) fetch(ctx context.Context) error {
+func (j *job) fetch(ctx context.Context) (err error) {
 	const remedy = "name the release's repository or coldstart.bundle with --from, or run the coldstart command from its archive"
+	if j.Bundle != nil {
+		j.From = filepath.Join(j.scratch, "coldstart.bundle")
+		if err := os.WriteFile(j.From, j.Bundle, 0o600); err != nil {
+			return err
+		}
+	}
 	ref := j.Ref
 	if ref == "" {
 		listing, err := j.git(ctx, "ls-remote", "--sort=-version:refname", "--", j.From)
@@ -87,11 +94,7 @@ func (j *job) fetch(ctx context.Context) error {
 			ref = tag[1]
 		}
 	}
-	_, err := j.git(ctx, "fetch", "--quiet", "--no-tags", "--", j.From, ref)
-	if err == nil {
-		j.release, err = j.git(ctx, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
-	}
-	if err != nil {
+	if j.release, err = j.fetchCommit(ctx, ref); err != nil {
 		return fmt.Errorf("cannot fetch %s; check the version, and %s: %w", ref, remedy, err)
 	}
 	if j.name = ref; ref == "HEAD" {
@@ -101,6 +104,13 @@ func (j *job) fetch(ctx context.Context) error {
 		return fmt.Errorf("%s is not the coldstart project, which has a Pulumi.yaml and a gitops folder at its root; %s", j.name, remedy)
 	}
 	return nil
+}
+
+func (j *job) fetchCommit(ctx context.Context, ref string) (string, error) {
+	if _, err := j.git(ctx, "fetch", "--quiet", "--no-tags", "--", j.From, ref); err != nil {
+		return "", err
+	}
+	return j.git(ctx, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
 }
 
 func isFile(name string) bool {

@@ -14,29 +14,21 @@ import (
 	"coldstart/internal/atomicfile"
 )
 
-// OnConflict is what to do when the owner and the release have changed the same lines.
-type OnConflict int
-
-// The choices.
-const (
-	Stop OnConflict = iota
-	// DiscardEdits takes the release's version of each file that conflicts.
-	DiscardEdits
-	// ByHand leaves the conflicts in the project. Take finishes the merge when it is called again.
-	ByHand
-)
-
 // Request is one release to take.
 type Request struct {
 	// Dir is the project's folder.
 	Dir string
 	// From is a remote, a URL or a bundle. An empty Ref is its newest version tag, or else its HEAD.
 	From, Ref string
+	// Bundle, if set, is a release's own copy of the project, and takes the place of From.
+	Bundle []byte
 	// Name is what to call a release that Ref does not name.
 	Name string
 	// Since names the release that the project has, for a history that does not show it.
-	Since      string
-	OnConflict OnConflict
+	Since string
+	// Where the owner and the release have changed the same lines, Take stops. With DiscardEdits it takes the release's
+	// version of the file. With ByHand it leaves the conflicts in the project, and finishes the merge when it is called again.
+	DiscardEdits, ByHand bool
 	// Program is the coldstart command that renders and checks. If it is empty, the merged project's own is built.
 	Program string
 	// Force takes the release even if the result has errors.
@@ -98,12 +90,12 @@ func (j *job) begin(ctx context.Context) error {
 		case err != nil:
 			return err
 		case len(conflicts) == 0:
-		case j.OnConflict == DiscardEdits:
+		case j.DiscardEdits:
 			if err := m.takeTheirs(ctx, work, conflicts); err != nil {
 				return err
 			}
 			fmt.Fprintf(j.Out, "Your edits of these files give way to the release's version. Git's history still has them:%s\n\n", indented(conflicts))
-		case j.OnConflict == ByHand:
+		case j.ByHand:
 			return j.leaveConflicts(ctx, m)
 		default:
 			return j.explain(m, conflicts)

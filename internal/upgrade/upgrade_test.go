@@ -173,11 +173,11 @@ func TestAConflictChangesNothingUntilTheOwnerChooses(t *testing.T) {
 	conflicting := tree{longhorn: strings.Replace(example, "a: 1", "a: mine", 1)}
 	w := newWorld(t, conflicting)
 	w.refused(Request{}, "changes them too:\n  "+longhorn+"\n")
-	w.taken(Request{OnConflict: DiscardEdits})
+	w.taken(Request{DiscardEdits: true})
 	assert.Equal(t, second[longhorn], w.files()[longhorn])
 
 	w = newWorld(t, conflicting)
-	_, err := w.take(Request{OnConflict: ByHand})
+	_, err := w.take(Request{ByHand: true})
 	require.ErrorContains(t, err, "the merge has begun")
 	w.refused(Request{}, "have conflicts:\n  "+longhorn)
 	w.git(w.dir, "add", longhorn)

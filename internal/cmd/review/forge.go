@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,50 +30,40 @@ func forgeFrom(env func(string) string) (forge, error) {
 	return forge{issues, env("PULL_REQUEST"), env("FORGE_TOKEN")}, nil
 }
 
+// forgeComment is a comment as the API reads and writes it.
+type forgeComment struct {
+	ID   int64                  `json:"id,omitempty"`
+	Body string                 `json:"body"`
+	User struct{ Login string } `json:"user,omitzero"`
+}
+
 // upsert replaces our earlier comment, or makes the first.
 func (f forge) upsert(ctx context.Context, body string) error {
 	if !strings.HasPrefix(body, marker) || len(body) > maxComment {
 		return errors.New("standard input is not what `review write` prints; see why that step failed")
 	}
-	id, err := f.find(ctx)
-	if err != nil {
-		return err
-	}
 	method, path := http.MethodPost, f.number+"/comments"
-	if id != 0 {
-		method, path = http.MethodPatch, fmt.Sprint("comments/", id)
+	for page, more := 1, true; more; page++ {
+		answer, header, err := f.call(ctx, http.MethodGet, fmt.Sprintf("%s?per_page=100&page=%d", path, page), nil)
+		var comments []forgeComment
+		if err := cmp.Or(err, json.Unmarshal(answer, &comments)); err != nil {
+			return fmt.Errorf("the list of comments: %w", err)
+		}
+		if i := slices.IndexFunc(comments, forgeComment.isOurs); i >= 0 {
+			method, path = http.MethodPatch, fmt.Sprint("comments/", comments[i].ID)
+			break
+		}
+		more = len(comments) > 0 && strings.Contains(header.Get("Link"), `rel="next"`)
 	}
-	payload, err := json.Marshal(struct {
-		Body string `json:"body"`
-	}{body})
+	payload, err := json.Marshal(forgeComment{Body: body})
 	if err == nil {
 		_, _, err = f.call(ctx, method, path, payload)
 	}
 	return err
 }
 
-func (f forge) find(ctx context.Context) (int64, error) {
-	for page, more := 1, true; more; page++ {
-		answer, header, err := f.call(ctx, http.MethodGet, fmt.Sprintf("%s/comments?per_page=100&page=%d", f.number, page), nil)
-		if err != nil {
-			return 0, err
-		}
-		var comments []struct {
-			ID   int64
-			Body string
-			User struct{ Login string }
-		}
-		if err := json.Unmarshal(answer, &comments); err != nil {
-			return 0, fmt.Errorf("the list of comments: %w", err)
-		}
-		for _, c := range comments {
-			if slices.Contains(bots, c.User.Login) && strings.HasPrefix(c.Body, strings.TrimSpace(marker)) {
-				return c.ID, nil
-			}
-		}
-		more = len(comments) > 0 && strings.Contains(header.Get("Link"), `rel="next"`)
-	}
-	return 0, nil
+func (c forgeComment) isOurs() bool {
+	return slices.Contains(bots, c.User.Login) && strings.HasPrefix(c.Body, strings.TrimSpace(marker))
 }
 
 func (f forge) call(ctx context.Context, method, path string, payload []byte) ([]byte, http.Header, error) {
