@@ -47,7 +47,7 @@ drill:
 bench:
 	go test -run '^$$' -bench . -benchmem ./internal/catalog ./stacks
 	$(LAB) bench $(PARTS)
-	FLUX="$$($(LAB) tools --path flux)" go run ./internal/check/bench $(REPO)
+	FLUX="$$($(LAB) tools --path flux)" go test -run '^$$' -bench . -timeout 30m ./cmd/coldstart -repository "$(REPO)"
 
 # From the last commit. VERSION defaults to git describe, and TARGETS to all four.
 DIST_FLAGS ?= -trimpath

@@ -17,11 +17,10 @@ import (
 
 	"coldstart/components/record"
 	"coldstart/internal/check"
-	"coldstart/internal/check/inventory"
-	"coldstart/internal/check/source"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/live/livetest"
+	"coldstart/internal/render"
 	"coldstart/internal/secrets"
 	"coldstart/internal/settings"
 )
@@ -196,7 +195,7 @@ func TestTheOwnersSiteAndChartLockAreRead(t *testing.T) {
 		assert.Equal(t, "./gitops/site/notes", after.Get("cluster/tiers/notes").Input("spec.path"))
 		assert.Contains(t, after.Get("cluster/tiers/storage").PlainText(), "storageOverProvisioningPercentage")
 
-		lock := must(inventory.Load(source.New(os.DirFS(s.dir)), stack))(t)
+		lock := must(render.LoadInventory(render.NewSource(os.DirFS(s.dir)), stack))(t)
 		assert.Len(t, lock.Releases, 8)
 		certManager := lock.Releases["cert-manager/cert-manager"]
 		assert.Equal(t, []string{"v1.21.1", "b9a80dcbd7f8", "v1"}, []string{certManager.Version, certManager.Inputs, certManager.CRDs["cert-manager.io/Certificate"]})

@@ -13,9 +13,9 @@ import (
 
 	"coldstart/internal/catalog"
 	"coldstart/internal/check"
-	"coldstart/internal/check/overrides"
 	"coldstart/internal/finding"
 	"coldstart/internal/livecheck"
+	"coldstart/internal/render"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
@@ -27,8 +27,8 @@ const ciliumValuesFile = "gitops/cilium/values.yaml"
 // manifests is the checkout's gitops/, as one stack sees it.
 type manifests struct {
 	checkout     livecheck.Tree
-	findings     check.Findings
-	overrides    overrides.Set
+	findings     finding.List
+	overrides    render.Overrides
 	ciliumValues string
 	// checkSecrets needs the stack's secrets, which a preview may lack.
 	checkSecrets func() error
@@ -42,7 +42,7 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 	if m.findings, err = check.Stack(dir, s); err != nil {
 		return nil, err
 	}
-	if m.overrides, err = check.Overrides(dir, s); err != nil {
+	if m.overrides, err = render.ReadOverrides(dir, s); err != nil {
 		return nil, refused(cmp.Or(m.findings.Err(), err))
 	}
 	if m.checkout, err = livecheck.Checkout(dir); err != nil {
@@ -70,7 +70,7 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 // cluster may be urgent, so there missing secrets and faults in the owner's apps and tiers are warnings.
 // Whether the stack fits is decided before a cluster is built: any later update may be a repair.
 func (m *manifests) verdict(withSecrets, built, nodeWork bool) (warnings []string, err error) {
-	var binding check.Findings
+	var binding finding.List
 	for _, f := range m.findings {
 		warnings = append(warnings, f.String())
 		ofApp := strings.HasPrefix(f.File, "gitops/apps/") || strings.HasPrefix(f.Tier, "apps-") || strings.HasPrefix(f.File, settings.SiteFolder+"/")

@@ -9,21 +9,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/internal/atomicfile"
 	"coldstart/internal/charts"
-	"coldstart/internal/check/inventory"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
 	"coldstart/internal/settings"
 )
 
-func init() { register(newCharts) }
+func init() {
+	register(newCharts)
+	register(vendorCommand)
+}
 
 func newCharts() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "charts (--stack NAME | --flux ENTRY_DIR)",
 		Short: "Read the real charts and remote bases, and record what they hold for check",
 		Long: `Download each chart and remote base into a cache, render it with Helm, and write what
-it provides and needs to a file under ` + inventory.Dir + `. Commit that file: check reads it
+it provides and needs to a file under ` + render.InventoryDir + `. Commit that file: check reads it
+
 offline. Run this again when a chart's version or values change.
 
 What cannot be downloaded keeps its earlier entry, and makes it exit with 1.`,
@@ -36,29 +39,14 @@ What cannot be downloaded keeps its earlier entry, and makes it exit with 1.`,
 		if err != nil {
 			return err
 		}
-		for _, tier := range t.Tiers {
-			if tier.Failure != nil {
-				return fmt.Errorf("tier %q does not build, so its charts would drop out of the record; run `coldstart check` and repair it first", tier.Name())
-			}
-		}
 		reader, err := chartReader(s)
 		if err != nil {
 			return err
 		}
-		record, problems := reader.Read(cmd.Context(), t)
-		if err := cmd.Context().Err(); err != nil {
-			return err
-		}
 		folder, _ := entryFolder(*entry) // loadTree has accepted it.
-		name := inventory.Path(cmp.Or(*stack, folder))
-		text, err := record.Marshal()
+		name := render.InventoryPath(cmp.Or(*stack, folder))
+		record, problems, err := reader.Record(cmd.Context(), t, filepath.Join(projectDir, name))
 		if err != nil {
-			return err
-		}
-		if err := os.MkdirAll(filepath.Join(projectDir, inventory.Dir), 0o755); err != nil {
-			return err
-		}
-		if err := atomicfile.Write(filepath.Join(projectDir, name), text); err != nil {
 			return err
 		}
 		var failed error
@@ -80,7 +68,45 @@ func chartReader(s *settings.Settings) (*charts.Reader, error) {
 	cache, err := os.UserCacheDir()
 	reader := &charts.Reader{Cache: filepath.Join(cache, "coldstart", "charts")}
 	if s != nil {
-		reader.KubeVersion, reader.Mirror = s.Versions.K3s, s.Mirrors.Manifests.URL
+		reader.KubeVersion, reader.Mirror = s.Versions.K3s, s.Mirrors.Manifests
 	}
 	return reader, err
+}
+
+func vendorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "vendor",
+		Short: "Copy remote manifests into gitops/, for use offline",
+		Long: `Downloads each pinned URL that a kustomization lists, such as the KubeVirt, CDI and
+Keycloak operators, into a folder upstream/ beside it, and points the kustomization
+
+at the copy. Checksums go in ` + charts.LockFile + `; later runs verify them.
+
+With --stack, downloads go through that stack's mirrors.manifests.
+
+To upgrade, replace the copy's line in the kustomization by the new URL and run this again.`,
+		Example: "  coldstart vendor\n  coldstart vendor --stack prod",
+		Args:    cobra.NoArgs,
+	}
+	stack := stackFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var reader charts.Reader
+		if *stack != "" {
+			s, err := loadStack(*stack)
+			if err != nil {
+				return err
+			}
+			reader.Mirror = s.Mirrors.Manifests
+		}
+		result, err := reader.Vendor(cmd.Context(), projectDir)
+		if err != nil {
+			return err
+		}
+		for _, file := range result.Copied {
+			fmt.Fprintf(cmd.OutOrStdout(), "copied %s\n", file.Path)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%d copied, %d verified.\n", len(result.Copied), len(result.Verified))
+		return nil
+	}
+	return cmd
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/check"
+	"coldstart/internal/finding"
 	"coldstart/internal/settings"
 )
 
@@ -60,7 +61,7 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 	return cmd
 }
 
-func runCheck(stack, entry string) (check.Findings, error) {
+func runCheck(stack, entry string) (finding.List, error) {
 	// kustomize makes much short-lived garbage: collecting less often trades memory for time.
 	debug.SetGCPercent(400)
 	if entry == "" {

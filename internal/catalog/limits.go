@@ -5,8 +5,7 @@ import (
 	"path"
 	"strings"
 
-	checked "coldstart/internal/check/build"
-	readable "coldstart/internal/check/source"
+	checker "coldstart/internal/render"
 )
 
 // checkLimits refuses a tree that `coldstart check`, and so pulumi up, would refuse to build.
@@ -18,8 +17,8 @@ func checkLimits(want files, problems *Problems) {
 		if !strings.HasPrefix(path.Base(name), "patch-") || path.Dir(name) == tier {
 			documents[tier] += 1 + bytes.Count(content, []byte("\n---\n"))
 		}
-		if len(content) > readable.MaxFileSize {
-			problems.Add(path.Join(Root, name), "would be larger than the limit of %d MiB for one file; use fewer YAML aliases, or split the app", readable.MaxFileSize>>20)
+		if len(content) > checker.MaxFileSize {
+			problems.Add(path.Join(Root, name), "would be larger than the limit of %d MiB for one file; use fewer YAML aliases, or split the app", checker.MaxFileSize>>20)
 		}
 	}
 	for tier := range size {
@@ -29,10 +28,10 @@ func checkLimits(want files, problems *Problems) {
 		}
 		// A stack may add each component that leaves apps out.
 		switch count := documents[tier] + documents[withoutFolder]; {
-		case count > checked.MaxDocuments:
-			problems.Add(path.Join(Root, tier), "would hold %d YAML documents, and the limit of one tier is %d; %s", count, checked.MaxDocuments, remedy)
-		case size[tier]+size[withoutFolder] > checked.MaxTierSize:
-			problems.Add(path.Join(Root, tier), "would hold more than the limit of %d MiB for one tier; %s", checked.MaxTierSize>>20, remedy)
+		case count > checker.MaxDocuments:
+			problems.Add(path.Join(Root, tier), "would hold %d YAML documents, and the limit of one tier is %d; %s", count, checker.MaxDocuments, remedy)
+		case size[tier]+size[withoutFolder] > checker.MaxTierSize:
+			problems.Add(path.Join(Root, tier), "would hold more than the limit of %d MiB for one tier; %s", checker.MaxTierSize>>20, remedy)
 		}
 	}
 }

@@ -1,20 +1,27 @@
-// Package charts downloads a cluster's Helm charts and remote bases, renders them with
-// Helm's own library, and records what they hold for the offline checker.
+// Package charts downloads what a repository refers to. It renders Helm charts with Helm's own library,
+// records what they and the remote bases hold for the offline checker, and copies remote manifests into the repository.
 //
 // Only the command may import it: the Pulumi program stays free of Helm.
 package charts
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
 
-	"coldstart/internal/check/build"
-	"coldstart/internal/check/inventory"
-	"coldstart/internal/check/schema"
-	"coldstart/internal/check/tree"
+	"helm.sh/helm/v4/pkg/chart/common"
+
+	"coldstart/internal/atomicfile"
+	"coldstart/internal/render"
+	"coldstart/internal/settings"
 )
 
 // Reader reads charts and remote bases. It is not safe for concurrent use.
@@ -23,8 +30,8 @@ type Reader struct {
 	Cache string
 	// KubeVersion is the cluster's. Without it, no chart is refused for the version that it asks for.
 	KubeVersion string
-	// Mirror turns the URL of a remote manifest into the one to download. It may be nil.
-	Mirror func(url string) string
+	// Mirror serves remote manifests, unless it is empty.
+	Mirror settings.Mirror
 	// Transport is nil for the default one.
 	Transport http.RoundTripper
 
@@ -34,79 +41,98 @@ type Reader struct {
 // ErrUnsupported marks what is left unread on purpose, and not through a failure.
 var ErrUnsupported = errors.New("is not read")
 
-// Read returns the record of a tree, and an error for each chart or remote base that could not
-// be read. Those keep the entries that the tree's inventory has for them.
-func (r *Reader) Read(ctx context.Context, t *tree.Tree) (inventory.File, []error) {
-	f := inventory.File{Releases: map[string]inventory.Release{}, Remotes: map[string]inventory.Remote{}, Schemas: map[string]string{}}
-	var problems []error
-	var crds []*build.Object
-	describe := func(objects []*build.Object) inventory.Contents {
-		for _, o := range objects {
-			if o.IsCRD() {
-				crds = append(crds, o)
-			}
-		}
-		return contentsOf(objects)
-	}
-	kept := map[string]bool{}
-	keep := func(c inventory.Contents) {
-		for kind := range c.CRDs {
-			kept[kind] = true
+// Record writes what a tree's charts and remote bases hold to a file, and returns that. There is
+// a problem for each one that could not be read, which keeps the entry that the tree's inventory has.
+func (r *Reader) Record(ctx context.Context, t *render.Tree, file string) (f render.Inventory, problems []error, err error) {
+	for _, tier := range t.Tiers {
+		if tier.Failure != nil {
+			return f, nil, fmt.Errorf("tier %q does not build, so its charts would drop out of the record; run `coldstart check` and repair it first", tier.Name())
 		}
 	}
-
-	for _, release := range t.Releases() {
+	f = render.Inventory{Releases: map[string]render.ChartRecord{}, Remotes: map[string]render.RemoteRecord{}, Schemas: map[string]string{}}
+	crds := map[string]*render.Object{}
+	for _, release := range t.Releases {
 		version, objects, err := r.render(ctx, t, release)
-		entry := inventory.Release{Chart: release.Chart, Version: version, Inputs: release.Inputs()}
-		var refused refusal
-		switch old, recorded := t.Inventory.Releases[release.Key()]; {
-		case errors.As(err, &refused):
-			entry.Refused = string(refused)
-		case err == nil:
-			entry.Contents = describe(objects)
-		case recorded:
-			problems, entry = append(problems, fmt.Errorf("%s keeps its earlier entry: %w", release.ID, err)), old
-			keep(old.Contents)
-		default:
-			problems = append(problems, fmt.Errorf("%s: %w", release.ID, err))
-			continue
+		entry := render.ChartRecord{Chart: release.Chart, Version: version, Inputs: release.Inputs()}
+		if refused, is := errors.AsType[refusal](err); is {
+			entry.Refused, err = string(refused), nil
+		} else if err == nil {
+			entry.Contents = contentsOf(objects, crds)
 		}
-		f.Releases[release.Key()] = entry
+		if f.Releases[release.Key()] = entry; err != nil {
+			problems = append(problems, keep(f.Releases, t.Inventory.Releases, release.Key(), release.String(), err))
+		}
 	}
 	for _, base := range remoteBases(t) {
 		objects, err := r.remote(ctx, base, 0)
-		switch old, recorded := t.Inventory.Remotes[base.url]; {
-		case err == nil:
-			f.Remotes[base.url] = inventory.Remote{Revision: base.revision, Contents: describe(objects)}
-		case recorded:
-			problems, f.Remotes[base.url] = append(problems, fmt.Errorf("%s keeps its earlier entry: %w", base.url, err)), old
-			keep(old.Contents)
-		default:
-			problems = append(problems, fmt.Errorf("%s: %w", base.url, err))
+		if f.Remotes[base.url] = (render.RemoteRecord{Revision: base.revision, Contents: contentsOf(objects, crds)}); err != nil {
+			problems = append(problems, keep(f.Remotes, t.Inventory.Remotes, base.url, base.url, err))
 		}
 	}
-	recordSchemas(f, t, crds, kept)
-	return f, problems
+	// Only the schemas of the kinds that the tiers use are kept, since all of them would be megabytes.
+	for _, o := range t.Objects {
+		switch key, crd := o.Type()+"/"+o.Version, crds[o.Type()]; {
+		case f.Schemas[key] != "":
+		case crd != nil && render.SchemaOf(crd, o.Version) != nil:
+			text, _ := json.Marshal(render.SchemaOf(crd, o.Version)) // It came from JSON.
+			f.Schemas[key] = string(text)
+		case crd == nil && t.Inventory.Schemas[key] != "" && f.Scope(o.Type()) != "":
+			f.Schemas[key] = t.Inventory.Schemas[key]
+		}
+	}
+	text, err := f.Marshal()
+	if err = cmp.Or(ctx.Err(), err, os.MkdirAll(filepath.Dir(file), 0o755)); err != nil {
+		return f, nil, err
+	}
+	return f, problems, atomicfile.Write(file, text)
 }
 
-// recordSchemas keeps the schemas of the kinds that the tiers use, since all of them would be megabytes.
-func recordSchemas(f inventory.File, t *tree.Tree, crds []*build.Object, kept map[string]bool) {
-	defining := map[string]*build.Object{}
-	for _, crd := range crds {
-		defining[crd.Defines()] = crd
+// keep puts back the earlier entry of something that could not be read, if it had one.
+func keep[T any](entries, earlier map[string]T, key, name string, failure error) error {
+	if old, recorded := earlier[key]; recorded {
+		entries[key] = old
+		return fmt.Errorf("%s keeps its earlier entry: %w", name, failure)
 	}
-	for _, tier := range t.Tiers {
-		for _, o := range tier.Objects {
-			switch key, crd := o.Type()+"/"+o.Version, defining[o.Type()]; {
-			case f.Schemas[key] != "":
-			case crd != nil:
-				if s := schema.Of(crd, o.Version); s != nil {
-					text, _ := json.Marshal(s) // It came from JSON.
-					f.Schemas[key] = string(text)
-				}
-			case kept[o.Type()] && t.Inventory.Schemas[key] != "":
-				f.Schemas[key] = t.Inventory.Schemas[key]
+	delete(entries, key)
+	return fmt.Errorf("%s: %w", name, failure)
+}
+
+// referable are the kinds that the checker follows references to.
+var referable = []string{"Namespace", "StorageClass", "ConfigMap", "Secret", "Kustomization", "HelmRelease", "GitRepository", "HelmRepository", "OCIRepository"}
+
+// contentsOf lists what objects provide and need, and adds their CRDs to crds.
+func contentsOf(objects []*render.Object, crds map[string]*render.Object) render.Contents {
+	c := render.Contents{CRDs: map[string]string{}}
+	for _, o := range objects {
+		switch {
+		case o.IsCRD():
+			crds[o.Defines()] = o
+			c.CRDs[o.Defines()] = strings.Join(render.Served(o), " ")
+			if o.Body.Text("spec", "scope") == "Cluster" {
+				c.ClusterScoped = append(c.ClusterScoped, o.Defines())
 			}
+		case o.Type() == "Service":
+			c.Services = append(c.Services, render.ServiceOf(o))
+		case slices.Contains(referable, o.Kind):
+			c.Objects = append(c.Objects, o.Ref())
+		case o.Group != "" && !builtIn(o.Group):
+			c.Needs = append(c.Needs, o.Type())
 		}
+		c.HostAccess = append(c.HostAccess, render.HostAccess(o)...)
 	}
+	c.Needs = slices.DeleteFunc(c.Needs, func(kind string) bool { _, own := c.CRDs[kind]; return own })
+	for _, list := range []*[]string{&c.ClusterScoped, &c.Needs, &c.HostAccess} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
+	}
+	slices.SortFunc(c.Objects, func(a, b render.Ref) int { return strings.Compare(a.String(), b.String()) })
+	c.Objects = slices.Compact(c.Objects)
+	slices.SortFunc(c.Services, func(a, b render.Service) int {
+		return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name)
+	})
+	return c
+}
+
+func builtIn(group string) bool {
+	return group == "apiregistration.k8s.io" || slices.ContainsFunc(common.DefaultVersionSet, func(api string) bool { return path.Dir(api) == group })
 }

@@ -15,7 +15,7 @@ import (
 
 	"coldstart/internal/check"
 	"coldstart/internal/check/fixture"
-	"coldstart/internal/check/inventory"
+	"coldstart/internal/render"
 )
 
 func tier(name, spec string) string {
@@ -59,13 +59,11 @@ func (r repository) write(name, text string) {
 }
 
 // record does what the command does.
-func (r repository) record(reader *Reader) (inventory.File, error) {
-	t, err := check.FluxTree(r.dir, fixture.Entry)
+func (r repository) record(reader *Reader) (render.Inventory, error) {
+	t, err := render.Entry(r.dir, fixture.Entry)
 	require.NoError(r, err)
-	f, problems := reader.Read(r.Context(), t)
-	text, err := f.Marshal()
+	f, problems, err := reader.Record(r.Context(), t, filepath.Join(r.dir, render.InventoryPath(fixture.Entry)))
 	require.NoError(r, err)
-	r.write(inventory.Path(fixture.Entry), string(text))
 	return f, errors.Join(problems...)
 }
 
@@ -277,9 +275,11 @@ func TestRemoteURLsAreSplitAsKustomizeSplitsThem(t *testing.T) {
 }
 
 func TestOnlyTheCommandLinksHelm(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", "coldstart", "coldstart/internal/check/diff").CombinedOutput()
+	out, err := exec.Command("go", "list", "-deps", "coldstart", "coldstart/internal/diff").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	require.Contains(t, string(out), "coldstart/internal/check\n")
 	require.NotContains(t, string(out), "helm.sh/")
+	require.NotContains(t, string(out), "getsops")
+	require.NotContains(t, string(out), "k8s.io/api/")
 	require.NotContains(t, string(out), "k8s.io/client-go")
 }

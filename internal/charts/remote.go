@@ -11,9 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/check/build"
-	"coldstart/internal/check/source"
-	"coldstart/internal/check/tree"
+	"coldstart/internal/render"
 	"coldstart/internal/run"
 )
 
@@ -23,20 +21,20 @@ type remoteBase struct {
 	url string
 	// repository is empty for a file.
 	repository, ref string
-	spec            build.Spec
+	spec            render.Overlay
 	// revision is that of the Flux source which holds it, if one does.
 	revision string
 	// unsupported says why it is not read.
 	unsupported string
 }
 
-func remoteBases(t *tree.Tree) (bases []remoteBase) {
+func remoteBases(t *render.Tree) (bases []remoteBase) {
 	for _, tier := range t.Tiers {
-		if found := t.Find(tier.Source()); tier.SourceURL != "" && len(found) > 0 {
-			spec := found[0].Body.Map("spec")
-			base := remoteBase{url: tier.SourceURL, repository: build.Redact(spec.Text("url")), spec: tier.Spec.Spec, revision: t.Revision(tier)}
+		if source := t.Find(tier.Source()); tier.SourceURL != "" && source != nil {
+			spec := source.Spec()
+			base := remoteBase{url: tier.SourceURL, repository: render.Redact(spec.Text("url")), spec: tier.Spec.Overlay, revision: t.Revision(tier)}
 			base.ref = base.revision
-			if found[0].Kind != "GitRepository" || spec.Get("include") != nil || spec.Text("ref", "semver") != "" {
+			if source.Kind != "GitRepository" || spec.Get("include") != nil || spec.Text("ref", "semver") != "" {
 				base.unsupported = "its source is not a plain GitRepository at one revision"
 			}
 			bases = append(bases, base)
@@ -52,7 +50,6 @@ func remoteBases(t *tree.Tree) (bases []remoteBase) {
 }
 
 var (
-	fileURL = regexp.MustCompile(`^https?://[^?]*\.(ya?ml|json)(\?.*)?$`)
 	// gitURL splits a repository from its folder as kustomize does: at "//", after ".git", or after the owner and the name.
 	gitURL = regexp.MustCompile(`^((?:\w+://)?[^/:]+(?::\d+)?[/:])(?:(.+?)//(.*)|(.+?\.git)(?:/(.*))?|([^/]+/[^/]+)(?:/(.*))?)$`)
 	// pinned matches a version or a commit, under which the contents should never change.
@@ -61,7 +58,7 @@ var (
 
 func parseRemote(address string) remoteBase {
 	base := remoteBase{url: address}
-	if fileURL.MatchString(address) {
+	if render.ManifestURL.MatchString(address) {
 		return base
 	}
 	location, query, _ := strings.Cut(strings.TrimPrefix(address, "git::"), "?")
@@ -79,7 +76,7 @@ func parseRemote(address string) remoteBase {
 }
 
 // remote returns the objects of a remote base, with those of the bases that it includes.
-func (r *Reader) remote(ctx context.Context, base remoteBase, depth int) ([]*build.Object, error) {
+func (r *Reader) remote(ctx context.Context, base remoteBase, depth int) ([]*render.Object, error) {
 	const maxDepth = 4
 	if depth > maxDepth {
 		return nil, fmt.Errorf("its remote bases are nested more than %d deep", maxDepth)
@@ -102,20 +99,6 @@ func (r *Reader) remote(ctx context.Context, base remoteBase, depth int) ([]*bui
 	return parse(string(data), base.url)
 }
 
-func (r *Reader) manifest(ctx context.Context, address string) ([]byte, error) {
-	if r.Mirror != nil {
-		address = r.Mirror(address)
-	}
-	data, final, err := r.download(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	if objects, err := parse(string(data), address); err != nil || len(objects) == 0 {
-		return nil, notA("a Kubernetes manifest", address, final)
-	}
-	return data, nil
-}
-
 func (r *Reader) folder(ctx context.Context, base remoteBase, depth int) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "coldstart-charts-")
 	if err != nil {
@@ -125,9 +108,9 @@ func (r *Reader) folder(ctx context.Context, base remoteBase, depth int) ([]byte
 	if err := checkOut(ctx, dir, base.repository, cmp.Or(base.ref, "HEAD")); err != nil {
 		return nil, err
 	}
-	result, err := build.Run(source.New(os.DirFS(dir)), base.spec)
-	if err != nil {
-		return nil, fmt.Errorf("it does not build: %w", err)
+	result := render.Build(render.NewSource(os.DirFS(dir)), base.spec)
+	if result.Failure != nil {
+		return nil, fmt.Errorf("it does not build: %w", result.Failure)
 	}
 	for _, nested := range result.Remotes {
 		if !nested.Base {

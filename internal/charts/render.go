@@ -7,12 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -21,9 +20,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
-	"coldstart/internal/check/build"
-	"coldstart/internal/check/source"
-	"coldstart/internal/check/tree"
+	"coldstart/internal/render"
 	"coldstart/internal/yamltext"
 )
 
@@ -42,12 +39,12 @@ func refuse(err error) refusal {
 }
 
 // Render returns the objects that a release of a tree installs.
-func (r *Reader) Render(ctx context.Context, t *tree.Tree, release *tree.Release) ([]*build.Object, error) {
+func (r *Reader) Render(ctx context.Context, t *render.Tree, release *render.Release) ([]*render.Object, error) {
 	_, objects, err := r.render(ctx, t, release)
 	return objects, err
 }
 
-func (r *Reader) render(ctx context.Context, t *tree.Tree, release *tree.Release) (version string, objects []*build.Object, err error) {
+func (r *Reader) render(ctx context.Context, t *render.Tree, release *render.Release) (version string, objects []*render.Object, err error) {
 	data, err := r.archive(ctx, release)
 	if err != nil {
 		return "", nil, err
@@ -65,15 +62,13 @@ func (r *Reader) render(ctx context.Context, t *tree.Tree, release *tree.Release
 }
 
 // likelyAPIs lists the custom APIs that a chart may insist on, as Helm's capabilities spell them.
-func likelyAPIs(t *tree.Tree) []string {
+func likelyAPIs(t *render.Tree) []string {
 	kinds := []string{
 		"monitoring.coreos.com/v1/ServiceMonitor", "monitoring.coreos.com/v1/PodMonitor", "monitoring.coreos.com/v1/PrometheusRule",
 		"cert-manager.io/v1/Certificate", "gateway.networking.k8s.io/v1/HTTPRoute", "gateway.networking.k8s.io/v1/GatewayClass",
 	}
-	for _, tier := range t.Tiers {
-		for _, o := range tier.Objects {
-			kinds = append(kinds, o.Body.Text("apiVersion")+"/"+o.Kind)
-		}
+	for _, o := range t.Objects {
+		kinds = append(kinds, o.Body.Text("apiVersion")+"/"+o.Kind)
 	}
 	for _, kind := range slices.Clone(kinds) {
 		kinds = append(kinds, path.Dir(kind))
@@ -89,7 +84,7 @@ var builtInKinds = []string{
 }
 
 // template does what `helm install` does before it applies anything.
-func (r *Reader) template(archive []byte, release *tree.Release, apis []string) (version string, objects []*build.Object, err error) {
+func (r *Reader) template(archive []byte, release *render.Release, apis []string) (version string, objects []*render.Object, err error) {
 	c, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return "", nil, err
@@ -121,8 +116,8 @@ func (r *Reader) template(archive []byte, release *tree.Release, apis []string) 
 	}
 	// Helm installs those first, so the templates see them.
 	for _, crd := range objects {
-		for _, served := range crd.Body.Items("spec", "versions") {
-			api := crd.Body.Text("spec", "group") + "/" + served.Text("name")
+		for _, served := range render.Served(crd) {
+			api := crd.Body.Text("spec", "group") + "/" + served
 			capabilities.APIVersions = append(capabilities.APIVersions, api, api+"/"+crd.Body.Text("spec", "names", "kind"))
 		}
 	}
@@ -171,8 +166,8 @@ func looksUp(c *chart.Chart, failure error) bool {
 }
 
 // manifests turns rendered templates into the objects that an install applies.
-func manifests(files map[string]string, release *tree.Release) ([]*build.Object, error) {
-	var objects, hooks []*build.Object
+func manifests(files map[string]string, release *render.Release) ([]*render.Object, error) {
+	var objects, hooks []*render.Object
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
 			continue
@@ -191,9 +186,9 @@ func manifests(files map[string]string, release *tree.Release) ([]*build.Object,
 		}
 	}
 	for _, renderer := range release.Spec.PostRenderers {
-		var err error
-		if objects, err = postRender(objects, renderer.Kustomize); err != nil {
-			return nil, err
+		result := render.Build(render.NewSource(fstest.MapFS{"chart.yaml": {Data: marshal(objects)}}), renderer.Kustomize)
+		if objects = result.Objects; result.Failure != nil {
+			return nil, refusal("its post-renderer fails: " + result.Failure.Reason)
 		}
 	}
 	objects = append(objects, hooks...)
@@ -205,48 +200,32 @@ func manifests(files map[string]string, release *tree.Release) ([]*build.Object,
 	return objects, nil
 }
 
-func postRender(objects []*build.Object, spec build.Spec) ([]*build.Object, error) {
-	dir, err := os.MkdirTemp("", "coldstart-charts-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	if err := os.WriteFile(filepath.Join(dir, "chart.yaml"), marshal(objects), 0o600); err != nil {
-		return nil, err
-	}
-	result, err := build.Run(source.New(os.DirFS(dir)), spec)
-	if err != nil {
-		return nil, refusal("its post-renderer fails: " + err.Error())
-	}
-	return result.Objects, nil
-}
-
 var separator = regexp.MustCompile(`(?m)^---`)
 
 // parse reads a stream of manifests as leniently as Helm does.
-func parse(text, file string) (objects []*build.Object, err error) {
+func parse(text, file string) (objects []*render.Object, err error) {
 	if err := yamltext.CheckAliases([]byte(text)); err != nil {
 		return nil, fmt.Errorf("%s %w", file, err)
 	}
 	for _, document := range separator.Split(text, -1) {
-		body, err := build.ParseFields([]byte(document))
+		body, err := render.ParseFields([]byte(document))
 		if err != nil {
 			return nil, fmt.Errorf("%s does not hold valid YAML manifests", file)
 		}
-		bodies := []build.Fields{body}
+		bodies := []render.Fields{body}
 		if strings.HasSuffix(body.Text("kind"), "List") && body.Get("items") != nil {
 			bodies = body.Items("items")
 		}
 		for _, body := range bodies {
 			if body.Text("kind") != "" {
-				objects = append(objects, build.NewObject(body, file))
+				objects = append(objects, render.NewObject(body, file))
 			}
 		}
 	}
 	return objects, nil
 }
 
-func marshal(objects []*build.Object) (text []byte) {
+func marshal(objects []*render.Object) (text []byte) {
 	for _, o := range objects {
 		data, _ := json.Marshal(o.Body) // Fields holds only what JSON can.
 		text = append(append(append(text, "---\n"...), data...), '\n')

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/fixture"
-	"coldstart/internal/check/render"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
 )
 
 // tier is a Kustomization in flux-system. spec holds further fields, in flow style.
@@ -24,7 +24,7 @@ func configMap(name, data string) string {
 	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: flux-system}\ndata: {%s}\n", name, data)
 }
 
-func release(chart, spec string) string {
+func helmRelease(chart, spec string) string {
 	return fmt.Sprintf(`---
 apiVersion: source.toolkit.fluxcd.io/v1beta2
 kind: OCIRepository
@@ -42,10 +42,10 @@ const schedule = "---\napiVersion: velero.io/v1\nkind: Schedule\nmetadata: {name
 
 func rendered(t *testing.T, files fixture.Files) string {
 	t.Helper()
-	tree, err := FluxTree(write(t, files), fixture.Entry)
+	tree, err := render.Entry(write(t, files), fixture.Entry)
 	require.NoError(t, err)
 	var b strings.Builder
-	require.NoError(t, render.Write(&b, tree.Tiers))
+	require.NoError(t, render.Write(&b, tree.Tiers...))
 	return b.String()
 }
 
@@ -131,7 +131,7 @@ spec:
 		}, "name: board"},
 		"a Flux that its operator starts": {fixture.Files{
 			"cluster/t.yaml":  tier("operator", "./operator", "") + "---\n{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: flux-system}}",
-			"operator/a.yaml": release("flux-operator", ""),
+			"operator/a.yaml": helmRelease("flux-operator", ""),
 		}, "kind: FluxInstance"},
 		"variables that a script applies first": {fixture.Files{
 			"cluster/t.yaml":       tier("app", "./app", "postBuild: {substituteFrom: [{kind: ConfigMap, name: settings}]}"),
@@ -155,7 +155,7 @@ spec:
 func TestAnArtifactMayHoldOnlyASubfolder(t *testing.T) {
 	findings, err := Flux(write(t, fixture.Files{
 		"kubernetes/cluster/t.yaml": tier("app", "./app", "sourceRef: {kind: OCIRepository, name: flux-system}"),
-		"kubernetes/app/a.yaml":     release("velero", "") + schedule,
+		"kubernetes/app/a.yaml":     helmRelease("velero", "") + schedule,
 	}), "kubernetes/cluster")
 	require.NoError(t, err)
 	require.Len(t, findings, 1)
@@ -163,9 +163,10 @@ func TestAnArtifactMayHoldOnlyASubfolder(t *testing.T) {
 }
 
 func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
-	deadlock := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": release("velero", "") + schedule}
+	deadlock := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": helmRelease("velero", "") + schedule}
 	deadlock[".coldstart-check.yaml"] = "remotes: [{url: example.com/known, kinds: [velero.io]}]"
-	deadlock["hack/namespace.sh"] = "kubectl create namespace velero\n"
+	deadlock["hack/namespace.sh"] = "kubectl create namespace backups\n"
+	deadlock["README.md"] = "We use velero to create backups.\n"
 	require.Error(t, checkFlux(t, deadlock).Err())
 	for file, content := range map[string]string{
 		"setup/helmfile.yaml":           "releases:\n  - name: backups\n    chart: tanzu/velero\n",
@@ -174,6 +175,9 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 		"hack/up.sh":                    "helm upgrade --install backups \\\n  tanzu/velero\n",
 		"talos/controlplane.yaml":       "extraManifests:\n  # backups\n  - https://example.com/known/v1.yaml\n",
 		"Makefile":                      "up:\n\tkubectl apply -f https://example.com/known/v1.yaml\n",
+		"hack/loop.sh":                  "early=(\n  https://example.com/known/v1.yaml\n)\n",
+		"docs/setup.md":                 "    helm install backups \\\n      tanzu/velero\n",
+		"cluster/set.yaml":              "{apiVersion: fluxcd.controlplane.io/v1, kind: ResourceSet, metadata: {name: s}, spec: {inputs: [{chart: velero}]}}",
 		"cluster/b/kustomization.yaml":  "resources: ['https://example.com/velero/crds.yaml']\n",
 	} {
 		deadlock[file] = content
@@ -182,7 +186,7 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 		require.Equal(t, findings, findings.Of(finding.Unknown), file)
 		delete(deadlock, file)
 	}
-	for _, url := range []string{"https://example.com/dashboards.yaml", "https://example.com/queue/crds.yaml", "https://github.com/them/queue/config/crd"} {
+	for _, url := range []string{"https://example.com/dashboards.yaml", "https://example.com/them/queue/crds.yaml", "https://github.com/them/queue/config/crd"} {
 		deadlock["cluster/b/kustomization.yaml"] = "resources: ['" + url + "']\n"
 		require.Error(t, checkFlux(t, deadlock).Err(), url)
 	}
@@ -194,7 +198,7 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 func TestCiliumPrecedesFluxOnlyWhenFluxCouldNotStartWithoutIt(t *testing.T) {
 	const pool = "---\napiVersion: cilium.io/v2\nkind: CiliumLoadBalancerIPPool\nmetadata: {name: pool}\n"
 	for values, want := range map[string]finding.Severity{"{}": finding.Error, "{kubeProxyReplacement: true}": finding.Unknown} {
-		findings := checkFlux(t, fixture.Files{"cluster/t.yaml": tier("cni", "./cni", ""), "cni/a.yaml": release("cilium", "values: "+values) + pool})
+		findings := checkFlux(t, fixture.Files{"cluster/t.yaml": tier("cni", "./cni", ""), "cni/a.yaml": helmRelease("cilium", "values: "+values) + pool})
 		require.Len(t, findings, 1)
 		require.Equal(t, want, findings[0].Severity)
 	}
@@ -202,7 +206,7 @@ func TestCiliumPrecedesFluxOnlyWhenFluxCouldNotStartWithoutIt(t *testing.T) {
 
 func TestAnAssumptionIsReportedOnlyWhereFluxIsStuckWithoutIt(t *testing.T) {
 	require.Empty(t, lines(checkFlux(t, fixture.Files{
-		"cluster/t.yaml": tier("velero", "./velero", "") + tier("app", "./app", ""), "velero/a.yaml": release("velero", ""), "app/a.yaml": schedule,
+		"cluster/t.yaml": tier("velero", "./velero", "") + tier("app", "./app", ""), "velero/a.yaml": helmRelease("velero", ""), "app/a.yaml": schedule,
 		"README.md": "helm install backups tanzu/velero\n",
 	})))
 }
@@ -243,7 +247,7 @@ func TestAFlagCountsWhenItIsPatchedIntoManifestsThatAreNotRead(t *testing.T) {
 }
 
 func TestOneCauseIsOneFindingWithItsRepair(t *testing.T) {
-	inShop := strings.ReplaceAll(release("cache", "install: {createNamespace: true}"), "flux-system", "shop")
+	inShop := strings.ReplaceAll(helmRelease("cache", "install: {createNamespace: true}"), "flux-system", "shop")
 	for want, files := range map[string]fixture.Files{
 		`keep it in one tier (the same goes for tier "c")`: {
 			"cluster/t.yaml": tier("a", "./app", "") + tier("b", "./app", "") + tier("c", "./app", ""), "app/a.yaml": configMap("a", ""),
@@ -276,7 +280,7 @@ func TestOnlyWhatCouldHoldATierExcusesAMissingOne(t *testing.T) {
 	}{
 		{"https://example.com/me/private", "./apps", "", finding.Unknown},
 		{"https://example.com/them/shared", "./apps", "", finding.Unknown},
-		{"https://example.com/me/private", "./crds", "", finding.Error},
+		{"https://example.com/me/private", "./crds", "", finding.Unknown},
 		{"https://example.com/them/queue-operator", "./config/default", "", finding.Error},
 		{"https://example.com/me/private", "./apps", "targetNamespace: default", finding.Error},
 		{"https://example.com/me/private", "./apps", "dependsOn: [{name: app}]", finding.Error},
@@ -337,7 +341,7 @@ func TestANamespaceThatAChartMayMakeIsNoError(t *testing.T) {
 	for namespace, want := range map[string]finding.Severity{"cilium-secrets": finding.Unknown, "cilium-system": finding.Error} {
 		findings := checkFlux(t, fixture.Files{
 			"cluster/t.yaml": tier("cni", "./cni", ""),
-			"cni/a.yaml":     release("cilium", "values: {kubeProxyReplacement: true}") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + namespace + "}}",
+			"cni/a.yaml":     helmRelease("cilium", "values: {kubeProxyReplacement: true}") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + namespace + "}}",
 		})
 		require.Len(t, findings, 1)
 		require.Equal(t, want, findings[0].Severity)

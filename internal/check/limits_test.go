@@ -12,11 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/build"
 	"coldstart/internal/check/fixture"
-	"coldstart/internal/check/source"
-	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
 )
 
 // aliasBomb expands to a billion values.
@@ -41,7 +39,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		files fixture.Files
 		want  string
 	}{
-		"a large file":               {fixture.Files{"app/a.yaml": strings.Repeat("#", source.MaxFileSize+1)}, "app/a.yaml is larger than the limit of 16 MiB"},
+		"a large file":               {fixture.Files{"app/a.yaml": strings.Repeat("#", render.MaxFileSize+1)}, "app/a.yaml is larger than the limit of 16 MiB"},
 		"many documents":             {fixture.Files{"app/a.yaml": strings.Repeat("\n---", 10_001)}, "more than the limit of 10000 documents"},
 		"aliases in a manifest":      {fixture.Files{"app/a.yaml": configMap("a", aliasBomb())}, aliases},
 		"aliases in a kustomization": {fixture.Files{"app/kustomization.yaml": "{" + aliasBomb() + "}"}, aliases},
@@ -61,18 +59,6 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 			require.ErrorContains(t, findings.Err(), c.want)
 		})
 	}
-}
-
-func TestTooManyKustomizationsAreRefusedBeforeAnyIsBuilt(t *testing.T) {
-	repo, known, err := open(t.TempDir())
-	require.NoError(t, err)
-	var many []*build.Object
-	for i := range tree.MaxTiers + 1 {
-		many = append(many, &build.Object{ID: build.ID{Kind: "Kustomization", Name: fmt.Sprint(i)}})
-	}
-	tiers := tree.Load(repo, known, many).Tiers
-	require.Len(t, tiers, 1)
-	require.ErrorContains(t, tiers[0].Failure, "more than the limit of 5000 Kustomizations")
 }
 
 func TestNothingOutsideTheRepositoryIsRead(t *testing.T) {

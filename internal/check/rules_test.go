@@ -2,7 +2,6 @@ package check
 
 import (
 	"flag"
-	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -10,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/check/fixture"
-	"coldstart/internal/check/rules"
-	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
+	"coldstart/internal/settings"
 )
 
 var update = flag.Bool("update", false, "rewrite the findings of each fixture")
@@ -24,7 +23,7 @@ func write(t *testing.T, files fixture.Files) string {
 	return dir
 }
 
-func checkFlux(t *testing.T, files fixture.Files) Findings {
+func checkFlux(t *testing.T, files fixture.Files) finding.List {
 	t.Helper()
 	findings, err := Flux(write(t, files), fixture.Entry)
 	require.NoError(t, err)
@@ -32,22 +31,21 @@ func checkFlux(t *testing.T, files fixture.Files) Findings {
 }
 
 // checkAsStack holds a small tree to the rules of our stacks.
-func checkAsStack(t *testing.T, files fixture.Files) Findings {
+func checkAsStack(t *testing.T, files fixture.Files) finding.List {
 	t.Helper()
-	repo, known, err := open(write(t, files))
+	tree, err := render.Entry(write(t, files), fixture.Entry)
 	require.NoError(t, err)
-	known.Before.Complete = true
-	site := rules.Site{
-		Cilium: rules.Bootstrap{Tier: "cilium", Name: "cilium", Namespace: "kube-system", Version: "1.20.1", APIHost: "192.0.2.9"},
-		Subnet: netip.MustParsePrefix("192.0.2.0/24"), Services: netip.MustParsePrefix("10.43.0.0/16"), Nodes: 3,
-		Taken: []rules.Address{{Key: "network.vip", Addr: netip.MustParseAddr("192.0.2.9")}, {Key: "network.dns", Addr: netip.MustParseAddr("10.0.0.53"), MayBeService: true}},
-	}
-	tiers, err := withInventory(repo, known, fixture.Entry, func() *tree.Tree { return tree.LoadEntry(repo, known, fixture.Entry) })
-	require.NoError(t, err)
-	return locate(repo, rules.Stack(tiers, site)).Sorted().Folded()
+	tree.Known.Before.Complete = true
+	s, problems := settings.Parse("prod", []byte(strings.NewReplacer(
+		"versions: {}", "versions: {cilium: 1.20.1}", "gateway: 192.0.2.1,", "gateway: 192.0.2.254, dns: [10.0.0.53],", "address: 192.0.2.1", "address: 192.0.2.10",
+	).Replace(stackFile)))
+	require.NoError(t, problems.Err())
+	p := prove(tree, s)
+	p.guardStack(render.Overrides{})
+	return p.result().Folded()
 }
 
-func lines(findings Findings) (text string) {
+func lines(findings finding.List) (text string) {
 	for _, f := range findings {
 		text += f.String() + "\n"
 	}

@@ -12,10 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/build"
 	"coldstart/internal/check/projecttest"
-	"coldstart/internal/check/tree"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
 	"coldstart/internal/settings"
 )
 
@@ -32,19 +31,19 @@ func ownersProject(t *testing.T, config string, files ...string) projecttest.Pro
 	return p
 }
 
-func prodTree(t *testing.T, p projecttest.Project) *tree.Tree {
+func prodTree(t *testing.T, p projecttest.Project) *render.Tree {
 	t.Helper()
 	s, problems := settings.LoadFile(string(p), "prod")
 	require.NoError(t, problems.Err())
-	built, err := StackTree(string(p), s)
+	built, err := render.Stack(string(p), s)
 	require.NoError(t, err)
 	return built
 }
 
-func releaseValues(t *testing.T, built *tree.Tree, name string) build.Fields {
+func releaseValues(t *testing.T, built *render.Tree, name string) render.Fields {
 	t.Helper()
-	releases := built.Releases()
-	i := slices.IndexFunc(releases, func(r *tree.Release) bool { return r.Name == name })
+	releases := built.Releases
+	i := slices.IndexFunc(releases, func(r *render.Release) bool { return r.Name == name })
 	require.GreaterOrEqual(t, i, 0, "no release %s", name)
 	require.Nil(t, releases[i].Tier.Failure)
 	return releases[i].Values
@@ -53,8 +52,8 @@ func releaseValues(t *testing.T, built *tree.Tree, name string) build.Fields {
 func TestAnOverrideOfEveryReleaseIsMergedAsHelmWould(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	leaves := []any{nil, true, 7.0, "0123", "on", "$HOME ${x} $$ #: '\"", "a\nb\n", []any{"x", nil}, []any{}, map[string]any{}, map[string]any{"a/b~": map[string]any{"c.d": nil}}}
-	var draw func(base build.Fields) map[string]any
-	draw = func(base build.Fields) map[string]any {
+	var draw func(base render.Fields) map[string]any
+	draw = func(base render.Fields) map[string]any {
 		over := map[string]any{"mine": leaves[random.IntN(len(leaves))]}
 		for _, key := range slices.Sorted(maps.Keys(base)) {
 			if n := random.IntN(4); n == 0 {
@@ -66,7 +65,7 @@ func TestAnOverrideOfEveryReleaseIsMergedAsHelmWould(t *testing.T) {
 		return over
 	}
 	p := ownersProject(t, "")
-	plain := prodTree(t, p).Releases()
+	plain := prodTree(t, p).Releases
 	for range 4 {
 		want := map[string]map[string]any{}
 		for _, r := range plain {
@@ -77,7 +76,7 @@ func TestAnOverrideOfEveryReleaseIsMergedAsHelmWould(t *testing.T) {
 			text, err := json.Marshal(over)
 			require.NoError(t, err)
 			p.Write(t, valuesOf+r.Name+".yaml", string(text))
-			want[r.Name] = build.Merge(r.Values, over)
+			want[r.Name] = render.Merge(r.Values, over)
 		}
 		built := prodTree(t, p)
 		for name, values := range want {

@@ -7,17 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/build"
 	"coldstart/internal/check/projecttest"
-	"coldstart/internal/check/schema"
-	"coldstart/internal/check/source"
 	"coldstart/internal/finding"
+	"coldstart/internal/render"
 	"coldstart/internal/settings"
 )
 
 const prodFile = "Pulumi.prod.yaml"
 
-func checkStack(t *testing.T, p projecttest.Project, stack string) Findings {
+func checkStack(t *testing.T, p projecttest.Project, stack string) finding.List {
 	t.Helper()
 	findings, err := StackFile(string(p), stack)
 	require.NoError(t, err)
@@ -58,7 +56,7 @@ func TestStorageProfilesInPlatformConfigAreSentBackToTheirTier(t *testing.T) {
 func TestAnOverrideCoversOnlyWhatItNames(t *testing.T) {
 	p := moveProfiles(t)
 	stackFile := p.Read(t, prodFile)
-	ignore := func(entries string) Findings {
+	ignore := func(entries string) finding.List {
 		p.Write(t, prodFile, stackFile+"  coldstart:check: {ignore: ["+entries+"]}\n")
 		return checkStack(t, p, "prod")
 	}
@@ -152,20 +150,20 @@ func TestTheShippedObjectsFitUpstreamsCRDs(t *testing.T) {
 	if upstream == "" {
 		t.Skip("set COLDSTART_UPSTREAM")
 	}
-	crds := map[string]*build.Object{}
-	for _, o := range build.Loose(source.New(os.DirFS(upstream)), "crds", "CustomResourceDefinition") {
+	crds := map[string]*render.Object{}
+	for _, o := range render.Loose(render.NewSource(os.DirFS(upstream)), "crds", "CustomResourceDefinition") {
 		crds[o.Defines()] = o
 	}
 	s, problems := settings.LoadFile("../..", "prod")
 	require.NoError(t, problems.Err())
-	tiers, err := StackTree("../..", s)
+	tiers, err := render.Stack("../..", s)
 	require.NoError(t, err)
 	checked := 0
 	for _, tier := range tiers.Tiers {
 		for _, o := range tier.Objects {
 			if crd := crds[o.Type()]; crd != nil {
 				checked++
-				require.Empty(t, schema.Of(crd, o.Version).Check(o), o.String())
+				require.Empty(t, render.SchemaOf(crd, o.Version).Check(o), o.String())
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"coldstart/internal/check/fit"
+	"coldstart/internal/check"
 	"coldstart/internal/settings"
 	"coldstart/internal/yamltext"
 )
@@ -79,7 +79,7 @@ func Compose(a Answers, others []*settings.Settings) (*Draft, error) {
 	if s != nil {
 		// Secrets and host keys come later; an example's name would only be refused at the first up.
 		problems = append(problems, s.ExampleNames()...)
-		if p := s.Platform; p.LetsEncrypt() && !fit.PublicDomain(p.Domain) {
+		if p := s.Platform; p.LetsEncrypt() && !check.PublicDomain(p.Domain) {
 			problems = append(problems, settings.Problem{Key: "platform.domain", Message: "Let's Encrypt issues no certificate for " + p.Domain +
 				", which is not a public domain; give one that you own, or leave --issuer out"})
 		}

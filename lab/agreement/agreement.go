@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"coldstart/internal/check/fixture"
-	"coldstart/internal/check/knowledge"
+	"coldstart/internal/render"
 )
 
 // Cluster runs Flux, and has none of CDI, KubeVirt, ExternalDNS and Alloy.
@@ -54,7 +54,7 @@ func Run(ctx context.Context, c Cluster) error {
 	}
 	broken, repaired := map[string][]tree{}, map[string][]tree{}
 	for _, fault := range cases {
-		if c.WithoutPlatform && fault.Broken[knowledge.FileName] != "" {
+		if c.WithoutPlatform && fault.Broken[render.KnowledgeFile] != "" {
 			continue
 		}
 		if name, flag := path.Base(fault.Name), fault.FluxFlag; fault.FluxSays != "" {

@@ -13,8 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check"
-	"coldstart/internal/check/tree"
+	"coldstart/internal/render"
 	"coldstart/internal/settings"
 	"coldstart/lab/cluster/testbed"
 	"coldstart/lab/mirror/crds"
@@ -24,7 +23,7 @@ func TestRealCertManagerIssuesTheWildcardCertificateFromThePrivateCA(t *testing.
 	s, problems := settings.LoadFile("../..", "prod")
 	require.NoError(t, problems.Err())
 	s.Platform.Issuer = settings.IssuerPrivate
-	rendered, err := check.StackTree("../..", s)
+	rendered, err := render.Stack("../..", s)
 	require.NoError(t, err)
 	definitions, err := crds.From(os.Getenv("COLDSTART_UPSTREAM")).Manifest("cert-manager")
 	require.NoError(t, err)
@@ -33,7 +32,7 @@ func TestRealCertManagerIssuesTheWildcardCertificateFromThePrivateCA(t *testing.
 	b.Apply(t, definitions)
 	b.must(t, "create", "namespace", "gateway")
 	b.must(t, "create", "namespace", "cert-manager")
-	for _, o := range rendered.Tier(tree.Ref{Kind: "Kustomization", Namespace: "flux-system", Name: "gateway"}).Objects {
+	for _, o := range rendered.Tier(render.Ref{Kind: "Kustomization", Namespace: "flux-system", Name: "gateway"}).Objects {
 		if o.Group == "cert-manager.io" {
 			manifest, err := json.Marshal(o.Body)
 			require.NoError(t, err)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/check/diff"
+	"coldstart/internal/diff"
 	"coldstart/internal/finding"
 )
 

@@ -14,7 +14,7 @@ import (
 	"io"
 	"os"
 
-	"coldstart/internal/check/diff"
+	"coldstart/internal/diff"
 	"coldstart/internal/settings"
 )
 

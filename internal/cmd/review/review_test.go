@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/check/diff"
+	"coldstart/internal/diff"
 	"coldstart/internal/live"
 )
 

@@ -12,11 +12,11 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/components/record"
-	"coldstart/internal/check"
 	"coldstart/internal/kit"
 	"coldstart/internal/live"
 	"coldstart/internal/livecheck"
 	preflight "coldstart/internal/plan"
+	"coldstart/internal/render"
 	"coldstart/internal/run"
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
@@ -102,7 +102,7 @@ func Gather(ctx context.Context, stack *live.Stack, timeout time.Duration) *Fact
 	})
 	if f.Founded() {
 		f.Kit = kit.Check(stack.CLI.Dir, stack)
-		overrides, err := check.Overrides(stack.CLI.Dir, s)
+		overrides, err := render.ReadOverrides(stack.CLI.Dir, s)
 		f.Overrides, f.OverridesErr = overrides.Patches, err
 	}
 	if f.Started {
