@@ -113,7 +113,7 @@ func TestVirtualMachine(t *testing.T) {
 	assert.Equal(t, "coldstart:index:VirtualMachine", m.ParentType)
 	assert.Equal(t, proxmox.PluginVersion, m.Version)
 	assert.True(t, got.DependsOn("m/vm", "image") && got.DependsOn("m/identity", "m/vm") && got.DependsOn("restart", "m/vm"))
-	assert.True(t, m.DeleteBeforeReplace)
+	assert.False(t, m.DeleteBeforeReplace, "a replacement that nobody planned fails on the id, and deletes nothing")
 	assert.Equal(t, 3.0, m.ReplacementTrigger)
 	assert.Subset(t, m.IgnoreChanges, []string{"initialization", "disks[2].speed"})
 	for path, want := range map[string]any{

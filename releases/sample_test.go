@@ -15,8 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"coldstart/components/record"
 	"coldstart/internal/catalog"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -59,7 +61,8 @@ type sample struct {
 	settings *settings.Settings
 	crypter  config.Crypter
 	export   []byte
-	state    live.State
+	state    observe.Export
+	recalled plan.State
 }
 
 func eachSample(t *testing.T, test func(*testing.T, sample)) {
@@ -68,7 +71,8 @@ func eachSample(t *testing.T, test func(*testing.T, sample)) {
 			s := sample{release: r, dir: r.unpack(t)}
 			s.settings, s.crypter = s.decryptSettings(t)
 			s.export = must(io.ReadAll(bzip2.NewReader(strings.NewReader(read(t, r.path("state.json.bz2"))))))(t)
-			s.state = must(live.ParseState(s.export))(t)
+			s.state = must(observe.ParseExport(s.export))(t)
+			s.recalled = must(plan.Recall(s.state.Snapshot, record.Cluster))(t)
 			test(t, s)
 		})
 	}

@@ -18,8 +18,8 @@ import (
 	"coldstart/components/record"
 	"coldstart/internal/check"
 	"coldstart/internal/kit"
-	"coldstart/internal/live"
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe"
+	"coldstart/internal/observe/observetest"
 	"coldstart/internal/render"
 	"coldstart/internal/secrets"
 	"coldstart/internal/settings"
@@ -60,14 +60,14 @@ func TestTheStackFileLoads(t *testing.T) {
 
 func TestTheStateHasTheClusterAndItsMachines(t *testing.T) {
 	eachSample(t, func(t *testing.T, s sample) {
-		cluster, machines := s.state.Memory.Cluster, s.state.Memory.Machines
+		cluster, machines := s.recalled.Cluster, s.recalled.Machines
 		assert.Equal(t, &record.Founding{
 			Founder: "k3s-prod-1", Generation: 1, VIP: netip.MustParseAddr("192.168.2.9"),
 			PodCIDR: netip.MustParsePrefix("10.42.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16"),
 		}, cluster.Founding)
 		assert.Equal(t, s.serverToken, s.state.Token("server-token"))
 		assert.Equal(t, s.agentToken, s.state.Token("agent-token"))
-		assert.Equal(t, s.foundersKey, s.state.HostKey("k3s-prod-1"))
+		assert.Equal(t, s.foundersKey, machines["k3s-prod-1"].HostKey)
 		assert.Contains(t, s.state.Kubeconfig, "https://192.168.2.9:6443")
 
 		require.Len(t, machines, len(nodes))
@@ -99,12 +99,12 @@ esac`
 
 func TestTheKitRestoresTheStack(t *testing.T) {
 	eachSample(t, func(t *testing.T, s sample) {
-		assert.NoError(t, kit.Check(s.dir, &live.Stack{Settings: s.settings, State: s.state}), "the kit must not look stale")
+		assert.NoError(t, kit.Check(s.dir, &observe.Stack{Reader: observe.Reader{Settings: s.settings, State: s.recalled}, Export: s.state}), "the kit must not look stale")
 
 		opened := must(kit.Open(strings.NewReader(read(t, s.path("prod.kit"))), strings.NewReader(read(t, "testdata/guards-nothing.key"))))(t)
 		stackFile := read(t, s.dir, settings.FileName(stack))
 		require.NoError(t, os.Remove(filepath.Join(s.dir, settings.FileName(stack))))
-		livetest.Command(t, "pulumi", fakePulumi)
+		observetest.Command(t, "pulumi", fakePulumi)
 		t.Setenv("PULUMI_CONFIG_PASSPHRASE", "") // Restore sets it.
 		require.NoError(t, opened.Restore(t.Context(), s.dir, filepath.Join(s.dir, "passphrase"), io.Discard))
 		assert.Equal(t, stackFile, read(t, s.dir, settings.FileName(stack)))

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
@@ -15,7 +16,8 @@ import (
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 	"coldstart/components/step"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
+	"coldstart/internal/remote"
 	"coldstart/internal/settings"
 )
 
@@ -28,35 +30,71 @@ func secret(s settings.Secret) pulumi.StringOutput {
 	return pulumi.ToSecret(pulumi.String(s.Reveal())).(pulumi.StringOutput)
 }
 
-func (u update) timeouts() k3s.Timeouts {
-	t := u.s.Timeouts
-	return k3s.Timeouts{Download: t.Boot, Join: t.Join, Drain: t.Drain, Volumes: t.Volumes}
-}
-
-// control is the server that answered, or else the likeliest of those in all.
-func (u update) control(all machines) *node.Node {
-	return cmp.Or(all[u.controlHost].Node, k3s.ControlHost(u.memory.Cluster, all.nodes(u.s.Servers)))
-}
-
-func (u update) retirement(phase k3s.Phase, all machines) k3s.RetirementArgs {
-	args := k3s.RetirementArgs{
-		Phase: phase, ControlHost: u.control(all), Finished: u.plan.Finished, CalledOff: u.plan.CalledOff,
-		SkipDrain: !u.s.Rollout.Drain, Timeouts: u.timeouts(),
+// publicKeys holds the public half of the stack's SSH key, if it has one. The settings report a key that cannot be read.
+func publicKeys(s *settings.Settings) []string {
+	if key, err := remote.PublicKey(s.SSHPrivateKey.Reveal()); err == nil {
+		return []string{key}
 	}
-	if u.hasMembers() {
-		args.Replaced, args.Removed = u.plan.Replaced, u.plan.Removed
+	return []string{}
+}
+
+func sshHost(s *settings.Settings, n settings.Node) step.Host {
+	host := step.Host{User: s.SSH.User, PrivateKey: secret(s.SSHPrivateKey), Patience: 30 * time.Second}
+	host.Address, host.Port = n.SSH.Address(n.Address, settings.SSHPort)
+	if n.HostKey != "" {
+		host.HostKey = pulumi.String(n.HostKey)
+	}
+	if b := s.SSH.Bastion; b.Host != "" {
+		host.Via = &step.Host{Address: b.Host, Port: b.Port, User: b.User, PrivateKey: host.PrivateKey, HostKey: pulumi.String(b.HostKey)}
+		if s.BastionPrivateKey.IsSet() {
+			host.Via.PrivateKey = secret(s.BastionPrivateKey)
+		}
+	}
+	return host
+}
+
+func nodeArgs(u update, n plan.Node) node.Args {
+	args := node.Args{
+		Name: n.Name, Address: n.Address, Generation: n.Generation, Incarnation: n.Identity.Incarnation, SSH: sshHost(u.s, n.Node), DNS: u.s.Network.DNS,
+		RootGiB: int(n.RootDisk), GuestAgent: n.GuestAgent, BootTimeout: u.s.Timeouts.Boot, Past: u.past,
+	}
+	hasBulk := slices.ContainsFunc(u.Nodes, func(n plan.Node) bool {
+		return slices.ContainsFunc(n.Disks, func(disk settings.Disk) bool { return disk.Class == settings.DiskBulk })
+	})
+	for _, disk := range n.Disks {
+		tags := []string{disk.Class}
+		if !hasBulk { // or the bulk class could place no volume
+			tags = append(tags, settings.DiskBulk)
+		}
+		args.Disks = append(args.Disks, node.Disk{Name: disk.Name, GiB: int(disk.Size), Tags: tags})
+	}
+	if n.Existing {
+		args.Existing = &n.Identity
+	} else {
+		args.HoldUpgrades, args.GPUDrivers = !u.s.OS.UnattendedUpgrades, n.NeedsGPUDrivers()
 	}
 	return args
 }
 
-// hasMembers is false before a cluster is founded, and in a restore, which forgets the nodes that are gone.
-func (u update) hasMembers() bool {
-	return u.memory.Cluster.Founding != nil && u.memory.Cluster.Restore == nil
+func timeouts(s *settings.Settings) k3s.Timeouts {
+	t := s.Timeouts
+	return k3s.Timeouts{Download: t.Boot, Join: t.Join, Drain: t.Drain, Volumes: t.Volumes}
 }
 
-// k3sSettings is the part of the servers' arguments that comes from the stack file and state.
-func (u update) k3sSettings() k3s.Args {
-	s := u.s
+func retirementArgs(u update, nodes fleet, phase k3s.Phase) k3s.RetirementArgs {
+	args := k3s.RetirementArgs{
+		// It is the server that answered, or else the likeliest.
+		ControlHost: cmp.Or(nodes.byName[u.ControlHost].Node, k3s.ControlHost(u.State.Cluster, nodes.nodes(u.s.Servers))),
+		Phase:       phase, Finished: u.Finished, CalledOff: u.CalledOff, SkipDrain: !u.s.Rollout.Drain, Timeouts: timeouts(u.s),
+	}
+	if u.State.HasMembers() {
+		args.Replaced, args.Removed = u.Replaced, u.Removed
+	}
+	return args
+}
+
+// k3sArgs is the part of the servers' arguments that comes from the stack file.
+func k3sArgs(s *settings.Settings) k3s.Args {
 	snapshots := k3s.Snapshots{Schedule: s.Etcd.SnapshotSchedule, Retention: s.Etcd.SnapshotRetention}
 	if s3 := s.Etcd.S3; s3.Bucket != "" {
 		endpoint, _ := url.Parse(s3.Endpoint) // the settings have been validated
@@ -75,65 +113,64 @@ func (u update) k3sSettings() k3s.Args {
 		Release:    k3s.Release{Version: s.Versions.K3s, BaseURL: s.Mirrors.K3s.URL(k3s.ReleasesURL), SHA256: s.Checksums.K3s},
 		Registries: s.Mirrors.Registries, Logins: logins, Snapshots: snapshots,
 		ServerOptions: k3s.Options(s.K3s.ForServers()), WorkerOptions: k3s.Options(s.K3s.NodeConfig), OSGeneration: s.OS.Generation,
-		Timeouts: u.timeouts(), SkipDrain: !s.Rollout.Drain, History: u.memory.Cluster,
-		Protect: slices.ContainsFunc(s.Nodes(), func(n settings.Node) bool { return n.Protect }),
+		Timeouts: timeouts(s), SkipDrain: !s.Rollout.Drain,
 	}
 }
 
-func (u update) servers(all machines) k3s.Args {
-	args := u.k3sSettings()
-	args.Servers, args.Workers, args.ControlHost = all.members(u.s.Servers), all.nodes(u.s.Workers), all[u.controlHost].Node
-	args.Down, args.Outage = u.down, u.outage
+func serverArgs(u update, nodes fleet) k3s.Args {
+	args := k3sArgs(u.s)
+	args.Servers, args.Workers, args.ControlHost = nodes.members(u.s.Servers), nodes.nodes(u.s.Workers), nodes.byName[u.ControlHost].Node
+	args.History, args.Down, args.Outage = u.State.Cluster, u.Down, u.Outage
 	return args
 }
 
-func (u update) kubeVip(servers *k3s.K3s, all machines) kubevip.Args {
+func kubeVipArgs(u update, nodes fleet, servers *k3s.K3s) kubevip.Args {
 	k := u.s.KubeVip
 	return kubevip.Args{
-		Servers: all.nodes(u.s.Servers), ControlHost: servers.ControlHost, VIP: u.s.Network.VIP, Version: u.s.Versions.KubeVip,
+		Servers: nodes.nodes(u.s.Servers), ControlHost: servers.ControlHost, VIP: u.s.Network.VIP, Version: u.s.Versions.KubeVip,
 		Interface: k.Interface, LeaseDuration: k.LeaseDuration, RenewDeadline: k.RenewDeadline, RetryPeriod: k.RetryPeriod,
 		Timeout: u.s.Timeouts.VIP, Recheck: servers.Rolled, Past: u.past,
 	}
 }
 
-func (u update) workers(servers *k3s.K3s, vip *kubevip.KubeVip, all machines) k3s.WorkersArgs {
-	return k3s.WorkersArgs{Cluster: servers, Endpoint: vip.Endpoint, Members: all.members(u.s.Workers), Batch: u.s.Rollout.WorkerBatch}
+func workerArgs(s *settings.Settings, nodes fleet, c *Cluster) k3s.WorkersArgs {
+	return k3s.WorkersArgs{Cluster: c.Servers, Endpoint: c.KubeVip.Endpoint, Members: nodes.members(s.Workers), Batch: s.Rollout.WorkerBatch}
 }
 
-func (u update) access(servers *k3s.K3s, vip *kubevip.KubeVip) k3s.AccessArgs {
-	args := k3s.AccessArgs{Cluster: servers, Endpoint: vip.Endpoint, Context: u.s.Stack, Generation: u.s.API.KubeconfigGeneration}
-	if forward := u.s.API.Forward; forward != (settings.Forward{}) {
-		host, port := forward.Address(u.s.Network.VIP, settings.APIPort)
+func accessArgs(s *settings.Settings, c *Cluster) k3s.AccessArgs {
+	args := k3s.AccessArgs{Cluster: c.Servers, Endpoint: c.KubeVip.Endpoint, Context: s.Stack, Generation: s.API.KubeconfigGeneration}
+	if forward := s.API.Forward; forward != (settings.Forward{}) {
+		host, port := forward.Address(s.Network.VIP, settings.APIPort)
 		args.Forward = net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	return args
 }
 
-func (u update) cilium(access *k3s.Access, vip *kubevip.KubeVip) cilium.Args {
+func ciliumArgs(u update, c *Cluster) cilium.Args {
 	s := u.s
 	return cilium.Args{
-		Access: access, Endpoint: vip.Endpoint, Version: s.Versions.Cilium, Values: []byte(u.manifests.ciliumValues),
+		Access: c.Access, Endpoint: c.KubeVip.Endpoint, Version: s.Versions.Cilium, Values: []byte(u.manifests.ciliumValues),
 		Repository: s.Mirrors.Charts.URL(cilium.Repository), HelmURL: s.Mirrors.Manifests.URL(cilium.HelmURL),
 		GatewayAPI: step.Download{URL: s.Mirrors.Manifests.URL(cilium.GatewayAPIURL(s.Versions.GatewayAPI)), SHA256: s.Checksums.GatewayAPI},
 		Timeout:    s.Timeouts.Network,
 	}
 }
 
-func (u update) verify(cni *cilium.Cilium, vip *kubevip.KubeVip, servers *k3s.K3s, workers *k3s.Workers) cilium.VerifyArgs {
+func verifyArgs(u update, c *Cluster) cilium.VerifyArgs {
 	args := cilium.VerifyArgs{
-		Cilium: cni, Endpoint: vip.Endpoint, Server: servers.ControlHost, Timeout: u.s.Timeouts.Network,
-		Recheck: pulumi.Sprintf("%s-%s", servers.Rolled, workers.Rolled),
+		Cilium: c.Cilium, Endpoint: c.KubeVip.Endpoint, Server: c.Servers.ControlHost, Timeout: u.s.Timeouts.Network,
+		Recheck: pulumi.Sprintf("%s-%s", c.Servers.Rolled, c.Workers.Rolled),
 	}
-	for _, n := range u.plan.Nodes {
+	for _, n := range u.Nodes {
 		args.Nodes = append(args.Nodes, n.Name)
-		if u.memory.Cluster.Joined(n.Name, n.Generation) && !slices.ContainsFunc(u.restarts, func(r preflight.Restart) bool { return r.Node.Name == n.Name }) {
+		if u.State.Cluster.Joined(n.Name, n.Generation) && !u.RestartsNode(n.Name) {
 			args.MayBeOff = append(args.MayBeOff, n.Name)
 		}
 	}
 	return args
 }
 
-func (u update) flux(access *k3s.Access, vars map[string]string) flux.Args {
+func fluxArgs(u update, access *k3s.Access, vars map[string]string) flux.Args {
 	s := u.s
 	git := flux.Git{URL: s.Git.URL, Branch: s.Git.Branch}
 	if s.Git.UsesSSH() {

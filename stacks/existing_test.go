@@ -15,7 +15,7 @@ import (
 
 	"coldstart/components/mocks"
 	"coldstart/components/record"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -29,14 +29,14 @@ var mixed = lean.with("servers", list(server(1), server(2), metal("s3", 3)), "wo
 // answers are live checks that have found these facts.
 type answers struct {
 	*world
-	facts preflight.Facts
+	facts plan.Facts
 }
 
-func (a answers) Facts(context.Context, *settings.Settings, preflight.Memory, preflight.Plan) (preflight.Facts, error) {
+func (a answers) Facts(context.Context, *settings.Settings, plan.State, plan.Plan) (plan.Facts, error) {
 	return a.facts, nil
 }
 
-func upKnowing(t *testing.T, before *mocks.Record, c config, facts preflight.Facts) (*mocks.Record, error) {
+func upKnowing(t *testing.T, before *mocks.Record, c config, facts plan.Facts) (*mocks.Record, error) {
 	newStack(t, 0) // checks the manifests, once
 	p := checked.program
 	p.Settings, p.Live = c.settings(t), answers{facts: facts}
@@ -78,13 +78,13 @@ func TestARemovedMachineIsStoppedOnceItHasLeft(t *testing.T) {
 	assert.Empty(t, again.Changed())
 	assert.Equal(t, removed.Names(), again.Names())
 
-	dead, err := upKnowing(t, first, without, preflight.Facts{Silent: []string{"nuc"}})
+	dead, err := upKnowing(t, first, without, plan.Facts{Silent: []string{"nuc"}})
 	require.NoError(t, err)
 	assert.False(t, dead.Has(at("nuc/stop")), "a dead machine would block its own removal")
 	assert.Contains(t, dead.Log, "nuc does not answer, so k3s cannot be stopped")
 
 	t.Setenv(record.RestoreVariable, `{"id": "r"}`)
-	_, err = upKnowing(t, first, without, preflight.Facts{})
+	_, err = upKnowing(t, first, without, plan.Facts{})
 	assert.ErrorContains(t, err, "nuc still runs, and the restore would not stop it")
 }
 
@@ -100,10 +100,10 @@ func TestAReinstalledMachineLeavesBeforeItJoins(t *testing.T) {
 func TestEditsOfExistingMachinesThatAreRefused(t *testing.T) {
 	first := up(t, nil, mixed)
 	const key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDtqJ7zOtqQtYqOo0CpvDXNlMhV3HeJDpjrASKGLWdop"
-	members := &preflight.Membership{Etcd: []netip.Addr{netip.MustParseAddr("10.9.0.11"), netip.MustParseAddr("10.9.0.12"), netip.MustParseAddr("10.9.0.13")}, Ready: map[string]bool{"nuc": true}}
-	facts := preflight.Facts{
-		Servers: map[string]preflight.ServerStatus{"s1": {LoggedIn: true, Cluster: members}},
-		Inspections: map[string]preflight.Inspection{
+	members := &plan.Membership{Etcd: []netip.Addr{netip.MustParseAddr("10.9.0.11"), netip.MustParseAddr("10.9.0.12"), netip.MustParseAddr("10.9.0.13")}, Ready: map[string]bool{"nuc": true}}
+	facts := plan.Facts{
+		Servers: map[string]plan.ServerStatus{"s1": {LoggedIn: true, Cluster: members}},
+		Inspections: map[string]plan.Inspection{
 			"nuc": {Obstacle: "already has k3s. Uninstall it"}, "used": {Obstacle: "already has k3s. Uninstall it"},
 			"locked": {Err: errors.New("unable to authenticate"), PublicKey: key},
 		},

@@ -2,7 +2,6 @@ package stacks
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,7 +13,8 @@ import (
 	"coldstart/internal/catalog"
 	"coldstart/internal/check"
 	"coldstart/internal/finding"
-	"coldstart/internal/livecheck"
+	"coldstart/internal/observe"
+	"coldstart/internal/plan"
 	"coldstart/internal/render"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
@@ -26,7 +26,7 @@ const ciliumValuesFile = "gitops/cilium/values.yaml"
 
 // manifests is the checkout's gitops/, as one stack sees it.
 type manifests struct {
-	checkout     livecheck.Tree
+	checkout     observe.Tree
 	findings     finding.List
 	overrides    render.Overrides
 	ciliumValues string
@@ -43,14 +43,14 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 		return nil, err
 	}
 	if m.overrides, err = render.ReadOverrides(dir, s); err != nil {
-		return nil, refused(cmp.Or(m.findings.Err(), err))
+		return nil, plan.Refused(cmp.Or(m.findings.Err(), err))
 	}
-	if m.checkout, err = livecheck.Checkout(dir); err != nil {
+	if m.checkout, err = observe.Checkout(dir); err != nil {
 		return nil, err
 	}
 	text, err := os.ReadFile(filepath.Join(dir, ciliumValuesFile))
 	if err != nil {
-		return nil, refused(errors.Join(m.findings.Err(), err))
+		return nil, plan.Refused(errors.Join(m.findings.Err(), err))
 	}
 	vars := tiers.Vars(s)
 	m.ciliumValues, err = envsubst.Eval(string(text), func(name string) (string, bool) {
@@ -61,7 +61,7 @@ func readManifests(dir string, s *settings.Settings) (m *manifests, err error) {
 		m.ciliumValues, err = m.overrides.OverCilium(m.ciliumValues)
 	}
 	if err != nil {
-		return nil, refused(errors.Join(m.findings.Err(), fmt.Errorf("%s: %w", ciliumValuesFile, err)))
+		return nil, plan.Refused(errors.Join(m.findings.Err(), fmt.Errorf("%s: %w", ciliumValuesFile, err)))
 	}
 	return m, nil
 }
@@ -87,19 +87,4 @@ func (m *manifests) verdict(withSecrets, built, nodeWork bool) (warnings []strin
 		}
 	}
 	return warnings, errors.Join(err, binding.Err())
-}
-
-// requirePushed refuses to declare tiers and variables for manifests that Flux would not see.
-func (m *manifests) requirePushed(ctx context.Context, live LiveChecks, s *settings.Settings) error {
-	branch, err := live.Branch(ctx, s)
-	if err != nil {
-		return err
-	}
-	differing := m.checkout.Differences(branch)
-	if len(differing) == 0 {
-		return nil
-	}
-	return settings.Problem{Key: "git.branch", Message: fmt.Sprintf(
-		"gitops/ here differs from %s, which Flux follows, in %d files (%q). Push or pull first, or set git.allowDrift to true",
-		s.Git.Branch, len(differing), strings.Join(differing[:min(len(differing), 5)], ", "))}
 }

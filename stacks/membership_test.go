@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -207,7 +207,7 @@ func TestAFailedDrainRunsAgainThoughTheEditIsUndone(t *testing.T) {
 // failingCopy is live checks whose copy of the snapshots fails, and says what it was asked.
 type failingCopy struct{ answers }
 
-func (failingCopy) KeepSnapshots(_ context.Context, _ *settings.Settings, move preflight.SnapshotMove) ([]string, error) {
+func (failingCopy) KeepSnapshots(_ context.Context, _ *settings.Settings, move plan.SnapshotMove) ([]string, error) {
 	return nil, fmt.Errorf("%d to %d, first %s with %s", len(move.From), len(move.To), move.From[0].Name, move.From[0].HostKey)
 }
 

@@ -10,8 +10,7 @@ import (
 	"strings"
 
 	"coldstart/components/mocks"
-	"coldstart/internal/livecheck"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -182,11 +181,11 @@ func (w *world) retire(g *guest, leaving []string, onlyDead, halfway bool) error
 }
 
 // Facts, Branch, ImageChecksum and KeepSnapshots make the world the program's live checks.
-func (w *world) Facts(_ context.Context, s *settings.Settings, memory preflight.Memory, plan preflight.Plan) (preflight.Facts, error) {
-	f := preflight.Facts{Servers: map[string]preflight.ServerStatus{}, Guests: map[int]preflight.Guest{}}
-	live := &preflight.Membership{Ready: map[string]bool{}}
+func (w *world) Facts(_ context.Context, s *settings.Settings, memory plan.State, plan plan.Plan) (plan.Facts, error) {
+	f := plan.Facts{Servers: map[string]plan.ServerStatus{}, Guests: map[int]plan.Guest{}}
+	live := &plan.Membership{Ready: map[string]bool{}}
 	for _, g := range w.guests {
-		f.Guests[g.id] = preflight.Guest{Name: g.name, Host: g.host}
+		f.Guests[g.id] = plan.Guest{Name: g.name, Host: g.host}
 		if g.voter {
 			live.Etcd = append(live.Etcd, netip.MustParseAddr(g.address))
 		}
@@ -196,7 +195,7 @@ func (w *world) Facts(_ context.Context, s *settings.Settings, memory preflight.
 	}
 	for _, n := range s.Servers {
 		if g := w.guests[n.Name]; memory.Machines[n.Name].HostKey != "" {
-			status := preflight.ServerStatus{LoggedIn: g != nil && !g.off && !w.keyRejected, KeyRejected: w.keyRejected}
+			status := plan.ServerStatus{LoggedIn: g != nil && !g.off && !w.keyRejected, KeyRejected: w.keyRejected}
 			if status.LoggedIn && w.serves(g) {
 				status.Cluster = live
 			}
@@ -220,6 +219,6 @@ func (w *world) ImageChecksum(context.Context, *settings.Settings) (string, erro
 	return strings.Repeat("a", 64), nil
 }
 
-func (w *world) KeepSnapshots(context.Context, *settings.Settings, preflight.SnapshotMove) ([]string, error) {
+func (w *world) KeepSnapshots(context.Context, *settings.Settings, plan.SnapshotMove) ([]string, error) {
 	return nil, nil
 }

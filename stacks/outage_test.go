@@ -7,18 +7,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 )
 
 func TestServersThatAreDownAreRolledFirst(t *testing.T) {
 	servers := lean.with("servers", list(server(1), server(2), server(3)), "workers", "[]")
 	first, corrected := up(t, nil, servers), servers.with("k3s", "{serverConfig: {debug: true}}")
-	down, silent := preflight.ServerStatus{LoggedIn: true, Down: true}, preflight.ServerStatus{}
-	serving := preflight.ServerStatus{LoggedIn: true, Cluster: &preflight.Membership{
+	down, silent := plan.ServerStatus{LoggedIn: true, Down: true}, plan.ServerStatus{}
+	serving := plan.ServerStatus{LoggedIn: true, Cluster: &plan.Membership{
 		Etcd: []netip.Addr{netip.MustParseAddr("10.9.0.11"), netip.MustParseAddr("10.9.0.12"), netip.MustParseAddr("10.9.0.13")},
 	}}
 	for name, c := range map[string]struct {
-		s1, s2, s3 preflight.ServerStatus
+		s1, s2, s3 plan.ServerStatus
 		order      []string
 		together   bool
 	}{
@@ -29,7 +29,7 @@ func TestServersThatAreDownAreRolledFirst(t *testing.T) {
 		"a minority is no outage":                {silent, down, silent, []string{"s2/ready", "s1/drain"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := upKnowing(t, first, corrected, preflight.Facts{Servers: map[string]preflight.ServerStatus{"s1": c.s1, "s2": c.s2, "s3": c.s3}})
+			got, err := upKnowing(t, first, corrected, plan.Facts{Servers: map[string]plan.ServerStatus{"s1": c.s1, "s2": c.s2, "s3": c.s3}})
 			require.NoError(t, err)
 			inOrder(t, got, c.order...)
 			assert.Equal(t, c.together, got.Get(at("s2/drain")).Var("OUTAGE") == "true")
@@ -42,8 +42,8 @@ func TestServersThatAreDownAreRolledFirst(t *testing.T) {
 
 func TestNoMinorUpgradeBeginsWhileNoSnapshotCanBeTaken(t *testing.T) {
 	servers := lean.with("servers", list(server(1), server(2), server(3)), "workers", "[]", "versions", "{k3s: v1.35.4+k3s1}")
-	first, down := up(t, nil, servers), preflight.ServerStatus{LoggedIn: true, Down: true}
-	outage := preflight.Facts{Servers: map[string]preflight.ServerStatus{"s1": down, "s2": down, "s3": down}}
+	first, down := up(t, nil, servers), plan.ServerStatus{LoggedIn: true, Down: true}
+	outage := plan.Facts{Servers: map[string]plan.ServerStatus{"s1": down, "s2": down, "s3": down}}
 
 	_, err := upKnowing(t, first, servers.with("versions", "{k3s: v1.36.4+k3s1}"), outage)
 	assert.ErrorContains(t, err, "Stay on v1.35 until")

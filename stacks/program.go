@@ -3,6 +3,7 @@ package stacks
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -16,8 +17,7 @@ import (
 	"coldstart/components/kubevip"
 	"coldstart/components/record"
 	"coldstart/components/tier"
-	"coldstart/internal/livecheck"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -32,24 +32,20 @@ type Program struct {
 	Settings *settings.Settings
 	// Dir is the project's folder, which holds gitops/.
 	Dir string
-	// Live is asked before an update, and never in a preview. Leave it nil under mocks.
-	Live LiveChecks
+	// Live is used before an update, and never in a preview. Under mocks, leave it nil or lead it to servers of the test's own.
+	Live Dialer
 
 	// manifests, if set, stand for those in Dir.
 	manifests *manifests
 }
 
-// LiveChecks are the read-only questions that an update asks before it changes anything,
-// and the one precaution that it takes once nothing is left to refuse.
-type LiveChecks interface {
-	Facts(context.Context, *settings.Settings, preflight.Memory, preflight.Plan) (preflight.Facts, error)
-	Branch(context.Context, *settings.Settings) (livecheck.Tree, error)
-	ImageChecksum(context.Context, *settings.Settings) (string, error)
-	KeepSnapshots(context.Context, *settings.Settings, preflight.SnapshotMove) (warnings []string, err error)
+// Dialer opens every connection by which an update observes the stack: to its nodes, Proxmox, the git server and the image's publisher.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Network asks the stack's real servers, Proxmox and git server.
-var Network LiveChecks = livecheck.Network{}
+// Network reaches the stack's real addresses.
+var Network Dialer = &net.Dialer{}
 
 // Run is pulumi.Run, but it shows the program's error as advice and not as a crash.
 func Run(body pulumi.RunFunc) {
@@ -85,7 +81,9 @@ type Cluster struct {
 	// Tiers come after those they depend on.
 	Tiers []*tier.Tier
 
-	nodes []preflight.Node
+	nodes    []plan.Node
+	removed  *k3s.Retirement
+	verified *cilium.Verify
 }
 
 // Outputs are the stack's outputs: kubeconfig (a secret), endpoint, nodes and tiers.

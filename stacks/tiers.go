@@ -1,9 +1,7 @@
 package stacks
 
 import (
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -12,19 +10,18 @@ import (
 	"coldstart/components/record"
 	"coldstart/components/state"
 	"coldstart/components/tier"
-	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
 )
 
 // newTiers gives each edge of the graph to both Flux and Pulumi.
-func (u update) newTiers(ctx *pulumi.Context, gitops *flux.Flux) (all []*tier.Tier, err error) {
+func newTiers(ctx *pulumi.Context, u update, gitops *flux.Flux) (all []*tier.Tier, err error) {
 	declared := map[*tiers.Tier]*tier.Tier{}
 	for _, t := range tiers.Graph(u.s) {
 		args := tier.Args{
 			Flux: gitops, Name: t.Name, Spec: t.Spec(u.s.Git.Directory),
 			Await: t.Wait && u.s.Rollout.WaitForTiers, Timeout: u.s.Timeouts.Tier,
-			// Pulumi deletes a removed VM only at the end of an update in which nothing failed.
-			Postpone: len(u.plan.Removed) > 0,
+			// State forgets a removed node only at the end of an update in which nothing failed.
+			Postpone: len(u.Removed) > 0,
 		}
 		args.Spec.Patches = slices.Concat(t.Patches, u.manifests.overrides.Patches[t.Name])
 		if t.Own {
@@ -44,21 +41,16 @@ func (u update) newTiers(ctx *pulumi.Context, gitops *flux.Flux) (all []*tier.Ti
 	return all, nil
 }
 
-// orphanedTiers tells of the owner's tiers that this update removes.
-func (u update) orphanedTiers() (warnings []string) {
-	for _, resource := range slices.Sorted(maps.Keys(u.past)) {
-		name, isTier := strings.CutPrefix(resource, u.name+"/tiers/")
-		listed := slices.ContainsFunc(u.s.Tiers, func(t settings.Tier) bool { return t.Name == name })
-		if isTier && !listed && !strings.Contains(name, "/") && !tiers.Reserved(u.s, name) {
-			warnings = append(warnings, "tiers: "+name+" is removed. What it applied keeps running, with its data, until you delete it: see docs/site.md")
-		}
-	}
-	return warnings
+// raiseReplicas has existing volumes follow their storage classes, once those have the stack's counts.
+func raiseReplicas(ctx *pulumi.Context, u update, c *Cluster) error {
+	storage := c.Tiers[slices.IndexFunc(c.Tiers, func(t *tier.Tier) bool { return t.Name == "storage" })]
+	_, err := c.Servers.RaiseReplicas(ctx, u.name, tiers.Replicas(u.s), storage)
+	return err
 }
 
 // clusterVars are the tiers' variables, with a backup folder that is this cluster's
 // alone. Velero expires whatever it finds in its folder, and a rebuilt cluster must not find its predecessor's backups.
-func (u update) clusterVars(ctx *pulumi.Context) (map[string]string, error) {
+func clusterVars(ctx *pulumi.Context, u update) (map[string]string, error) {
 	name := u.name + tiers.BackupRecord
 	folder, err := record.Get[string](u.past, name)
 	vars := tiers.Vars(u.s)

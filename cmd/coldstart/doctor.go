@@ -4,8 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/doctor"
-	"coldstart/internal/doctor/probe"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 )
 
 func init() { register(doctorCommand) }
@@ -25,9 +24,9 @@ It exits with 1 when it finds an error, and with 0 for warnings alone.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the findings, and what was observed, as JSON")
 	verbose := cmd.Flags().BoolP("verbose", "v", false, "also print what was observed, such as who holds the VIP")
-	return withLiveStack(cmd, func(stack *live.Stack, _ []string) (err error) {
+	return withLiveStack(cmd, func(stack *observe.Stack, _ []string) (err error) {
 		ctx := cmd.Context()
-		facts := probe.Gather(ctx, stack, probe.DefaultTimeout)
+		facts := doctor.Gather(ctx, stack)
 		if err := ctx.Err(); err != nil {
 			return err // every request that was cut short would pass for a fault
 		}

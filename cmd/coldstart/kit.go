@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/kit"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 )
 
 func init() { register(kitCommand) }
@@ -35,7 +35,7 @@ refresh needs neither. "coldstart doctor" says when one is due.`,
 		Args:    cobra.MaximumNArgs(1),
 	}
 	recipients := cmd.Flags().StringArrayP("recipient", "r", nil, "an age public key that can open it; repeat for more")
-	return withLiveStack(cmd, func(stack *live.Stack, args []string) error {
+	return withLiveStack(cmd, func(stack *observe.Stack, args []string) error {
 		receipt, err := kit.Write(cmd.Context(), stack, append(args, "")[0], *recipients)
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Keep it off this machine and off the cluster's hosts, and commit %s.\n", receipt.File, kit.ReceiptFile(receipt.Stack))

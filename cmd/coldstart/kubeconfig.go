@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 )
 
 func init() { register(kubeconfigCommand) }
@@ -43,7 +43,7 @@ a terminal. A file that it is redirected to becomes readable by you alone.
 		if err != nil {
 			return err
 		}
-		stack, err := live.Open(cmd.Context(), projectDir, s.Stack)
+		stack, err := observe.Open(cmd.Context(), projectDir, s.Stack)
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/recovery"
 )
 
@@ -42,13 +42,13 @@ func commandGroup(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Comm
 	return cmd
 }
 
-func withLiveStack(cmd *cobra.Command, run func(stack *live.Stack, args []string) error) *cobra.Command {
+func withLiveStack(cmd *cobra.Command, run func(stack *observe.Stack, args []string) error) *cobra.Command {
 	name := stackFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, err := loadStack(*name); err != nil {
 			return err
 		}
-		stack, err := live.Open(cmd.Context(), projectDir, *name)
+		stack, err := observe.Open(cmd.Context(), projectDir, *name)
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func withLiveStack(cmd *cobra.Command, run func(stack *live.Stack, args []string
 }
 
 func withRecovery(cmd *cobra.Command, run func(s *recovery.Session, args []string) error) *cobra.Command {
-	return withLiveStack(cmd, func(stack *live.Stack, args []string) error {
+	return withLiveStack(cmd, func(stack *observe.Stack, args []string) error {
 		return run(&recovery.Session{Stack: stack, Out: cmd.ErrOrStderr(), Confirm: func(plan string) error {
 			fmt.Fprintln(cmd.ErrOrStderr(), plan)
 			if yes, _ := cmd.Flags().GetBool("yes"); yes { // a command without the flag asks

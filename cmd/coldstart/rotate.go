@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/remote"
 	"coldstart/internal/rotate"
 )
@@ -25,7 +25,7 @@ func rotateCommand() *cobra.Command {
 
 func withRotation(cmd *cobra.Command, run func(rotate.Rotation) error) *cobra.Command {
 	cmd.Args = cobra.NoArgs
-	return withLiveStack(cmd, func(stack *live.Stack, _ []string) error {
+	return withLiveStack(cmd, func(stack *observe.Stack, _ []string) error {
 		return run(rotate.Rotation{Stack: stack, Out: cmd.OutOrStdout()})
 	})
 }
@@ -42,11 +42,16 @@ func rotateSSHCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "ssh",
 		Short:   "Replace the key that logs in to the nodes",
-		Long:    "Authorises a new key on every node, logs in with it, stores it as sshPrivateKey,\nand revokes the old one. Every node must be up.",
-		Example: "  coldstart rotate ssh --stack prod\n  coldstart rotate ssh --key ~/.ssh/lab --stack prod",
+		Long:    "Authorises a new key on every node, logs in with it, and stores it as sshPrivateKey.\nCommit and push the stack file; then --finish revokes the old key. Every node must be up.",
+		Example: "  coldstart rotate ssh --stack prod\n  git commit -am 'Rotate the SSH key' && git push\n  coldstart rotate ssh --finish --stack prod",
 	}
 	file := cmd.Flags().String("key", "", "the new private key's file (default a fresh key)")
+	finish := cmd.Flags().Bool("finish", false, "revoke the old key")
+	cmd.MarkFlagsMutuallyExclusive("key", "finish")
 	return withRotation(cmd, func(r rotate.Rotation) error {
+		if *finish {
+			return r.FinishSSH(cmd.Context())
+		}
 		key, err := remote.NewKey("")
 		if *file != "" {
 			key, err = readKeyFile(*file)
@@ -54,7 +59,7 @@ func rotateSSHCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.SSH(cmd.Context(), key)
+		return r.BeginSSH(cmd.Context(), key)
 	})
 }
 

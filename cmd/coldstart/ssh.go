@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/run"
 	"coldstart/internal/settings"
 )
@@ -51,7 +51,7 @@ stays in memory. It exits with the command's status.
 		if i < 0 {
 			return usageError{fmt.Errorf("stack %s has no node %q; its nodes are %s", s.Stack, node, strings.Join(names, ", "))}
 		}
-		stack, err := live.Open(cmd.Context(), projectDir, s.Stack)
+		stack, err := observe.Open(cmd.Context(), projectDir, s.Stack)
 		if err != nil {
 			return err
 		}

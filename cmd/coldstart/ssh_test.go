@@ -15,7 +15,7 @@ import (
 
 	"coldstart/components/shell"
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe/observetest"
 )
 
 const adminKey = "marker-of-the-key"
@@ -35,8 +35,8 @@ type deployed struct {
 }
 
 func deploy(t *testing.T, kubeconfig string) deployed {
-	key := livetest.NewKey(t)
-	node := livetest.NewServer(t, key, func(command string, stdin io.Reader, stdout, _ io.Writer) int {
+	key := observetest.NewKey(t)
+	node := observetest.NewServer(t, key, func(command string, stdin io.Reader, stdout, _ io.Writer) int {
 		_, _ = io.Copy(stdout, io.MultiReader(strings.NewReader(command+"|"), stdin))
 		return 7
 	})
@@ -60,7 +60,7 @@ func deploy(t *testing.T, kubeconfig string) deployed {
 	export := fmt.Sprintf(`{"deployment": {"resources": [
 		{"urn": "urn:pulumi:lab::coldstart::pulumi:pulumi:Stack::coldstart-lab", "outputs": {"kubeconfig": %q}},
 		{"urn": "urn:pulumi:lab::coldstart::command:remote:Command::cluster/a/first-boot", "outputs": {"stdout": %q}}]}}`, kubeconfig, node.HostKey)
-	livetest.Command(t, "pulumi", fmt.Sprintf(`case $1 in config) echo %s ;; stack) echo %s ;; esac`, shell.Quote(string(printed)), shell.Quote(export)))
+	observetest.Command(t, "pulumi", fmt.Sprintf(`case $1 in config) echo %s ;; stack) echo %s ;; esac`, shell.Quote(string(printed)), shell.Quote(export)))
 	d := deployed{t, t.TempDir()}
 	require.NoError(t, atomicfile.Batch{"Pulumi.lab.yaml": []byte(file)}.Commit(d.dir))
 	return d

@@ -100,8 +100,6 @@ type Args struct {
 	OSGeneration int
 	// SkipDrain restarts nodes under their pods.
 	SkipDrain bool
-	// Protect keeps the tokens from being deleted, as by destroy --exclude-protected.
-	Protect bool
 	// History is what Recall returned. Without it, the cluster is taken to be new.
 	History record.History
 	// ControlHost is one of Servers that is known to answer. Without it, History picks the likeliest.
@@ -198,15 +196,12 @@ func (a Args) validate() error {
 }
 
 // identify makes the cluster's id and tokens, once. The server token is also
-// the key to every snapshot, so workers get one of their own.
+// the key to every snapshot, so workers get one of their own, and Pulumi may delete neither.
 func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Children) (err error) {
 	if k.ID, k.Lifetime, err = state.Once(ctx, name+"/id", pulumi.String(strings.ToLower(rand.Text())), children.With()...); err != nil {
 		return err
 	}
-	guards := []pulumi.ResourceOption{pulumi.AdditionalSecretOutputs([]string{"input", "output"})}
-	if k.args.Protect { // an explicit false would override the component's own option
-		guards = append(guards, pulumi.Protect(true))
-	}
+	guards := []pulumi.ResourceOption{pulumi.AdditionalSecretOutputs([]string{"input", "output"}), pulumi.Protect(true)}
 	token := func(kind string) (pulumi.StringOutput, error) {
 		kept, _, err := state.Once(ctx, name+"/"+kind+"-token", pulumi.ToSecret(pulumi.String(rand.Text()+rand.Text())).(pulumi.StringOutput),
 			children.With(guards...)...)

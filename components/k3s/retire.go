@@ -69,8 +69,8 @@ type receipt struct {
 	printed pulumi.StringOutput
 }
 
-// Confirmed waits until every node has left. End the program with its error: under
-// --continue-on-error, nothing else keeps Pulumi from deleting the VM of a node whose step failed.
+// Confirmed waits until every node has left. Delete no machine before that, and end the program
+// with its error, since under --continue-on-error Pulumi would go on to forget a node whose step failed.
 func (r *Retirement) Confirmed(ctx *pulumi.Context) error {
 	if ctx.DryRun() {
 		return nil

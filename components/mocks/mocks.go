@@ -32,6 +32,10 @@ type Options struct {
 	After *Record
 	// Skip names steps that print nothing, like those that fail or are skipped under --continue-on-error.
 	Skip []string
+	// Stdout says what a step prints, if it returns true. The components' own steps have defaults, and any other prints nothing.
+	Stdout func(step *Resource) (string, bool)
+	// Exclude and Replace act like those flags of `pulumi up`, on the resources for whose names they return true.
+	Exclude, Replace func(name string) bool
 }
 
 // Run runs program. The record holds whatever was registered, even if the program failed.
@@ -42,7 +46,7 @@ func Run(o Options, program pulumi.RunFunc) (*Record, error) {
 	if o.After == nil {
 		o.After = &Record{}
 	}
-	m := &monitor{skip: o.Skip, before: o.After, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
+	m := &monitor{Options: o, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
 	recorded := func(ctx *pulumi.Context) error {
 		ctx.Log = log{ctx.Log, m}
 		return program(ctx)
@@ -52,9 +56,9 @@ func Run(o Options, program pulumi.RunFunc) (*Record, error) {
 }
 
 type monitor struct {
-	mu             sync.Mutex
-	before, record *Record
-	skip           []string
+	Options
+	mu     sync.Mutex
+	record *Record
 }
 
 // log keeps what the program tells its user.
@@ -91,6 +95,10 @@ func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.Pr
 	for _, urn := range rpc.GetDependencies() {
 		r.Dependencies = append(r.Dependencies, resource.URN(urn).Name())
 	}
+	for _, alias := range rpc.GetAliases() {
+		r.Aliases = append(r.Aliases, alias.GetUrn())
+	}
+	r.BeforeCreate, r.LeftOut = rpc.GetHooks().GetBeforeCreate(), m.Exclude != nil && m.Exclude(r.Name)
 	if !args.Custom {
 		m.record.Components = append(m.record.Components, r)
 		return "", nil, nil
@@ -98,8 +106,15 @@ func (m *monitor) NewResource(args pulumi.MockResourceArgs) (string, resource.Pr
 	if m.record.resources[r.Name] != nil {
 		return "", nil, fmt.Errorf("two resources are named %s", r.Name)
 	}
-	m.settle(r, m.before.resources[r.Name])
 	m.record.resources[r.Name] = r
+	switch old := m.After.resources[r.Name]; {
+	case !r.LeftOut:
+		m.settle(r, old)
+	case old == nil:
+		return "", nil, nil
+	default:
+		r.Outputs = old.Outputs
+	}
 	return r.Name + "-id", r.Outputs, nil
 }
 
@@ -108,9 +123,9 @@ func (m *monitor) settle(r, old *Resource) {
 	r.Changed = old == nil
 	if old != nil {
 		was, now := r.compared(old), r.compared(r)
-		r.Replaced = old.PendingReplacement || !reflect.DeepEqual(r.ReplacementTrigger, old.ReplacementTrigger) ||
+		r.Replaced = old.PendingReplacement || m.Replace != nil && m.Replace(r.Name) || !reflect.DeepEqual(r.ReplacementTrigger, old.ReplacementTrigger) ||
 			slices.ContainsFunc([]resource.PropertyKey{"triggers", "nodeName", "vmId"}, func(key resource.PropertyKey) bool { return !now[key].DeepEquals(was[key]) })
-		r.Changed = r.Replaced || r.Protect != old.Protect || !now.DeepEquals(was)
+		r.Changed = r.Replaced || !now.DeepEquals(was)
 	}
 	if !r.Changed {
 		r.Outputs = old.Outputs
@@ -122,7 +137,7 @@ func (m *monitor) settle(r, old *Resource) {
 		r.Outputs["output"] = old.Outputs["output"]
 	case r.Type == record.StashType:
 		r.Outputs["output"] = r.Inputs["input"]
-	case strings.HasPrefix(r.Type, "command:") && !slices.Contains(m.skip, r.Name):
+	case strings.HasPrefix(r.Type, "command:") && !slices.Contains(m.Skip, r.Name):
 		r.Outputs["stdout"] = resource.NewProperty(m.stdout(r))
 	}
 }
@@ -140,6 +155,11 @@ func (r *Resource) compared(other *Resource) resource.PropertyMap {
 
 // stdout stands for what a step would print, where the program reads it.
 func (m *monitor) stdout(r *Resource) string {
+	if m.Stdout != nil {
+		if printed, given := m.Stdout(r); given {
+			return printed
+		}
+	}
 	switch name := r.Name[strings.LastIndex(r.Name, "/")+1:]; name {
 	case "first-boot":
 		return "ssh-ed25519 key-of-" + r.Name
@@ -159,8 +179,8 @@ func (m *monitor) Call(args pulumi.MockCallArgs) (resource.PropertyMap, error) {
 		return resource.PropertyMap{}, nil
 	}
 	all := resource.PropertyMap{}
-	for _, name := range slices.Sorted(maps.Keys(m.before.resources)) {
-		r := m.before.resources[name]
+	for _, name := range slices.Sorted(maps.Keys(m.After.resources)) {
+		r := m.After.resources[name]
 		all[resource.PropertyKey("urn:pulumi:test::coldstart::"+r.Type+"::"+name)] = resource.NewProperty(resource.PropertyMap{
 			"type": resource.NewProperty(r.Type), "outputs": resource.NewProperty(r.Outputs),
 		})

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
+
+	"coldstart/components/shell"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
@@ -21,13 +21,17 @@ type Resource struct {
 	Changed bool
 	// Replaced is true if that change is a replacement, not an update.
 	Replaced bool
+	// LeftOut is true if Options.Exclude kept it as it was, or from being created.
+	LeftOut bool
 	// PendingReplacement marks a resource that was deleted to be replaced, and not made again. It stays in state.
 	PendingReplacement bool
 
 	Protect, RetainOnDelete, DeleteBeforeReplace bool
 	IgnoreChanges, SecretOutputs                 []string
 	DeletedWith, Version, CreateTimeout          string
-	ReplacementTrigger                           any
+	// Aliases are URNs, and BeforeCreate the names of hooks.
+	Aliases, BeforeCreate []string
+	ReplacementTrigger    any
 }
 
 // Input returns the input at a path such as spec.dependsOn[0].name, with secrets unwrapped, or nil.
@@ -40,19 +44,10 @@ func (r *Resource) Input(path string) any {
 	return plain(value)
 }
 
-var assignment = regexp.MustCompile(`^([A-Z][A-Z0-9_]*)=((?:'[^']*'|\\')+)\n`)
-
 // Var returns a variable that a step's script is given.
 func (r *Resource) Var(name string) string {
 	program, _ := r.Input("stdin").(string)
-	program = strings.TrimPrefix(program, "{\n")
-	for m := assignment.FindStringSubmatch(program); m != nil; m = assignment.FindStringSubmatch(program) {
-		if m[1] == name {
-			return strings.ReplaceAll(m[2][1:len(m[2])-1], `'\''`, "'")
-		}
-		program = program[len(m[0]):]
-	}
-	return ""
+	return shell.Var(program, name)
 }
 
 // PlainText is the inputs as state would show them: without what is marked secret.

@@ -7,32 +7,38 @@ import (
 )
 
 // VM is a QEMU virtual machine.
-type VM struct{ pulumi.CustomResourceState }
+type VM struct {
+	pulumi.CustomResourceState
+
+	Description pulumi.StringOutput `pulumi:"description"`
+}
 
 // VMArgs describe a VM.
 type VMArgs struct {
-	NodeName          string          `pulumi:"nodeName"`
-	VMID              int             `pulumi:"vmId"`
-	Name              string          `pulumi:"name"`
-	Description       string          `pulumi:"description"`
-	Tags              []string        `pulumi:"tags"`
-	Protection        bool            `pulumi:"protection"`
-	OnBoot            bool            `pulumi:"onBoot"`
-	StopOnDestroy     bool            `pulumi:"stopOnDestroy"`
-	RebootAfterUpdate bool            `pulumi:"rebootAfterUpdate"`
-	SCSIHardware      string          `pulumi:"scsiHardware"`
-	Agent             Agent           `pulumi:"agent"`
-	CPU               CPU             `pulumi:"cpu"`
-	Memory            Memory          `pulumi:"memory"`
-	OperatingSystem   OperatingSystem `pulumi:"operatingSystem"`
-	CDROM             CDROM           `pulumi:"cdrom"`
-	BootOrders        []string        `pulumi:"bootOrders"`
-	Disks             []Disk          `pulumi:"disks"`
-	NetworkDevices    []NetworkDevice `pulumi:"networkDevices"`
-	SerialDevices     []SerialDevice  `pulumi:"serialDevices"`
-	Initialization    Initialization  `pulumi:"initialization"`
-	HostPCIs          []HostPCI       `pulumi:"hostpcis"`
-	USBs              []USB           `pulumi:"usbs"`
+	NodeName                string          `pulumi:"nodeName"`
+	VMID                    int             `pulumi:"vmId"`
+	Name                    string          `pulumi:"name"`
+	Description             string          `pulumi:"description"`
+	Tags                    []string        `pulumi:"tags"`
+	Protection              bool            `pulumi:"protection"`
+	OnBoot                  bool            `pulumi:"onBoot"`
+	StopOnDestroy           bool            `pulumi:"stopOnDestroy"`
+	PurgeOnDestroy          bool            `pulumi:"purgeOnDestroy"`
+	DeleteUnreferencedDisks bool            `pulumi:"deleteUnreferencedDisksOnDestroy"`
+	RebootAfterUpdate       bool            `pulumi:"rebootAfterUpdate"`
+	SCSIHardware            string          `pulumi:"scsiHardware"`
+	Agent                   Agent           `pulumi:"agent"`
+	CPU                     CPU             `pulumi:"cpu"`
+	Memory                  Memory          `pulumi:"memory"`
+	OperatingSystem         OperatingSystem `pulumi:"operatingSystem"`
+	CDROM                   CDROM           `pulumi:"cdrom"`
+	BootOrders              []string        `pulumi:"bootOrders"`
+	Disks                   []Disk          `pulumi:"disks"`
+	NetworkDevices          []NetworkDevice `pulumi:"networkDevices"`
+	SerialDevices           []SerialDevice  `pulumi:"serialDevices"`
+	Initialization          Initialization  `pulumi:"initialization"`
+	HostPCIs                []HostPCI       `pulumi:"hostpcis"`
+	USBs                    []USB           `pulumi:"usbs"`
 }
 
 // ElementType implements pulumi.Input.

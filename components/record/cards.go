@@ -44,7 +44,7 @@ func (id Identity) CardMAC(slot int) string {
 // Following returns the identity of a VM that is kept, and that had earlier. Its first card
 // keeps a MAC address that is no longer asked for, and gives up an MTU for its bridge's.
 func (id Identity) Following(earlier Identity) Identity {
-	id.Incarnation = earlier.Incarnation
+	id.Incarnation, id.Marked = earlier.Incarnation, earlier.Marked
 	if id.MAC == "" {
 		id.MAC = earlier.MAC
 	}

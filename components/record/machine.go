@@ -1,8 +1,11 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,17 +20,19 @@ type Identity struct {
 	Generation int `json:"generation"`
 	// Incarnation tells this VM from an earlier one of the same name and generation.
 	// It is empty in a VM that is older than the field.
-	Incarnation string     `json:"incarnation,omitempty"`
-	ID          int        `json:"vmId"`
-	Host        string     `json:"host"`
-	Address     netip.Addr `json:"address"`
-	PrefixBits  int        `json:"prefixBits"`
-	Gateway     netip.Addr `json:"gateway"`
-	Bridge      string     `json:"bridge"`
-	VLAN        int        `json:"vlan"`
-	User        string     `json:"user"`
-	Root        Disk       `json:"root"`
-	Disks       []Disk     `json:"disks"`
+	Incarnation string `json:"incarnation,omitempty"`
+	// Marked says that the VM's description and its replacement trigger hold the incarnation. An earlier VM's trigger is its generation.
+	Marked     bool       `json:"marked,omitempty"`
+	ID         int        `json:"vmId"`
+	Host       string     `json:"host"`
+	Address    netip.Addr `json:"address"`
+	PrefixBits int        `json:"prefixBits"`
+	Gateway    netip.Addr `json:"gateway"`
+	Bridge     string     `json:"bridge"`
+	VLAN       int        `json:"vlan"`
+	User       string     `json:"user"`
+	Root       Disk       `json:"root"`
+	Disks      []Disk     `json:"disks"`
 	// PCI and USB are resource mappings. They can change, and are here to tell them from those that the owner added by hand.
 	PCI []string `json:"pci,omitempty"`
 	USB []string `json:"usb,omitempty"`
@@ -42,6 +47,37 @@ type Identity struct {
 	// SSHHost and SSHPort are its port forward, if any, which is still needed once the stack file no longer lists it.
 	SSHHost string `json:"sshHost,omitempty"`
 	SSHPort int    `json:"sshPort,omitempty"`
+}
+
+// Equal reports whether both describe a machine alike.
+func (id Identity) Equal(other Identity) bool { return reflect.DeepEqual(id, other) }
+
+// Serials returns the serial numbers of the data disks, in order.
+func (id Identity) Serials() (serials []string) {
+	for _, disk := range id.Disks {
+		serials = append(serials, disk.Name)
+	}
+	return serials
+}
+
+const (
+	description = "Managed by Pulumi. Change its cores, memory and disks in the stack file, not here."
+	markPrefix  = " Incarnation: "
+)
+
+// Description is the VM's note in Proxmox. State has it from the moment that the VM is made, before any record.
+func (id Identity) Description() string {
+	if id.Marked {
+		return description + markPrefix + id.Incarnation
+	}
+	return description
+}
+
+var mark = regexp.MustCompile(markPrefix + `(\w+)`)
+
+// IncarnationIn returns the incarnation in a VM's description, or "".
+func IncarnationIn(description string) string {
+	return append(mark.FindStringSubmatch(description), "", "")[1]
 }
 
 // Disk is a virtual disk. A data disk's name is also its serial number.
@@ -107,6 +143,7 @@ type Drive struct {
 	Interface string `json:"interface"`
 	GiB       int    `json:"size"`
 	Datastore string `json:"datastoreId"`
+	Serial    string `json:"serial"`
 }
 
 // Shape is the settings of a VM that take effect only at a restart.
@@ -168,15 +205,40 @@ type Machine struct {
 	// Exists is false once a refresh has found the VM gone.
 	Exists    bool
 	Protected bool
+	// URN, ID and Incarnation are the VM's own. Incarnation is empty if its description has none.
+	URN         URN
+	ID          int
+	Incarnation string
+	// Purges is true of a VM that an earlier release made, until an update has reached it. Proxmox deletes more with such a VM.
+	Purges bool
 	// Host is where the VM was when it was made or last refreshed.
 	Host     string
 	Hardware *Hardware
-	// HostKey is empty until its first boot has been seen.
+	// HostKey is empty until a first boot has been seen. Booted says that it was this generation's.
 	HostKey string
+	Booted  bool
+	// serials are those of the data disks that the VM was last given.
+	serials []string
 }
 
 // IsExisting reports whether it is a machine that the stack did not make.
 func (m Machine) IsExisting() bool { return m.Identity != nil && m.Identity.Existing }
+
+// IsVM reports whether state has a VM for it.
+func (m Machine) IsVM() bool { return m.Exists && !m.IsExisting() }
+
+// Unrecorded reports whether an update has made the VM, and stopped before it recorded that.
+func (m Machine) Unrecorded() bool {
+	return m.Incarnation != "" && (m.Identity == nil || m.Identity.Incarnation != m.Incarnation)
+}
+
+// Serials returns the serial numbers of the VM's own data disks, in order.
+func (m Machine) Serials() []string {
+	if m.Identity == nil || m.Unrecorded() {
+		return m.serials
+	}
+	return m.Identity.Serials()
+}
 
 // Machines returns the machines that were registered as prefix + a name, by that name.
 func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
@@ -186,10 +248,16 @@ func Machines(past Snapshot, prefix string) (map[string]Machine, error) {
 		if err != nil {
 			return nil, err
 		}
-		m := Machine{Identity: identity, HostKey: past[prefix+name+"/first-boot"].Stdout}
+		boot := past[prefix+name+"/first-boot"]
+		m := Machine{Identity: identity, HostKey: boot.Stdout, Booted: identity != nil && boot.When("generation") == strconv.Itoa(identity.Generation)}
 		m.Exists = m.IsExisting()
 		if vm := past[prefix+name+"/vm"]; vm.Type == VMType {
 			m.Exists, m.Protected, m.Host, m.Hardware = true, vm.Protection, vm.Host, &vm.Hardware
+			m.URN, m.ID, m.Purges = vm.URN, cmp.Or(vm.VMID, cmp.Or(identity, &Identity{}).ID), vm.Purge == nil || *vm.Purge
+			m.Incarnation = IncarnationIn(vm.Description)
+			for _, drive := range vm.Drives[min(1, len(vm.Drives)):] {
+				m.serials = append(m.serials, drive.Serial)
+			}
 		}
 		machines[name] = m
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"coldstart/components/shell"
 )
 
 // Cluster starts the name of every resource of the program. It is not the
@@ -22,6 +24,11 @@ const (
 	StashType = "pulumi:index:Stash"
 	StepType  = "command:remote:Command"
 	VMType    = "proxmoxve:index/vmLegacy:VmLegacy"
+	// DeletionType is the component that takes the place of a VM that is deleted.
+	DeletionType = "coldstart:index:DeletedVM"
+
+	configMapType = "kubernetes:core/v1:ConfigMap"
+	tierType      = "kubernetes:kustomize.toolkit.fluxcd.io/v1:Kustomization"
 )
 
 // format is the version of the records' JSON. A field may be added without raising it.
@@ -29,6 +36,7 @@ const format = 1
 
 // Resource is the part of a resource's outputs that is read back. It may hold secrets.
 type Resource struct {
+	URN  URN    `json:"-"`
 	Type string `json:"-"`
 
 	// Input is a record's content, and Output the first content that it had.
@@ -43,10 +51,33 @@ type Resource struct {
 	Connection json.RawMessage `json:"connection"`
 
 	// These are a VM's, as of its last update or refresh.
-	Protection bool   `json:"protection"`
-	Host       string `json:"nodeName"`
+	Protection  bool   `json:"protection"`
+	Host        string `json:"nodeName"`
+	VMID        int    `json:"vmId"`
+	Description string `json:"description"`
+	Purge       *bool  `json:"purgeOnDestroy"`
 	Hardware
+
+	// Data is a ConfigMap's, and Spec a tier's.
+	Data map[string]string `json:"data"`
+	Spec struct {
+		Components []string `json:"components"`
+	} `json:"spec"`
 }
+
+// URN is Pulumi's name for a resource: urn:pulumi:STACK::PROJECT::PARENT_TYPE$TYPE::NAME.
+type URN string
+
+func (u URN) part(i int) string { return append(strings.SplitN(string(u), "::", 4), "", "", "")[i] }
+
+// Type is the resource's own type, without its parents'.
+func (u URN) Type() string { return u.part(2)[strings.LastIndex(u.part(2), "$")+1:] }
+
+// Name is the name that the program gave the resource.
+func (u URN) Name() string { return u.part(3) }
+
+// Var returns a variable that a step's script was last given.
+func (r Resource) Var(name string) string { return shell.Var(r.Stdin, name) }
 
 // TriggerComment ends the update command of a step that runs again in place, whose own triggers never change.
 func TriggerComment(triggers []string) string {
@@ -76,21 +107,16 @@ func (r Resource) When(name string) string {
 type Snapshot map[string]Resource
 
 // Add reads one resource of the state from its decrypted outputs. It leaves out components.
-func (s Snapshot) Add(urn string, outputs []byte) error {
-	parts := strings.SplitN(urn, "::", 4) // stack, project, types and name
-	if len(parts) < 4 {
-		return nil
-	}
-	r, name := Resource{Type: parts[2][strings.LastIndex(parts[2], "$")+1:]}, parts[3]
+func (s Snapshot) Add(urn URN, outputs []byte) error {
+	r, name := Resource{URN: urn, Type: urn.Type()}, urn.Name()
+	ofNode := r.Type == StashType || r.Type == VMType || strings.HasPrefix(r.Type, "command:")
 	switch {
-	case strings.HasPrefix(r.Type, "coldstart:"):
+	case name == "" || strings.HasPrefix(r.Type, "coldstart:"):
 		return nil
-	case r.Type == StashType || r.Type == VMType || strings.HasPrefix(r.Type, "command:"):
-		if json.Unmarshal(outputs, &r) != nil { // the parser's error could quote a secret
-			return fmt.Errorf("the state of %s is not in a form that this release knows", name)
-		}
-	case s.Has(name): // a tier, which its owner named, must not hide what is read back
+	case !ofNode && s.Has(name): // a tier, which its owner named, must not hide what is read back
 		return nil
+	case (ofNode || r.Type == configMapType || r.Type == tierType) && json.Unmarshal(outputs, &r) != nil: // the parser's error could quote a secret
+		return fmt.Errorf("the state of %s is not in a form that this release knows", name)
 	}
 	s[name] = r
 	return nil
@@ -121,11 +147,6 @@ func (s Snapshot) Between(prefix, suffix string) []string {
 // nodesWith is Between for resources of one type, since a tier may be named like a node's part.
 func (s Snapshot) nodesWith(kind, prefix, suffix string) []string {
 	return slices.DeleteFunc(s.Between(prefix, suffix), func(node string) bool { return s[prefix+node+suffix].Type != kind })
-}
-
-// HostKey returns the key that a node showed on its first boot, or "" if it has had none.
-func (s Snapshot) HostKey(cluster, node string) string {
-	return s[cluster+"/"+node+"/first-boot"].Stdout
 }
 
 type envelope[T any] struct {

@@ -58,6 +58,20 @@ func Program(script string, vars map[string]string) (string, error) {
 	return b.String(), nil
 }
 
+var assignment = regexp.MustCompile(`^([A-Z][A-Z0-9_]*)=((?:'[^']*'|\\')+)\n`)
+
+// Var returns the value that a Program gives a variable, or "".
+func Var(program, name string) string {
+	program = strings.TrimPrefix(program, "{\n")
+	for m := assignment.FindStringSubmatch(program); m != nil; m = assignment.FindStringSubmatch(program) {
+		if m[1] == name {
+			return strings.ReplaceAll(m[2][1:len(m[2])-1], `'\''`, "'")
+		}
+		program = program[len(m[0]):]
+	}
+	return ""
+}
+
 // Quote makes text one shell word with no expansion in it.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 

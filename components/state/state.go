@@ -35,24 +35,25 @@ func Read(ctx *pulumi.Context, prefix string) (record.Snapshot, error) {
 		}
 		entry, _ := value.(map[string]any)
 		outputs, err := json.Marshal(entry["outputs"])
-		if err = cmp.Or(err, snapshot.Add(key, outputs)); err != nil {
+		if err = cmp.Or(err, snapshot.Add(record.URN(key), outputs)); err != nil {
 			return nil, err
 		}
 	}
 	return snapshot, nil
 }
 
-// stash is pulumi.Stash for text. The SDK's own type has untyped outputs, which
+// Stash is pulumi.Stash for text. The SDK's own type has untyped outputs, which
 // add seconds to the compile of every package that mentions it.
-type stash struct {
+type Stash struct {
 	pulumi.CustomResourceState
 
-	// Output is the first input that it ever had.
+	// Input is its content, and Output the first content that it ever had.
+	Input  pulumi.StringOutput `pulumi:"input"`
 	Output pulumi.StringOutput `pulumi:"output"`
 }
 
-func newStash(ctx *pulumi.Context, name string, input pulumi.StringInput, opts []pulumi.ResourceOption) (*stash, error) {
-	s := &stash{}
+func newStash(ctx *pulumi.Context, name string, input pulumi.StringInput, opts []pulumi.ResourceOption) (*Stash, error) {
+	s := &Stash{}
 	return s, ctx.RegisterResource(record.StashType, name, pulumi.Map{"input": input}, s, opts...)
 }
 

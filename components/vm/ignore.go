@@ -74,8 +74,8 @@ func (a Args) currentDrive(i int) *record.Drive {
 	return &a.Current.Drives[i]
 }
 
-// missingDisks returns the slots of the disks that state lists, and that the last refresh did not find.
-func (a Args) missingDisks() (slots []string) {
+// MissingDisks returns the slots of the disks that state lists, and that the last refresh did not find.
+func (a Args) MissingDisks() (slots []string) {
 	for i := range a.allDisks() {
 		if a.Current != nil && i < len(a.Current.Drives) && a.currentDrive(i) == nil {
 			slots = append(slots, slot(i))

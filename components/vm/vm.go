@@ -39,8 +39,10 @@ type Args struct {
 	// PublicKeys may log in as User.
 	PublicKeys []string
 	Tags       []string
-	// Protect refuses deletion, both in Pulumi and in Proxmox.
+	// Protect has Proxmox refuse to delete it.
 	Protect bool
+	// Replaceable lets this update replace it. In every other, Pulumi refuses to.
+	Replaceable bool
 	// RestartTimeout bounds each of shutting down and starting.
 	RestartTimeout time.Duration
 }
@@ -67,7 +69,7 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 		return nil, err
 	}
 
-	for _, slot := range args.missingDisks() {
+	for _, slot := range args.MissingDisks() {
 		warning := fmt.Sprintf("VM %d had no disk in %s at the last refresh. This update makes a blank one unless there is one by now. "+
 			"The Proxmox plugin then fails with \"disk interface not supported\": run `pulumi up` once more", args.ID, slot)
 		if err := ctx.Log.Warn(warning, &pulumi.LogArgs{Resource: machine}); err != nil {
@@ -77,10 +79,10 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 	vm, err := proxmox.NewVM(ctx, name+"/vm", args.proxmoxArgs(), children.With(
 		pulumi.Provider(args.Proxmox),
 		component.DependsOn(args.Image),
-		pulumi.Protect(args.Protect),
+		pulumi.Protect(!args.Replaceable),
 		pulumi.IgnoreChanges(args.ignoredChanges()),
-		pulumi.ReplacementTrigger(pulumi.Int(args.Generation)),
-		pulumi.DeleteBeforeReplace(true), // the new VM needs the old one's id and address
+		pulumi.ReplacementTrigger(args.trigger()),
+		pulumi.DeleteBeforeReplace(args.Replaceable), // the new VM needs the old one's id and address
 	)...)
 	if err != nil {
 		return nil, err
@@ -90,6 +92,27 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 	}
 	machine.ID = vm.ID()
 	return machine, ctx.RegisterResourceOutputs(machine, pulumi.Map{"vmId": machine.ID})
+}
+
+// trigger replaces the VM when it changes. An incarnation is new in every update until one has recorded it.
+func (a Args) trigger() pulumi.Input {
+	if a.Marked {
+		return pulumi.String(a.Incarnation)
+	}
+	return pulumi.Int(a.Generation)
+}
+
+// Delete deletes the VM that state has as urn, at once. name must be new to state.
+//
+// Pulumi never deletes a protected resource that the program merely leaves out. It does replace one
+// by a resource that is not protected, so an empty component takes the VM's place.
+// Call this only once the VM may go. Nothing orders it, because a skipped alias damages Pulumi's state.
+func Delete(ctx *pulumi.Context, name string, urn record.URN) error {
+	opts := []pulumi.ResourceOption{pulumi.DeleteBeforeReplace(true)}
+	if urn != "" {
+		opts = append(opts, pulumi.Aliases([]pulumi.Alias{{URN: pulumi.URN(urn)}}))
+	}
+	return ctx.RegisterComponentResource(record.DeletionType, name, &pulumi.ResourceState{}, opts...)
 }
 
 func (a Args) proxmoxArgs() proxmox.VMArgs {
@@ -109,12 +132,14 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 	}
 	return proxmox.VMArgs{
 		NodeName: cmp.Or(a.CurrentHost, a.Host), VMID: a.ID, Name: a.Name,
-		Description: "Managed by Pulumi. Change its cores, memory and disks in the stack file, not here.",
+		Description: a.Description(),
 		Tags:        slices.Compact(slices.Sorted(slices.Values(a.Tags))), // as Proxmox keeps them
 		Protection:  a.Protect,
 		OnBoot:      true,
 		// With no guest agent, a clean shutdown can hang while holding the VM's lock.
 		StopOnDestroy: true,
+		// Its backup jobs, and disks that only bear its id, are the owner's.
+		PurgeOnDestroy: false, DeleteUnreferencedDisks: false,
 		// One edit would otherwise reboot every etcd member together. See Restart.
 		RebootAfterUpdate: false,
 		SCSIHardware:      "virtio-scsi-single",

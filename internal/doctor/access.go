@@ -9,20 +9,19 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/pve"
 )
 
-// expiryNotice is inside the 120 days in which a restart of k3s renews a certificate.
+// expiryNotice is inside the time in which an update renews a certificate.
 const expiryNotice = 60 * 24 * time.Hour
 
 // holders returns the nodes that have the VIP on an interface.
 func (e *evaluation) holders() []string {
 	holders := []string{}
 	for _, n := range e.s.Nodes() {
-		if slices.Contains(e.Nodes[n.Name].Addresses, e.Memory.Cluster.Founding.VIP) {
+		if slices.Contains(e.Machines[n.Name].Addresses, e.State.Cluster.Founding.VIP) {
 			holders = append(holders, n.Name)
 		}
 	}
@@ -30,14 +29,14 @@ func (e *evaluation) holders() []string {
 }
 
 func (e *evaluation) vip() {
-	vip, holders := e.Memory.Cluster.Founding.VIP, e.holders()
+	vip, holders := e.State.Cluster.Founding.VIP, e.holders()
 	stuck, next := e.kubeVipFault()
 	// A server that runs but cannot be asked may be the holder.
-	unseen := e.failed(SSHAccess)
+	unseen := e.failed(plan.SSHAccess)
 	switch works := e.Kubeconfig != nil && e.Kubeconfig.Err == nil; {
 	case e.failed(EtcdQuorum, EtcdSplit): // the VIP follows a lease in etcd
 	case len(holders) > 1:
-		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", some(holders), vip),
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", plan.Some(holders), vip),
 			"see which one should with `kubectl -n kube-system get lease plndr-cp-lock`, and delete the kube-vip pods of the others")
 	case len(holders) == 1 || works || unseen:
 		if stuck != "" {
@@ -69,7 +68,7 @@ func (e *evaluation) kubeVipFault() (fault, next string) {
 	switch pods := e.Cluster.KubeVip; {
 	case len(pods) == 0:
 		return "", "on a server, see `" + kubectl + " -n kube-system describe daemonset kube-vip`"
-	case !slices.ContainsFunc(pods, func(p probe.Pod) bool { return p.Status.Phase == "Running" }):
+	case !slices.ContainsFunc(pods, func(p Pod) bool { return p.Status.Phase == "Running" }):
 		return "", "on a server, " + podAdvice(kubectl, pods[0])
 	}
 	return "", "on a server, read `" + kubectl + " -n kube-system logs --prefix --ignore-errors --tail=50 -l app.kubernetes.io/name=kube-vip`"
@@ -82,17 +81,16 @@ func (e *evaluation) renewKubeconfig() string {
 
 func (e *evaluation) certificates() {
 	if k := e.Kubeconfig; k != nil && !k.Client.NotAfter.IsZero() {
-		e.expiry("api.kubeconfigGeneration", k.Client.Name, k.Client.NotAfter, e.renewKubeconfig())
+		e.expiry("api.kubeconfigGeneration", k.Client.Name, k.Client.NotAfter, "run `pulumi up`, which issues a new one, and save any copy of the kubeconfig again")
 	}
-	for _, n := range preflight.Nodes(e.s) {
-		seen := e.Nodes[n.Name]
+	for _, n := range plan.Nodes(e.s) {
+		seen := e.Machines[n.Name]
 		e.certificateNames(n, seen.Served)
 		// A node's certificates are issued and renewed together, so the first to expire speaks for all.
-		if c := earliest(seen.Certificates, false); c != nil {
-			e.expiry(n.Name, c.Name+" on "+n.Name, c.NotAfter,
-				fmt.Sprintf("run `sudo systemctl restart %s` on it, which renews them all; one node at a time", unit(n)))
+		if c := seen.FirstToEnd(false); c != nil {
+			e.expiry(n.Name, c.Name+" on "+n.Name, c.NotAfter, "run `pulumi up`, which restarts k3s there and so renews them all")
 		}
-		if c := earliest(seen.Certificates, true); c != nil && n.Identity.Role == preflight.Server {
+		if c := seen.FirstToEnd(true); c != nil && n.IsServer() {
 			e.expiry("k3s", "the cluster's certificate authority", c.NotAfter,
 				"prepare and load new certificates as https://docs.k3s.io/cli/certificate describes under rotate-ca, and restart k3s on each node, servers first. Then "+e.renewKubeconfig())
 		}
@@ -106,15 +104,6 @@ func (e *evaluation) certificates() {
 	}
 }
 
-func earliest(certificates []probe.Certificate, authority bool) (first *probe.Certificate) {
-	for _, c := range certificates {
-		if c.Authority == authority && (first == nil || c.NotAfter.Before(first.NotAfter)) {
-			first = &c
-		}
-	}
-	return first
-}
-
 func (e *evaluation) expiry(object, what string, notAfter time.Time, next string) {
 	switch left, day := notAfter.Sub(e.Now), notAfter.UTC().Format(time.DateOnly); {
 	case left < 0:
@@ -125,32 +114,32 @@ func (e *evaluation) expiry(object, what string, notAfter time.Time, next string
 }
 
 // certificateNames asks for no other server's name: adding a server restarts none of the rest.
-func (e *evaluation) certificateNames(n preflight.Node, served *probe.Certificate) {
+func (e *evaluation) certificateNames(n plan.Node, served *plan.Certificate) {
 	if served == nil {
 		return
 	}
 	own := n.Address
-	if built := e.Memory.Machines[n.Name].Identity; built != nil {
+	if built := e.State.Machines[n.Name].Identity; built != nil {
 		own = built.Address
 	}
-	missing := slices.DeleteFunc([]string{e.Memory.Cluster.Founding.VIP.String(), own.String(), "127.0.0.1"},
+	missing := slices.DeleteFunc([]string{e.State.Cluster.Founding.VIP.String(), own.String(), "127.0.0.1"},
 		func(name string) bool { return slices.Contains(served.Hosts, name) })
 	if len(missing) > 0 {
 		e.fail(CertificateNames, n.Name, fmt.Sprintf("the API's certificate on %s does not name %s, so clients that dial that reject it", n.Name, strings.Join(missing, " or ")),
-			"put that back under tls-san in /etc/rancher/k3s/config.yaml on it and restart k3s, or "+replace(n))
+			"put that back under tls-san in /etc/rancher/k3s/config.yaml on it and restart k3s, or "+n.Replacement())
 	}
 }
 
 func (e *evaluation) api() {
 	k, cluster := e.Kubeconfig, e.Cluster
 	if len(cluster.Unread) > 0 {
-		e.unsure(APIAccess, "api", "at the Kubernetes API, "+unread(cluster.Unread), "run this again; if it lasts, read `sudo journalctl -u k3s` on a server")
+		e.unsure(APIAccess, "api", "at the Kubernetes API, "+plan.Unread(cluster.Unread), "run this again; if it lasts, read `sudo journalctl -u k3s` on a server")
 	}
 	if e.failed(EtcdQuorum) {
 		return
 	}
 	if cluster.Err != nil {
-		e.fail(APIAccess, "api", "the Kubernetes API does not answer, so Cilium and Flux were not examined: "+excerpt(cluster.Err.Error()),
+		e.fail(APIAccess, "api", "the Kubernetes API does not answer, so Cilium and Flux were not examined: "+plan.Excerpt(cluster.Err.Error()),
 			"read `sudo journalctl -u k3s` on a server")
 		return
 	}
@@ -165,5 +154,5 @@ func (e *evaluation) api() {
 	case errors.As(k.Err, &untrusted):
 		next = "check that no other machine answers there. If none does, " + e.renewKubeconfig()
 	}
-	e.fail(APIAccess, "api", fmt.Sprintf("the API answers on a server, but not to the kubeconfig at %s: %s", k.Server, excerpt(k.Err.Error())), next)
+	e.fail(APIAccess, "api", fmt.Sprintf("the API answers on a server, but not to the kubeconfig at %s: %s", k.Server, plan.Excerpt(k.Err.Error())), next)
 }

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"coldstart/internal/doctor/probe"
+	"coldstart/internal/plan"
 )
 
 // apiHost returns a Cilium agent's KUBERNETES_SERVICE_HOST. literal is false if it comes from another object.
-func apiHost(spec probe.PodSpec) (host string, literal bool) {
+func apiHost(spec PodSpec) (host string, literal bool) {
 	literal = true
 	for _, c := range spec.Containers {
 		for _, env := range c.Env {
@@ -23,7 +23,7 @@ func apiHost(spec probe.PodSpec) (host string, literal bool) {
 }
 
 func (e *evaluation) hasReadyAgent(node string) bool {
-	return slices.ContainsFunc(e.Cluster.Agents, func(p probe.Pod) bool {
+	return slices.ContainsFunc(e.Cluster.Agents, func(p Pod) bool {
 		return p.Spec.NodeName == node && p.Status.Conditions.Get("Ready").Status == "True"
 	})
 }
@@ -39,11 +39,11 @@ func (e *evaluation) agentHosts() (hosts map[string]string, unknown []string) {
 		case node == "" || pod.Status.Phase == "Failed" || pod.Status.Phase == "Succeeded":
 		case literal:
 			hosts[node] = host
-		case e.Nodes[node].CiliumHost == "" && !e.down[node]:
+		case e.Machines[node].CiliumHost == "" && !e.down[node]:
 			unknown = append(unknown, node)
 		}
 	}
-	for node, seen := range e.Nodes {
+	for node, seen := range e.Machines {
 		if seen.CiliumHost != "" {
 			hosts[node] = seen.CiliumHost
 		}
@@ -52,15 +52,15 @@ func (e *evaluation) agentHosts() (hosts map[string]string, unknown []string) {
 }
 
 func (e *evaluation) cilium() {
-	vip := e.Memory.Cluster.Founding.VIP.String()
+	vip := e.State.Cluster.Founding.VIP.String()
 	hosts, unknown := e.agentHosts()
 	if len(unknown) > 0 {
-		e.unsure(CiliumEndpoint, "cilium", "cannot tell what the Cilium agent dials on "+some(unknown)+": its pod takes that from another object",
+		e.unsure(CiliumEndpoint, "cilium", "cannot tell what the Cilium agent dials on "+plan.Some(unknown)+": its pod takes that from another object",
 			"set k8sServiceHost to ${K3S_API_HOST} in gitops/cilium/values.yaml")
 	}
 	next := "make sure that gitops/cilium/values.yaml on the branch has `k8sServiceHost: ${K3S_API_HOST}`, run `pulumi up`, " +
 		"then `flux reconcile helmrelease cilium -n kube-system --force`"
-	declaresVIP := slices.ContainsFunc(e.Cluster.Cilium, func(w probe.Workload) bool {
+	declaresVIP := slices.ContainsFunc(e.Cluster.Cilium, func(w Workload) bool {
 		host, _ := apiHost(w.Spec.Template.Spec)
 		return host == vip
 	})
@@ -103,7 +103,7 @@ func (e *evaluation) agents(hosts map[string]string, vip string) {
 			continue
 		}
 		state, next := "missing", "see `kubectl -n kube-system describe daemonset cilium`"
-		if i := slices.IndexFunc(e.Cluster.Agents, func(p probe.Pod) bool { return p.Spec.NodeName == name }); i >= 0 {
+		if i := slices.IndexFunc(e.Cluster.Agents, func(p Pod) bool { return p.Spec.NodeName == name }); i >= 0 {
 			state, next = cmp.Or(podFault(e.Cluster.Agents[i]), "not ready"), podAdvice("kubectl", e.Cluster.Agents[i])
 		}
 		e.fail(CiliumAgent, name, fmt.Sprintf("the Cilium agent on %s is %s", name, state), next)

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"coldstart/components/fluxspec"
-	"coldstart/internal/doctor/probe"
+	"coldstart/internal/plan"
 )
 
 // lastFailure returns Flux's reason and message, if the tier's last attempt failed.
 // A retry replaces both with a progress note for as long as the tier's timeout,
 // so a stuck tier seems busy for most of the time.
-func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string) {
+func (e *evaluation) lastFailure(k Kustomization) (reason, message string) {
 	if ready := k.Ready(); ready.Status == "False" {
 		return cmp.Or(ready.Reason, "Failed"), ready.Message
 	}
@@ -22,7 +22,7 @@ func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string)
 		return "", ""
 	}
 	reason = k.Status.History[0].LastReconciledStatus
-	latest := probe.Event{Message: "it is trying again after " + reason}
+	latest := Event{Message: "it is trying again after " + reason}
 	for _, event := range e.Cluster.Warnings {
 		if event.InvolvedObject.Name == k.Metadata.Name && !event.LastTimestamp.Before(latest.LastTimestamp) {
 			latest = event
@@ -32,7 +32,7 @@ func (e *evaluation) lastFailure(k probe.Kustomization) (reason, message string)
 }
 
 // supersededAt returns when the commit arrived that has replaced the one on which the tier last failed, if one has.
-func (e *evaluation) supersededAt(k probe.Kustomization) (arrived time.Time, superseded bool) {
+func (e *evaluation) supersededAt(k Kustomization) (arrived time.Time, superseded bool) {
 	failedOn := k.Status.LastAttemptedRevision
 	if k.Ready().Status != "False" && len(k.Status.History) > 0 {
 		failedOn = k.Status.History[0].Metadata.Revision
@@ -45,20 +45,20 @@ func (e *evaluation) supersededAt(k probe.Kustomization) (arrived time.Time, sup
 }
 
 // culprit names the pod or release that keeps a tier from being healthy.
-func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
+func (e *evaluation) culprit(k Kustomization) (what, next string) {
 	for _, release := range e.Cluster.Releases {
 		m, ready := release.Metadata, release.Ready()
 		if m.Labels["kustomize.toolkit.fluxcd.io/name"] != k.Metadata.Name || ready.Status == "True" || ready.Reason == "DependencyNotReady" {
 			continue
 		}
 		// Charts name their pods as they like, but nearly all label them with the release.
-		if what, next = e.faultyPod(m.Namespace, func(p probe.Metadata) bool {
+		if what, next = e.faultyPod(m.Namespace, func(p Metadata) bool {
 			return p.Labels["app.kubernetes.io/instance"] == m.Name || strings.HasPrefix(p.Name, m.Name+"-")
 		}); what != "" {
 			return fmt.Sprintf("HelmRelease %s/%s, whose %s", m.Namespace, m.Name, what), next
 		}
 		if ready.Status == "False" {
-			return fmt.Sprintf("HelmRelease %s/%s: %s", m.Namespace, m.Name, excerpt(ready.Message)),
+			return fmt.Sprintf("HelmRelease %s/%s: %s", m.Namespace, m.Name, plan.Excerpt(ready.Message)),
 				fmt.Sprintf("see `flux events -n %s --for HelmRelease/%s`; it is retried unaided once the cause is gone", m.Namespace, m.Name)
 		}
 	}
@@ -67,11 +67,11 @@ func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
 		for _, d := range e.Cluster.Deployments {
 			// A pod that admission or a quota denies never exists.
 			if denied := d.Status.Conditions.Get("ReplicaFailure"); denied.Status == "True" && entry.ID == d.Metadata.Namespace+"_"+d.Metadata.Name+"_apps_Deployment" {
-				return fmt.Sprintf("Deployment %s/%s, whose pods cannot be created: %s", id[0], id[1], excerpt(denied.Message)), "fix that in git, and push"
+				return fmt.Sprintf("Deployment %s/%s, whose pods cannot be created: %s", id[0], id[1], plan.Excerpt(denied.Message)), "fix that in git, and push"
 			}
 		}
 		if len(id) == 4 && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, id[3]) {
-			if what, next = e.faultyPod(id[0], func(p probe.Metadata) bool { return strings.HasPrefix(p.Name, id[1]+"-") }); what != "" {
+			if what, next = e.faultyPod(id[0], func(p Metadata) bool { return strings.HasPrefix(p.Name, id[1]+"-") }); what != "" {
 				return fmt.Sprintf("%s %s/%s, whose %s", id[3], id[0], id[1], what), next
 			}
 		}
@@ -79,7 +79,7 @@ func (e *evaluation) culprit(k probe.Kustomization) (what, next string) {
 	return "", ""
 }
 
-func (e *evaluation) faultyPod(namespace string, belongs func(probe.Metadata) bool) (what, next string) {
+func (e *evaluation) faultyPod(namespace string, belongs func(Metadata) bool) (what, next string) {
 	for _, pod := range e.Cluster.Pods {
 		if m, fault := pod.Metadata, podFault(pod); fault != "" && m.Namespace == namespace && belongs(m) {
 			return fmt.Sprintf("pod %s is %s", m.Name, fault), podAdvice("kubectl", pod)
@@ -89,7 +89,7 @@ func (e *evaluation) faultyPod(namespace string, belongs func(probe.Metadata) bo
 }
 
 // podAdvice says where to learn why a pod does not run. Only a container that has crashed has an earlier log.
-func podAdvice(kubectl string, pod probe.Pod) string {
+func podAdvice(kubectl string, pod Pod) string {
 	m := pod.Metadata
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if c.State.Waiting.Reason == "CrashLoopBackOff" {
@@ -100,12 +100,12 @@ func podAdvice(kubectl string, pod probe.Pod) string {
 }
 
 // podFault says what keeps a pod from running, unless it is only starting.
-func podFault(pod probe.Pod) string {
+func podFault(pod Pod) string {
 	describe := func(reason, message string) string {
 		if message == "" {
 			return reason
 		}
-		return reason + " (" + excerpt(message) + ")"
+		return reason + " (" + plan.Excerpt(message) + ")"
 	}
 	if c := pod.Status.Conditions.Get("PodScheduled"); c.Reason == "Unschedulable" {
 		return describe("unschedulable", c.Message)

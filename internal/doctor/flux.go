@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"coldstart/components/fluxspec"
-	"coldstart/internal/live"
+	"coldstart/internal/plan"
 	"coldstart/internal/tiers"
 )
 
 // reapply is the advice for an object that was changed in the cluster, of which Pulumi's state does not know.
 func reapply(resource string) string {
-	return "run `" + live.RefreshCommand(resource) + "`, then `pulumi up`"
+	return "run `" + plan.RefreshCommand(resource) + "`, then `pulumi up`"
 }
 
 func (e *evaluation) vars() {
@@ -32,7 +32,7 @@ func (e *evaluation) vars() {
 		if value, set := have[name]; !set {
 			differences = append(differences, name+" is missing")
 		} else if value != want[name] {
-			differences = append(differences, fmt.Sprintf("%s is %q, not %q", name, excerpt(value), excerpt(want[name])))
+			differences = append(differences, fmt.Sprintf("%s is %q, not %q", name, plan.Excerpt(value), plan.Excerpt(want[name])))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(have)) {
@@ -41,7 +41,7 @@ func (e *evaluation) vars() {
 		}
 	}
 	if len(differences) > 0 {
-		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+some(differences),
+		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+plan.Some(differences),
 			"run `pulumi up`. If it was changed in the cluster and not in the stack file, "+reapply("flux-vars"))
 	}
 }
@@ -70,7 +70,7 @@ func (e *evaluation) flux() {
 		if len(e.down) > 0 {
 			next = "pods leave a node five minutes after it goes down; after that, " + next
 		}
-		e.fail(FluxController, fluxspec.Namespace, "Flux has no running "+some(dead)+", so what it reports may be out of date", next)
+		e.fail(FluxController, fluxspec.Namespace, "Flux has no running "+plan.Some(dead)+", so what it reports may be out of date", next)
 	}
 	e.source()
 	e.tiers()
@@ -85,7 +85,7 @@ func (e *evaluation) source() {
 	case source[0].Spec.Suspend:
 		e.warn(GitSource, "git.url", "the git source is suspended, so no commit arrives", "run `flux resume source git "+fluxspec.SourceName+"`")
 	case source[0].Ready().Status == "False":
-		e.fail(GitSource, "git.url", "Flux cannot fetch the branch: "+excerpt(source[0].Ready().Message),
+		e.fail(GitSource, "git.url", "Flux cannot fetch the branch: "+plan.Excerpt(source[0].Ready().Message),
 			"check that the git server is up, then git.url, git.branch, git.knownHosts and the credentials")
 	}
 }

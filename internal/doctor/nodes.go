@@ -6,56 +6,44 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/components/record"
-	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
-func replace(n preflight.Node) string {
-	if n.Existing {
-		return fmt.Sprintf("make it blank (reinstall it, or run `sudo coldstart-uninstall --yes` on it), set %s.generation to %d and run `pulumi up`", n.Key, n.Generation+1)
-	}
-	return fmt.Sprintf("set %s.generation to %d and run `pulumi up`", n.Key, n.Generation+1)
-}
-
-func ifLost(n preflight.Node) string { return "If it will not come back, " + replace(n) }
+func ifLost(n plan.Node) string { return "If it will not come back, " + n.Replacement() }
 
 // nodes gives each node that has a machine at most one finding.
 func (e *evaluation) nodes() {
-	for _, n := range preflight.Nodes(e.s) {
-		seen, booted := e.Nodes[n.Name]
-		machine := e.Memory.Machines[n.Name]
+	for _, n := range plan.Nodes(e.s) {
+		seen, booted := e.Machines[n.Name]
+		machine := e.State.Machines[n.Name]
 		if !booted && !machine.Exists || e.down[n.Name] {
 			continue
 		}
 		built := *cmp.Or(machine.Identity, &n.Identity)
 		n.Generation = built.Generation // the settings may already describe its successor
-		if e.Memory.Cluster.Nodes[n.Name].Departed.Of(built) {
-			e.down[n.Name] = true // the rule on settings, or that on unfinished updates, has the advice
+		if e.State.Cluster.Nodes[n.Name].Departed.Of(built) {
+			e.down[n.Name] = true // the rule on unfinished updates has the advice
 			continue
 		}
-		if booted && e.Founded() && e.Memory.Cluster.Joined(n.Name, n.Generation) {
-			e.joinedNode(n, built, seen)
+		if booted && e.State.Founded() && e.State.Cluster.Joined(n.Name, n.Generation) {
+			e.joinedNode(n, seen)
 		} else if cause, next := e.newcomerFault(n, seen); cause != "" {
-			e.nodeDown(NodeDown, n, n.Name+" has not finished joining: "+cause, next)
+			e.nodeDown(plan.NodeDown, n, n.Name+" has not finished joining: "+cause, next)
 		}
 	}
 }
 
-func (e *evaluation) joinedNode(n preflight.Node, built record.Identity, seen probe.Node) {
-	rule, message := NodeDown, "%s is down: %s"
-	cause, next := e.departureFault(n, built)
-	if cause == "" {
-		cause, next = e.machineFault(n, seen)
-	}
-	if n.Identity.Role == preflight.Server {
+func (e *evaluation) joinedNode(n plan.Node, seen plan.Report) {
+	rule, message := plan.NodeDown, "%s is down: %s"
+	cause, next := e.machineFault(n, seen)
+	if n.IsServer() {
 		if cause == "" {
 			cause, next = e.memberFault(n)
 		}
 		if cause != "" {
-			rule, message, cause = EtcdMember, "etcd has lost %s: %s", cause+e.etcd.margin()
+			rule, message, cause = plan.EtcdMember, "etcd has lost %s: %s", cause+e.etcd.margin()
 		}
 	}
 	if cause == "" {
@@ -64,69 +52,55 @@ func (e *evaluation) joinedNode(n preflight.Node, built record.Identity, seen pr
 	switch {
 	case cause != "":
 		e.nodeDown(rule, n, fmt.Sprintf(message, n.Name, cause), next)
-	case seen.Err != nil:
-		e.fail(SSHAccess, n.Name, fmt.Sprintf("%s runs, but cannot be examined or updated: %s", n.Name, excerpt(seen.Err.Error())), sshAdvice(n, seen.Err))
+	case seen.Err != nil && seen.Login != plan.KeyRejected: // the planner reports that
+		e.fail(plan.SSHAccess, n.Name, fmt.Sprintf("%s runs, but cannot be examined or updated: %s", n.Name, plan.Excerpt(seen.Err.Error())), sshAdvice(n, seen))
 	}
 }
 
-func (e *evaluation) nodeDown(rule Rule, n preflight.Node, message, next string) {
+func (e *evaluation) nodeDown(rule plan.Rule, n plan.Node, message, next string) {
 	e.down[n.Name] = true
 	if e.failed(EtcdQuorum) { // no update can replace a node then
 		next = strings.TrimSuffix(strings.TrimSuffix(next, ifLost(n)), ". ")
-		next = strings.Replace(next, replace(n), "see the finding on etcd's quorum", 1)
+		next = strings.Replace(next, n.Replacement(), "see the finding on etcd's quorum", 1)
 	}
 	e.fail(rule, n.Name, message, next)
 }
 
 // newcomerFault is machineFault for a node that may rightly have no k3s yet, or not even the programs that the probe needs.
-func (e *evaluation) newcomerFault(n preflight.Node, seen probe.Node) (cause, next string) {
+func (e *evaluation) newcomerFault(n plan.Node, seen plan.Report) (cause, next string) {
 	// Without a quorum nobody may be able to list the members, and a newcomer that has fallen silent may be one.
-	mayVote := n.Identity.Role == preflight.Server && e.Memory.Cluster.Nodes[n.Name].Attempted != "" && e.failed(EtcdQuorum)
+	mayVote := n.IsServer() && e.State.Cluster.Nodes[n.Name].Attempted != "" && e.failed(EtcdQuorum)
 	switch {
 	case seen.Service == "activating", seen.Service == "failed":
 		return e.serviceFault(n, seen)
 	case seen.Err != nil && mayVote:
 		return e.machineFault(n, seen)
-	case seen.Service == "" && e.Memory.Machines[n.Name].Exists:
+	case seen.Service == "" && e.State.Machines[n.Name].Exists:
 		return e.vmFault(n)
 	}
 	return "", ""
 }
 
-func sshAdvice(n preflight.Node, err error) string {
-	switch {
-	case strings.Contains(err.Error(), "host key mismatch"):
-		return "another machine has its address, or it was reinstalled. In the second case, " + replace(n)
-	case strings.Contains(err.Error(), "unable to authenticate"):
-		return "put back the sshPrivateKey that it knows, and change keys only with `coldstart rotate ssh`"
+func sshAdvice(n plan.Node, seen plan.Report) string {
+	if seen.Login == plan.OtherHostKey {
+		return "another machine has its address, or it was reinstalled. In the second case, " + n.Replacement()
 	}
 	return "check the way to it from this machine: " + n.Key + ".ssh, ssh.bastion and any firewall"
 }
 
-func unit(n preflight.Node) string {
-	if n.Identity.Role == preflight.Server {
+func unit(n plan.Node) string {
+	if n.IsServer() {
 		return "k3s"
 	}
 	return "k3s-agent"
 }
 
-func journal(n preflight.Node) string {
+func journal(n plan.Node) string {
 	return fmt.Sprintf("read `sudo journalctl -u %s` on it. %s", unit(n), ifLost(n))
 }
 
-// departureFault finds a node that has left the cluster, which starting or restarting it would not mend.
-func (e *evaluation) departureFault(n preflight.Node, built record.Identity) (cause, next string) {
-	switch {
-	case built.Role == preflight.Server && e.etcd.quorate() && e.etcd.member(n.Node) == nil:
-		return "it is no longer a member", replace(n)
-	case e.Memory.Cluster.Nodes[n.Name].Departure.Of(built) && e.Cluster.Nodes != nil && e.kubeNode(n.Name) == nil:
-		return "an update that did not finish has taken it out of the cluster", replace(n) + ", or move its name to remove"
-	}
-	return "", ""
-}
-
 // machineFault checks what is below Kubernetes: the VM and the service.
-func (e *evaluation) machineFault(n preflight.Node, seen probe.Node) (cause, next string) {
+func (e *evaluation) machineFault(n plan.Node, seen plan.Report) (cause, next string) {
 	if seen.Err == nil {
 		return e.serviceFault(n, seen)
 	}
@@ -137,13 +111,13 @@ func (e *evaluation) machineFault(n preflight.Node, seen probe.Node) (cause, nex
 	if n.Existing {
 		console = "look at its console"
 	}
-	return "it does not answer (" + excerpt(seen.Err.Error()) + ")", console + ", and " + sshAdvice(n, seen.Err) + ". " + ifLost(n)
+	return "it does not answer (" + plan.Excerpt(seen.Err.Error()) + ")", console + ", and " + sshAdvice(n, seen) + ". " + ifLost(n)
 }
 
-func (e *evaluation) serviceFault(n preflight.Node, seen probe.Node) (cause, next string) {
+func (e *evaluation) serviceFault(n plan.Node, seen plan.Report) (cause, next string) {
 	reasons, separator := "", ". Its journal says: "
 	for line := range strings.Lines(seen.Failures) {
-		reasons, separator = reasons+separator+excerpt(line), " | "
+		reasons, separator = reasons+separator+plan.Excerpt(line), " | "
 	}
 	switch {
 	case seen.Service == "active":
@@ -161,20 +135,20 @@ func (e *evaluation) serviceFault(n preflight.Node, seen probe.Node) (cause, nex
 
 // waitsForOthers reports whether a lost quorum explains why k3s does not start on a node. On a server it does
 // only if another member is off or stopped. If all of them are starting, each may have a fault of its own.
-func (e *evaluation) waitsForOthers(n preflight.Node) bool {
+func (e *evaluation) waitsForOthers(n plan.Node) bool {
 	stopped := func(server settings.Node) bool {
-		seen, booted := e.Nodes[server.Name]
-		if history := e.Memory.Cluster.Nodes[server.Name]; history.Generation == 0 { // a newcomer has no k3s at first
+		seen, booted := e.Machines[server.Name]
+		if history := e.State.Cluster.Nodes[server.Name]; history.Generation == 0 { // a newcomer has no k3s at first
 			return history.Attempted != "" && (seen.Err != nil || seen.Service == "failed")
 		}
 		return booted && seen.Service != "active" && seen.Service != "activating"
 	}
-	return e.failed(EtcdQuorum) && (n.Identity.Role != preflight.Server || slices.ContainsFunc(e.s.Servers, stopped))
+	return e.failed(EtcdQuorum) && (!n.IsServer() || slices.ContainsFunc(e.s.Servers, stopped))
 }
 
 // seenByCluster reports whether the rest of the cluster still hears from a node.
-func (e *evaluation) seenByCluster(n preflight.Node) bool {
-	if !e.Founded() {
+func (e *evaluation) seenByCluster(n plan.Node) bool {
+	if !e.State.Founded() {
 		return false
 	}
 	if m := e.etcd.member(n.Node); m != nil {
@@ -185,7 +159,7 @@ func (e *evaluation) seenByCluster(n preflight.Node) bool {
 	return node != nil && node.Ready().Status == "True"
 }
 
-func (e *evaluation) memberFault(n preflight.Node) (cause, next string) {
+func (e *evaluation) memberFault(n plan.Node) (cause, next string) {
 	if !e.etcd.quorate() {
 		return "", ""
 	}
@@ -199,22 +173,20 @@ func (e *evaluation) memberFault(n preflight.Node) (cause, next string) {
 	return "", ""
 }
 
-func (e *evaluation) kubeNode(name string) *probe.Object {
-	if i := slices.IndexFunc(e.Cluster.Nodes, func(o probe.Object) bool { return o.Metadata.Name == name }); i >= 0 {
+func (e *evaluation) kubeNode(name string) *Object {
+	if i := slices.IndexFunc(e.Cluster.Nodes, func(o Object) bool { return o.Metadata.Name == name }); i >= 0 {
 		return &e.Cluster.Nodes[i]
 	}
 	return nil
 }
 
-func (e *evaluation) kubeletFault(n preflight.Node) (cause, next string) {
+func (e *evaluation) kubeletFault(n plan.Node) (cause, next string) {
 	switch node := e.kubeNode(n.Name); {
-	case e.Cluster.Nodes == nil:
-	case node == nil:
-		return "Kubernetes has no such node", "run `sudo systemctl restart " + unit(n) + "` on it to register it again. " + ifLost(n)
+	case node == nil: // the planner reports a Node that is missing
 	// A kubelet that reports False is alive, and usually waits for an agent that the Cilium rule reports.
 	case node.Ready().Status == "False" && !e.hasReadyAgent(n.Name):
 	case node.Ready().Status != "True":
-		return "it is not Ready: " + cmp.Or(excerpt(node.Ready().Message), "its kubelet has not reported"), journal(n)
+		return "it is not Ready: " + cmp.Or(plan.Excerpt(node.Ready().Message), "its kubelet has not reported"), journal(n)
 	}
 	return "", ""
 }

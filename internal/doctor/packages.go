@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"coldstart/internal/finding"
+	"coldstart/internal/plan"
 )
 
 // staleLists is the age at which apt's lists say little about security updates.
@@ -16,9 +17,9 @@ func (e *evaluation) packages() {
 	var behind, updates, rebooting, stale []string
 	generation := e.s.OS.Generation
 	for _, n := range e.s.Nodes() {
-		generation = max(generation, e.Memory.Cluster.Nodes[n.Name].OS)
-		p := e.Nodes[n.Name].Packages
-		if p == nil || e.down[n.Name] {
+		generation = max(generation, e.State.Cluster.Nodes[n.Name].OS)
+		p, asked := e.Packages[n.Name]
+		if !asked || e.down[n.Name] {
 			continue
 		}
 		if p.Reboot != "" {
@@ -26,7 +27,7 @@ func (e *evaluation) packages() {
 		}
 		switch {
 		case p.Err != nil:
-			e.unsure(SecurityUpdates, n.Name, "apt could not be asked: "+excerpt(p.Err.Error()), "run `sudo apt-get -s upgrade` on "+n.Name)
+			e.unsure(SecurityUpdates, n.Name, "apt could not be asked: "+plan.Excerpt(p.Err.Error()), "run `sudo apt-get -s upgrade` on "+n.Name)
 		case len(p.Security) > 0:
 			behind, updates = append(behind, n.Name), append(updates, p.Security...)
 		case e.Now.Sub(p.Listed) > staleLists:
@@ -36,12 +37,12 @@ func (e *evaluation) packages() {
 	const key = "os.generation"
 	next := fmt.Sprintf("set %s to %d and run `pulumi up`, which upgrades and reboots one drained node at a time", key, generation+1)
 	if updates = slices.Compact(slices.Sorted(slices.Values(updates))); len(updates) > 0 {
-		e.warn(SecurityUpdates, key, fmt.Sprintf("%s on %s: %s", finding.Count(len(updates), "pending security update"), some(behind), some(updates)), next)
+		e.warn(SecurityUpdates, key, fmt.Sprintf("%s on %s: %s", finding.Count(len(updates), "pending security update"), plan.Some(behind), plan.Some(updates)), next)
 	}
 	if len(stale) > 0 {
-		e.unsure(SecurityUpdates, key, "the package lists are over 30 days old on "+some(stale), "run `sudo apt-get update` there and ask again, or "+next)
+		e.unsure(SecurityUpdates, key, "the package lists are over 30 days old on "+plan.Some(stale), "run `sudo apt-get update` there and ask again, or "+next)
 	}
 	if len(rebooting) > 0 {
-		e.warn(RebootPending, key, "a reboot is pending on "+some(rebooting), next)
+		e.warn(RebootPending, key, "a reboot is pending on "+plan.Some(rebooting), next)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/doctor/probe"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -29,14 +29,14 @@ func (e *evaluation) sharedFate() {
 		if home := e.home(place); home != "" {
 			e.warn(SharedFate, place.Key, fmt.Sprintf("%s lives %s, and would be lost with it", subject, home), next)
 		} else if place.Err != nil {
-			e.unsure(SharedFate, place.Key, fmt.Sprintf("cannot tell where %s lives: %s", place.What, excerpt(place.Err.Error())),
+			e.unsure(SharedFate, place.Key, fmt.Sprintf("cannot tell where %s lives: %s", place.What, plan.Excerpt(place.Err.Error())),
 				"make sure yourself that it is neither on this cluster nor on its Proxmox hosts")
 		}
 	}
 }
 
 // home says which part of the stack a place is on, if any.
-func (e *evaluation) home(place probe.Place) string {
+func (e *evaluation) home(place Place) string {
 	network := e.s.Network
 	at := func(address netip.Addr) bool { return slices.Contains(place.Addresses, address) }
 	if strings.HasSuffix(place.Host, ".svc") || strings.HasSuffix(place.Host, ".cluster.local") ||

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
+	"coldstart/internal/plan"
 )
 
 // Report is the doctor's answer. Its JSON is a public format.
 type Report struct {
 	// Findings come worst first, and causes before what they may explain.
-	Findings []Finding `json:"findings"`
+	Findings []plan.Finding `json:"findings"`
 	// Observed is nil before a cluster exists.
 	Observed *Observed `json:"observed"`
 }
@@ -48,16 +48,16 @@ type ObservedCertificate struct {
 }
 
 func (e *evaluation) observed() *Observed {
-	if !e.Founded() {
+	if !e.State.Founded() {
 		return nil
 	}
 	o := &Observed{EtcdMembers: []ObservedMember{}, VIPHolders: e.holders(), Certificates: []ObservedCertificate{}, Tiers: len(e.Cluster.Tiers)}
 	o.CiliumHosts, _ = e.agentHosts()
 	for _, m := range e.etcd.members {
-		o.EtcdMembers = append(o.EtcdMembers, ObservedMember{Node: cmp.Or(m.Node(), m.Address.String()), Voter: !m.Learner, Healthy: e.etcd.health[m.Address].Healthy})
+		o.EtcdMembers = append(o.EtcdMembers, ObservedMember{Node: cmp.Or(m.Node, m.Address.String()), Voter: !m.Learner, Healthy: e.etcd.health[m.Address].Healthy})
 	}
 	slices.SortFunc(o.EtcdMembers, func(a, b ObservedMember) int { return strings.Compare(a.Node, b.Node) })
-	add := func(holder string, c *probe.Certificate) {
+	add := func(holder string, c *plan.Certificate) {
 		if c != nil && !c.NotAfter.IsZero() {
 			o.Certificates = append(o.Certificates, ObservedCertificate{Holder: holder, Expires: c.NotAfter, Names: append([]string{}, c.Hosts...)})
 		}
@@ -66,7 +66,7 @@ func (e *evaluation) observed() *Observed {
 		add("kubeconfig", &e.Kubeconfig.Client)
 	}
 	for _, s := range e.s.Servers {
-		add(s.Name, e.Nodes[s.Name].Served)
+		add(s.Name, e.Machines[s.Name].Served)
 	}
 	for _, k := range e.Cluster.Tiers {
 		if k.Ready().Status == "True" {
@@ -78,7 +78,7 @@ func (e *evaluation) observed() *Observed {
 
 // Failed reports whether any finding is an error.
 func (r Report) Failed() bool {
-	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity == finding.Error })
+	return slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Severity == finding.Error })
 }
 
 // WriteJSON writes the whole report.
@@ -117,7 +117,7 @@ func (o *Observed) lines() []string {
 	for _, m := range o.EtcdMembers {
 		add("etcd", "%s is %s %s", m.Node, map[bool]string{true: "a healthy", false: "an unhealthy"}[m.Healthy], map[bool]string{true: "voter", false: "learner"}[m.Voter])
 	}
-	add("VIP", "held by %s", cmp.Or(some(o.VIPHolders), "no server that could be asked"))
+	add("VIP", "held by %s", cmp.Or(plan.Some(o.VIPHolders), "no server that could be asked"))
 	for _, c := range o.Certificates {
 		add("certificate", "%s's expires on %s", c.Holder, c.Expires.UTC().Format(time.DateOnly))
 	}

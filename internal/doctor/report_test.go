@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/internal/plan"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -48,7 +50,7 @@ func TestJSONKeepsItsShape(t *testing.T) {
 	assert.JSONEq(t, `{"findings": [], "observed": null}`, out.String())
 
 	out.Reset()
-	report := Report{Findings: []Finding{{EtcdMember, "error", "b", "lost", "start it"}}, Observed: &Observed{
+	report := Report{Findings: []plan.Finding{{Rule: plan.EtcdMember, Severity: "error", Object: "b", Message: "lost", Next: "start it"}}, Observed: &Observed{
 		EtcdMembers: []ObservedMember{{"b", true, false}}, VIPHolders: one("a"), CiliumHosts: map[string]string{"a": vip},
 		Certificates: []ObservedCertificate{{"a", now, one(vip)}}, Tiers: 2, TiersReady: 1,
 	}}
@@ -63,7 +65,7 @@ func TestTheManualListsEveryRule(t *testing.T) {
 	require.NoError(t, err)
 	manual, err := os.ReadFile("../../docs/doctor.md")
 	require.NoError(t, err)
-	rules := regexp.MustCompile(`Rule = "(.+)"`).FindAllStringSubmatch(string(source), -1)
+	rules := regexp.MustCompile(`plan.Rule = "(.+)"`).FindAllStringSubmatch(string(source), -1)
 	require.NotEmpty(t, rules)
 	for _, rule := range rules {
 		assert.Contains(t, string(manual), "| `"+rule[1]+"` |")

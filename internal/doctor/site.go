@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 	"coldstart/internal/tiers"
 )
@@ -11,7 +12,7 @@ import (
 // overrides reports Helm values of the owner's that pulumi up has not yet given to their tier.
 func (e *evaluation) overrides() {
 	if e.OverridesErr != nil {
-		e.warn(SiteValues, settings.SiteFolder, "the next update would be refused: "+excerpt(e.OverridesErr.Error()), "run `coldstart check --stack "+e.s.Stack+"`")
+		e.warn(SiteValues, settings.SiteFolder, "the next update would be refused: "+plan.Excerpt(e.OverridesErr.Error()), "run `coldstart check --stack "+e.s.Stack+"`")
 		return
 	}
 	declared := tiers.Graph(e.s)

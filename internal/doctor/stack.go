@@ -1,56 +1,40 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
-// wrongBackend ends the advice on anything that is already there.
-const wrongBackend = "If it is this stack's own, you are using the wrong state backend: check `pulumi whoami -v`"
+// editAdvice follows a fault whose message has its own remedy.
+func (e *evaluation) editAdvice() string {
+	return "do that, in " + settings.FileName(e.s.Stack) + " where it is a setting; `pulumi up` refuses until then"
+}
 
-// stackFile reports what the next update would refuse without contacting anything.
 func (e *evaluation) stackFile() {
-	next := "do that, in " + settings.FileName(e.s.Stack) + " where it is a setting; `pulumi up` refuses until then"
-	problems := e.s.Placeholders()
-	_, err := preflight.Judge(e.s, e.Memory)
-	var joined interface{ Unwrap() []error }
-	if errors.As(err, &joined) {
-		for _, refusal := range joined.Unwrap() {
-			problem := settings.Problem{Key: "stack", Message: refusal.Error()}
-			errors.As(refusal, &problem)
-			problems = append(problems, problem)
-		}
-	}
-	for _, p := range problems {
-		e.fail(Settings, p.Key, p.Error(), next)
+	for _, p := range e.s.Placeholders() {
+		e.fail(plan.Settings, p.Key, p.Error(), e.editAdvice())
 	}
 	if e.Proxmox == nil && len(e.s.VMs()) > 0 {
-		e.unsure(ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not checked", "set proxmox.endpoint and proxmoxToken, then run this again")
+		e.unsure(plan.ProxmoxAccess, "proxmox.endpoint", "Proxmox and the addresses were not checked", "set proxmox.endpoint and proxmoxToken, then run this again")
 	}
 }
 
-// arrivals reports the existing machines that the next update could not add.
-func (e *evaluation) arrivals() {
-	for _, n := range preflight.Nodes(e.s) {
-		if fault, remedy := e.Inspections[n.Name].Advice(e.s, n); fault != "" {
-			if built := e.Memory.Machines[n.Name].Identity; built != nil {
-				remedy = fmt.Sprintf("set %s.generation back to %d, unless you have reinstalled it or it has left the cluster. Otherwise: %s", n.Key, built.Generation, remedy)
-			}
-			e.fail(ExistingMachine, n.Name, excerpt(fault), remedy)
+// planned reports what the planner finds, whether or not the next update would be refused for it.
+func (e *evaluation) planned() {
+	for _, f := range plan.Make(plan.Input{Settings: e.s, State: e.State, Facts: &e.Facts.Facts, Now: e.Now}).Findings {
+		switch {
+		case f.Unseen && e.failed(ProxmoxPrivileges):
+			continue
+		case f.Next == "":
+			f.Message, f.Next = f.Error(), e.editAdvice()
+		case f.Rule == plan.EtcdMember:
+			f.Message, e.down[f.Object] = f.Message+e.etcd.margin(), true
+		case f.Rule == plan.NodeDown:
+			e.down[f.Object] = true
 		}
-	}
-}
-
-func (e *evaluation) addresses() {
-	if e.AnsweringErr != nil {
-		e.unsure(AddressInUse, "network", "cannot tell whether the addresses are free: "+e.AnsweringErr.Error(), "fix that, then run this again")
-	}
-	for _, claim := range e.Answering {
-		e.fail(AddressInUse, claim.Key, fmt.Sprintf("%s is already in use", claim.Address),
-			fmt.Sprintf("free it, or pick another for %s. %s", claim.Key, wrongBackend))
+		e.findings = append(e.findings, f)
 	}
 }
 
@@ -58,38 +42,36 @@ func (e *evaluation) addresses() {
 func (e *evaluation) unfinished() {
 	var unjoined []string
 	for _, n := range e.s.Nodes() {
-		if history := e.Memory.Cluster; !history.Joined(n.Name, n.Generation) || history.Nodes[n.Name].Unfinished {
+		if history := e.State.Cluster; !history.Joined(n.Name, n.Generation) || history.Nodes[n.Name].Unfinished {
 			unjoined = append(unjoined, n.Name)
 		}
 	}
 	switch {
-	case e.Memory.Cluster.Restores.Unfinished():
-		e.fail(UnfinishedUpdate, "state", "a restore of etcd has begun and not finished, so servers may be stopped or blank",
-			"unless it is still running, run `coldstart restore etcd SNAPSHOT --stack "+e.s.Stack+"` again")
+	case e.failed(plan.UnfinishedUpdate):
 	case len(e.Pending) > 0:
-		e.warn(UnfinishedUpdate, "state", "an update is running, or was killed, at "+some(e.Pending),
+		e.warn(plan.UnfinishedUpdate, "state", "an update is running, or was killed, at "+plan.Some(e.Pending),
 			"if none is running, run `pulumi cancel`, then `pulumi stack export | pulumi stack import`, then `pulumi up`")
 	case e.LastUp.Result == "failed":
-		e.warn(UnfinishedUpdate, "state", "the last `pulumi up`, begun at "+e.LastUp.StartTime.Format("2006-01-02 15:04 MST")+", failed or was refused",
+		e.warn(plan.UnfinishedUpdate, "state", "the last `pulumi up`, begun at "+e.LastUp.StartTime.Format("2006-01-02 15:04 MST")+", failed or was refused",
 			"mend what it and any other finding report, and run `pulumi up`")
 	case len(unjoined) > 0:
-		e.warn(UnfinishedUpdate, "state", "no update has finished with "+some(unjoined), "run `pulumi up`")
+		e.warn(plan.UnfinishedUpdate, "state", "no update has finished with "+plan.Some(unjoined), "run `pulumi up`")
 	case e.Kubeconfig == nil:
-		e.warn(UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
+		e.warn(plan.UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
 	}
 	if e.LastUpErr != nil {
-		e.unsure(UnfinishedUpdate, "state", "cannot tell how the last update ended: "+excerpt(e.LastUpErr.Error()), "see `pulumi stack history`")
+		e.unsure(plan.UnfinishedUpdate, "state", "cannot tell how the last update ended: "+plan.Excerpt(e.LastUpErr.Error()), "see `pulumi stack history`")
 	}
 	for _, name := range e.s.Remove {
-		if past := e.Memory.Machines[name]; past.IsExisting() {
-			e.warn(UnfinishedUpdate, name, name+" is to be removed, but no update has finished with that", "run `pulumi up`")
+		if past := e.State.Machines[name]; past.IsExisting() {
+			e.warn(plan.UnfinishedUpdate, name, name+" is to be removed, but no update has finished with that", "run `pulumi up`")
 		} else if past.Exists && past.Identity != nil {
-			e.warn(UnfinishedUpdate, name, fmt.Sprintf("%s is to be removed, but its VM %d has not been deleted", name, past.Identity.ID),
+			e.warn(plan.UnfinishedUpdate, name, fmt.Sprintf("%s is to be removed, but its VM %d has not been deleted", name, past.Identity.ID),
 				"run `pulumi up`, which deletes it once it has left the cluster")
 		}
 	}
 	if e.s.Recovery.HoldApps {
-		e.warn(UnfinishedUpdate, "recovery.holdApps", "the app tiers are held until their volumes have been restored",
+		e.warn(plan.UnfinishedUpdate, "recovery.holdApps", "the app tiers are held until their volumes have been restored",
 			"run `coldstart restore volumes --stack "+e.s.Stack+"`. Do not resume them by hand: they would start on empty volumes")
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"coldstart/components/fluxspec"
-	"coldstart/internal/doctor/probe"
 	"coldstart/internal/finding"
+	"coldstart/internal/plan"
 	"coldstart/internal/tiers"
 )
 
@@ -21,7 +21,7 @@ type tierState struct {
 	// waiting is true for a tier that has no fault of its own, but is not Ready.
 	waiting bool
 	// fault is what to report if no tier ahead of it has one.
-	fault *Finding
+	fault *plan.Finding
 	// blocks is true if the fault keeps later tiers from being applied.
 	blocks bool
 }
@@ -53,7 +53,7 @@ func (e *evaluation) tiers() {
 	}
 	for _, name := range names {
 		if t := g[name]; ahead[name][name] && t.fault == nil {
-			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+some(t.needs),
+			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+plan.Some(t.needs),
 				reapply("tiers/*")+", which puts back the dependencies that the stack declares")
 		}
 	}
@@ -82,8 +82,8 @@ func waitCount(n int) string {
 	return fmt.Sprintf("%d tiers wait", n)
 }
 
-func tierFinding(severity finding.Severity, name, what, next string) *Finding {
-	return &Finding{Rule: StuckTier, Severity: severity, Object: name, Message: "tier " + name + " " + what, Next: next}
+func tierFinding(severity finding.Severity, name, what, next string) *plan.Finding {
+	return &plan.Finding{Rule: StuckTier, Severity: severity, Object: name, Message: "tier " + name + " " + what, Next: next}
 }
 
 // tierGraph holds the cluster's tiers, and those that should be there and are not.
@@ -118,7 +118,7 @@ func (e *evaluation) tierGraph() tierGraph {
 	return g
 }
 
-func (e *evaluation) judgeTier(k probe.Kustomization) *tierState {
+func (e *evaluation) judgeTier(k Kustomization) *tierState {
 	name, ready := k.Metadata.Name, k.Ready()
 	stuck := func(severity finding.Severity, what, next string) *tierState {
 		return &tierState{blocks: true, fault: tierFinding(severity, name, what, next)}
@@ -156,7 +156,7 @@ func (e *evaluation) judgeTier(k probe.Kustomization) *tierState {
 	}
 	switch busy := e.Now.Sub(since); {
 	case reason != "":
-		return stuck(finding.Error, "is stuck: "+excerpt(failure), e.tierAdvice(name, reason, failure))
+		return stuck(finding.Error, "is stuck: "+plan.Excerpt(failure), e.tierAdvice(name, reason, failure))
 	case busy > slowAfter:
 		return stuck(finding.Warning, fmt.Sprintf("has been busy for %s", finding.Count(int(busy.Minutes()), "minute")),
 			"if it is not just slow, "+e.tierAdvice(name, "HealthCheckFailed", ""))

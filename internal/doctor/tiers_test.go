@@ -8,20 +8,18 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"coldstart/internal/doctor/probe"
 )
 
 type dependency = struct{ Namespace, Name string }
 
-func tier(f *probe.Facts, name string) *probe.Kustomization {
-	return &f.Cluster.Tiers[slices.IndexFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Metadata.Name == name })]
+func tier(f *Facts, name string) *Kustomization {
+	return &f.Cluster.Tiers[slices.IndexFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Metadata.Name == name })]
 }
 
 // hold gives a tier a status, and makes all that depend on it wait, as Flux would.
-func hold(f *probe.Facts, name, status, reason, message string) *probe.Kustomization {
+func hold(f *Facts, name, status, reason, message string) *Kustomization {
 	k := tier(f, name)
-	k.Status.Conditions = probe.Conditions{{Type: "Ready", Status: status, Reason: reason, Message: message, LastTransitionTime: now.Add(-time.Minute)}}
+	k.Status.Conditions = Conditions{{Type: "Ready", Status: status, Reason: reason, Message: message, LastTransitionTime: now.Add(-time.Minute)}}
 	for _, other := range f.Cluster.Tiers {
 		if other.Ready().Status == "True" && slices.Contains(other.Spec.DependsOn, dependency{Name: name}) {
 			hold(f, other.Metadata.Name, "False", "DependencyNotReady", "dependency is not ready")
@@ -30,131 +28,131 @@ func hold(f *probe.Facts, name, status, reason, message string) *probe.Kustomiza
 	return k
 }
 
-func crashing(namespace, name string) probe.Pod {
-	return decode[probe.Pod](`{"metadata": {"namespace": %q, "name": %q},
+func crashing(namespace, name string) Pod {
+	return decode[Pod](`{"metadata": {"namespace": %q, "name": %q},
 		"status": {"containerStatuses": [{"name": "sidecar"}, {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, namespace, name)
 }
 
-func release(tier, name, ready, message string) probe.Object {
+func release(tier, name, ready, message string) Object {
 	o := object(name, ready, message)
 	o.Metadata.Namespace, o.Metadata.Labels = name, map[string]string{"kustomize.toolkit.fluxcd.io/name": tier}
 	return o
 }
 
 // attempts is a tier's history at the commit "old".
-func attempts(results ...string) (history []probe.Attempt) {
+func attempts(results ...string) (history []Attempt) {
 	for _, result := range results {
-		history = append(history, decode[probe.Attempt](`{"lastReconciledStatus": %q, "metadata": {"revision": "old"}}`, result))
+		history = append(history, decode[Attempt](`{"lastReconciledStatus": %q, "metadata": {"revision": "old"}}`, result))
 	}
 	return history
 }
 
-func fetched(f *probe.Facts, revision string, ago time.Duration) {
+func fetched(f *Facts, revision string, ago time.Duration) {
 	artifact := &f.Cluster.Source[0].Status.Artifact
 	artifact.Revision, artifact.LastUpdateTime = revision, now.Add(-ago)
 }
 
 func TestFlux(t *testing.T) {
 	platform, wave := one("error stuck-tier platform"), one("error stuck-tier apps-wave-1")
-	busy := func(f *probe.Facts, name string) *probe.Kustomization {
+	busy := func(f *Facts, name string) *Kustomization {
 		return hold(f, name, "Unknown", "Progressing", "Reconciliation in progress")
 	}
-	run(t, healthy, []scenario{
-		{"variables that differ, are missing or are extra", func(f *probe.Facts) {
+	examine(t, healthy, []scenario{
+		{"variables that differ, are missing or are extra", func(f *Facts) {
 			vars := f.Cluster.Vars[0].Data
 			vars["K3S_API_HOST"], vars["MINE"] = "192.168.7.10", ""
 			delete(vars, "DOMAIN")
 		}, one("warning cluster-vars cluster-vars"), []string{`K3S_API_HOST is "192.168.7.10", not "` + vip, "DOMAIN is missing", "MINE is not the stack's"}},
-		{"the backup folder that the program adds is no difference", func(f *probe.Facts) {
+		{"the backup folder that the program adds is no difference", func(f *Facts) {
 			f.BackupFolder = "20300101-000000"
 			f.Cluster.Vars[0].Data["BACKUP_PREFIX"] = "velero/lab/20300101-000000"
 		}, nil, nil},
-		{"tiers that a restore holds are not to be resumed", func(f *probe.Facts) {
+		{"tiers that a restore holds are not to be resumed", func(f *Facts) {
 			f.Settings.Recovery.HoldApps, hold(f, "apps-wave-0", "", "", "").Spec.Suspend = true, true
 		}, one("warning unfinished-update recovery.holdApps"), one("restore volumes")},
-		{"no variables explain a failed build", func(f *probe.Facts) {
-			f.Cluster.Vars = []probe.ConfigMap{}
+		{"no variables explain a failed build", func(f *Facts) {
+			f.Cluster.Vars = []ConfigMap{}
 			hold(f, "cilium", "False", "BuildFailed", "substitute from 'ConfigMap/cluster-vars' error")
 		}, one("error cluster-vars cluster-vars"), one("pulumi refresh --target '**::cluster/flux-vars'")},
-		{"a dead controller, though every tier still says Ready", func(f *probe.Facts) { f.Cluster.Controllers[0].Status.AvailableReplicas = 0 },
+		{"a dead controller, though every tier still says Ready", func(f *Facts) { f.Cluster.Controllers[0].Status.AvailableReplicas = 0 },
 			one("error flux-controller flux-system"), one("kustomize-controller")},
-		{"a failed fetch explains the tiers without a source", func(f *probe.Facts) {
+		{"a failed fetch explains the tiers without a source", func(f *Facts) {
 			f.Cluster.Source[0] = object("flux-system", "False", "knownhosts: key mismatch")
 			hold(f, "cilium", "False", "ArtifactFailed", "Source artifact not found")
 		}, one("error git-source git.url"), one("key mismatch")},
 
-		{"only the first of a chain is named", func(f *probe.Facts) {
+		{"only the first of a chain is named", func(f *Facts) {
 			hold(f, "platform", "False", "ReconciliationFailed", `no matches for kind "CDI"`)
 		},
 			platform, []string{`no matches for kind "CDI"`, "tiers wait behind it", "coldstart check --stack lab"}},
-		{"two unrelated faults are both named", func(f *probe.Facts) {
+		{"two unrelated faults are both named", func(f *Facts) {
 			hold(f, "gateway", "False", "BuildFailed", "variable not set")
 			hold(f, "apps-secrets", "False", "BuildFailed", "decryption failed")
 		}, []string{"error stuck-tier apps-secrets", "error stuck-tier gateway"}, []string{"ageKey", "brings the variables"}},
-		{"a tier at its routine check is not stuck", func(f *probe.Facts) { busy(f, "platform") }, nil, nil},
-		{"one that stays busy is", func(f *probe.Facts) {
+		{"a tier at its routine check is not stuck", func(f *Facts) { busy(f, "platform") }, nil, nil},
+		{"one that stays busy is", func(f *Facts) {
 			busy(f, "platform").Status.Conditions[0].LastTransitionTime = now.Add(-9 * time.Minute)
 		},
 			one("warning stuck-tier platform"), one("9 minutes")},
-		{"a retry does not hide the last failure", func(f *probe.Facts) {
+		{"a retry does not hide the last failure", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("HealthCheckFailed", "ReconciliationSucceeded")
 			const event = `{"involvedObject": {"name": %q}, "message": %q, "lastTimestamp": "2029-12-31T23:%d:00Z"}`
-			f.Cluster.Warnings = []probe.Event{
-				decode[probe.Event](event, "platform", "timeout waiting for CDI", 40), decode[probe.Event](event, "platform", "older", 20), decode[probe.Event](event, "gateway", "other", 50),
+			f.Cluster.Warnings = []Event{
+				decode[Event](event, "platform", "timeout waiting for CDI", 40), decode[Event](event, "platform", "older", 20), decode[Event](event, "gateway", "other", 50),
 			}
 		}, platform, one("timeout waiting for CDI")},
-		{"a failure that was overcome is forgotten", func(f *probe.Facts) {
+		{"a failure that was overcome is forgotten", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("ReconciliationSucceeded", "HealthCheckFailed")
 		}, nil, nil},
-		{"an earlier commit's failure is not reported as current", func(f *probe.Facts) {
+		{"an earlier commit's failure is not reported as current", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
 			fetched(f, "new", 25*time.Second)
 		}, one("unknown stuck-tier platform"), one("earlier commit")},
-		{"nor before Flux has begun on the new one", func(f *probe.Facts) {
+		{"nor before Flux has begun on the new one", func(f *Facts) {
 			hold(f, "platform", "False", "BuildFailed", "broken").Status.LastAttemptedRevision = "old"
 			fetched(f, "new", time.Second)
 		}, one("unknown stuck-tier platform"), nil},
-		{"but the latest commit's is", func(f *probe.Facts) {
+		{"but the latest commit's is", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
 			fetched(f, "old", time.Second)
 		}, platform, nil},
-		{"and so is a new commit that takes long", func(f *probe.Facts) {
+		{"and so is a new commit that takes long", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("HealthCheckFailed")
 			fetched(f, "new", 7*time.Minute)
 		}, one("warning stuck-tier platform"), one("7 minutes")},
-		{"a pod that admission denies", func(f *probe.Facts) {
+		{"a pod that admission denies", func(f *Facts) {
 			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
 			const denied = `{"metadata": {"namespace": %q, "name": "wiki"}, "status": {"conditions": [{"type": "ReplicaFailure", "status": "True", "message": %q}]}}`
-			f.Cluster.Deployments = []probe.Workload{decode[probe.Workload](denied, "other", "quota"), decode[probe.Workload](denied, "wiki", "hostPath is forbidden")}
+			f.Cluster.Deployments = []Workload{decode[Workload](denied, "other", "quota"), decode[Workload](denied, "wiki", "hostPath is forbidden")}
 		}, wave, one("Deployment wiki/wiki, whose pods cannot be created: hostPath is forbidden")},
-		{"the failed release is named", func(f *probe.Facts) {
+		{"the failed release is named", func(f *Facts) {
 			busy(f, "platform")
-			f.Cluster.Releases = []probe.Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
+			f.Cluster.Releases = []Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
 		}, platform, one("HelmRelease kyverno/kyverno: no such chart")},
-		{"and its pod, while Helm still waits", func(f *probe.Facts) {
+		{"and its pod, while Helm still waits", func(f *Facts) {
 			busy(f, "platform")
-			f.Cluster.Releases, f.Cluster.Pods = []probe.Object{release("platform", "kyverno", "Unknown", "")}, []probe.Pod{crashing("kyverno", "kyverno-x")}
+			f.Cluster.Releases, f.Cluster.Pods = []Object{release("platform", "kyverno", "Unknown", "")}, []Pod{crashing("kyverno", "kyverno-x")}
 		}, platform, one("kubectl -n kyverno logs --previous kyverno-x -c main")},
-		{"an app's crashing pod, and no one else's", func(f *probe.Facts) {
+		{"an app's crashing pod, and no one else's", func(f *Facts) {
 			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
-			f.Cluster.Pods = []probe.Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}
+			f.Cluster.Pods = []Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}
 		}, wave, []string{"Deployment wiki/wiki, whose pod wiki-2 is in CrashLoopBackOff", "1 tier waits"}},
-		{"a suspended tier hides no fault behind it", func(f *probe.Facts) {
+		{"a suspended tier hides no fault behind it", func(f *Facts) {
 			tier(f, "platform").Spec.Suspend = true
 			hold(f, "apps-wave-1", "False", "BuildFailed", "broken")
 		}, []string{"error stuck-tier apps-wave-1", "warning stuck-tier platform"}, one("flux resume kustomization platform")},
-		{"tiers that up never reached wait behind the stuck one", func(f *probe.Facts) {
+		{"tiers that up never reached wait behind the stuck one", func(f *Facts) {
 			hold(f, "platform", "False", "BuildFailed", "broken")
-			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Ready().Reason == "DependencyNotReady" })
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Ready().Reason == "DependencyNotReady" })
 		}, platform, nil},
-		{"a deleted tier", func(f *probe.Facts) {
+		{"a deleted tier", func(f *Facts) {
 			hold(f, "platform", "False", "", "")
-			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k probe.Kustomization) bool { return k.Metadata.Name == "platform" })
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Metadata.Name == "platform" })
 		}, one("warning stuck-tier platform"), one("not in the cluster")},
-		{"a dependency that exists nowhere", func(f *probe.Facts) {
+		{"a dependency that exists nowhere", func(f *Facts) {
 			hold(f, "gateway", "False", "DependencyNotReady", "").Spec.DependsOn = []dependency{{Name: "typo"}}
 		}, one("error stuck-tier typo"), one("gateway depends on it")},
-		{"a cycle is one finding", func(f *probe.Facts) {
+		{"a cycle is one finding", func(f *Facts) {
 			hold(f, "apps-wave-1", "False", "DependencyNotReady", "").Spec.DependsOn = []dependency{{Name: "apps-wave-2"}}
 		}, wave, one("depends on itself")},
 	})
@@ -171,13 +169,13 @@ func TestOnlyRootCausesAreReported(t *testing.T) {
 		troubled := map[string]bool{}
 		for i := range 10 {
 			name, held := fmt.Sprint("extra-", i), false
-			k := probe.Kustomization{Metadata: probe.Metadata{Name: name}}
+			k := Kustomization{Metadata: Metadata{Name: name}}
 			for j := range i {
 				if need := fmt.Sprint("extra-", j); random.IntN(4) == 0 {
 					k.Spec.DependsOn, held = append(k.Spec.DependsOn, dependency{Name: need}), held || troubled[need]
 				}
 			}
-			ready, broken := probe.Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
+			ready, broken := Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
 			if broken {
 				ready.Status, ready.Reason = "False", "BuildFailed"
 			} else if held && random.IntN(2) == 0 { // or it has not reconciled again yet
@@ -186,7 +184,7 @@ func TestOnlyRootCausesAreReported(t *testing.T) {
 			if troubled[name] = broken || held; broken && !held {
 				want = append(want, name)
 			}
-			k.Status.Conditions = probe.Conditions{ready}
+			k.Status.Conditions = Conditions{ready}
 			f.Cluster.Tiers = slices.Insert(f.Cluster.Tiers, random.IntN(len(f.Cluster.Tiers)), k)
 		}
 		for _, finding := range Judge(f).Findings {

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/record"
-	"coldstart/internal/live"
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe"
+	"coldstart/internal/observe/observetest"
 	"coldstart/internal/run"
 	"coldstart/internal/settings"
 )
@@ -62,20 +62,20 @@ func newIdentity(t *testing.T) *age.X25519Identity {
 	return identity
 }
 
-func newStack(t *testing.T) *live.Stack {
+func newStack(t *testing.T) *observe.Stack {
 	t.Helper()
-	livetest.Command(t, "pulumi", fakePulumi)
+	observetest.Command(t, "pulumi", fakePulumi)
 	t.Setenv("PULUMI_CONFIG_PASSPHRASE", "MARKER-passphrase")
-	stack := &live.Stack{
-		CLI:      run.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
-		Settings: &settings.Settings{Stack: "test", SSHPrivateKey: settings.NewSecret("MARKER-ssh")},
+	stack := &observe.Stack{
+		CLI:    run.Pulumi{Dir: project(t, map[string]string{"Pulumi.test.yaml": ownStack, "backend": exported}), Stack: "test"},
+		Reader: observe.NewReader(&settings.Settings{Stack: "test", SSHPrivateKey: settings.NewSecret("MARKER-ssh")}),
 	}
-	stack.Snapshot, stack.Memory.Cluster.Founding = record.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &record.Founding{}
+	stack.Snapshot, stack.State.Cluster.Founding = record.Snapshot{"cluster/s1/first-boot": {Stdout: "key"}}, &record.Founding{}
 	return stack
 }
 
 // written returns a kit's bytes, and the key that opens it.
-func written(t *testing.T, stack *live.Stack) (sealed, key string) {
+func written(t *testing.T, stack *observe.Stack) (sealed, key string) {
 	t.Helper()
 	identity := newIdentity(t)
 	receipt, err := Write(t.Context(), stack, filepath.Join(t.TempDir(), "kit"), []string{" " + identity.Recipient().String() + "\r\n"})
@@ -149,7 +149,7 @@ func TestWriteRefusals(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "AGE-SECRET")
 	}
-	stack.Memory.Cluster.Founding = nil
+	stack.State.Cluster.Founding = nil
 	_, err := Write(t.Context(), stack, file, []string{good})
 	assert.ErrorContains(t, err, "holds no cluster")
 	assert.NoFileExists(t, file)

@@ -20,14 +20,14 @@ import (
 
 	"coldstart/components/record"
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
 	"coldstart/internal/yamltext"
 )
 
 // Write writes the stack's kit and its receipt. An empty file, or no recipients, means those of the last kit.
-func Write(ctx context.Context, stack *live.Stack, file string, recipients []string) (Receipt, error) {
+func Write(ctx context.Context, stack *observe.Stack, file string, recipients []string) (Receipt, error) {
 	dir, name := stack.CLI.Dir, stack.Settings.Stack
 	r, err := readReceipt(dir, name)
 	if err != nil {
@@ -44,7 +44,7 @@ func Write(ctx context.Context, stack *live.Stack, file string, recipients []str
 	if r.File == "" || len(r.Recipients) == 0 {
 		return r, errors.New("the first kit needs a FILE and a --recipient; make a key with age-keygen, and keep it away from this machine")
 	}
-	if stack.Memory.Cluster.Founding == nil {
+	if stack.State.Cluster.Founding == nil {
 		return r, fmt.Errorf("the state of stack %s holds no cluster, and must not take the place of a kit that does; run `pulumi up`, or check `pulumi whoami -v`", name)
 	}
 	parsed, err := parseRecipients(r.Recipients, stack.Settings.AgeKey.Reveal())
@@ -107,7 +107,7 @@ func checkTarget(file string) error {
 	return nil
 }
 
-func gather(ctx context.Context, stack *live.Stack) (*Kit, error) {
+func gather(ctx context.Context, stack *observe.Stack) (*Kit, error) {
 	name := stack.Settings.Stack
 	state, errState := stack.CLI.Run(ctx, "", "stack", "export")
 	config, errConfig := os.ReadFile(filepath.Join(stack.CLI.Dir, settings.FileName(name)))
@@ -150,7 +150,7 @@ func readReceipt(projectDir, stack string) (r Receipt, err error) {
 }
 
 // Check returns nil if a kit has been written since the stack's machines, cluster or keys last changed.
-func Check(projectDir string, stack *live.Stack) error {
+func Check(projectDir string, stack *observe.Stack) error {
 	name := stack.Settings.Stack
 	switch r, err := readReceipt(projectDir, name); {
 	case err != nil:
@@ -164,7 +164,7 @@ func Check(projectDir string, stack *live.Stack) error {
 }
 
 // secrets are the stack's secrets that are set, by name.
-func secrets(stack *live.Stack) map[string]string {
+func secrets(stack *observe.Stack) map[string]string {
 	all := stack.Settings.Secrets()
 	for _, name := range []string{"server-token", "agent-token"} {
 		if token := stack.Token(name); token != "" {
@@ -177,7 +177,7 @@ func secrets(stack *live.Stack) map[string]string {
 // fingerprint covers what an update could not work out again. The steps that wait
 // for Flux are left out: they run after every commit, and losing them costs only another wait.
 // It is safe in git, because the random tokens are part of it.
-func fingerprint(stack *live.Stack) string {
+func fingerprint(stack *observe.Stack) string {
 	hash := sha256.New()
 	values := secrets(stack)
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -1,6 +1,7 @@
-// Package plan compares a stack's settings with its state and with what the live
-// checks found. It plans the update, and refuses the edits that would cost data, quorum
-// or access. Every refusal says how to go ahead on purpose. It touches no network.
+// Package plan holds a stack's settings against its state and against what was observed. It plans the update, and
+// refuses whatever would cost data, quorum or access. Every refusal says how to go ahead on purpose.
+//
+// It touches no network. Every command that can change a cluster asks it first, and the doctor reports what it finds.
 package plan
 
 import (
@@ -8,126 +9,155 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"coldstart/components/record"
+	"coldstart/internal/pve"
 	"coldstart/internal/settings"
 )
 
-// Roles, as a VM's identity records them.
-const (
-	Server = "server"
-	Worker = "worker"
-)
-
-// Memory is what state holds about one cluster.
-type Memory struct {
-	Machines map[string]record.Machine
-	Cluster  record.History
+// Input is everything that a plan depends on.
+type Input struct {
+	Settings *settings.Settings
+	State    State
+	// Facts is nil in a preview, which asks nobody.
+	Facts *Facts
+	// Configs holds, by role, the fingerprint of k3s's configuration. Without it, a change to that is not noticed.
+	Configs map[string]string
+	// Restore is set in the updates that restore etcd.
+	Restore *record.Restore
+	Now     time.Time
 }
 
-// Recall reads the memory of the cluster that was registered as name.
-func Recall(past record.Snapshot, name string) (Memory, error) {
-	machines, errMachines := record.Machines(past, name+"/")
-	cluster, errCluster := record.Recall(past, name)
-	return Memory{Machines: machines, Cluster: cluster}, errors.Join(errMachines, errCluster)
-}
-
-// Node is a configured node.
-type Node struct {
-	settings.Node
-	// Key is where it is in the stack file, such as servers[1].
-	Key      string
-	Identity record.Identity
-	// Current is its machine, if it has one and keeps it. Only Judge sets it.
-	Current *record.Machine
-}
-
-// Nodes returns the servers, then the workers, as listed.
-func Nodes(s *settings.Settings) []Node {
-	var nodes []Node
-	for i, n := range s.Nodes() {
-		role, key := Server, fmt.Sprintf("servers[%d]", i)
-		if i >= len(s.Servers) {
-			role, key = Worker, fmt.Sprintf("workers[%d]", i-len(s.Servers))
-		}
-		identity := record.Identity{
-			Name: n.Name, Role: role, Generation: n.Generation, ID: n.VMID, Host: n.Host,
-			Address: n.Address, PrefixBits: s.Network.CIDR.Bits(), Gateway: s.Network.Gateway, Bridge: n.Bridge, VLAN: n.VLAN,
-			User: s.SSH.User, Root: record.Disk{GiB: int(n.RootDisk), Datastore: n.Datastore}, PCI: n.PCI, USB: n.USB,
-			MAC: n.MAC, MTU: n.MTU, GuestAgent: n.GuestAgent,
-		}
-		for _, nic := range n.NICs {
-			identity.NICs = append(identity.NICs, record.NIC{Bridge: nic.Bridge, VLAN: nic.VLAN, MTU: nic.MTU, Address: nic.Address.Prefix})
-		}
-		for _, d := range n.Disks {
-			identity.Disks = append(identity.Disks, record.Disk{Name: d.Name, GiB: int(d.Size), Datastore: d.Datastore})
-		}
-		if n.Existing {
-			identity = existingIdentity(n, role)
-		}
-		nodes = append(nodes, Node{Node: n, Key: key, Identity: identity})
-	}
-	return nodes
-}
-
-// Plan is what an update that was found safe will do to the nodes.
+// Plan is what an update will do, if Err allows it.
 type Plan struct {
+	// State is the one that the update goes by. That of a restore has no members.
+	State State
 	Nodes []Node
 	// Replaced and Removed are the machines that leave in this update.
 	Replaced, Removed []record.Departure
 	// Finished and CalledOff are earlier departures: those that the settings still ask for, and those of nodes that stay after all.
 	Finished, CalledOff []record.Departure
-	// Snapshots are copied before any server leaves.
-	Snapshots SnapshotMove
-	// Silent are the removed existing machines that do not answer. Only Confirm sets it.
+	// Restarts are the members that are drained and restarted.
+	Restarts []Restart
+
+	// ControlHost names a server that stays and has answered, if any has.
+	ControlHost string
+	// Down names the servers whose k3s is not serving, and Outage says that no other is.
+	Down   []string
+	Outage bool
+	// Silent are the removed existing machines that do not answer.
 	Silent []string
+
+	// Snapshots are copied before any server leaves, and Unprotect are blank VMs that Proxmox would refuse to delete.
+	Snapshots SnapshotMove
+	Unprotect []pve.Guest
+
+	// Findings are faults of the stack or its surroundings. Those that block make Err.
+	Findings []Finding
+	// Warnings are what the owner should know about this update alone.
+	Warnings []string
+	// Summary says in plain words what the update does, a line for each kind of work.
+	Summary []string
 }
 
-// Replaces reports whether the node's VM gives way to a blank one.
+// Err returns every reason to refuse the update, or nil.
+func (p Plan) Err() error {
+	var refusals []error
+	for _, f := range p.Findings {
+		if f.Blocks {
+			refusals = append(refusals, f)
+		}
+	}
+	return Refused(errors.Join(refusals...))
+}
+
+// Refused says that a command stopped for these reasons before it changed anything. It keeps nil.
+func Refused(reasons error) error {
+	if reasons == nil {
+		return nil
+	}
+	return fmt.Errorf("refused, and nothing was changed:\n%w", reasons)
+}
+
+// Replaces reports whether the node's machine gives way to a blank one.
 func (p Plan) Replaces(name string) bool { return departs(p.Replaced, name) }
+
+// leaves reports whether the node's present machine is replaced or removed.
+func (p Plan) leaves(name string) bool { return p.Replaces(name) || departs(p.Removed, name) }
 
 func departs(departures []record.Departure, name string) bool {
 	return slices.ContainsFunc(departures, func(d record.Departure) bool { return d.Name == name })
 }
 
-// judge collects every refusal, so that all are reported together.
-type judge struct {
-	s        *settings.Settings
-	memory   Memory
-	plan     Plan
-	refusals []error
+// WorksOnNodes reports whether the update adds, restarts, replaces or removes a node of a cluster that exists.
+func (p Plan) WorksOnNodes() bool {
+	return p.State.Founded() && (len(p.Restarts)+len(p.Removed) > 0 ||
+		slices.ContainsFunc(p.Nodes, func(n Node) bool { return !p.State.Cluster.Joined(n.Name, n.Generation) || n.editsDisks() }))
 }
 
-func (j *judge) refuse(key, format string, args ...any) {
-	j.refusals = append(j.refusals, settings.Problem{Key: key, Message: fmt.Sprintf(format, args...)})
+// planner collects every finding, so that all are reported together.
+type planner struct {
+	Plan
+	s       *settings.Settings
+	facts   *Facts
+	configs map[string]string
+	now     time.Time
 }
 
-// Judge returns the plan, or every reason to refuse.
-func Judge(s *settings.Settings, memory Memory) (Plan, error) {
-	j := &judge{s: s, memory: memory, plan: Plan{Nodes: Nodes(s)}}
-	listed := map[string]bool{}
-	for i, n := range j.plan.Nodes {
-		listed[n.Name] = true
-		j.node(&j.plan.Nodes[i])
+// Make plans an update.
+func Make(in Input) Plan {
+	p := &planner{Plan: Plan{State: in.State, Nodes: Nodes(in.Settings)}, s: in.Settings, facts: in.Facts, configs: in.Configs, now: in.Now}
+	if !p.admitRestore(in.Restore) {
+		return p.Plan
 	}
-	for _, name := range slices.Sorted(maps.Keys(memory.Machines)) {
-		if !listed[name] {
-			j.unlisted(name)
+	p.machines()
+	p.handovers()
+	p.firstBoot()
+	p.taints()
+	p.bulkReplicas()
+	p.versions()
+	if p.State.Founded() {
+		p.quorum()
+		p.addressing(*p.State.Cluster.Founding)
+	}
+	p.Snapshots = p.snapshotMove()
+	p.planRestarts()
+	if p.facts != nil {
+		p.source()
+		p.proxmox()
+		p.conflicts()
+		p.logins()
+		p.members()
+		p.newMachines()
+		p.removedMachines()
+		p.restore()
+	}
+	p.Summary = slices.Concat(p.nodeWork(), p.reductions(), p.assurance())
+	return p.Plan
+}
+
+// machines decides which machines are kept, made, replaced and removed.
+func (p *planner) machines() {
+	for i := range p.Nodes {
+		p.node(&p.Nodes[i])
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.State.Machines)) {
+		if p.listed(name) == nil {
+			p.unlisted(name)
 		}
 	}
-	j.earlierDepartures()
-	j.handovers()
-	j.lastVMs()
-	j.firstBoot()
-	j.testedWithCilium()
-	j.plan.Snapshots = j.snapshotMove()
-	if memory.Cluster.Founding != nil {
-		j.quorum()
-		j.addressing(*memory.Cluster.Founding)
-		j.version()
-		if memory.Cluster.Restore == nil && !slices.ContainsFunc(s.Servers, func(n settings.Node) bool { return !j.plan.Replaces(n.Name) }) {
-			j.refuse("servers", "are all being replaced; keep at least one as it is")
-		}
+	p.earlierDepartures()
+	// The checks that come before a VM's deletion need Proxmox.
+	if p.State.HasVMs() && p.s.Proxmox.Endpoint == "" {
+		p.refuse("proxmox.endpoint", "is missing, and the stack still has VMs. Keep it and proxmoxToken until an update has removed them")
 	}
-	return j.plan, errors.Join(j.refusals...)
+}
+
+// listed returns the stack's node of that name, or nil.
+func (p Plan) listed(name string) *Node {
+	if i := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == name }); i >= 0 {
+		return &p.Nodes[i]
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -32,7 +33,18 @@ type Client struct {
 	Insecure bool
 	// Timeout bounds each request. Zero means 30 seconds.
 	Timeout time.Duration
+	// Dial opens the connections, if it is set.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
+
+// TokenID is the part of a token that is not secret.
+func TokenID(token string) string {
+	id, _, _ := strings.Cut(token, "=")
+	return id
+}
+
+// ErrTokenRejected is the answer to a token that does not exist, or has expired.
+var ErrTokenRejected = StatusError{Code: http.StatusUnauthorized}
 
 // StatusError is an HTTP answer other than 200.
 type StatusError struct {
@@ -43,11 +55,14 @@ type StatusError struct {
 
 func (e StatusError) Error() string { return "it answered " + e.Status }
 
-// HasStatus reports whether err is an HTTP answer with that code.
-func HasStatus(err error, code int) bool {
-	var status StatusError
-	return errors.As(err, &status) && status.Code == code
+// Is compares the codes alone.
+func (e StatusError) Is(target error) bool {
+	other, ok := target.(StatusError)
+	return ok && other.Code == e.Code
 }
+
+// HasStatus reports whether err is an HTTP answer with that code.
+func HasStatus(err error, code int) bool { return errors.Is(err, StatusError{Code: code}) }
 
 // Flag is Proxmox's boolean, which is usually a number.
 type Flag bool
@@ -90,7 +105,7 @@ func (c Client) send(ctx context.Context, method, path string, form url.Values) 
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
 	// A transport follows no redirect, so the token goes nowhere but to the endpoint.
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: c.Insecure}, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: c.Insecure}, Proxy: http.ProxyFromEnvironment, DialContext: c.Dial, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
+
+	"golang.org/x/mod/semver"
 )
 
 // OldestVersion is the first Proxmox VE that downloads a qcow2 image for import.
@@ -26,23 +29,15 @@ func (c Client) RequireVersion(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, oldest := release(answer.Version), release(OldestVersion)
+	// Versions look like 8.4.1, 7.4-3 or 9.0.0~11.
+	found, _, _ := strings.Cut("v"+strings.ReplaceAll(answer.Version, "~", "-"), "-")
 	switch {
-	case found == nil:
+	case !semver.IsValid(found):
 		return fmt.Errorf("GET /version: %q is not a version of Proxmox VE", answer.Version)
-	case slices.Compare(found, oldest) < 0:
+	case semver.Compare(found, "v"+OldestVersion) < 0:
 		return VersionError{c.Endpoint, answer.Version}
 	}
 	return nil
-}
-
-// release returns the major and minor numbers of a version such as 8.4.1 or 7.4-3, or nil.
-func release(version string) []int {
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
-		return nil
-	}
-	return []int{major, minor}
 }
 
 // Guest is a VM or a container. The two share one range of ids.
@@ -55,11 +50,26 @@ type Guest struct {
 	Type string `json:"type"`
 	// Status is running, stopped or, on a host that is down, unknown.
 	Status string `json:"status"`
+	// HAState is empty unless Proxmox's HA manager has the guest.
+	HAState string `json:"hastate"`
 }
 
 // Guests lists the guests that the token may see, those on a host that is down included.
 func (c Client) Guests(ctx context.Context) ([]Guest, error) {
 	return get[[]Guest](ctx, c, "/cluster/resources?type=vm")
+}
+
+// Replicated returns the ids of the guests that have a replication job.
+func (c Client) Replicated(ctx context.Context) ([]int, error) {
+	jobs, err := get[[]struct{ Guest int }](ctx, c, "/cluster/replication")
+	if err != nil {
+		return nil, err
+	}
+	ids := []int{}
+	for _, job := range jobs {
+		ids = append(ids, job.Guest)
+	}
+	return ids, nil
 }
 
 // IDFree reports whether no guest has the id. It also knows the guests that the token may not see.

@@ -57,6 +57,7 @@ func (c Client) Configure(ctx context.Context, g Guest, changes Config) error {
 
 var (
 	driveKey   = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
+	unusedKey  = regexp.MustCompile(`^unused\d+$`)
 	addressKey = regexp.MustCompile(`^(net|ipconfig)\d+$`)
 	cardKey    = regexp.MustCompile(`^net\d+$`)
 	macAddress = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
@@ -118,6 +119,12 @@ func (c Config) ForeignDisks(serials []string) []string {
 	}
 	return slices.DeleteFunc(c.keys(driveKey), func(slot string) bool { return own[slot] || c.option(slot, "media", "file") == "cdrom" })
 }
+
+// UnusedDisks returns the slots of the disks that are detached. They still belong to the VM, and are deleted with it.
+func (c Config) UnusedDisks() []string { return c.keys(unusedKey) }
+
+// Protected reports whether Proxmox refuses to delete the guest.
+func (c Config) Protected() bool { return c["protection"] == "1" }
 
 // SSHKeys returns the public keys that cloud-init authorises at a first boot.
 func (c Config) SSHKeys() []string {

@@ -5,26 +5,34 @@ import (
 	"regexp"
 )
 
-// Mappings returns the hosts on which each resource mapping has a device, by kind/name, such as
-// usb/zigbee. Proxmox leaves out the mappings on which the token has no privilege.
-func (c Client) Mappings(ctx context.Context) (map[string][]string, error) {
-	hosts := map[string][]string{}
+// Mapping is a resource mapping.
+type Mapping struct {
+	// Devices counts its devices on each host. A running VM takes one for itself, unless they are Mediated.
+	Devices  map[string]int
+	Mediated bool
+}
+
+// Mappings returns the resource mappings by kind/name, such as usb/zigbee. Proxmox leaves out those on which the token has no privilege.
+func (c Client) Mappings(ctx context.Context) (map[string]Mapping, error) {
+	mappings := map[string]Mapping{}
 	for _, kind := range []string{"pci", "usb"} {
 		listed, err := get[[]struct {
-			ID  string
-			Map []string
+			ID   string
+			Map  []string
+			MDev Flag
 		}](ctx, c, "/cluster/mapping/"+kind)
 		if err != nil {
 			return nil, err
 		}
-		for _, mapping := range listed {
-			key := kind + "/" + mapping.ID
-			for _, device := range mapping.Map {
-				hosts[key] = append(hosts[key], Config{key: device}.option(key, "node", ""))
+		for _, entry := range listed {
+			mapping := Mapping{Devices: map[string]int{}, Mediated: bool(entry.MDev)}
+			for _, device := range entry.Map {
+				mapping.Devices[Config{kind: device}.option(kind, "node", "")]++
 			}
+			mappings[kind+"/"+entry.ID] = mapping
 		}
 	}
-	return hosts, nil
+	return mappings, nil
 }
 
 var deviceKey = regexp.MustCompile(`^(hostpci|usb)\d+$`)

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/record"
-	"coldstart/internal/live"
-	"coldstart/internal/live/livetest"
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/observe"
+	"coldstart/internal/observe/observetest"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
@@ -33,68 +33,42 @@ const stackFile = `config:
   coldstart:platform: {domain: lab.test}
 `
 
-// deployed is a protected stack as state remembers it, less the VMs that are gone.
-func deployed(t *testing.T, gone ...string) (*settings.Settings, preflight.Memory) {
-	t.Helper()
-	s, problems := settings.Parse("test", []byte(stackFile))
-	require.NoError(t, problems.Err())
-	memory := preflight.Memory{Machines: map[string]record.Machine{}, Cluster: record.History{
-		Founding: &record.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR},
-		Nodes:    map[string]record.NodeHistory{},
-	}}
-	for _, n := range preflight.Nodes(s) {
-		memory.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true, Protected: true}
-		memory.Cluster.Nodes[n.Name] = record.NodeHistory{Generation: n.Generation, Version: s.Versions.K3s}
-	}
-	for _, name := range gone {
-		memory.Machines[name] = record.Machine{Identity: memory.Machines[name].Identity}
-	}
-	return s, memory
-}
-
 var errSilence = errors.New("no route to host")
 
-func TestOnlyLostNodesGetANewGeneration(t *testing.T) {
-	s, memory := deployed(t, "s2", "w1")
-	_, generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, map[string]error{"s3": errSilence})
-	require.NoError(t, err)
-	assert.Equal(t, map[string]int{"servers[1].generation": 5, "servers[2].generation": 2, "workers[0].generation": 2}, generations)
-	assert.Equal(t, 4, s.Servers[1].Generation, "the plan edits a copy")
-	assert.True(t, memory.Machines["s3"].Exists, "the plan edits a copy")
-
-	s.Servers[1].Generation = 5 // by an attempt that failed
-	_, generations, err = judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
-	require.NoError(t, err)
-	assert.Equal(t, map[string]int{"workers[0].generation": 2}, generations)
-}
-
-func TestARestoreKeepsTheOtherRefusals(t *testing.T) {
-	s, memory := deployed(t, "s1", "s2")
-	s.Network.VIP, s.Servers[2].Generation = s.Network.VIP.Prev(), 2
-	_, _, err := judgeRestore(s, memory, record.Restore{ID: "r"}, nil)
-	assert.ErrorContains(t, err, "network.vip")
-	assert.ErrorContains(t, err, "s3 is protected")
-}
-
-func TestNoMachineIsLeftWithTheOldEtcd(t *testing.T) {
-	s, memory := deployed(t, "s1")
-	require.NoError(t, requireGone(s, memory, map[string]error{"s1": errSilence}))
-	assert.ErrorContains(t, requireGone(s, memory, map[string]error{"s3": errSilence}), "s3 does not answer, but Proxmox still has its VM")
-
-	s.Servers[2].Generation = 2
-	require.NoError(t, requireGone(s, memory, map[string]error{"s3": errSilence}), "the update deletes it")
-	s.Workers = nil
-	assert.ErrorContains(t, requireGone(s, memory, nil), "w1 is no longer listed")
+// deployed is a session with a cluster whose nodes all answer. Its Proxmox does not.
+func deployed(t *testing.T) *Session {
+	t.Helper()
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	s, problems := settings.Parse("test", []byte(stackFile))
+	require.NoError(t, problems.Err())
+	key, snapshot := observetest.NewKey(t), realSnapshot(t)
+	server := observetest.NewServer(t, key, func(command string, stdin io.Reader, stdout, _ io.Writer) int {
+		switch script, _ := io.ReadAll(stdin); {
+		case strings.Contains(command, " cat "):
+			_, _ = stdout.Write(snapshot)
+		case strings.Contains(string(script), listScript):
+			_, _ = io.WriteString(stdout, "1 1 only")
+		}
+		return 0
+	})
+	stack := &observe.Stack{Reader: observe.NewReader(s)}
+	s.SSHPrivateKey, s.Proxmox.Endpoint = settings.NewSecret(key.Private), fmt.Sprint("https://127.0.0.1:", server.Forward.Port)
+	s.Workers[0].SSH = server.Forward
+	for i := range s.Servers {
+		s.Servers[i].SSH = server.Forward
+	}
+	stack.State.Cluster = record.History{Founding: &record.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR}}
+	for _, n := range plan.Nodes(s) {
+		stack.State.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true, Protected: true, HostKey: server.HostKey, Booted: true}
+	}
+	return &Session{Stack: stack, Out: io.Discard, Confirm: func(string) error { return nil }}
 }
 
 func TestABadFileIsRefusedBeforeAskingOrRunningPulumi(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
-	livetest.Command(t, "pulumi", "touch "+ran)
-	s, memory := deployed(t)
-	session := &Session{Stack: &live.Stack{Settings: s, State: live.State{Memory: memory}}, Out: io.Discard, Confirm: func(string) error {
-		t.Error("it asked")
-		return errSilence
-	}}
+	observetest.Command(t, "pulumi", "touch "+ran)
+	session := deployed(t)
+	session.Confirm = func(string) error { return errSilence }
 	whole := realSnapshot(t)
 	for want, content := range map[error][]byte{ErrDamaged: whole[:len(whole)-512], ErrOtherToken: whole} {
 		file := filepath.Join(t.TempDir(), "snapshot")
@@ -119,33 +93,36 @@ func TestSnapshotsAreMergedAndOrderedByTheTimeInTheirNames(t *testing.T) {
 	}, all)
 }
 
-func TestOnlyVMsThatAreBlankOrThatThePlanNamesAreRefreshed(t *testing.T) {
-	s, memory := deployed(t)
-	session := &Session{Stack: &live.Stack{Settings: s, State: live.State{Memory: memory, Snapshot: record.Snapshot{}}}}
-	for _, n := range s.Nodes() {
-		session.Snapshot["cluster/"+n.Name+"/first-boot"] = record.Resource{Triggers: []string{fmt.Sprint("generation=", n.Generation)}}
+func TestOnlyTheVMsThatAreGoneAreRefreshed(t *testing.T) {
+	calls, session := filepath.Join(t.TempDir(), "calls"), deployed(t)
+	observetest.Command(t, "pulumi", `echo "$*" >>`+calls+`; echo '{"deployment": {}}'`)
+	session.URNs = []record.URN{"urn:pulumi:test::coldstart::proxmoxve:download/file:File::cluster/image"}
+	for name, m := range session.State.Machines {
+		m.URN = record.URN("urn:pulumi:test::coldstart::" + record.VMType + "::cluster/" + name + "/vm")
+		session.State.Machines[name], session.URNs = m, append(session.URNs, m.URN)
 	}
-	refreshed := func(gone map[string]error) (names []string, question string) {
-		plan, _, err := judgeRestore(s, memory, record.Restore{ID: "r"}, gone)
-		require.NoError(t, err)
-		for _, end := range []string{
-			record.VMType + "::cluster/s1/vm", record.VMType + "::cluster/s2/vm", record.VMType + "::cluster/w1/vm",
-			"proxmoxve:download/file:File::cluster/image", "kubernetes:core/v1:Secret::cluster/flux-age-key",
-		} {
-			if urn := live.URN("urn:pulumi:test::coldstart::coldstart:index:Parent$" + end); session.mayBeLost(plan)(urn) {
-				names = append(names, urn.Name())
-			}
-		}
-		return names, describeRestore("test", Copy{}, plan)
-	}
-	names, question := refreshed(nil)
-	assert.Empty(t, names, "with every node up, Proxmox is not asked")
-	assert.NotContains(t, question, "blank VM")
+	require.NoError(t, session.accept(t.Context(), plan.Loss{Gone: []string{"s2"}, Generations: map[string]int{"servers[1].generation": 5}}))
+	ran, err := os.ReadFile(calls)
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)^refresh --target \S+/image --target \S+/s2/vm --yes .*servers\[1\].generation 5`, string(ran))
+}
 
-	delete(session.Snapshot, "cluster/w1/first-boot")
-	names, question = refreshed(map[string]error{"s2": errSilence})
-	assert.Equal(t, []string{"cluster/s2/vm", "cluster/w1/vm", "cluster/image"}, names)
-	assert.Contains(t, question, "s2 gets a blank VM")
+func TestADownloadOutlivesARestoreThatFails(t *testing.T) {
+	observetest.Command(t, "pulumi", "exit 1")
+	session := deployed(t)
+	session.Snapshot = record.Snapshot{"cluster/server-token": {Output: snapshotToken}}
+	downloads := func() []string {
+		found, _ := filepath.Glob(os.Getenv("XDG_CACHE_HOME") + "/coldstart/*")
+		return found
+	}
+	session.Settings.Servers[0].Generation++
+	require.ErrorContains(t, session.RestoreEtcd(t.Context(), Latest), "a restore deletes no VM")
+	assert.Empty(t, downloads())
+
+	session.Settings.Servers[0].Generation--
+	err := session.RestoreEtcd(t.Context(), Latest)
+	require.Len(t, downloads(), 1)
+	assert.ErrorContains(t, err, "restore etcd '"+downloads()[0])
 }
 
 func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
@@ -160,18 +137,4 @@ func TestForgettingAHostKeepsWhatDependedOnIt(t *testing.T) {
 	assert.JSONEq(t, expand(`{"version": 3, "deployment": {"resources": [`+moved+`,
 		{"urn": "token", "outputs": {"nodeName": "pve1"}, "replaceWith": [], "dependencies": ["VM:b"], "propertyDependencies": {"input": []}}]}}`), string(edited))
 	assert.Contains(t, string(edited), "9007199254740993")
-}
-
-func TestARestoreNeverTakesAnExistingMachineForLost(t *testing.T) {
-	s, memory := deployed(t)
-	s.Servers[2].Existing = true
-	memory.Machines["s3"] = record.Machine{Identity: &preflight.Nodes(s)[2].Identity, Exists: true}
-	silent := map[string]error{"s3": errSilence}
-	_, generations, err := judgeRestore(s, memory, record.Restore{ID: "r"}, silent)
-	require.NoError(t, err)
-	assert.Empty(t, generations)
-	assert.ErrorContains(t, requireGone(s, memory, silent), "s3 does not answer, and is an existing machine")
-
-	s.Servers[2].Generation = 2
-	assert.NoError(t, requireGone(s, memory, silent), "it has been reinstalled")
 }

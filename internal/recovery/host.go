@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/live"
-	"coldstart/internal/settings"
+	"coldstart/components/record"
+	"coldstart/internal/plan"
 )
 
 // forget drops the VMs and images of a Proxmox host from an export, and every reference to them.
@@ -35,8 +35,8 @@ func forget(export []byte, host string) (edited []byte, names []string, err erro
 	for _, entry := range resources { // each comes after those that it refers to
 		r, _ := entry.(map[string]any)
 		urn, _ := r["urn"].(string)
-		if outputs, _ := r["outputs"].(map[string]any); isOnProxmox(live.URN(urn)) && outputs["nodeName"] == host {
-			gone, names = append(gone, urn), append(names, live.URN(urn).Name())
+		if outputs, _ := r["outputs"].(map[string]any); isOnProxmox(record.URN(urn)) && outputs["nodeName"] == host {
+			gone, names = append(gone, urn), append(names, record.URN(urn).Name())
 			continue
 		}
 		dropFrom(r, "dependencies")
@@ -58,7 +58,7 @@ func forget(export []byte, host string) (edited []byte, names []string, err erro
 }
 
 // isOnProxmox is true of VMs and images.
-func isOnProxmox(urn live.URN) bool { return strings.HasPrefix(urn.Type(), "proxmoxve:") }
+func isOnProxmox(urn record.URN) bool { return strings.HasPrefix(urn.Type(), "proxmoxve:") }
 
 // ForgetHost takes a dead Proxmox host's VMs out of state. A refresh cannot: it
 // fails when a host does not answer.
@@ -74,15 +74,8 @@ func (s *Session) ForgetHost(ctx context.Context, host string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("the state of stack %s has nothing on a Proxmox host called %q", s.CLI.Stack, host)
 	}
-	hosted := slices.DeleteFunc(s.Settings.Nodes(), func(n settings.Node) bool { return s.Memory.Machines[n.Name].Host != host })
-	for _, a := range s.askAll(ctx, hosted, "true", nil) {
-		if a.err == nil {
-			err = errors.Join(err, fmt.Errorf("%s runs on %s and answers, so that host is not dead. If Proxmox has moved it, run `%s` first",
-				a.node.Name, host, live.RefreshCommand(a.node.Name+"/vm")))
-		}
-	}
-	if err != nil {
-		return unchanged(err)
+	if err := s.Facts(ctx).HostIsDead(s.State, host); err != nil {
+		return plan.Refused(err)
 	}
 	if err := s.Confirm(fmt.Sprintf("This makes stack %s forget what it had on %s, protected or not:\n  %s\n"+
 		"Nothing is deleted in Proxmox. Those VMs must never start again: they have the addresses of their successors.",

@@ -8,15 +8,14 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/settings"
 )
 
 // Session is an open stack, and the person who is recovering it.
 type Session struct {
-	*live.Stack
+	*observe.Stack
 	// Out receives progress, Pulumi's included.
 	Out io.Writer
 	// Confirm shows what is about to happen, and returns an error unless it is wanted.
@@ -26,7 +25,7 @@ type Session struct {
 func (s *Session) sayf(format string, args ...any) { _, _ = fmt.Fprintf(s.Out, format+"\n", args...) }
 
 func (s *Session) requireCluster() error {
-	if s.Memory.Cluster.Founding == nil {
+	if s.State.Cluster.Founding == nil {
 		return fmt.Errorf("the state of stack %s holds no cluster. If the state was lost, bring it back first with `coldstart kit restore`: see docs/recovery.md", s.CLI.Stack)
 	}
 	return nil
@@ -41,14 +40,8 @@ type answer struct {
 
 // askAll runs a script on the nodes at once, so that dead ones cost one timeout in all.
 func (s *Session) askAll(ctx context.Context, nodes []settings.Node, script string, vars map[string]string) []answer {
-	answers := make([]answer, len(nodes))
-	var wg sync.WaitGroup
-	for i, n := range nodes {
-		wg.Go(func() {
-			output, err := s.Run(ctx, n, script, vars)
-			answers[i] = answer{n, strings.TrimSpace(string(output)), err}
-		})
-	}
-	wg.Wait()
-	return answers
+	return observe.Each(nodes, func(n settings.Node) answer {
+		output, err := s.Run(ctx, n, script, vars)
+		return answer{n, strings.TrimSpace(string(output)), err}
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"coldstart/components/shell"
+	"coldstart/internal/plan"
 )
 
 var (
@@ -29,15 +30,18 @@ var (
 func (s *Session) RestoreVolumes(ctx context.Context, name string, namespaces []string) error {
 	backups, err := s.Backups(ctx)
 	if err != nil {
-		return unchanged(err)
+		return plan.Refused(err)
 	}
 	backup, err := backups.choose(name)
 	if err != nil {
-		return unchanged(err)
+		return plan.Refused(err)
 	}
 	claims, err := backups.claims(ctx, backup, namespaces)
 	if err != nil {
-		return unchanged(err)
+		return plan.Refused(err)
+	}
+	if err := s.RequireUpdatable(ctx); err != nil {
+		return err
 	}
 	if err := s.Confirm(s.describeVolumes(backup, claims)); err != nil {
 		return err
@@ -66,7 +70,7 @@ func (s *Session) describeVolumes(backup Backup, claims []string) string {
 	if backup.Own {
 		by = "this cluster"
 	}
-	if s.Memory.Cluster.Founding == nil {
+	if s.State.Cluster.Founding == nil {
 		first = "builds the cluster, with every app tier held"
 	}
 	return fmt.Sprintf("This restores from %s (%s, taken %s by %s):\n  %s\nFirst it %s.",

@@ -16,22 +16,37 @@ import (
 	"coldstart/internal/settings"
 )
 
+// Dialer opens connections, as a net.Dialer does.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// These are why a server that answered was not logged in to.
+var (
+	ErrKeyRejected  = errors.New("it does not accept the key")
+	ErrOtherHostKey = errors.New("it shows another host key than the one that is known")
+)
+
 // DialBastion logs in to the stack's jump host, verifying its key.
-func DialBastion(ctx context.Context, s *settings.Settings) (*ssh.Client, error) {
+func DialBastion(ctx context.Context, network Dialer, s *settings.Settings) (*ssh.Client, error) {
 	b := s.SSH.Bastion
 	address := net.JoinHostPort(b.Host, strconv.Itoa(b.Port))
-	client, err := DialSSH(ctx, (&net.Dialer{}).DialContext, address, b.User, cmp.Or(s.BastionPrivateKey.Reveal(), s.SSHPrivateKey.Reveal()), b.HostKey)
-	if err != nil {
-		return nil, fmt.Errorf("ssh.bastion: cannot log in to %s; check its host, port, user and hostKey: %w", address, err)
+	client, err := dialSSH(ctx, network, address, b.User, cmp.Or(s.BastionPrivateKey.Reveal(), s.SSHPrivateKey.Reveal()), b.HostKey)
+	if err == nil {
+		return client, nil
 	}
-	return client, nil
+	// Its host key is no node's, and neither is a key of its own.
+	if !errors.Is(err, ErrKeyRejected) || s.BastionPrivateKey.IsSet() {
+		err = errors.New(err.Error())
+	}
+	return nil, fmt.Errorf("ssh.bastion: cannot log in to %s; check its host, port, user and hostKey: %w", address, err)
 }
 
 // FirstContact stands for the host key of a machine that has not been seen yet. Send such a machine no secret.
 const FirstContact = "any host key"
 
-// DialSSH logs in with a private key, to a server that must have hostKey.
-func DialSSH(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), address, user, privateKey, hostKey string) (*ssh.Client, error) {
+// dialSSH logs in with a private key, to a server that must have hostKey.
+func dialSSH(ctx context.Context, network Dialer, address, user, privateKey, hostKey string) (*ssh.Client, error) {
 	signer, err := ssh.ParsePrivateKey([]byte(privateKey))
 	if err != nil {
 		return nil, errors.New("the private key cannot be read")
@@ -42,17 +57,25 @@ func DialSSH(ctx context.Context, dial func(context.Context, string, string) (ne
 		if err != nil {
 			return nil, fmt.Errorf("host key: %w", err)
 		}
-		config.HostKeyCallback, config.HostKeyAlgorithms = ssh.FixedHostKey(want), Algorithms(want)
+		config.HostKeyAlgorithms = Algorithms(want)
+		config.HostKeyCallback = func(host string, at net.Addr, shown ssh.PublicKey) error {
+			if ssh.FixedHostKey(want)(host, at, shown) != nil {
+				return ErrOtherHostKey
+			}
+			return nil
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	conn, err := dial(ctx, "tcp", address)
+	conn, err := network.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	c, channels, requests, err := ssh.NewClientConn(conn, address, config)
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "unable to authenticate") { // the library has no error type for this
+		return nil, ErrKeyRejected
+	} else if err != nil {
 		return nil, err
 	}
 	return ssh.NewClient(c, channels, requests), nil

@@ -23,23 +23,22 @@ type Shell struct {
 }
 
 // Dial logs in to a node the way the program does: through its forward and the
-// bastion, and only if it shows the host key that state recorded.
-func Dial(ctx context.Context, s *settings.Settings, n settings.Node, hostKey string) (*Shell, error) {
-	if hostKey == "" {
+// bastion, and only if it shows n.HostKey.
+func Dial(ctx context.Context, network Dialer, s *settings.Settings, n settings.Node) (*Shell, error) {
+	if n.HostKey == "" {
 		return nil, fmt.Errorf("%s: state has no host key for it, so it has not finished its first boot; run `pulumi up`", n.Name)
 	}
 	login := &Shell{node: n.Name}
-	dial := (&net.Dialer{}).DialContext
 	var err error
 	if s.SSH.Bastion.Host != "" {
-		if login.bastion, err = DialBastion(ctx, s); err != nil {
+		if login.bastion, err = DialBastion(ctx, network, s); err != nil {
 			return nil, err
 		}
-		dial = login.bastion.DialContext
+		network = login.bastion
 	}
 	host, port := n.SSH.Address(n.Address, settings.SSHPort)
 	address := net.JoinHostPort(host, strconv.Itoa(port))
-	if login.client, err = DialSSH(ctx, dial, address, s.SSH.User, s.SSHPrivateKey.Reveal(), hostKey); err != nil {
+	if login.client, err = dialSSH(ctx, network, address, s.SSH.User, s.SSHPrivateKey.Reveal(), n.HostKey); err != nil {
 		login.Close()
 		return nil, fmt.Errorf("cannot log in to %s at %s: %w", n.Name, address, err)
 	}
@@ -49,7 +48,7 @@ func Dial(ctx context.Context, s *settings.Settings, n settings.Node, hostKey st
 // DialPeer logs in to another node from this one, at its own address. That login ends with this one.
 func (s *Shell) DialPeer(ctx context.Context, stack *settings.Settings, n settings.Node) (*Shell, error) {
 	address := net.JoinHostPort(n.Address.String(), strconv.Itoa(settings.SSHPort))
-	client, err := DialSSH(ctx, s.client.DialContext, address, stack.SSH.User, stack.SSHPrivateKey.Reveal(), n.HostKey)
+	client, err := dialSSH(ctx, s.client, address, stack.SSH.User, stack.SSHPrivateKey.Reveal(), n.HostKey)
 	if err != nil {
 		return nil, fmt.Errorf("cannot log in to %s from %s: %w", n.Name, s.node, err)
 	}

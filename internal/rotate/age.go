@@ -14,7 +14,6 @@ import (
 	"filippo.io/age"
 
 	"coldstart/internal/atomicfile"
-	"coldstart/internal/livecheck"
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
 	"coldstart/internal/settings"
@@ -25,7 +24,7 @@ import (
 func (r Rotation) BeginAge(ctx context.Context) error {
 	key := r.Settings.AgeKey.Reveal()
 	recipients, err := needs.Recipients(key)
-	if err := errors.Join(err, r.requireCluster()); err != nil {
+	if err := errors.Join(err, r.requireUpdate(ctx)); err != nil {
 		return err
 	}
 	unlock, err := atomicfile.Lock(ctx, r.CLI.Dir)
@@ -62,7 +61,7 @@ func (r Rotation) BeginAge(ctx context.Context) error {
 func (r Rotation) FinishAge(ctx context.Context) error {
 	key := r.Settings.AgeKey.Reveal()
 	recipients, err := needs.Recipients(key)
-	if err := errors.Join(err, r.requireCluster()); err != nil {
+	if err := errors.Join(err, r.requireUpdate(ctx)); err != nil {
 		return err
 	}
 	if len(recipients) > 1 {
@@ -99,12 +98,11 @@ func (r Rotation) requireRekeyed(ctx context.Context, recipients []string) error
 	if len(files) > 0 {
 		return fmt.Errorf("only it opens %s. Run `coldstart rotate age` again, and encrypt files of your own to %s with sops", strings.Join(files, ", "), recipients[0])
 	}
-	checkout, errCheckout := livecheck.Checkout(r.CLI.Dir)
-	branch, errBranch := livecheck.Branch(ctx, r.Settings)
-	if err := errors.Join(errCheckout, errBranch); err != nil {
-		return err
+	source := r.Source(ctx, r.CLI.Dir)
+	if source.Err != nil {
+		return source.Err
 	}
-	if len(checkout.Differences(branch)) > 0 {
+	if len(source.Differing) > 0 {
 		return fmt.Errorf("gitops/ here differs from %s, which Flux follows; commit and push first", r.Settings.Git.Branch)
 	}
 	return nil

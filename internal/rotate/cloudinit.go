@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/pve"
 	"coldstart/internal/settings"
 )
@@ -15,7 +15,7 @@ import (
 // updateCloudInit puts the new key in place of the stack's earlier ones in each
 // VM's cloud-init settings. Cloud-init authorises the keys there again whenever
 // it takes a boot for the first, as after any change to those settings.
-func updateCloudInit(ctx context.Context, stack *live.Stack, newKey string) (failures error) {
+func updateCloudInit(ctx context.Context, stack *observe.Stack, newKey string) (failures error) {
 	vms, api := stack.Settings.VMs(), stack.Proxmox()
 	if len(vms) == 0 {
 		return nil
@@ -32,12 +32,12 @@ func updateCloudInit(ctx context.Context, stack *live.Stack, newKey string) (fai
 	return failures
 }
 
-func updateVM(ctx context.Context, stack *live.Stack, guests []pve.Guest, n settings.Node, newKey string) error {
+func updateVM(ctx context.Context, stack *observe.Stack, guests []pve.Guest, n settings.Node, newKey string) error {
 	i := slices.IndexFunc(guests, func(g pve.Guest) bool { return g.ID == n.VMID && g.Name == n.Name })
 	if i < 0 {
 		return fmt.Errorf("there is no VM %d of that name in Proxmox", n.VMID)
 	}
-	record, err := stack.Run(ctx, n, `cat "$RECORD"`, map[string]string{"RECORD": keyRecord})
+	record, err := stack.Run(ctx, n, `[[ ! -f $RECORD ]] || cat "$RECORD"`, map[string]string{"RECORD": keyRecord})
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func updateVM(ctx context.Context, stack *live.Stack, guests []pve.Guest, n sett
 				return true
 			}
 		}
-		return false
+		return strings.Contains(key, newKey)
 	})
 	return stack.Proxmox().Configure(ctx, guests[i], pve.Config{"sshkeys": pve.EncodeSSHKeys(append(keys, newKey))})
 }

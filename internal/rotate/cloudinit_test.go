@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/record"
-	"coldstart/internal/live"
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe"
+	"coldstart/internal/observe/observetest"
 	"coldstart/internal/pve"
 	"coldstart/internal/settings"
 )
@@ -32,17 +32,17 @@ func TestCloudInitForgetsEveryEarlierKeyOfTheStackAndNobodyElses(t *testing.T) {
 		}
 	}))
 	defer api.Close()
-	key := livetest.NewKey(t)
-	node := livetest.NewServer(t, key, func(_ string, stdin io.Reader, stdout, _ io.Writer) int {
+	key := observetest.NewKey(t)
+	node := observetest.NewServer(t, key, func(_ string, stdin io.Reader, stdout, _ io.Writer) int {
 		_, _ = io.Copy(io.Discard, stdin)
 		_, _ = io.WriteString(stdout, "ssh-ed25519 FIRST\nssh-ed25519 SECOND\n\nssh-ed25519 THIRD\n")
 		return 0
 	})
-	stack := &live.Stack{Settings: &settings.Settings{
+	stack := &observe.Stack{Reader: observe.NewReader(&settings.Settings{
 		SSHPrivateKey: settings.NewSecret(key.Private), Proxmox: settings.Proxmox{Endpoint: api.URL},
 		Servers: []settings.Node{{Name: "s1", VMID: 210, SSH: node.Forward}},
-	}}
-	stack.Snapshot = record.Snapshot{"cluster/s1/first-boot": {Stdout: node.HostKey}}
+	})}
+	stack.State.Machines["s1"] = record.Machine{HostKey: node.HostKey}
 
 	for range 2 {
 		require.NoError(t, updateCloudInit(t.Context(), stack, "ssh-ed25519 THIRD"))

@@ -9,7 +9,6 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/components/shell"
-	"coldstart/internal/livecheck"
 	"coldstart/internal/remote"
 	"coldstart/internal/settings"
 )
@@ -26,14 +25,15 @@ func (r Rotation) Git(ctx context.Context, key string) error {
 		return errors.New("git.url is not SSH, so it has no deploy key; set gitPassword and run `pulumi up`")
 	}
 	public, err := remote.PublicKey(key)
-	if err := errors.Join(err, r.requireCluster()); err != nil {
+	if err := errors.Join(err, r.requireUpdate(ctx)); err != nil {
 		return err
 	}
 	next := *r.Settings
 	next.GitPrivateKey = settings.NewSecret(key)
-	if _, err := livecheck.Branch(ctx, &next); err != nil {
-		// The wrapping is advice about an update, and would mislead here.
-		return fmt.Errorf("the new key cannot read %s (%w), so nothing was changed. Add it there as a deploy key, beside the old one:\n%s", next.Git.URL, errors.Unwrap(err), public)
+	renewed := r.Reader
+	renewed.Settings = &next
+	if _, err := renewed.Branch(ctx); err != nil {
+		return fmt.Errorf("the new key cannot read %s (%w), so nothing was changed. Add it there as a deploy key, beside the old one:\n%s", next.Git.URL, err, public)
 	}
 	if err := r.CLI.SetSecret(ctx, "gitPrivateKey", key); err != nil {
 		return err
@@ -43,6 +43,14 @@ func (r Rotation) Git(ctx context.Context, key string) error {
 	}
 	r.done("Flux fetches with the new key. Now delete the old deploy key on the git server, and keep this one:\n" + public)
 	return nil
+}
+
+// requireUpdate refuses a rotation whose update would be refused, before the stack file has the new key.
+func (r Rotation) requireUpdate(ctx context.Context) error {
+	if err := r.requireCluster(); err != nil {
+		return err
+	}
+	return r.RequireUpdatable(ctx)
 }
 
 // handToFlux runs an update, and then has Flux prove that the objects work with what it was given.

@@ -3,6 +3,7 @@
 set -euo pipefail
 : "${OWNER:?}" "${NEW:?}" "${RECORD:?}" "${MARK:?}"
 
+[[ -f $RECORD ]] || exit 0 # It joined after the rotation began, and has had no other key.
 retired=$(grep -vxF "$NEW" "$RECORD") || exit 0
 # cloud-init gives root the key too, with a command that only says to use the other account.
 for user in "$OWNER" root; do

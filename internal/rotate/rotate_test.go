@@ -14,25 +14,49 @@ import (
 
 	"coldstart/components/record"
 	"coldstart/components/shell"
-	"coldstart/internal/live"
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe"
+	"coldstart/internal/observe/observetest"
+	"coldstart/internal/run"
 	"coldstart/internal/settings"
 )
 
+func oneNode(t *testing.T, key observetest.Key, server observetest.Server) Rotation {
+	node := settings.Node{Name: "s1", SSH: server.Forward}
+	stack := &observe.Stack{Reader: observe.NewReader(&settings.Settings{SSHPrivateKey: settings.NewSecret(key.Private), Servers: []settings.Node{node}})}
+	stack.Kubeconfig, stack.State.Cluster.Founding, stack.CLI.Dir = "up", &record.Founding{}, t.TempDir()
+	stack.State.Machines["s1"] = record.Machine{Identity: &record.Identity{Name: "s1", Existing: true}, Exists: true, HostKey: server.HostKey}
+	return Rotation{Stack: stack, Out: io.Discard}
+}
+
+func TestTheOldKeyStaysUntilTheBranchHasTheNewOne(t *testing.T) {
+	key := observetest.NewKey(t)
+	r := oneNode(t, key, observetest.NewServer(t, key, func(_ string, stdin io.Reader, _, _ io.Writer) int {
+		script, _ := io.ReadAll(stdin)
+		assert.NotContains(t, string(script), revokeScript)
+		return 0
+	}))
+	r.CLI.Stack, r.Settings.Stack, r.Settings.Git = "lab", "lab", settings.Git{URL: r.CLI.Dir, Branch: "main"}
+	file := filepath.Join(r.CLI.Dir, "Pulumi.lab.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("old key"), 0o600))
+	for _, args := range []string{"init -q -b main", "add .", "-c user.name=t -c user.email=t@test -c commit.gpgsign=false commit -qm first"} {
+		_, err := run.Git(t.Context(), r.CLI.Dir, strings.Fields(args)...)
+		require.NoError(t, err)
+	}
+	require.NoError(t, os.WriteFile(file, []byte("new key"), 0o600))
+	assert.ErrorContains(t, r.FinishSSH(t.Context()), "commit and push first")
+}
+
 func TestAKeyThatDoesNotLogInNeverBecomesTheStacks(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
-	livetest.Command(t, "pulumi", "touch "+ran)
-	old, scripts := livetest.NewKey(t), make(chan string, 10)
+	observetest.Command(t, "pulumi", "touch "+ran)
+	old, scripts := observetest.NewKey(t), make(chan string, 10)
 	// It runs nothing, so it goes on admitting the old key alone.
-	server := livetest.NewServer(t, old, func(_ string, stdin io.Reader, _, _ io.Writer) int {
+	server := observetest.NewServer(t, old, func(_ string, stdin io.Reader, _, _ io.Writer) int {
 		script, _ := io.ReadAll(stdin)
 		scripts <- string(script)
 		return 0
 	})
-	stack := &live.Stack{Settings: &settings.Settings{SSHPrivateKey: settings.NewSecret(old.Private), Servers: []settings.Node{{Name: "s1", SSH: server.Forward}}}}
-	stack.Kubeconfig, stack.Snapshot = "up", record.Snapshot{"cluster/s1/first-boot": {Stdout: server.HostKey}}
-
-	err := Rotation{Stack: stack, Out: io.Discard}.SSH(t.Context(), livetest.NewKey(t).Private)
+	err := oneNode(t, old, server).BeginSSH(t.Context(), observetest.NewKey(t).Private)
 	assert.ErrorContains(t, err, "the new key does not log in everywhere")
 	assert.NoFileExists(t, ran)
 	close(scripts)
@@ -43,13 +67,13 @@ func TestAKeyThatDoesNotLogInNeverBecomesTheStacks(t *testing.T) {
 
 func TestRevokingRemovesWhatAnInterruptedRotationLeftAndNobodyElsesKey(t *testing.T) {
 	homes := t.TempDir()
-	livetest.Command(t, "getent", `echo "$2:x:1:1::`+homes+`/$2:/bin/sh"`)
+	observetest.Command(t, "getent", `echo "$2:x:1:1::`+homes+`/$2:/bin/sh"`)
 	keys := func(user string) string { return filepath.Join(homes, user, ".ssh", "authorized_keys") }
 	for user, text := range map[string]string{"ops": "ssh-ed25519 FIRST\nssh-ed25519 FIRST listed\nssh-ed25519 THIRD listed\nssh-ed25519 FRIEND laptop", "root": "command=\"exit 142\" ssh-ed25519 FIRST\n"} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(keys(user)), 0o700))
 		require.NoError(t, os.WriteFile(keys(user), []byte(text), 0o600))
 	}
-	run := func(script, key string) {
+	apply := func(script, key string) {
 		program, err := shell.Program(script, map[string]string{"OWNER": "ops", "MARK": "listed", "OLD": "ssh-ed25519 FIRST", "NEW": "ssh-ed25519 " + key, "RECORD": filepath.Join(homes, "record")})
 		require.NoError(t, err)
 		bash := exec.CommandContext(t.Context(), "bash", "-s")
@@ -57,9 +81,9 @@ func TestRevokingRemovesWhatAnInterruptedRotationLeftAndNobodyElsesKey(t *testin
 		output, err := bash.CombinedOutput()
 		require.NoError(t, err, string(output))
 	}
-	run(authoriseScript, "ABANDONED")
-	run(authoriseScript, "THIRD")
-	run(revokeScript, "THIRD")
+	apply(authoriseScript, "ABANDONED")
+	apply(authoriseScript, "THIRD")
+	apply(revokeScript, "THIRD")
 
 	for user, want := range map[string]string{"ops": "ssh-ed25519 THIRD listed\nssh-ed25519 FRIEND laptop\nssh-ed25519 THIRD\nssh-ed25519 FIRST listed\n", "root": ""} {
 		text, err := os.ReadFile(keys(user))

@@ -8,10 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"os"
+	"path/filepath"
 
 	"coldstart/components/record"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/remote"
 	"coldstart/internal/settings"
 )
@@ -28,7 +29,7 @@ const keyRecord = "/var/lib/coldstart/ssh-keys"
 
 // Rotation is an open stack, and where to report progress.
 type Rotation struct {
-	*live.Stack
+	*observe.Stack
 	Out io.Writer
 }
 
@@ -45,16 +46,13 @@ func (r Rotation) requireCluster() error {
 	return nil
 }
 
-// SSH makes key the one that logs in to the nodes. Every node must be up. After
-// a failure, run it again with any key: the nodes remember which ones to revoke.
-func (r Rotation) SSH(ctx context.Context, key string) error {
-	if err := r.requireCluster(); err != nil {
-		return err
-	}
+// BeginSSH authorises key on every node, and makes it the stack's. The old key still logs in, since the stack file is
+// the only place that has the new one. After a failure, run it again with any key: the nodes remember which ones to revoke.
+func (r Rotation) BeginSSH(ctx context.Context, key string) error {
 	old := r.Settings.SSHPrivateKey.Reveal()
 	oldPublic, errOld := remote.PublicKey(old)
 	newPublic, errNew := remote.PublicKey(key)
-	if err := errors.Join(errOld, errNew); err != nil {
+	if err := errors.Join(r.requireCluster(), errOld, errNew); err != nil {
 		return err
 	}
 	// The bastion is not ours to change, so it keeps the key that it knows.
@@ -64,19 +62,18 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 		next.BastionPrivateKey = next.SSHPrivateKey
 	}
 	next.SSHPrivateKey = settings.NewSecret(key)
-	renewed := &live.Stack{CLI: r.CLI, Settings: &next, State: r.State}
-	vars := map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": keyRecord, "MARK": record.ListedKeyMark}
+	renewed := r.Reader
+	renewed.Settings = &next
 
-	if err := onEveryNode(ctx, r.Stack, "true", nil); err != nil {
+	if err := r.Facts(ctx).EveryNodeAnswers(r.Settings); err != nil {
 		return fmt.Errorf("a node that misses the new key would be locked out, so nothing was changed:\n%w", err)
 	}
-	if err := onEveryNode(ctx, r.Stack, authoriseScript, vars); err != nil {
+	if err := onEveryNode(ctx, r.Reader, authoriseScript, map[string]string{"OWNER": next.SSH.User, "OLD": oldPublic, "NEW": newPublic, "RECORD": keyRecord}); err != nil {
 		return fmt.Errorf("the old key is still the stack's:\n%w", err)
 	}
 	if err := onEveryNode(ctx, renewed, "true", nil); err != nil {
 		return fmt.Errorf("the new key does not log in everywhere, so the old one is still the stack's:\n%w", err)
 	}
-	r.sayf("The new key logs in to all %d nodes.", len(next.Nodes()))
 	if keepsOld {
 		if err := r.CLI.SetSecret(ctx, "bastionPrivateKey", old); err != nil {
 			return err
@@ -86,21 +83,44 @@ func (r Rotation) SSH(ctx context.Context, key string) error {
 	if err := r.CLI.SetSecret(ctx, "sshPrivateKey", key); err != nil {
 		return err
 	}
-	if err := onEveryNode(ctx, renewed, revokeScript, vars); err != nil {
-		return fmt.Errorf("the new key is the stack's, but the old one is not yet revoked; run this command again:\n%w", err)
-	}
-	if err := updateCloudInit(ctx, renewed, newPublic); err != nil {
-		return fmt.Errorf("the old key is revoked, but Proxmox could give it back to a node through cloud-init; run this command again:\n%w", err)
-	}
-	outcome := "The old key is revoked."
-	if slices.Contains(next.SSH.AuthorizedKeys, oldPublic) {
-		outcome = "The old key still logs in, because ssh.authorizedKeys lists it; to revoke it, take it off that list and run pulumi up."
-	}
-	r.done(outcome + " The new one is " + newPublic)
+	r.sayf("The new key logs in to all %d nodes, and so does the old one. The new one is %s\nCommit and push %s, then run: coldstart rotate ssh --finish --stack %s",
+		len(next.Nodes()), newPublic, settings.FileName(r.CLI.Stack), r.CLI.Stack)
 	return nil
 }
 
-func onEveryNode(ctx context.Context, stack *live.Stack, script string, vars map[string]string) (failures error) {
+// FinishSSH revokes every key that the stack has had but its present one, once the branch has that.
+func (r Rotation) FinishSSH(ctx context.Context) error {
+	public, err := remote.PublicKey(r.Settings.SSHPrivateKey.Reveal())
+	if err := errors.Join(r.requireCluster(), err); err != nil {
+		return err
+	}
+	if err := errors.Join(r.requireKeyPushed(ctx), r.Facts(ctx).EveryNodeAnswers(r.Settings)); err != nil {
+		return fmt.Errorf("the old key is still needed, so nothing was changed:\n%w", err)
+	}
+	vars := map[string]string{"OWNER": r.Settings.SSH.User, "NEW": public, "RECORD": keyRecord, "MARK": record.ListedKeyMark}
+	if err := onEveryNode(ctx, r.Reader, revokeScript, vars); err != nil {
+		return fmt.Errorf("the old key is not yet revoked everywhere; run this command again:\n%w", err)
+	}
+	if err := updateCloudInit(ctx, r.Stack, public); err != nil {
+		return fmt.Errorf("the old key is revoked, but Proxmox could give it back to a node through cloud-init; run this command again:\n%w", err)
+	}
+	r.sayf("The stack's earlier keys are revoked, but for any that ssh.authorizedKeys lists.\nRefresh the kit: coldstart kit write --stack %s", r.CLI.Stack)
+	return nil
+}
+
+// requireKeyPushed refuses to depend on a key that `git restore`, or the loss of this machine, would take away.
+func (r Rotation) requireKeyPushed(ctx context.Context) error {
+	branch, err := r.Branch(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot read %s, to see that it has the new key: %w", r.Settings.Git.Branch, err)
+	}
+	if file := settings.FileName(r.CLI.Stack); !branch.HasStackFile(os.ReadFile(filepath.Join(r.CLI.Dir, file))) {
+		return fmt.Errorf("%s here is not the one on %s, so the new key may be on this machine alone; commit and push first", file, r.Settings.Git.Branch)
+	}
+	return nil
+}
+
+func onEveryNode(ctx context.Context, stack observe.Reader, script string, vars map[string]string) (failures error) {
 	for _, n := range stack.Settings.Nodes() {
 		_, err := stack.Run(ctx, n, script, vars)
 		failures = errors.Join(failures, err)

@@ -10,19 +10,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"coldstart/internal/live/livetest"
+	"coldstart/internal/observe/observetest"
 	"coldstart/internal/run"
 )
 
 func TestAFailureGivesTheProgramsWordsButNoArgumentOrInput(t *testing.T) {
-	livetest.Command(t, "git", `echo partial; echo "error: no such repository" >&2; exit 1`)
+	observetest.Command(t, "git", `echo partial; echo "error: no such repository" >&2; exit 1`)
 	out, err := run.Command{Program: "git", Stdin: "hunter2"}.Output(t.Context(), "clone", "https://me:hunter2@git.test")
 	assert.EqualError(t, err, "`git clone` failed: no such repository")
 	assert.Equal(t, "partial\n", string(out))
 }
 
 func TestAMissingProgramAndAnEndedContextAreNamed(t *testing.T) {
-	livetest.Command(t, "git", "true")
+	observetest.Command(t, "git", "true")
 	late := errors.New("too late")
 	ctx, cancel := context.WithCancelCause(t.Context())
 	cancel(late)
@@ -36,12 +36,12 @@ func TestAMissingProgramAndAnEndedContextAreNamed(t *testing.T) {
 }
 
 func TestOutputThatIsNotJSONIsNotQuoted(t *testing.T) {
-	livetest.Command(t, "pulumi", `echo '{"a": hunter2}'`)
+	observetest.Command(t, "pulumi", `echo '{"a": hunter2}'`)
 	assert.EqualError(t, run.Pulumi{}.JSON(t.Context(), &struct{}{}, "config"), "`pulumi config --json` did not print JSON")
 }
 
 func TestARefreshNeverReadsEverything(t *testing.T) {
-	livetest.Command(t, "pulumi", `echo "$*"`)
+	observetest.Command(t, "pulumi", `echo "$*"`)
 	var ran strings.Builder
 	require.NoError(t, run.Pulumi{Stack: "lab"}.Refresh(t.Context(), &ran, nil))
 	assert.Empty(t, ran.String())
@@ -50,7 +50,7 @@ func TestARefreshNeverReadsEverything(t *testing.T) {
 }
 
 func TestOnlyAPreviewSkipsCheckpoints(t *testing.T) {
-	livetest.Command(t, "pulumi", `printf %s "${PULUMI_SKIP_CHECKPOINTS:-}"`)
+	observetest.Command(t, "pulumi", `printf %s "${PULUMI_SKIP_CHECKPOINTS:-}"`)
 	pulumi := run.Pulumi{Env: make([]string, 0, 8)}
 	out, err := pulumi.Preview(t.Context())
 	require.NoError(t, err)
@@ -61,7 +61,7 @@ func TestOnlyAPreviewSkipsCheckpoints(t *testing.T) {
 }
 
 func TestARefreshDoesNotHideAFailedUp(t *testing.T) {
-	livetest.Command(t, "pulumi", `echo '[{"kind": "refresh", "result": "succeeded"},
+	observetest.Command(t, "pulumi", `echo '[{"kind": "refresh", "result": "succeeded"},
 		{"kind": "update", "result": "failed", "startTime": "2030-01-01T00:00:00.000Z"}, {"kind": "update", "result": "succeeded"}]'`)
 	last, err := run.Pulumi{}.LastUp(t.Context())
 	require.NoError(t, err)

@@ -126,7 +126,7 @@ func changedHostKeyIsRefused(ctx context.Context, l *harness.Lab) error {
 	if err := cmp.Or(worker.NewHostKey(), worker.Start(), l.AwaitSSH(worker.Address()), l.EditStack("workers[0].rootDisk=50GB")); err != nil {
 		return err
 	}
-	if _, err := l.Coldstart(ctx, "ssh", bastionWorker, "--stack", l.Stack, "true"); err == nil || !strings.Contains(err.Error(), "host key mismatch") {
+	if _, err := l.Coldstart(ctx, "ssh", bastionWorker, "--stack", l.Stack, "true"); err == nil || !strings.Contains(err.Error(), "another host key") {
 		return errors.Join(err, errors.New("coldstart ssh did not refuse the changed host key"))
 	}
 	return harness.Refused(l.Up(ctx))(bastionWorker+"/baseline", "host key mismatch")

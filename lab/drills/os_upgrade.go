@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/settings"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/machine"
@@ -67,7 +67,7 @@ func renewedOn(l *harness.Lab, script string) func(names ...string) func() error
 func osUpgrade(ctx context.Context, l *harness.Lab) error {
 	first, victim := serversByName(l)[0], serversByName(l)[1]
 	guest, errGuest := l.Node(victim.Name)
-	stack, errStack := live.Open(ctx, l.Dir, l.Stack)
+	stack, errStack := observe.Open(ctx, l.Dir, l.Stack)
 	leaver, leaverPublic, errLeaver := machine.NewKey()
 	owner, ownerPublic, errOwner := machine.NewKey()
 	if err := errors.Join(errGuest, errStack, errLeaver, errOwner); err != nil {
@@ -82,7 +82,7 @@ func osUpgrade(ctx context.Context, l *harness.Lab) error {
 			visitor := *stack.Settings
 			visitor.SSHPrivateKey = settings.NewSecret(key)
 			for _, n := range nodes {
-				_, failed := (&live.Stack{Settings: &visitor, State: stack.State}).Run(ctx, n, "true", nil)
+				_, failed := (observe.Reader{Settings: &visitor, State: stack.State, Network: stack.Network, Timeout: stack.Timeout}).Run(ctx, n, "true", nil)
 				err = errors.Join(err, failed)
 			}
 			return err

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/doctor/probe"
+	"coldstart/internal/doctor"
 	"coldstart/lab/harness"
 )
 
@@ -59,7 +59,7 @@ func attachHostsDrive(ctx context.Context, l *harness.Lab) error {
 func privileges(ctx context.Context, l *harness.Lab) error {
 	life, unused := vmLife(ctx, l), l.Proxmox.Privileges()
 	var asked []string
-	for _, need := range probe.Needs(l.Settings) {
+	for _, need := range doctor.Needs(l.Settings) {
 		asked = append(asked, need.Privileges...)
 	}
 	if asked = slices.Compact(slices.Sorted(slices.Values(asked))); !slices.Equal(asked, unused) {
@@ -91,7 +91,7 @@ func privileges(ctx context.Context, l *harness.Lab) error {
 		for _, privilege := range stage.needed {
 			l.Proxmox.Withhold(privilege)
 			refusal := "Permission check failed"
-			if privilege == probe.MappingUse { // Proxmox then hides the mapping from the program's own check
+			if privilege == doctor.MappingUse { // Proxmox then hides the mapping from the program's own check
 				refusal = "give the token " + privilege
 			}
 			if err := harness.Refused(stage.run())(refusal); err != nil {

@@ -14,7 +14,7 @@ import (
 	"filippo.io/age"
 
 	"coldstart/internal/kit"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/machine"
 )
@@ -47,7 +47,7 @@ func writeKit(ctx context.Context, l *harness.Lab) (file, key string, err error)
 // kitIsCurrent is the question that doctor asks.
 func kitIsCurrent(ctx context.Context, l *harness.Lab) func() error {
 	return func() error {
-		stack, err := live.Open(ctx, l.Dir, l.Stack)
+		stack, err := observe.Open(ctx, l.Dir, l.Stack)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func lostLaptop(ctx context.Context, l *harness.Lab) error {
 }
 
 func rotateKeys(ctx context.Context, l *harness.Lab) error {
-	old, err := live.Open(ctx, l.Dir, l.Stack)
+	old, err := observe.Open(ctx, l.Dir, l.Stack)
 	if err != nil {
 		return err
 	}
@@ -85,14 +85,18 @@ func rotateKeys(ctx context.Context, l *harness.Lab) error {
 	_, _, kitErr := writeKit(ctx, l)
 	l.Mark("the new deploy key", strings.TrimSpace(deployKey))
 	rotateGit, finishAge := coldstart(ctx, l, "rotate", "git", "--key", keyFile), coldstart(ctx, l, "rotate", "age", "--finish")
+	finishSSH := coldstart(ctx, l, "rotate", "ssh", "--finish")
 	return steps(
 		func() error { return cmp.Or(keyErr, kitErr, os.WriteFile(keyFile, []byte(deployKey), 0o600)) },
 
 		// First, so that the updates below must log in with the new key.
 		coldstart(ctx, l, "rotate", "ssh"),
+		refusedWith(finishSSH, "commit and push first"),
+		func() error { return l.Push(ctx, "Rotate the SSH key") },
+		finishSSH,
 		func() (err error) {
 			for _, n := range l.Settings.Nodes() {
-				err = errors.Join(err, refusedWith(func() error { _, err := old.Run(ctx, n, "true", nil); return err }, "unable to authenticate")())
+				err = errors.Join(err, refusedWith(func() error { _, err := old.Run(ctx, n, "true", nil); return err }, "does not accept the key")())
 			}
 			return err
 		},
@@ -116,8 +120,8 @@ func rotateKeys(ctx context.Context, l *harness.Lab) error {
 }
 
 // fluxHasOnlyTheNewAgeKey deletes a decrypted Secret, which only that key can bring back.
-func fluxHasOnlyTheNewAgeKey(ctx context.Context, l *harness.Lab, old *live.Stack) error {
-	now, err := live.ReadSettings(ctx, old.CLI)
+func fluxHasOnlyTheNewAgeKey(ctx context.Context, l *harness.Lab, old *observe.Stack) error {
+	now, err := observe.ReadSettings(ctx, old.CLI)
 	if err != nil {
 		return err
 	}

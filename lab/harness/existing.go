@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
-	preflight "coldstart/internal/plan"
+	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/sandbox"
@@ -52,7 +52,7 @@ func (l *Lab) eachMachine(names []string, do func(*machine.Machine) error) error
 // address, the stack's login and a file system for each disk. A pinned host key becomes the new machine's.
 func (l *Lab) installExisting(s *settings.Settings) error {
 	var pins []string
-	for _, n := range preflight.Nodes(s) {
+	for _, n := range plan.Nodes(s) {
 		if _, missing := l.Machine(n.Name); !n.Existing || missing == nil {
 			continue
 		}

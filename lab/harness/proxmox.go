@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"coldstart/internal/doctor/probe"
+	"coldstart/internal/doctor"
 	"coldstart/internal/settings"
 	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proxmox"
@@ -33,7 +33,7 @@ func (l *Lab) grantRole() {
 	role, err := Role(l.Project)
 	if err != nil {
 		l.Progress.Notef("the Proxmox token gets the privileges that coldstart doctor asks for: %v", err)
-		for _, need := range probe.Needs(l.Settings) {
+		for _, need := range doctor.Needs(l.Settings) {
 			role = append(role, need.Privileges...)
 		}
 	}

@@ -105,11 +105,21 @@ func (l *Lab) nextLog(command string) (*os.File, error) {
 	return proc.OpenLog(filepath.Join(l.Logs(), fmt.Sprintf("pulumi-%02d-%s.log", l.runs, command)))
 }
 
+// ownersEnv is the environment of the owner's commands. The project's copy has no history of its own until
+// a drill gives it one, so it counts as a checkout of the repository to which it is published.
+func (l *Lab) ownersEnv() []string {
+	env := append(os.Environ(), "GOGC=400")
+	if _, err := os.Stat(filepath.Join(repoDir, ".git")); err != nil {
+		env = append(env, "GIT_DIR="+l.Git.Dir())
+	}
+	return env
+}
+
 func (l *Lab) pulumi(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "pulumi", append(args, "--non-interactive", "--color=never")...)
 	// The mark is inherited by the plugins, which Pulumi puts in groups of their own.
 	mark := "LAB_PULUMI_RUN=" + rand.Text()
-	cmd.Dir, cmd.Env, cmd.WaitDelay = l.Dir, append(os.Environ(), mark, "GOGC=400"), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = l.Dir, append(l.ownersEnv(), mark), time.Second
 	cmd.Cancel = func() error {
 		err := cmd.Process.Kill()
 		killMarked(mark)

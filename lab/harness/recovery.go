@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"coldstart/internal/bucket"
-	"coldstart/internal/live"
+	"coldstart/internal/observe"
 	"coldstart/internal/run"
 	"coldstart/lab/internal/network"
 	"coldstart/lab/internal/proc"
@@ -82,7 +82,7 @@ func (l *Lab) S3(ctx context.Context) (*bucket.Bucket, error) {
 
 func (l *Lab) s3Keys(ctx context.Context) (s3Secret, error) {
 	if l.Settings.Etcd.S3.Bucket != "" {
-		s, err := live.ReadSettings(ctx, run.Pulumi{Dir: l.Dir, Stack: l.Stack})
+		s, err := observe.ReadSettings(ctx, run.Pulumi{Dir: l.Dir, Stack: l.Stack})
 		if err != nil {
 			return s3Secret{}, err
 		}
@@ -107,7 +107,7 @@ func (l *Lab) Coldstart(ctx context.Context, args ...string) (string, error) {
 	defer file.Close()
 	var stdout bytes.Buffer
 	cmd := exec.CommandContext(ctx, "coldstart", args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = l.Dir, append(os.Environ(), "GOGC=400"), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = l.Dir, l.ownersEnv(), time.Second
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(file, &stdout), file
 	if err = cmd.Run(); err != nil {
 		text, _ := os.ReadFile(file.Name())

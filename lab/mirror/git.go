@@ -31,6 +31,9 @@ type Git struct {
 	host ssh.Signer
 }
 
+// Dir is the bare repository.
+func (g *Git) Dir() string { return g.dir }
+
 // NewGit makes an empty repository in dir, with fresh keys.
 func NewGit(dir string) (*Git, error) {
 	dir, err := filepath.Abs(dir)

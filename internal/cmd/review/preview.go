@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"coldstart/internal/live"
+	"coldstart/components/record"
 	"coldstart/internal/run"
 )
 
@@ -25,8 +25,9 @@ type diagnostic struct{ Message, Severity string }
 
 type planStep struct {
 	Op                          string
-	URN                         live.URN
+	URN                         record.URN
 	DiffReasons, ReplaceReasons []string
+	OldState                    struct{ URN record.URN }
 }
 
 func preview(ctx context.Context, stack string) (*plan, error) {
@@ -56,7 +57,14 @@ func (p *plan) messages(severity string) (messages []string) {
 
 // changes leaves out components, which only group the others, and the halves of a replacement.
 func (p *plan) changes() []planStep {
-	steps := slices.DeleteFunc(slices.Clone(p.Steps), func(s planStep) bool {
+	steps := slices.Clone(p.Steps)
+	for i, s := range steps {
+		// A VM is deleted by putting a component in its place.
+		if s.Op == "replace" && s.URN.Type() == record.DeletionType {
+			steps[i] = planStep{Op: "delete", URN: s.OldState.URN}
+		}
+	}
+	steps = slices.DeleteFunc(steps, func(s planStep) bool {
 		kind := s.URN.Type()
 		return !slices.Contains([]string{"create", "update", "replace", "delete"}, s.Op) || strings.HasPrefix(kind, "coldstart:") || kind == "pulumi:pulumi:Stack"
 	})

@@ -16,12 +16,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"coldstart/components/record"
 	"coldstart/internal/diff"
-	"coldstart/internal/live"
 )
 
 func step(op, kind, name string) planStep {
-	return planStep{Op: op, URN: live.URN("urn:pulumi:s::coldstart::coldstart:index:Node$" + kind + "::" + name)}
+	return planStep{Op: op, URN: record.URN("urn:pulumi:s::coldstart::coldstart:index:Node$" + kind + "::" + name)}
 }
 
 func TestLossesOfEveryStackComeFirstAndMachinesBeforeScripts(t *testing.T) {

@@ -1,0 +1,100 @@
+// Package guard keeps the flags of `pulumi up` from getting past the program's order of work.
+//
+// --target and --exclude leave a resource as it is, and carry on with what waits for it: a node would be
+// restarted without its drain. --replace deletes what nobody has retired. A program is told of none of them.
+package guard
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
+
+	"coldstart/components/record"
+)
+
+// Install guards every resource that is registered from now on, and whose name starts with prefix. past is what state.Read returned.
+//
+// A resource that was due and was left out stops whatever depends on it. A VM, record, provider or Kubernetes
+// object that state holds is not created again, unless the program itself asks to delete it before replacing it.
+func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) error {
+	refusal, err := refuseCreation(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	checks := map[pulumi.Resource]func() pulumi.ResourceArrayOutput{}
+	return ctx.RegisterStackTransformation(func(r *pulumi.ResourceTransformationArgs) *pulumi.ResourceTransformationResult {
+		given, err := pulumi.NewResourceOptions(r.Opts...)
+		custom, isCustom := r.Resource.(pulumi.CustomResource)
+		if err != nil || !isCustom || !strings.HasPrefix(r.Name, prefix) { // the SDK reports bad options itself
+			return nil
+		}
+		opts := slices.Clone(r.Opts)
+		if past[r.Name].Type == r.Type && !given.DeleteBeforeReplace && isLasting(r.Type) {
+			opts = append(opts, pulumi.ResourceHooks(&pulumi.ResourceHookBinding{BeforeCreate: []*pulumi.ResourceHook{refusal}}))
+		}
+		for _, earlier := range given.DependsOn {
+			if check := checks[earlier]; check != nil {
+				opts = append(opts, pulumi.DependsOnInputs(check()))
+			}
+		}
+		if !ctx.DryRun() { // a preview does no work, and knows no outputs
+			// The resource has outputs only once its constructor has returned, which is before anything depends on it.
+			checks[r.Resource] = sync.OnceValue(func() pulumi.ResourceArrayOutput { return carriedOut(ctx, r.Name, custom, witnessOf(r, given)) })
+		}
+		return &pulumi.ResourceTransformationResult{Props: r.Props, Opts: opts}
+	})
+}
+
+// isLasting is false of steps, which may run again, and of images, which may be downloaded again.
+func isLasting(kind string) bool {
+	return kind == record.VMType || kind == record.StashType || strings.HasPrefix(kind, "kubernetes:") || strings.HasPrefix(kind, "pulumi:providers:")
+}
+
+// mockHook serves every run under mocks, since each hook opens a port that stays open.
+var mockHook struct {
+	sync.Mutex
+	*pulumi.ResourceHook
+}
+
+// refuseCreation holds even where protection does not: under --ignore-protect, and before an update has recorded it.
+func refuseCreation(ctx *pulumi.Context, prefix string) (hook *pulumi.ResourceHook, err error) {
+	if ctx.RunningWithMocks() {
+		mockHook.Lock()
+		defer mockHook.Unlock()
+		if mockHook.ResourceHook != nil {
+			return mockHook.ResourceHook, nil
+		}
+		defer func() { mockHook.ResourceHook = hook }()
+	}
+	return ctx.RegisterResourceHook(prefix+"guard", func(r *pulumi.ResourceHookArgs) error {
+		return fmt.Errorf("%s exists, and replacing it would lose what it holds. Run pulumi up without --replace or --refresh, and with nothing tainted. "+
+			"To give a node a blank VM, raise its generation", r.Name)
+	}, &pulumi.ResourceHookOptions{OnDryRun: true})
+}
+
+// carriedOut fails unless the engine has brought the resource to what the program asked for.
+func carriedOut(ctx *pulumi.Context, name string, r pulumi.CustomResource, w witness) pulumi.ResourceArrayOutput {
+	return pulumi.String(name).ToStringOutput().ApplyTWithContext(ctx.Context(), func(ctx context.Context, _ string) ([]pulumi.Resource, error) {
+		var values [3]any // a failed or skipped resource has unknown outputs, which leave these nil
+		for i, output := range []pulumi.Output{r.ID(), w.wanted, w.got} {
+			if output == nil {
+				continue
+			}
+			result, err := internals.UnsafeAwaitOutput(ctx, output)
+			if err != nil {
+				return nil, err
+			}
+			values[i] = result.Value
+		}
+		if id, _ := values[0].(pulumi.ID); id == "" || !reflect.DeepEqual(values[1], values[2]) {
+			return nil, fmt.Errorf("%s has failed or was left out, so nothing that waits for it was done. Run pulumi up without --target or --exclude", name)
+		}
+		return nil, nil
+	}).(pulumi.ResourceArrayOutput)
+}
