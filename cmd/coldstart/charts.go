@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -33,19 +32,8 @@ What cannot be downloaded keeps its earlier entry, and makes it exit with 1.`,
 		Example: "  coldstart charts --stack prod\n  coldstart charts --flux clusters/home",
 		Args:    cobra.NoArgs,
 	}
-	stack, entry := stackOrFluxFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, s, err := loadTree(*stack, *entry)
-		if err != nil {
-			return err
-		}
-		reader, err := chartReader(s)
-		if err != nil {
-			return err
-		}
-		folder, _ := entryFolder(*entry) // loadTree has accepted it.
-		name := render.InventoryPath(cmp.Or(*stack, folder))
-		record, problems, err := reader.Record(cmd.Context(), t, filepath.Join(projectDir, name))
+	return onTree(cmd, func(t *render.Tree, s *settings.Settings) error {
+		record, problems, err := charts.NewReader(s).Record(cmd.Context(), t, filepath.Join(projectDir, t.InventoryFile))
 		if err != nil {
 			return err
 		}
@@ -57,20 +45,9 @@ What cannot be downloaded keeps its earlier entry, and makes it exit with 1.`,
 			}
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s records %s and %s; %d not read. Run `coldstart check`, and commit the file.\n",
-			name, finding.Count(len(record.Releases), "release"), finding.Count(len(record.Remotes), "remote base"), len(problems))
+			t.InventoryFile, finding.Count(len(record.Releases), "release"), finding.Count(len(record.Remotes), "remote base"), len(problems))
 		return cmp.Or(err, failed)
-	}
-	return cmd
-}
-
-// chartReader returns the reader for a stack, or for any Flux repository when s is nil.
-func chartReader(s *settings.Settings) (*charts.Reader, error) {
-	cache, err := os.UserCacheDir()
-	reader := &charts.Reader{Cache: filepath.Join(cache, "coldstart", "charts")}
-	if s != nil {
-		reader.KubeVersion, reader.Mirror = s.Versions.K3s, s.Mirrors.Manifests
-	}
-	return reader, err
+	})
 }
 
 func vendorCommand() *cobra.Command {

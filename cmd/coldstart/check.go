@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/check"
-	"coldstart/internal/finding"
+	"coldstart/internal/render"
 	"coldstart/internal/settings"
 )
 
@@ -26,19 +27,25 @@ func newCheck() *cobra.Command {
 cluster. It needs no cluster, network or secret.
 
 With --flux, run it at the repository's root and name the folder that Flux was
+
 bootstrapped with.
 
 It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage.`,
 		Example: "  coldstart check --stack prod\n  coldstart check --flux clusters/home --json\n  coldstart check --stack dev --format github",
 		Args:    cobra.NoArgs,
 	}
-	stack, entry := stackOrFluxFlags(cmd)
 	format := formatFlag(cmd, "text", "json", "github")
 	asJSON := cmd.Flags().Bool("json", false, "the same as --format json")
 	all := cmd.Flags().Bool("all", false, "print every finding, and not one for each cause")
 	cmd.MarkFlagsMutuallyExclusive("json", "format")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		findings, err := runCheck(*stack, *entry)
+	return onTarget(cmd, func(on target) error {
+		// kustomize makes much short-lived garbage: collecting less often trades memory for time.
+		debug.SetGCPercent(400)
+		run := check.Flux
+		if on.entry == "" {
+			run = check.StackFile
+		}
+		findings, err := run(projectDir, cmp.Or(on.entry, on.stack))
 		if err != nil {
 			return err
 		}
@@ -46,9 +53,9 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 			findings = findings.Folded()
 		}
 		switch out := cmd.OutOrStdout(); {
-		case *asJSON || format.value == "json":
+		case *asJSON || *format == "json":
 			err = findings.WriteJSON(out)
-		case format.value == "github":
+		case *format == "github":
 			err = findings.WriteGitHub(out, placeInRepository())
 		default:
 			err = findings.WriteText(out)
@@ -57,60 +64,7 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 			return errSilent
 		}
 		return err
-	}
-	return cmd
-}
-
-func runCheck(stack, entry string) (finding.List, error) {
-	// kustomize makes much short-lived garbage: collecting less often trades memory for time.
-	debug.SetGCPercent(400)
-	if entry == "" {
-		if err := requireStack(stack); err != nil {
-			return nil, err
-		}
-		return check.StackFile(projectDir, stack)
-	}
-	entry, err := entryFolder(entry)
-	if err != nil {
-		return nil, err
-	}
-	return check.Flux(projectDir, entry)
-}
-
-func stackOrFluxFlags(cmd *cobra.Command) (stack, entry *string) {
-	stack = stackFlag(cmd)
-	entry = cmd.Flags().String("flux", "", "the entry folder of any Flux repository, from its root")
-	cobra.CheckErr(cmd.MarkFlagDirname("flux"))
-	cmd.MarkFlagsOneRequired("stack", "flux")
-	cmd.MarkFlagsMutuallyExclusive("stack", "flux")
-	return stack, entry
-}
-
-// requireStack makes a stack that has no file a mistake in usage, and not a finding.
-func requireStack(name string) error {
-	if stacks, _ := settings.Stacks(projectDir); slices.Contains(stacks, name) {
-		return nil
-	}
-	_, err := loadStack(name)
-	return usageError{err}
-}
-
-// entryFolder returns --flux as a path from the repository's root.
-func entryFolder(entry string) (string, error) {
-	root, err := filepath.Abs(projectDir)
-	if err != nil {
-		return "", err
-	}
-	relative := filepath.Clean(entry)
-	if filepath.IsAbs(entry) {
-		if relative, err = filepath.Rel(root, entry); err != nil {
-			return "", usageError{err}
-		}
-	}
-	if info, err := os.Stat(filepath.Join(root, relative)); !filepath.IsLocal(relative) || err != nil || !info.IsDir() {
-		return "", usageError{fmt.Errorf("--flux: %s is not a folder in %s; run this at the repository's root, or name that with --dir", entry, root)}
-	}
-	return filepath.ToSlash(relative), nil
+	})
 }
 
 // placeInRepository is the project's folder from the root of its git checkout, which annotations are relative to.
@@ -125,27 +79,77 @@ func placeInRepository() string {
 	return ""
 }
 
-// formatChoice is a --format flag that takes one of a few words.
-type formatChoice struct {
-	value   string
-	allowed []string
-}
-
 // formatFlag adds --format, whose default is the first of allowed.
-func formatFlag(cmd *cobra.Command, allowed ...string) *formatChoice {
-	c := &formatChoice{value: allowed[0], allowed: allowed}
-	cmd.Flags().Var(c, "format", "one of "+strings.Join(allowed, ", "))
+func formatFlag(cmd *cobra.Command, allowed ...string) *string {
+	format, choices := allowed[0], "one of "+strings.Join(allowed, ", ")
+	cmd.Flags().Func("format", "the output's `form`: "+choices+" (default "+format+")", func(value string) error {
+		if format = value; !slices.Contains(allowed, value) {
+			return errors.New("use " + choices)
+		}
+		return nil
+	})
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)))
-	return c
+	return &format
 }
 
-func (c *formatChoice) String() string { return c.value }
-func (c *formatChoice) Type() string   { return "string" }
+// target is what --stack or --flux names. One of the two is empty.
+type target struct{ stack, entry string }
 
-func (c *formatChoice) Set(value string) error {
-	if !slices.Contains(c.allowed, value) {
-		return errors.New("use one of " + strings.Join(c.allowed, ", "))
+// onTarget gives a command both flags, and runs it on what they name.
+func onTarget(cmd *cobra.Command, run func(target) error) *cobra.Command {
+	stack := stackFlag(cmd)
+	entry := cmd.Flags().String("flux", "", "the entry folder of any Flux repository, from its root")
+	cobra.CheckErr(cmd.MarkFlagDirname("flux"))
+	cmd.MarkFlagsOneRequired("stack", "flux")
+	cmd.MarkFlagsMutuallyExclusive("stack", "flux")
+	cmd.RunE = func(*cobra.Command, []string) (err error) {
+		if *entry == "" {
+			err = requireStack(*stack)
+		} else {
+			*entry, err = entryFolder(*entry)
+		}
+		if err != nil {
+			return usageError{err}
+		}
+		return run(target{*stack, *entry})
 	}
-	c.value = value
-	return nil
+	return cmd
+}
+
+// onTree is onTarget for a command that needs the tiers built. The settings are nil with --flux.
+func onTree(cmd *cobra.Command, run func(*render.Tree, *settings.Settings) error) *cobra.Command {
+	return onTarget(cmd, func(on target) (err error) {
+		var t *render.Tree
+		var s *settings.Settings
+		if on.entry != "" {
+			t, err = render.Entry(projectDir, on.entry)
+		} else if s, err = loadStack(on.stack); err == nil {
+			t, err = render.Stack(projectDir, s)
+		}
+		if err != nil {
+			return err
+		}
+		return run(t, s)
+	})
+}
+
+// requireStack fails for a stack that has no file, which is a mistake in usage, and not a finding.
+func requireStack(name string) (err error) {
+	if stacks, _ := settings.Stacks(projectDir); !slices.Contains(stacks, name) {
+		_, err = loadStack(name)
+	}
+	return err
+}
+
+// entryFolder returns --flux as a path from the repository's root.
+func entryFolder(entry string) (string, error) {
+	root, _ := filepath.Abs(projectDir) // Without a working folder, the entry is not found below.
+	relative := filepath.Clean(entry)
+	if filepath.IsAbs(entry) {
+		relative, _ = filepath.Rel(root, entry) // What has no relative path is not local.
+	}
+	if info, err := os.Stat(filepath.Join(root, relative)); !filepath.IsLocal(relative) || err != nil || !info.IsDir() {
+		return "", fmt.Errorf("--flux: %s is not a folder in %s; run this at the repository's root, or name that with --dir", entry, root)
+	}
+	return filepath.ToSlash(relative), nil
 }

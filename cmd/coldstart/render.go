@@ -28,13 +28,8 @@ The values of Secrets are hidden, and remote bases are named but not fetched.`,
 		Example: "  coldstart render --stack prod\n  coldstart render --stack dev --tier platform-config",
 		Args:    cobra.NoArgs,
 	}
-	stack, entry := stackOrFluxFlags(cmd)
 	name := cmd.Flags().String("tier", "", "only this tier")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, _, err := loadTree(*stack, *entry)
-		if err != nil {
-			return err
-		}
+	return onTree(cmd, func(t *render.Tree, _ *settings.Settings) error {
 		if *name == "" {
 			return render.Write(cmd.OutOrStdout(), t.Tiers...)
 		}
@@ -45,29 +40,7 @@ The values of Secrets are hidden, and remote bases are named but not fetched.`,
 			}
 		}
 		return usageError{fmt.Errorf("there is no tier %q; the tiers are %s", *name, strings.Join(names, ", "))}
-	}
-	return cmd
-}
-
-// loadTree builds the tiers that --stack or --flux names. The settings are nil for the latter.
-func loadTree(stack, entry string) (*render.Tree, *settings.Settings, error) {
-	if entry != "" {
-		entry, err := entryFolder(entry)
-		if err != nil {
-			return nil, nil, err
-		}
-		t, err := render.Entry(projectDir, entry)
-		return t, nil, err
-	}
-	if err := requireStack(stack); err != nil {
-		return nil, nil, err
-	}
-	s, err := loadStack(stack)
-	if err != nil {
-		return nil, nil, err
-	}
-	t, err := render.Stack(projectDir, s)
-	return t, s, err
+	})
 }
 
 func newGraph() *cobra.Command {
@@ -79,23 +52,13 @@ same number can run together. With --flux, only the tiers are drawn.`,
 		Example: "  coldstart graph --stack prod\n  coldstart graph --stack prod --format mermaid",
 		Args:    cobra.NoArgs,
 	}
-	stack, entry := stackOrFluxFlags(cmd)
 	format := formatFlag(cmd, "text", "mermaid")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, s, err := loadTree(*stack, *entry)
-		if err != nil {
-			return err
+	return onTree(cmd, func(t *render.Tree, s *settings.Settings) error {
+		if *format == "mermaid" {
+			return diff.NewGraph(s, t).WriteMermaid(cmd.OutOrStdout())
 		}
-		var g diff.Graph
-		if s != nil {
-			g = diff.Bootstrap(s)
-		}
-		if format.value == "mermaid" {
-			return g.With(t).WriteMermaid(cmd.OutOrStdout())
-		}
-		return g.With(t).WriteText(cmd.OutOrStdout())
-	}
-	return cmd
+		return diff.NewGraph(s, t).WriteText(cmd.OutOrStdout())
+	})
 }
 
 func newDiff() *cobra.Command {
@@ -116,7 +79,7 @@ never shown. It exits with 0 whether or not anything changed.`,
 	format := formatFlag(cmd, "text", "markdown")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := requireStack(*stack); err != nil {
-			return err
+			return usageError{err}
 		}
 		s, err := loadStack(*stack)
 		if err != nil {
@@ -124,17 +87,14 @@ never shown. It exits with 0 whether or not anything changed.`,
 		}
 		report, err := diff.Stack(cmd.Context(), projectDir, s, *base)
 		if err == nil && *withCharts {
-			var reader *charts.Reader
-			if reader, err = chartReader(s); err == nil {
-				report.CompareCharts(cmd.Context(), reader.Render)
-			}
+			report.CompareCharts(cmd.Context(), charts.NewReader(s).Render)
 		}
 		switch {
 		case errors.Is(err, diff.ErrNoRevision):
 			return usageError{fmt.Errorf("--base: %w", err)}
 		case err != nil:
 			return err
-		case format.value == "markdown":
+		case *format == "markdown":
 			return report.WriteMarkdown(cmd.OutOrStdout())
 		default:
 			return report.WriteText(cmd.OutOrStdout())

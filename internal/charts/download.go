@@ -12,8 +12,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -36,7 +36,7 @@ const (
 // cached returns what fetch does. If that is pinned, it is fetched once and kept under key.
 // fetch must return only what it has found to be sound.
 func (r *Reader) cached(key string, pinned bool, fetch func() ([]byte, error)) ([]byte, error) {
-	if !pinned {
+	if !pinned || r.Cache == "" {
 		return fetch()
 	}
 	file := filepath.Join(r.Cache, checksum([]byte(key)))
@@ -166,50 +166,41 @@ func (r *Reader) archive(ctx context.Context, release *render.Release) ([]byte, 
 	})
 }
 
-// index is a Helm repository's index.yaml, or why it cannot be had.
-type index struct {
-	Entries map[string][]struct {
-		Version, Digest string
-		URLs            []string
-	}
-	err error
+// index is a Helm repository's index.yaml.
+type index struct{ Entries map[string][]indexEntry }
+
+type indexEntry struct {
+	Version, Digest string
+	URLs            []string
 }
 
-func (r *Reader) index(ctx context.Context, repository string) index {
-	if known, asked := r.indexes[repository]; asked {
-		return known
-	}
-	var i index
-	address := repository + "/index.yaml"
-	data, final, err := r.download(ctx, address)
-	if i.err = err; err == nil && (yaml.Unmarshal(data, &i) != nil || i.Entries == nil) {
-		i.err = notA("the index of a Helm repository", address, final)
-	}
+// index asks a repository for it once, even if that fails.
+func (r *Reader) index(ctx context.Context, repository string) (index, error) {
 	if r.indexes == nil {
-		r.indexes = map[string]index{}
+		r.indexes = map[string]func() (index, error){}
 	}
-	r.indexes[repository] = i
-	return i
+	if address := repository + "/index.yaml"; r.indexes[repository] == nil {
+		r.indexes[repository] = sync.OnceValues(func() (i index, err error) {
+			data, final, err := r.download(ctx, address)
+			if err == nil && (yaml.Unmarshal(data, &i) != nil || i.Entries == nil) {
+				err = notA("the index of a Helm repository", address, final)
+			}
+			return i, err
+		})
+	}
+	return r.indexes[repository]()
 }
 
 func (r *Reader) fromIndex(ctx context.Context, repository, name, constraint string) ([]byte, error) {
-	i := r.index(ctx, repository)
-	if i.err != nil {
-		return nil, i.err
-	}
-	var versions []string
-	for _, entry := range i.Entries[name] {
-		versions = append(versions, entry.Version)
-	}
-	version, ok := newest(versions, constraint)
-	if !ok || len(i.Entries[name][slices.Index(versions, version)].URLs) == 0 {
-		return nil, fmt.Errorf("%s has no version %q of a chart named %s; correct the name or the version", render.Redact(repository), constraint, name)
-	}
-	entry := i.Entries[name][slices.Index(versions, version)]
-	base, err := url.Parse(repository + "/")
+	i, err := r.index(ctx, repository)
 	if err != nil {
 		return nil, err
 	}
+	entry := newest(i.Entries[name], constraint)
+	if len(entry.URLs) == 0 {
+		return nil, fmt.Errorf("%s has no version %q of a chart named %s; correct the name or the version", render.Redact(repository), constraint, name)
+	}
+	base, _ := url.Parse(repository + "/") // Its index has been downloaded.
 	address, err := base.Parse(entry.URLs[0])
 	if err != nil {
 		return nil, err
@@ -225,18 +216,17 @@ func (r *Reader) fromIndex(ctx context.Context, repository, name, constraint str
 }
 
 // newest picks the version that Flux would: the very one, or the highest that fits.
-func newest(versions []string, constraint string) (version string, ok bool) {
-	if slices.Contains(versions, constraint) {
-		return constraint, true
-	}
+func newest(entries []indexEntry, constraint string) (found indexEntry) {
 	fits, err := semver.NewConstraint(cmp.Or(constraint, "*"))
 	var best *semver.Version
-	for _, text := range versions {
-		if v, invalid := semver.NewVersion(text); err == nil && invalid == nil && fits.Check(v) && (best == nil || v.GreaterThan(best)) {
-			best, version = v, text
+	for _, entry := range entries {
+		if v, invalid := semver.NewVersion(entry.Version); entry.Version == constraint {
+			return entry
+		} else if err == nil && invalid == nil && fits.Check(v) && (best == nil || v.GreaterThan(best)) {
+			best, found = v, entry
 		}
 	}
-	return version, best != nil
+	return found
 }
 
 // pull takes a chart from an OCI registry. version is a tag, a digest or a range, or empty if the address has it.

@@ -51,11 +51,10 @@ func (r *Reader) render(ctx context.Context, t *render.Tree, release *render.Rel
 	}
 	// What a chart leaves out where a CRD is missing, it does not need. So it first gets a cluster without any.
 	version, objects, err = r.template(data, release, nil)
-	var refused refusal
-	if errors.As(err, &refused) {
+	if _, refused := errors.AsType[refusal](err); refused {
 		version, objects, err = r.template(data, release, likelyAPIs(t))
 	}
-	if errors.As(err, &refused) && (release.Partial || release.Values.Contains("${")) {
+	if refused, is := errors.AsType[refusal](err); is && (release.Partial || release.Values.Contains("${")) {
 		return "", nil, fmt.Errorf("its chart %w, because it does not render without values that are not in the repository (%s)", ErrUnsupported, string(refused))
 	}
 	return version, objects, err

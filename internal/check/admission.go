@@ -148,7 +148,8 @@ func (r *release) hostAccess() (taken []string) {
 	if r.rendered() {
 		return r.read.HostAccess
 	}
-	visit := func(_ []string, part render.Fields) {
+	var visit func([]string, render.Fields)
+	visit = func(_ []string, part render.Fields) {
 		if pointer := part.Text("path"); part.Get("op") != nil { // A step of a JSON patch.
 			part = render.Fields{path.Base(pointer): part.Get("value")}
 		}
@@ -160,6 +161,9 @@ func (r *release) hostAccess() (taken []string) {
 				taken = append(taken, key)
 			case key == "type" && value == "hostPath":
 				taken = append(taken, "hostPath")
+			}
+			for _, item := range part.Items(key) {
+				item.Parts(visit)
 			}
 		}
 	}

@@ -156,7 +156,7 @@ func (p *proof) schemaOf(o *render.Object) *render.Schema {
 		}
 	}
 	// The schema of another version of the chart would refuse the fields that an upgrade brings.
-	current := slices.ContainsFunc(p.kinds[o.Type()], func(v provider) bool { return len(p.served(v, o.Type())) > 0 })
+	current := slices.ContainsFunc(p.kinds[o.Type()], func(v provider) bool { return v.served[o.Type()] != "" })
 	var s render.Schema
 	if !current || json.Unmarshal([]byte(p.Inventory.Schemas[o.Type()+"/"+o.Version]), &s) != nil {
 		return nil
@@ -173,19 +173,16 @@ func (p *proof) checkOwnership() {
 		if o.Tier.Implied || o.Skipped() || o.Marked("ssa", "ifnotpresent") || render.Unresolved(o.String()) {
 			continue
 		}
-		first, taken := owners[o.ID]
-		if !taken {
-			owners[o.ID] = o
-			continue
-		}
-		if first.Tier == o.Tier {
+		first := cmp.Or(owners[o.ID], o)
+		if owners[o.ID] = first; first.Tier == o.Tier {
 			continue
 		}
 		severity, harm, cause := finding.Error, "they overwrite each other", first.Tier.Name()+" "+o.Tier.Name()
 		if first.File == o.File {
 			cause = first.Tier.Name()
 		}
-		if same(first, o) {
+		differs := func(field string) bool { return !reflect.DeepEqual(first.Body[field], o.Body[field]) }
+		if !slices.ContainsFunc([]string{"spec", "data", "stringData", "rules", "subjects", "roleRef"}, differs) {
 			harm = "either may prune it"
 			// Copies of what holds no state and only needs to exist are a common, working habit.
 			if o.Type() == "Namespace" || o.Group == "source.toolkit.fluxcd.io" {
@@ -194,13 +191,4 @@ func (p *proof) checkOwnership() {
 		}
 		p.report(finding.SharedOwnership, severity, o, "is also applied by tier %q, from %s, so %s; keep it in one tier", first.Tier.Name(), first.File, harm).Cause = cause
 	}
-}
-
-func same(a, b *render.Object) bool {
-	for _, field := range []string{"spec", "data", "stringData", "rules", "subjects", "roleRef"} {
-		if !reflect.DeepEqual(a.Body[field], b.Body[field]) {
-			return false
-		}
-	}
-	return true
 }

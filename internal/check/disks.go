@@ -46,33 +46,26 @@ func (p *proof) checkDisks() {
 		}
 		return total
 	})
-
-	trials := []struct {
-		storage
-		nodes    []settings.Node
-		severity finding.Severity
-		when     string
-	}{
-		{s, nodes, finding.Error, ""},
-		{s, left, finding.Warning, " while " + down + " is down"},
-		{full, nodes, finding.Warning, " once the volumes are full"},
+	// shortage returns the first volume that finds no room on disks of at least a size, and under what condition.
+	shortage := func(size int) (*volume, finding.Severity, string) {
+		if v := s.unplaced(nodes, size); v != nil {
+			return v, finding.Error, ""
+		}
+		if v := s.unplaced(left, size); v != nil {
+			return v, finding.Warning, " while " + down + " is down"
+		}
+		return full.unplaced(nodes, size), finding.Warning, " once the volumes are full"
 	}
-	for _, trial := range trials {
-		v := trial.unplaced(trial.nodes, 0)
-		if v == nil {
-			continue
-		}
-		remedy := "ask for less"
-		if size := least(func(size int) bool {
-			return s.unplaced(nodes, size) == nil && s.unplaced(left, size) == nil && full.unplaced(nodes, size) == nil
-		}); size > 0 {
-			remedy = fmt.Sprintf("raise each disk's size to %dGB, add disks, or ask for less", size)
-		}
-		kind := s.classes[v.class]
-		p.reportSetting(finding.Capacity, trial.severity, "nodeDefaults.disks", "the %s disks have no room for %s%s: it needs %.1f GiB on each of %s; %s",
-			cmp.Or(kind.diskTag, "data"), v.name, trial.when, v.size/gib, finding.Count(kind.replicas, "node"), remedy)
+	v, severity, when := shortage(0)
+	if v == nil {
 		return
 	}
+	kind, remedy := s.classes[v.class], "ask for less"
+	if size := least(func(size int) bool { v, _, _ := shortage(size); return v == nil }); size > 0 {
+		remedy = fmt.Sprintf("raise each disk's size to %dGB, add disks, or ask for less", size)
+	}
+	p.reportSetting(finding.Capacity, severity, "nodeDefaults.disks", "the %s disks have no room for %s%s: it needs %.1f GiB on each of %s; %s",
+		cmp.Or(kind.diskTag, "data"), v.name, when, v.size/gib, finding.Count(kind.replicas, "node"), remedy)
 }
 
 // disksOf lists the nodes' disks, each raised to at least size GiB.
@@ -213,9 +206,10 @@ func (p *proof) temporary(largestFirst []volume) (all []volume) {
 		BackupPVC map[string]struct{ StorageClass string }
 	}
 	_ = json.Unmarshal([]byte(velero.Text("configMaps", "node-agent", "data", "config.json")), &agent) // Without it, a clone has its source's class.
+	fallback := p.classes()[""].name
 	skipped, cloned := velero.Strings("schedules", "nightly", "template", "excludedNamespaces"), map[string]bool{}
 	for _, v := range largestFirst {
-		class := cmp.Or(agent.BackupPVC[cmp.Or(v.class, p.defaultClass())].StorageClass, v.class)
+		class := cmp.Or(agent.BackupPVC[cmp.Or(v.class, fallback)].StorageClass, v.class)
 		if v.backedUp && !slices.Contains(skipped, v.namespace) && !cloned[class] {
 			cloned[class], all = true, append(all, volume{name: "the clone that backs up " + v.name, count: 1, size: v.size, class: class})
 		}
@@ -233,28 +227,22 @@ func (p *proof) values(chart string) render.Fields {
 
 // class is a storage class of Longhorn's.
 type class struct {
+	name     string
 	replicas int
 	diskTag  string
 }
 
 // classes returns them by name. The default one is also under "".
 func (p *proof) classes() map[string]class {
-	all := map[string]class{}
+	all, defaults := map[string]class{}, p.defaultClasses()
 	for _, o := range p.OfType(storageClassType) {
 		if o.Body.Text("provisioner") == "driver.longhorn.io" {
 			replicas, _ := o.Body.Int("parameters", "numberOfReplicas")
-			all[o.Name] = class{cmp.Or(replicas, 3), strings.TrimSpace(o.Body.Text("parameters", "diskSelector"))}
+			all[o.Name] = class{o.Name, cmp.Or(replicas, 3), strings.TrimSpace(o.Body.Text("parameters", "diskSelector"))}
+			if slices.Index(defaults, o) == 0 {
+				all[""] = all[o.Name]
+			}
 		}
 	}
-	if fallback, ok := all[p.defaultClass()]; ok {
-		all[""] = fallback
-	}
 	return all
-}
-
-func (p *proof) defaultClass() string {
-	if classes := p.defaultClasses(); len(classes) > 0 {
-		return classes[0].Name
-	}
-	return ""
 }

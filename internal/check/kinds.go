@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -42,12 +43,11 @@ func (p *proof) useKinds() {
 }
 
 func (p *proof) useKind(u use, version string) {
-	group, name, _ := strings.Cut(u.kind, "/")
-	if p.existing.Kinds.Has(group, name) || render.Unresolved(u.kind) {
+	if p.existing.Kinds.Has(u.kind) || render.Unresolved(u.kind) {
 		return
 	}
 	u.rule = finding.CRDOrder
-	for _, pattern := range render.Patterns(group, name) {
+	for _, pattern := range render.Patterns(u.kind) {
 		for _, v := range p.kinds[pattern] {
 			if v.release != nil && v.event == u.at {
 				return // The chart brings it itself.
@@ -74,7 +74,7 @@ func (p *proof) guessProviders(u use) (providers []provider) {
 		// A repository's URL names its owner, who may publish many charts.
 		named := mentions(r.Chart, words) || mentions(strings.ToLower(r.URL), words) && p.graph.Ordered(u.at, r.installed)
 		if named && !r.covered && r.installed != u.at {
-			providers = append(providers, r.provider())
+			providers = append(providers, r.chart)
 		}
 	}
 	noChart := len(providers) == 0
@@ -119,11 +119,10 @@ func (r *release) kindsNeeded() (certain, probable []string) {
 func (p *proof) checkServed(u use, version string) {
 	var served []string
 	for _, v := range u.providers {
-		versions := p.served(v, u.kind)
-		if len(versions) == 0 {
+		if v.served[u.kind] == "" {
 			return
 		}
-		served = append(served, versions...)
+		served = append(served, strings.Fields(v.served[u.kind])...)
 	}
 	if version == "" || len(served) == 0 || slices.Contains(served, version) {
 		return
@@ -141,10 +140,10 @@ var shippedByPlatforms = render.Kinds{
 
 // reportUnprovided reports a use of a kind whose CRD nothing brings.
 func (p *proof) reportUnprovided(u use) {
-	group, kind, _ := strings.Cut(u.kind, "/")
-	supplier, off, complete := p.Known.Supplier(group, kind), p.switchedOff(group, kind), p.Known.Before.Complete
+	group := path.Dir(u.kind)
+	supplier, off, complete := p.Known.Supplier(u.kind), p.switchedOff(u.kind), p.Known.Before.Complete
 	unknownCharts := slices.ContainsFunc(p.releases, func(r *release) bool { return !r.covered })
-	doubt := p.mayBring(u) != "" || supplier == "" && (unknownCharts || !complete) || !complete && shippedByPlatforms.Has(group, kind)
+	doubt := p.mayBring(u) != "" || supplier == "" && (unknownCharts || !complete) || !complete && shippedByPlatforms.Has(u.kind)
 	severity, remedy := finding.Error, cmp.Or(off, "add "+cmp.Or(supplier, "what brings it")+" to an earlier tier")
 	if !complete {
 		remedy += p.orDeclare(u)
@@ -165,12 +164,12 @@ func (p *proof) reportUnprovided(u use) {
 }
 
 // switchedOff names the setting that keeps a release from bringing a kind, or returns "".
-func (p *proof) switchedOff(group, kind string) string {
+func (p *proof) switchedOff(kind string) string {
 	for _, r := range p.releases {
 		known, _ := p.Known.Chart(r.Chart, r.URL)
 		for _, effect := range known.Provides {
 			switch {
-			case !effect.Kinds.Has(group, kind):
+			case !effect.Kinds.Has(kind):
 			case !effect.Applies(r.Values):
 				return fmt.Sprintf("set the value %s: true in %s", slices.Concat(effect.When, effect.UnlessFalse)[0], r.ID)
 			case r.Spec.Install.CRDs == "Skip":

@@ -27,15 +27,25 @@ func configMap(name, data string) string {
 func helmRelease(chart, spec string) string {
 	return fmt.Sprintf(`---
 apiVersion: source.toolkit.fluxcd.io/v1beta2
+
 kind: OCIRepository
+
 metadata: {name: chart-of-%[1]s, namespace: flux-system}
+
 spec: {url: "oci://registry.example.com/charts/%[1]s"}
+
 ---
+
 apiVersion: helm.toolkit.fluxcd.io/v2beta2
+
 kind: HelmRelease
+
 metadata: {name: release-of-%[1]s, namespace: flux-system}
+
 spec: {chartRef: {kind: OCIRepository, name: chart-of-%[1]s}, %[2]s}
+
 `, chart, spec)
+
 }
 
 const schedule = "---\napiVersion: velero.io/v1\nkind: Schedule\nmetadata: {name: daily, namespace: flux-system}\n"
@@ -88,9 +98,13 @@ func TestLayoutsOfRealRepositoriesBuildCleanly(t *testing.T) {
 		"an ExternalArtifact": {fixture.Files{
 			"cluster/t.yaml": tier("app", "./overlay", "sourceRef: {kind: ExternalArtifact, name: apps}") + `---
 apiVersion: source.extensions.fluxcd.io/v1beta1
+
 kind: ArtifactGenerator
+
 metadata: {name: split, namespace: flux-system}
+
 spec:
+
   sources: [{alias: repo, kind: GitRepository, name: flux-system}]
   artifacts:
     - name: apps
@@ -363,4 +377,28 @@ func TestHoweverTheEntryFailsItsTiersAreChecked(t *testing.T) {
 		}
 		require.Equal(t, []finding.Rule{finding.BuildFailed, finding.DanglingDependency, finding.UndefinedVariable}, rules, name)
 	}
+}
+
+func TestAnObjectThatAnyInstallerNamesIsNoError(t *testing.T) {
+	files := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}}"}
+	for text, want := range map[string]finding.Severity{
+		"k create ns shop": finding.Unknown, "for f in $ROOT/shop/ns.yaml; do": finding.Unknown, "cat <<END\n  name: shop\nEND": finding.Unknown,
+		"k create ns workshop": finding.Error, "kubectl -n shop get pods": finding.Error,
+	} {
+		files["hack/up.sh"] = text
+		findings := checkFlux(t, files)
+		require.Len(t, findings, 1, text)
+		require.Equal(t, want, findings[0].Severity, text)
+	}
+}
+
+func TestTheOperatorPrecedesFluxUnlessAManifestInstallsFlux(t *testing.T) {
+	const controller = "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: kustomize-controller, namespace: flux-system}}"
+	files := fixture.Files{
+		"cluster/t.yaml":  tier("operator", "./operator", ""),
+		"operator/a.yaml": helmRelease("flux-operator", "") + "---\n{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: flux-system}}",
+	}
+	require.Empty(t, lines(checkFlux(t, files)))
+	files["cluster/t.yaml"] += controller
+	require.ErrorContains(t, checkFlux(t, files).Err(), "neither is ever applied")
 }

@@ -16,13 +16,16 @@ import (
 	"coldstart/internal/yamltext"
 )
 
+// installer is a script, a manual or the configuration of another tool, with the words in it that count.
+type installer struct{ file, words, names string }
+
 var (
 	installerFile = regexp.MustCompile(`(?i)(\.(sh|just|tf|j2|tpl|gotmpl)|justfile|makefile|(readme|bootstrap|install|setup)[^/]*\.md|` +
 		`(bootstrap|helmfile|taskfile|ansible/|playbooks?/|tasks/|talos).*\.ya?ml)$`)
-	// installs matches the lines that could install something: a command, a chart, or a URL or a manifest on its own.
-	// The others are prose, or work on a running cluster. An object, unlike a kind, may also come from a line that gives a name.
-	installs = regexp.MustCompile(`(?m)^.*(helm (install|upgrade|template)|(kubectl|KUBECTL|flux ).*(create|apply)|apply -|chart(_ref)?\s*[:=]).*|^[ \t-]*[^\s(<]*(://|\.ya?ml)\S*( *#.*)?$`)
-	names    = regexp.MustCompile(`name(space)?\s*[:=].*`)
+	// installs matches the lines that could install something: a command, a chart, or a URL on its own. The others
+	// are prose, or work on a running cluster. An object, or a helmfile's chart, may also come from a line that names matches.
+	installs = regexp.MustCompile(`(?im)^.*(helm (install|upgrade|template)|kubectl.*(create|apply)|apply -|extraManifests|chart(_ref)?\s*[:=]).*|^[ \t-]*[^\s(<]*://\S*( *#.*)?$`)
+	names    = regexp.MustCompile(`(?m)name(space)?\s*[:=].*|^.*\b(create|apply)\b.*|\S*\.ya?ml`)
 )
 
 // findInstallers reads them, unless the user has said what precedes Flux. Those of the bootstrap come first.
@@ -70,7 +73,7 @@ func (p *proof) installerOf(u use) string {
 		words = p.wordsFor(u)
 	}
 	for _, i := range p.installers() {
-		if mentions(i.words, words) || u.kind == "" && mentions(i.names, words) {
+		if mentions(i.words, words) || (u.kind == "" || strings.Contains(i.file, "helmfile")) && mentions(i.names, words) {
 			return i.file
 		}
 	}
@@ -86,19 +89,18 @@ func (p *proof) wordsFor(u use) []string {
 		// A project names what it makes after itself.
 		return append(strings.Split(u.object.Name, "-"), wordsOf(u.object.Name), u.object.Namespace)
 	}
-	group, kind, _ := strings.Cut(u.kind, "/")
-	labels := strings.Split(group, ".")
+	labels := strings.Split(path.Dir(u.kind), ".")
 	words := labels[:len(labels)-1]
 	for _, chart := range p.Known.Charts {
-		if chart.Kinds().Has(group, kind) {
+		if chart.Kinds().Has(u.kind) {
 			for _, name := range chart.Names {
 				words = append(words, strings.TrimSuffix(strings.TrimSuffix(name, "-crds"), "-operator"))
 			}
 		}
 	}
 	for _, remote := range p.Known.Remotes {
-		if url, _, _ := strings.Cut(remote.URL, "*"); remote.Kinds.Has(group, kind) {
-			words = append(words, wordsOf(url))
+		if url, _, _ := strings.Cut(remote.URL, "*"); remote.Kinds.Has(u.kind) {
+			words = append(words, strings.TrimSpace(wordsOf(url)))
 		}
 	}
 	return words
@@ -121,10 +123,9 @@ func mentions(text string, words []string) bool {
 // precedesFlux reports whether what a use needs is taken to exist before Flux starts. Where Flux
 // would be stuck without it, that is reported as unknown, unless a file of the bootstrap leaves no doubt.
 func (p *proof) precedesFlux(u use, stuck bool) bool {
-	group, kind, _ := strings.Cut(u.kind, "/")
 	rule, what, key := finding.DanglingDependency, u.object.String(), "before.objects"
 	if u.kind != "" {
-		rule, what, key = finding.CRDOrder, "the API group "+group, "before.kinds"
+		rule, what, key = finding.CRDOrder, "the API group "+path.Dir(u.kind), "before.kinds"
 	}
 	if p.Known.Before.Complete || u.kind != "" && len(p.Known.Before.Charts) > 0 {
 		return false
@@ -135,7 +136,7 @@ func (p *proof) precedesFlux(u use, stuck bool) bool {
 		because, stuck = file+" names it", stuck && (!isBootstrap(file) || leadsOn(u.object))
 	}
 	for _, r := range p.releases {
-		if because == "" && r.precedesFlux() != "" && p.Known.KindsOfChart(r.Chart).Has(group, kind) {
+		if because == "" && r.precedesFlux() != "" && p.Known.KindsOfChart(r.Chart).Has(u.kind) {
 			because = fmt.Sprintf("Flux cannot start without a %s that has %s on", r.Chart, r.precedesFlux())
 		}
 	}
@@ -149,8 +150,8 @@ func (p *proof) precedesFlux(u use, stuck bool) bool {
 
 // excused reports whether what a use needs, and no tier provides, calls for no finding of its own.
 func (p *proof) excused(u use) bool {
-	if group, kind, isKind := strings.Cut(u.kind, "/"); isKind {
-		return p.intended.Kinds.Has(group, kind) || mentions(p.lost, p.wordsFor(u)) || p.precedesFlux(u, true)
+	if u.kind != "" {
+		return p.intended.Kinds.Has(u.kind) || mentions(p.lost, p.wordsFor(u)) || p.precedesFlux(u, true)
 	}
 	user := u.users[0]
 	return p.exists(u.object) || p.isIntended(u.object) || strings.Contains(p.lost, u.object.Name) ||

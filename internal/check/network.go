@@ -23,7 +23,7 @@ var ciliumSwitches = map[string][]string{
 }
 
 // checkCiliumValues reports the values that are known to take the cluster's network down.
-func (p *proof) checkCiliumValues(r *release) {
+func (p *proof) checkCiliumValues(r *render.Release) {
 	network := p.stack.Network
 	report := func(severity finding.Severity, format string, args ...any) {
 		p.report(finding.CiliumValues, severity, r.Object, format, args...)
@@ -148,12 +148,8 @@ func (p *proof) checkQuota() {
 // checkCilium makes sure that Flux upgrades the release that the program installs, in place. Under
 // any other name it would install a second CNI, and on pruning remove the only one.
 func (p *proof) checkCilium(overrides render.Overrides) {
-	adopted := false
-	for _, r := range p.releases {
-		if r.Chart != "cilium" {
-			continue
-		}
-		adopted = true
+	adopters := p.ReleasesOf("cilium")
+	for _, r := range adopters {
 		p.checkCiliumValues(r)
 		for _, c := range []struct{ field, got, want string }{
 			{"releaseName", r.HelmName(), "cilium"},
@@ -170,8 +166,8 @@ func (p *proof) checkCilium(overrides render.Overrides) {
 			p.report(finding.CiliumMismatch, finding.Error, r.Object,
 				"has other values than the bootstrap release (%s); set them in the values file that both read", finding.Some(differing))
 		}
-		for _, kind := range slices.Concat(r.kindsNeeded()) {
-			if group, name, _ := strings.Cut(kind, "/"); !p.existing.Kinds.Has(group, name) {
+		for _, kind := range slices.Concat(p.released[r.Ref()].kindsNeeded()) {
+			if !p.existing.Kinds.Has(kind) {
 				p.report(finding.CiliumValues, finding.Error, r.Object,
 					"has values that need the CRD of %s, but Cilium is first installed before any tier; switch that off, and write the object in a later tier", kind)
 			}
@@ -181,7 +177,7 @@ func (p *proof) checkCilium(overrides render.Overrides) {
 		}
 	}
 	for _, tier := range p.Tiers {
-		if !adopted && tier.Name() == "cilium" && tier.Failure == nil {
+		if len(adopters) == 0 && tier.Name() == "cilium" && tier.Failure == nil {
 			p.report(finding.CiliumMismatch, finding.Error, tier.Object, "has no HelmRelease that adopts the bootstrap's Cilium, so that would never be upgraded; add one")
 		}
 	}

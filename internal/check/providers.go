@@ -1,8 +1,7 @@
 package check
 
 import (
-	"fmt"
-	"maps"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,121 +14,106 @@ import (
 type provider struct {
 	event order.Event
 	tier  *render.Tier
-	// by is the manifest that brings it, and nil for a remote base or another repository.
-	by  *render.Object
-	url string
-	// release is set when a chart brings it.
+	// name is the manifest or URL that would have to move, and through says how that provides, unless it does so itself.
+	name, through string
+	// by is that manifest, and nil for a remote base or another repository. release is set when its chart provides.
+	by      *render.Object
 	release *release
 	// operator is set when by is an object that makes a controller add CRDs, which it has done at operating.
 	operator  *render.Operator
 	operating order.Event
+	// served holds the versions of each kind, where they can be seen.
+	served map[string]string
 }
 
-func (v provider) String() string {
-	switch {
-	case v.release != nil:
-		return fmt.Sprintf("the chart of %s", v.by.ID)
-	case v.operator != nil && v.event == v.operating:
-		return fmt.Sprintf("the running operator of %s", v.by.ID)
-	}
-	return v.name()
-}
+func (v provider) String() string { return v.through + v.name }
 
-// name is the manifest or URL that would have to move.
-func (v provider) name() string {
-	if v.by != nil {
-		return v.by.String()
-	}
-	return v.url
-}
-
-func (p *proof) provide(v provider, kinds render.Kinds, objects []render.Ref) {
-	for _, pattern := range kinds {
+func (p *proof) provide(v provider, e render.Effect) {
+	for _, pattern := range e.Kinds {
 		p.kinds[pattern] = append(p.kinds[pattern], v)
 	}
-	for _, ref := range objects {
+	for _, ref := range e.Objects {
 		p.objects[ref] = append(p.objects[ref], v)
+		// A cluster-scoped object's Secret lives wherever its controller does.
+		if anywhere := (render.Ref{Kind: "Secret", Name: ref.Name}); ref.Kind == "Secret" && ref != anywhere {
+			p.objects[anywhere] = append(p.objects[anywhere], v)
+		}
 	}
 }
 
 func (p *proof) collectProviders() {
 	for _, o := range p.Objects {
-		v := provider{event: p.stage(o), tier: o.Tier, by: o}
+		v := provider{event: p.stage(o), tier: o.Tier, name: o.String(), by: o}
 		if o.IsCRD() {
-			p.provide(v, render.Kinds{o.Defines()}, nil)
+			v.served = map[string]string{o.Defines(): strings.Join(render.Served(o), " ")}
 		}
-		for i, operator := range p.Known.Operators {
-			if operator.Kind != o.Type() {
-				continue
-			}
-			p.provide(v, nil, madeFor(operator, o))
-			if len(operator.Kinds) > 0 {
-				v.operator, v.operating = &p.Known.Operators[i], p.event(o, v.event)
-				running := v
-				running.event = v.operating
-				p.provide(running, operator.Kinds, nil)
-			}
+		if operator := p.operatorOf(o); len(operator.Kinds) > 0 {
+			v.operator, v.operating = &operator, p.event(o, v.event)
+			running := v
+			running.event, running.through = v.operating, "the running operator of "
+			p.provide(running, render.Effect{Kinds: operator.Kinds})
 		}
-		p.provide(v, nil, []render.Ref{o.Ref()})
+		p.provide(v, p.effectOf(o))
 	}
 	for _, r := range p.releases {
-		v := r.provider()
 		if r.Spec.Install.CreateNamespace && r.Spec.KubeConfig == nil {
-			p.provide(v, nil, []render.Ref{namespace(r.Target)})
+			p.provide(r.chart, render.Effect{Objects: []render.Ref{namespace(r.Target)}})
 		}
 		for _, effect := range r.known.Provides {
 			if r.brings(effect) {
-				p.provide(v, effect.Kinds, effect.Objects)
+				p.provide(r.chart, effect)
 			}
 		}
 	}
 	for _, tier := range p.Tiers {
 		for _, url := range tier.RemoteBases() {
-			v := provider{event: p.steps[tier].definitions, tier: tier, url: url}
-			if contents, recorded := p.Inventory.Remotes[url]; recorded {
-				p.provide(v, slices.Collect(maps.Keys(contents.CRDs)), contents.Objects)
-				// The kustomization that includes them may move them to another namespace.
-				p.intended.Objects = append(p.intended.Objects, contents.Objects...)
-			} else if remote := p.Known.Remote(url); remote != nil {
-				p.provide(v, remote.Kinds, remote.Objects)
+			contents, recorded := p.Inventory.Remotes[url]
+			v := provider{event: p.steps[tier].definitions, tier: tier, name: url, served: contents.CRDs}
+			p.provide(v, contents.Effect())
+			// The kustomization that includes them may move them to another namespace.
+			p.intended.Objects = append(p.intended.Objects, contents.Objects...)
+			if remote := p.Known.Remote(url); remote != nil && !recorded {
+				p.provide(v, render.Effect{Kinds: remote.Kinds, Objects: remote.Objects})
 			}
 		}
 	}
 }
 
-var field = regexp.MustCompile(`\{[^}]+\}`)
-
-// madeFor lists the Secrets and ConfigMaps that an operator makes for an object.
-func madeFor(operator render.Operator, o *render.Object) []render.Ref {
-	var refs []render.Ref
-	for kind, templates := range map[string][]string{"Secret": operator.Secrets, "ConfigMap": operator.ConfigMaps} {
-		for _, template := range templates {
-			name := field.ReplaceAllStringFunc(template, func(f string) string {
-				return o.Body.Text(strings.Split(f[1:len(f)-1], ".")...)
-			})
-			refs = append(refs, render.Ref{Kind: kind, Namespace: o.Namespace, Name: name})
+// operatorOf returns all that is known of the controller of an object, which may be nothing.
+func (p *proof) operatorOf(o *render.Object) render.Operator {
+	all := render.Operator{Kind: o.Type()}
+	for _, known := range p.Known.Operators {
+		if known.Kind == all.Kind {
+			all.Kinds, all.Healthy = append(all.Kinds, known.Kinds...), cmp.Or(all.Healthy, known.Healthy)
+			all.Secrets, all.ConfigMaps = append(all.Secrets, known.Secrets...), append(all.ConfigMaps, known.ConfigMaps...)
 		}
 	}
-	return refs
+	return all
 }
 
-// served lists the versions of a kind that v serves, and is empty when they cannot be seen.
-func (p *proof) served(v provider, kind string) []string {
-	switch {
-	case v.release != nil && v.release.rendered():
-		return strings.Fields(v.release.read.CRDs[kind])
-	case v.by != nil && v.by.IsCRD():
-		return render.Served(v.by)
-	default:
-		return strings.Fields(p.Inventory.Remotes[v.url].CRDs[kind])
+// effectOf is what exists once an object does: itself, the kind that it defines, and the Secrets and ConfigMaps that its operator makes.
+func (p *proof) effectOf(o *render.Object) render.Effect {
+	e, operator := render.Effect{Objects: []render.Ref{o.Ref()}}, p.operatorOf(o)
+	if o.IsCRD() {
+		e.Kinds = render.Kinds{o.Defines()}
 	}
+	for kind, templates := range map[string][]string{"Secret": operator.Secrets, "ConfigMap": operator.ConfigMaps} {
+		for _, template := range templates {
+			name := field.ReplaceAllStringFunc(template, func(f string) string { return o.Body.Text(strings.Split(f[1:len(f)-1], ".")...) })
+			e.Objects = append(e.Objects, render.Ref{Kind: kind, Namespace: o.Namespace, Name: name})
+		}
+	}
+	return e
 }
+
+var field = regexp.MustCompile(`\{[^}]+\}`)
 
 // release is a HelmRelease, with what is known of its chart.
 type release struct {
 	*render.Release
 	// installed is when Helm has applied the chart, CRDs included, and ready when its pods are up.
 	installed, ready order.Event
+	chart            provider
 	// read is what its chart renders with today's values, and nil if `coldstart charts` has not recorded that.
 	read *render.ChartRecord
 	// known is what its chart brings and needs. covered is false if neither the knowledge nor a record says.
@@ -152,6 +136,10 @@ func (p *proof) newRelease(resolved *render.Release) *release {
 		// A chart seldom stops bringing a kind, so an old record is better than none.
 		r.learn(render.Contents{CRDs: entry.CRDs})
 	}
+	r.chart = provider{event: r.installed, tier: r.Tier, name: r.String(), through: "the chart of ", by: r.Object, release: r}
+	if r.rendered() {
+		r.chart.served = r.read.CRDs
+	}
 	return r
 }
 
@@ -161,7 +149,7 @@ func (r *release) learn(c render.Contents) {
 	made := slices.DeleteFunc(slices.Clone(r.known.Provides), func(e render.Effect) bool {
 		return len(e.Objects) == 0 && (len(c.CRDs) > 0 || r.known.CRDsFolder)
 	})
-	r.known.Provides = append(made, render.Effect{Kinds: slices.Collect(maps.Keys(c.CRDs)), Objects: c.Objects})
+	r.known.Provides = append(made, c.Effect())
 	r.known.Needs = append(slices.Clip(r.known.Needs), render.Effect{Kinds: c.Needs})
 	r.known.CRDsFolder, r.covered = false, true
 }
@@ -189,8 +177,4 @@ func (r *release) brings(e render.Effect) bool {
 		e.When = nil
 	}
 	return e.Applies(r.Values)
-}
-
-func (r *release) provider() provider {
-	return provider{event: r.installed, tier: r.Tier, by: r.Object, release: r}
 }

@@ -25,13 +25,12 @@ func (p *proof) event(of *render.Object, gates ...order.Event) order.Event {
 func (p *proof) layOut() {
 	for _, tier := range p.Tiers {
 		var s steps
-		self := tier.Object
-		s.start = p.event(self)
-		s.definitions = p.event(self, s.start)
-		s.classes = p.event(self, s.definitions)
-		s.applied = p.event(self, s.classes)
-		s.running = p.event(self, s.applied)
-		s.ready = p.event(self, s.applied)
+		s.start = p.event(tier.Object)
+		s.definitions = p.event(tier.Object, s.start)
+		s.classes = p.event(tier.Object, s.definitions)
+		s.applied = p.event(tier.Object, s.classes)
+		s.running = p.event(tier.Object, s.applied)
+		s.ready = p.event(tier.Object, s.applied)
 		p.steps[tier] = s
 	}
 	for _, resolved := range p.Releases {
@@ -61,18 +60,7 @@ func (p *proof) wire() {
 		} else if len(tier.Parents) > 1 {
 			p.refer(s.start, tier.Object, "is", tier.Ref())
 		}
-		for _, d := range tier.Spec.DependsOn {
-			d.Kind = "Kustomization"
-			switch dep := p.Tier(d.In(tier.Object.Namespace)); {
-			case dep == nil:
-				p.refer(s.start, tier.Object, "depends on", d.In(tier.Object.Namespace))
-			case dep.Spec.Suspend && !tier.Spec.Suspend:
-				p.report(finding.DanglingDependency, p.tolerated(), tier.Object,
-					"depends on %q, which is suspended and so never Ready on a new cluster; resume it or drop the dependency", dep.Name()).Cause = dep.Name()
-			case waitsForReady(d):
-				p.graph.Gate(s.start, p.steps[dep].ready)
-			}
-		}
+		p.dependOn(s.start, tier.Object, tier.Spec.DependsOn)
 		if tier.Spec.Wait {
 			p.graph.Gate(s.ready, s.running)
 			for _, o := range tier.Objects {
@@ -83,30 +71,43 @@ func (p *proof) wire() {
 		}
 	}
 	for _, r := range p.releases {
-		for _, d := range r.Spec.DependsOn {
-			d.Kind = "HelmRelease"
-			if dep := p.released[d.In(r.Namespace)]; dep == nil {
-				p.refer(r.installed, r.Object, "depends on", d.In(r.Namespace))
-			} else if waitsForReady(d) {
-				p.graph.Gate(r.installed, dep.ready)
-			}
+		p.dependOn(r.installed, r.Object, r.Spec.DependsOn)
+	}
+}
+
+// dependOn makes a tier or a release wait for others of its kind.
+func (p *proof) dependOn(at order.Event, user *render.Object, dependencies []render.Reference) {
+	for _, d := range dependencies {
+		d.Kind = user.Kind
+		ref := d.In(user.Namespace)
+		switch ready, exists := p.readyOf(ref); {
+		case !exists:
+			p.refer(at, user, "depends on", ref)
+		case isTier(user) && p.Tier(ref).Spec.Suspend && !user.Tier.Spec.Suspend:
+			name := p.Tier(ref).Name()
+			p.report(finding.DanglingDependency, p.tolerated(), user,
+				"depends on %q, which is suspended and so never Ready on a new cluster; resume it or drop the dependency", name).Cause = name
+		// An expression replaces the wait for Ready.
+		case d.ReadyExpr == "" || strings.Contains(d.ReadyExpr, "Ready"):
+			p.graph.Gate(at, ready)
 		}
 	}
 }
 
-// waitsForReady reports whether a dependency does. An expression replaces that wait.
-func waitsForReady(d render.Reference) bool {
-	return d.ReadyExpr == "" || strings.Contains(d.ReadyExpr, "Ready")
+// readyOf returns the event at which a tier or a release is Ready.
+func (p *proof) readyOf(ref render.Ref) (ready order.Event, exists bool) {
+	if r := p.released[ref]; r != nil {
+		return r.ready, true
+	}
+	s, exists := p.steps[p.Tier(ref)]
+	return s.ready, exists
 }
 
 // await makes a tier's readiness wait for one object's health.
 func (p *proof) await(tier *render.Tier, ref render.Ref) {
 	ready := p.steps[tier].ready
-	if child := p.Tier(ref); child != nil && child != tier {
-		p.graph.Gate(ready, p.steps[child].ready)
-	}
-	if r := p.released[ref]; r != nil {
-		p.graph.Gate(ready, r.ready)
+	if healthy, exists := p.readyOf(ref); exists && healthy != ready {
+		p.graph.Gate(ready, healthy)
 	}
 	for _, o := range p.objects[ref] {
 		// Flux passes an object that has no Ready condition at once, unless an expression says otherwise.
@@ -126,7 +127,7 @@ func (p *proof) wireHealthChecks(tier *render.Tier) {
 	ready := p.steps[tier].ready
 	for _, check := range tier.Spec.HealthChecks {
 		ref := check.In(tier.Object.Namespace)
-		if clusterWide := (render.Ref{Kind: ref.Kind, Name: ref.Name}); len(p.objects[clusterWide]) > 0 {
+		if clusterWide := (render.Ref{Kind: ref.Kind, Name: ref.Name}); ref.Kind != "Secret" && len(p.objects[clusterWide]) > 0 {
 			ref = clusterWide
 		}
 		switch {
@@ -135,7 +136,7 @@ func (p *proof) wireHealthChecks(tier *render.Tier) {
 			if found := p.objects[ref]; len(found) == 1 && found[0].tier != tier {
 				p.graph.Gate(ready, found[0].event)
 			}
-		case ref.Kind == "HelmRelease" || ref.Kind == "Kustomization":
+		case leadsOn(ref):
 			if tier.Failure == nil && tier.Unread == "" {
 				p.refer(ready, tier.Object, "has a health check on", ref)
 			}
@@ -147,7 +148,7 @@ func (p *proof) wireHealthChecks(tier *render.Tier) {
 				}
 				_, group, _ := strings.Cut(ref.Name, ".")
 				for _, made := range p.objects[o.Ref()] {
-					if made.operator != nil && ref.Kind == "CustomResourceDefinition" && made.operator.Kinds.Has(group, "") {
+					if made.operator != nil && ref.Kind == "CustomResourceDefinition" && made.operator.Kinds.Has(group+"/") {
 						p.graph.Gate(ready, made.operating)
 					}
 				}

@@ -16,11 +16,11 @@ import (
 // unapplied is all that may provide something, besides the manifests that were built.
 //
 // An error is a proof. So a kind or an object that is missing, or comes too late, is no error
-// if anything in the repository could have installed it. Nothing is parsed to tell that:
-// a text that names the thing could have.
+// if anything in the repository could have installed it. No script or template is interpreted
+// to tell that: one that names the thing could have.
 type unapplied struct {
-	// existing precedes Flux. intended is in tiers that are suspended or do not build, with no
-	// namespace, and lost is the text of their broken files. That is reported once, and not for all that uses them.
+	// existing precedes Flux. intended is what a tier would bring if it built and were not suspended, and lost
+	// is the text of its broken files. Such a tier is reported once, and not again for all that uses it.
 	existing, intended render.Effect
 	lost               string
 	// installers returns the files that may be run before Flux starts.
@@ -29,9 +29,6 @@ type unapplied struct {
 	// assumed holds what has been reported as an assumption.
 	assumed map[string]bool
 }
-
-// installer is a script, a manual or the configuration of another tool.
-type installer struct{ file, words, names string }
 
 // unseen is something that Flux applies and that was not read: a remote base, a tier, or a ResourceSet's templates.
 type unseen struct {
@@ -76,7 +73,7 @@ func (p *proof) collectUnapplied() {
 		}
 		if o.Type() == resourceSetType {
 			text, _ := json.Marshal(o.Spec()) // It came from JSON.
-			v := provider{event: p.stage(o), tier: o.Tier, url: o.String()}
+			v := provider{event: p.stage(o), tier: o.Tier, name: o.String(), by: o}
 			p.unseen = append(p.unseen, unseen{v, wordsOf(string(text)), o.Body.Contains("<<")})
 		}
 	}
@@ -85,18 +82,12 @@ func (p *proof) collectUnapplied() {
 func (p *proof) exists(ref render.Ref) bool { return slices.Contains(p.existing.Objects, ref) }
 
 func (p *proof) intend(o *render.Object) {
-	p.intended.Objects = append(p.intended.Objects, o.Ref())
-	if o.IsCRD() {
-		p.intended.Kinds = append(p.intended.Kinds, o.Defines())
-	}
+	e := p.effectOf(o)
 	if o.Type() == render.HelmReleaseType {
-		p.intended.Kinds = append(p.intended.Kinds, p.Known.KindsOfChart(cmp.Or(o.Spec().Text("chart", "spec", "chart"), o.Name))...)
+		e.Kinds = p.Known.KindsOfChart(cmp.Or(o.Spec().Text("chart", "spec", "chart"), o.Name))
 	}
-	for _, operator := range p.Known.Operators {
-		if operator.Kind == o.Type() {
-			p.intended.Kinds, p.intended.Objects = append(p.intended.Kinds, operator.Kinds...), append(p.intended.Objects, madeFor(operator, o)...)
-		}
-	}
+	p.intended.Kinds = append(append(p.intended.Kinds, e.Kinds...), p.operatorOf(o).Kinds...)
+	p.intended.Objects = append(p.intended.Objects, e.Objects...)
 }
 
 func (p *proof) isIntended(ref render.Ref) bool {
@@ -110,22 +101,22 @@ var (
 )
 
 func (p *proof) collectUnseen(tier *render.Tier) {
-	v := provider{event: p.steps[tier].definitions, tier: tier, url: fmt.Sprintf("tier %q", tier.Name())}
+	v := provider{event: p.steps[tier].definitions, tier: tier, name: fmt.Sprintf("tier %q", tier.Name())}
 	if p.isUnreadable(tier) {
 		p.unseen = append(p.unseen, unseen{v, wordsOf(tier.Name() + " " + tier.Spec.Path), true})
 	}
-	for _, v.url = range tier.RemoteBases() {
-		text := strings.Join(render.Segments(v.url), "/")
-		if v.url == tier.SourceURL {
+	for _, v.name = range tier.RemoteBases() {
+		text := strings.Join(render.Segments(v.name), "/")
+		if v.name == tier.SourceURL {
 			text += "/ " + tier.Name()
 		}
-		_, recorded := p.Inventory.Remotes[v.url]
-		included := slices.ContainsFunc(tier.Remotes, func(r render.Remote) bool { return r.URL == v.url && r.Included })
+		_, recorded := p.Inventory.Remotes[v.name]
+		included := slices.ContainsFunc(tier.Remotes, func(r render.Remote) bool { return r.URL == v.name && r.Included })
 		sameOwner := slices.ContainsFunc(p.OwnURLs(), func(url string) bool {
 			own := render.Segments(url)
 			return len(own) > 1 && strings.HasPrefix(text, own[0]+"/"+own[1]+"/")
 		})
-		if !p.knowsRemote(v.url) {
+		if !p.knowsRemote(v.name) {
 			open := recorded || included || sameOwner || anyProject.MatchString(text) || !oneProject.MatchString(text)
 			p.unseen = append(p.unseen, unseen{v, wordsOf(text), open})
 		}
@@ -161,14 +152,16 @@ func (p *proof) mayBring(u use) string {
 		// The owner would hardly keep a second copy of what this repository has, except among CRDs, or in a tier that is waited for.
 		likely := len(u.providers) == 0 || strings.Contains(other.text, "crd") || p.graph.Ordered(u.at, p.steps[other.tier].ready)
 		reaches := u.object.Namespace == "" || cmp.Or(other.tier.Spec.TargetNamespace, u.object.Namespace) == u.object.Namespace
-		if (mentions(other.text, words) || other.open && likely) && reaches && !p.graph.Ordered(other.event, u.at) {
-			return other.url
+		// A ResourceSet makes objects in any namespace, and may be part of the bootstrap.
+		possible := reaches && !p.graph.Ordered(other.event, u.at) || other.by != nil && u.kind == ""
+		if possible && (mentions(other.text, words) || other.open && likely) {
+			return other.name
 		}
 	}
 	for _, r := range p.releases {
 		inTime := r.installed != u.at && r.ready != u.at && !p.graph.Ordered(r.installed, u.at)
 		if u.kind == "" && !r.rendered() && (inTime || r.precedesFlux() != "") && p.chartMayMake(r, u.object, words) {
-			return "the chart of " + r.String()
+			return r.chart.String()
 		}
 	}
 	return ""

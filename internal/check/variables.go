@@ -26,15 +26,15 @@ func (p *proof) checkVariables() {
 	injector, first := p.variablesInjected(), len(p.findings)
 	for _, tier := range p.Tiers {
 		for _, fault := range tier.Faults {
-			at := fault.Object
 			switch {
 			case len(fault.Undefined) > 0 && len(tier.Opaque) == 0:
-				p.report(finding.UndefinedVariable, undefined, at, "uses %s, which nothing defines%s; define it, give it a default, or write $%s to keep the text", tokens(fault.Undefined), consequence, render.Token(fault.Undefined[0])).Cause = fault.Undefined[0]
+				p.report(finding.UndefinedVariable, undefined, fault.Object, "uses %s, which nothing defines%s; define it, give it a default, or write $%s to keep the text",
+					tokens(fault.Undefined), consequence, render.Token(fault.Undefined[0])).Cause = fault.Undefined[0]
 			case fault.Err != nil && !unknownValues(tier, fault):
-				p.report(finding.BuildFailed, finding.Error, at,
+				p.report(finding.BuildFailed, finding.Error, fault.Object,
 					"fails substitution: %s; write $${...} to keep the text, or annotate it kustomize.toolkit.fluxcd.io/substitute: disabled", fault.Err)
 			case fault.Err != nil:
-				p.report(finding.UndefinedVariable, finding.Unknown, at, "was checked as written, because it cannot be read without values that are not in the repository").Cause = "as written"
+				p.report(finding.UndefinedVariable, finding.Unknown, fault.Object, "was checked as written, because it cannot be read without values that are not in the repository").Cause = "as written"
 			}
 		}
 		for name := range tier.Variables {
@@ -81,29 +81,24 @@ func tokens(names []string) string {
 
 // checkOpaque reports each source of variables that cannot be read, once.
 func (p *proof) checkOpaque() {
-	readers := map[render.Ref][]*render.Tier{}
+	readers, required, names := map[render.Ref]*render.Tier{}, map[render.Ref]bool{}, map[render.Ref][]string{}
 	for _, tier := range p.Tiers {
-		for _, ref := range tier.Opaque {
-			readers[ref] = append(readers[ref], tier)
+		for _, from := range tier.Opaque {
+			ref := from.In(tier.Object.Namespace)
+			readers[ref], required[ref] = cmp.Or(readers[ref], tier), required[ref] || !from.Optional
+			for _, fault := range tier.Faults {
+				names[ref] = append(names[ref], fault.Undefined...)
+			}
 		}
 	}
-	for ref, tiers := range readers {
-		var names []string
-		required, first, unchecked := false, tiers[0], ""
-		for _, tier := range tiers {
-			for _, from := range tier.Spec.PostBuild.SubstituteFrom {
-				required = required || !from.Optional && from.In(tier.Object.Namespace) == ref
-			}
-			for _, fault := range tier.Faults {
-				names = append(names, fault.Undefined...)
-			}
-		}
-		if len(names) > 0 {
-			unchecked = fmt.Sprintf(", so %s cannot be checked", tokens(names))
+	for ref, first := range readers {
+		var unchecked string
+		if len(names[ref]) > 0 {
+			unchecked = fmt.Sprintf(", so %s cannot be checked", tokens(names[ref]))
 		}
 		u := use{at: p.steps[first].start, users: []*render.Object{first.Object}, object: ref}
 		// Variables are often made by hand, but hardly under the name of an object that is in git.
-		switch missing, hint := required && len(p.objects[ref]) == 0 && !p.excused(u), p.nearMiss(ref); {
+		switch missing, hint := required[ref] && len(p.objects[ref]) == 0 && !p.excused(u), p.nearMiss(ref); {
 		case missing && (p.Known.Before.Complete || hint != "" && p.mayCopy(ref) == "") && p.mayBring(u) == "":
 			p.report(finding.UndefinedVariable, finding.Error, first.Object, "takes variables from %s, which does not exist; %s", ref, cmp.Or(hint, "add it to an earlier tier"))
 		case !p.isIntended(ref) && (missing || unchecked != ""):

@@ -126,13 +126,13 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 		switch {
 		case v.tier != user.Tier:
 			problem, cause = fmt.Sprintf("in tier %q, which waits for it (%s)", v.tier.Name(), p.trace(loop)), cause+" "+v.String()
-			if remedy += ", or " + v.name() + " to an earlier tier"; isTier(user) {
-				remedy = "move " + v.name() + " to an earlier tier"
+			if remedy += ", or " + v.name + " to an earlier tier"; isTier(user) {
+				remedy = "move " + v.name + " to an earlier tier"
 			}
 		case u.rule == finding.NamespaceOrder:
 			remedy = "add a manifest for " + u.what + " to this tier"
 		case isTier(user) || user.Type() == render.HelmReleaseType:
-			problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move "+v.name()+" to an earlier tier"
+			problem, remedy = fmt.Sprintf("in the same tier, which waits for it (%s)", p.trace(loop)), "move "+v.name+" to an earlier tier"
 		case u.rule == finding.StorageProfileOrder:
 			problem = "in the same tier, so the disk may be made first"
 		}
@@ -141,29 +141,24 @@ func (p *proof) reportDeadlock(u use, loop order.Loop) {
 }
 
 // tierAfter names the tier in which a user of v belongs: one that directly
-// follows v's, preferring one that is named after the kind.
+// follows v's, preferring one that is named after the kind, and then after v's tier.
 func (p *proof) tierAfter(v provider, u use) string {
-	word, _, _ := strings.Cut(u.kind, ".")
-	best, bestScore := (*render.Tier)(nil), 0
+	var next []string
 	for _, tier := range p.Tiers {
-		if !slices.Contains(p.DependsOn(tier), v.tier) || !p.graph.Ordered(p.steps[tier].start, v.event) {
-			continue
-		}
-		score := 1
-		if strings.HasPrefix(tier.Name(), v.tier.Name()) {
-			score++
-		}
-		if word != "" && strings.Contains(tier.Name(), word) {
-			score += 2
-		}
-		if score > bestScore {
-			best, bestScore = tier, score
+		if slices.Contains(p.DependsOn(tier), v.tier) && p.graph.Ordered(p.steps[tier].start, v.event) {
+			next = append(next, tier.Name())
 		}
 	}
-	if best != nil {
-		return fmt.Sprintf("tier %q", best.Name())
+	if len(next) == 0 {
+		return strings.TrimSuffix(fmt.Sprintf("a new tier that depends on %q, and %s", v.tier.Name(), p.makeWait(v)), ", and ")
 	}
-	return strings.TrimSuffix(fmt.Sprintf("a new tier that depends on %q, and %s", v.tier.Name(), p.makeWait(v)), ", and ")
+	word, _, _ := strings.Cut(u.kind, ".")
+	for _, part := range []string{word, v.tier.Name()} {
+		if named := slices.DeleteFunc(slices.Clone(next), func(name string) bool { return !strings.Contains(name, part) }); len(named) > 0 {
+			next = named
+		}
+	}
+	return fmt.Sprintf("tier %q", next[0])
 }
 
 // nearest picks the provider that takes the least work to wait for: one whose tier comes

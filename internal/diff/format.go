@@ -1,9 +1,11 @@
 package diff
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"coldstart/internal/finding"
@@ -23,18 +25,12 @@ func (r *Report) summary() string {
 	if len(parts) == 0 && len(r.Unknown) > 0 {
 		return "no object changes in what could be compared"
 	}
-	if len(parts) == 0 {
-		return "no object changes"
-	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "no object changes")
 }
 
 func (c Change) headline() string {
 	return finding.OneLine(fmt.Sprintf("%s: %s (%s)", c.Action, c.Object, c.Tier))
 }
-
-// deletes reports whether the object disappears from the cluster, if only for a moment.
-func (c Change) deletes() bool { return c.Action <= Pruned }
 
 // WriteText prints the report for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
@@ -46,21 +42,8 @@ func (r *Report) WriteText(w io.Writer) error {
 			b.WriteString("  " + finding.OneLine(line) + "\n")
 		}
 	}
-	for _, c := range r.Changes {
-		if !c.deletes() || c.Patch != "" {
-			b.WriteString("\n" + c.body())
-		}
-	}
-	_, err := io.WriteString(w, b.String())
+	_, err := io.WriteString(w, b.String()+strings.Join(r.details("\n"), ""))
 	return err
-}
-
-func (c Change) body() string {
-	text := c.headline() + "\n"
-	if c.Advice != "" && !c.deletes() {
-		text += "  " + c.Advice + "\n"
-	}
-	return text + c.Patch
 }
 
 type section struct {
@@ -72,17 +55,13 @@ type section struct {
 func (r *Report) notes() []section {
 	var deletions []string
 	for _, c := range r.Changes {
-		if c.deletes() {
+		if c.Action <= Pruned {
 			deletions = append(deletions, strings.TrimSpace(c.headline()+". "+c.Advice))
 		}
 	}
-	var sections []section
-	for _, s := range []section{{"Kubernetes will reject", r.Rejections()}, {"Flux will delete", deletions}, {"Access to nodes", r.Grants}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown}} {
-		if len(s.lines) > 0 {
-			sections = append(sections, s)
-		}
-	}
-	return sections
+	return slices.DeleteFunc([]section{
+		{"Kubernetes will reject", r.Rejections()}, {"Flux will delete", deletions}, {"Access to nodes", r.Grants}, {"Needs pulumi up", r.NeedsUp}, {"Not compared", r.Unknown},
+	}, func(s section) bool { return len(s.lines) == 0 })
 }
 
 // MaxMarkdown bounds the Markdown, so that two stacks and their previews fit in one GitHub comment.
@@ -100,13 +79,7 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 		}
 		fmt.Fprintf(&b, "\n**%s**\n\n%s", section.title, fenced("text", blocks, MaxMarkdown/6))
 	}
-	var blocks []string
-	for _, c := range r.Changes {
-		if !c.deletes() || c.Patch != "" {
-			blocks = append(blocks, "# "+c.body())
-		}
-	}
-	if len(blocks) > 0 {
+	if blocks := r.details("# "); len(blocks) > 0 {
 		const frame = "\n<details><summary>Manifests</summary>\n\n%s\n</details>\n"
 		fmt.Fprintf(&b, frame, fenced("diff", blocks, MaxMarkdown-b.Len()-len(frame)))
 	}
@@ -146,4 +119,16 @@ func fenced(language string, blocks []string, limit int) string {
 		text += fmt.Sprintf("\n%d cut short or left out; `coldstart diff` prints them all.\n", omitted)
 	}
 	return text
+}
+
+// details has a text for each change that the notes do not tell in full.
+func (r *Report) details(prefix string) (texts []string) {
+	for _, c := range r.Changes {
+		if c.Action > Pruned && c.Advice != "" {
+			texts = append(texts, prefix+c.headline()+"\n  "+c.Advice+"\n"+c.Patch)
+		} else if c.Action > Pruned || c.Patch != "" {
+			texts = append(texts, prefix+c.headline()+"\n"+c.Patch)
+		}
+	}
+	return texts
 }

@@ -23,9 +23,8 @@ type Step struct {
 // Graph is a list of steps.
 type Graph []*Step
 
-// Bootstrap returns the program's own steps, ending with Flux.
-func Bootstrap(s *settings.Settings) Graph {
-	var g Graph
+// bootstrap returns the program's own steps, ending with Flux.
+func bootstrap(s *settings.Settings) (g Graph) {
 	add := func(name, note string, after ...*Step) *Step {
 		g = append(g, &Step{Name: name, Note: note, After: after})
 		return g[len(g)-1]
@@ -53,9 +52,13 @@ func Bootstrap(s *settings.Settings) Graph {
 	return g
 }
 
-// With returns the graph followed by a tree's tiers.
-func (g Graph) With(t *render.Tree) Graph {
-	roots := g[max(len(g)-1, 0):]
+// NewGraph returns a tree's tiers, after the program's steps if there is a stack.
+func NewGraph(s *settings.Settings, t *render.Tree) (g Graph) {
+	var roots []*Step
+	if s != nil {
+		g = bootstrap(s)
+		roots = []*Step{g[len(g)-1]}
+	}
 	steps := map[*render.Tier]*Step{}
 	for _, tier := range t.Tiers {
 		var notes []string
@@ -67,7 +70,6 @@ func (g Graph) With(t *render.Tree) Graph {
 		}
 		steps[tier] = &Step{Name: finding.OneLine(tier.Name()), Note: strings.Join(notes, ", "), Tier: true}
 	}
-	out := slices.Clone(g)
 	for _, tier := range t.Tiers {
 		step := steps[tier]
 		for _, dep := range slices.Concat(tier.Parents, t.DependsOn(tier)) {
@@ -78,9 +80,9 @@ func (g Graph) With(t *render.Tree) Graph {
 		if len(step.After) == 0 {
 			step.After = roots
 		}
-		out = append(out, step)
+		g = append(g, step)
 	}
-	return out
+	return g
 }
 
 // levels gives each step the length of the longest chain that ends with it. An edge that closes a cycle is not counted.
@@ -143,9 +145,7 @@ func (g Graph) WriteMermaid(w io.Writer) error {
 	escape := strings.NewReplacer("#", "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;")
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")
-	ids := map[*Step]int{}
 	for i, s := range g {
-		ids[s] = i
 		shape := "  n%d[\"%s\"]\n"
 		if s.Tier {
 			shape = "  n%d([\"%s\"])\n"
@@ -154,7 +154,7 @@ func (g Graph) WriteMermaid(w io.Writer) error {
 	}
 	for i, s := range g {
 		for _, before := range s.After {
-			fmt.Fprintf(&b, "  n%d --> n%d\n", ids[before], i)
+			fmt.Fprintf(&b, "  n%d --> n%d\n", slices.Index(g, before), i)
 		}
 	}
 	_, err := io.WriteString(w, b.String())

@@ -1,12 +1,11 @@
 package diff
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -192,18 +191,15 @@ func export(ctx context.Context, dir, commit, into string) error {
 	if err != nil {
 		return err
 	}
-	r := bufio.NewReader(bytes.NewReader(contents))
 	for _, name := range names {
-		var size int
-		if _, err := fmt.Fscanln(r, &size); err != nil {
-			return fmt.Errorf("git has no contents for %s at %s: %w", name, commit, err)
-		}
-		data := make([]byte, size+1) // git ends each blob with a newline
-		if _, err := io.ReadFull(r, data); err != nil {
-			return err
+		header, rest, _ := bytes.Cut(contents, []byte("\n"))
+		size, err := strconv.Atoi(string(header))
+		if err != nil || size >= len(rest) {
+			return fmt.Errorf("git has no contents for %s at %s", name, commit)
 		}
 		file := filepath.Join(into, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, data[:size], 0o600)); err != nil {
+		contents = rest[size+1:] // git ends each blob with a newline.
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, rest[:size], 0o600)); err != nil {
 			return err
 		}
 	}
@@ -213,15 +209,9 @@ func export(ctx context.Context, dir, commit, into string) error {
 // changedCode lists the files of the Pulumi program that differ from a commit's.
 func changedCode(ctx context.Context, dir, commit string) ([]string, error) {
 	program := []string{"--", "main.go", "go.mod", "stacks", "components", "internal/settings", "internal/tiers"}
-	changed, err := run.Git(ctx, dir, append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
-	if err != nil {
-		return nil, err
-	}
+	changed, errChanged := run.Git(ctx, dir, append([]string{"diff", "--name-only", "--relative", "--no-renames", "-z", commit}, program...)...)
 	untracked, err := run.Git(ctx, dir, append([]string{"ls-files", "--others", "--exclude-standard", "-z"}, program...)...)
-	if err != nil {
-		return nil, err
-	}
 	return slices.DeleteFunc(strings.Split(changed+untracked, "\x00"), func(file string) bool {
 		return file == "" || strings.HasSuffix(file, "_test.go") || strings.Contains(file, "/testdata/")
-	}), nil
+	}), cmp.Or(errChanged, err)
 }

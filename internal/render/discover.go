@@ -54,8 +54,9 @@ func open(root, stackOrEntry string) (t *Tree, err error) {
 		return nil, err
 	}
 	t = &Tree{
-		Repo: NewSource(os.DirFS(root)), tiers: map[Ref]*Tier{}, objects: map[Ref]*Object{},
+		Repo: NewSource(os.DirFS(root)), InventoryFile: InventoryPath(stackOrEntry), tiers: map[Ref]*Tier{}, objects: map[Ref]*Object{},
 		types: map[string][]*Object{}, scopes: map[string]Scope{}, secretKeys: map[Ref][]string{},
+		local: map[Ref]bool{}, guessed: map[Ref]bool{}, contents: map[Ref]*Source{}, packaged: ".",
 	}
 	own, err := t.Repo.ownFile(KnowledgeFile)
 	if err != nil {
@@ -64,7 +65,10 @@ func open(root, stackOrEntry string) (t *Tree, err error) {
 	if t.Known, err = loadKnowledge(own); err != nil {
 		return nil, err
 	}
-	t.sources = newSources(t.Known.Before.Sources)
+	usual := fluxspec.SourceName
+	for _, ref := range append(t.Known.Before.Sources, inFlux("GitRepository", usual), inFlux("OCIRepository", usual), inFlux("Bucket", usual)) {
+		t.local[ref] = true
+	}
 	t.Inventory, err = LoadInventory(t.Repo, stackOrEntry)
 	return t, err
 }

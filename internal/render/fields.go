@@ -109,16 +109,14 @@ func (f Fields) Walk(visit func(keys []string, value any)) {
 	walk(make([]string, 0, 16), map[string]any(f))
 }
 
-// Parts visits every mapping in a chart's values that is not switched off, with the keys that lead to it.
+// Parts visits every mapping in a chart's values that is not switched off, with the keys that lead to it. It enters no list.
 func (f Fields) Parts(visit func(keys []string, part Fields), keys ...string) {
 	if f == nil || f.Get("enabled") == false {
 		return
 	}
 	visit(keys, f)
 	for _, key := range slices.Sorted(maps.Keys(f)) {
-		for _, inner := range append(f.Items(key), f.Map(key)) {
-			inner.Parts(visit, append(slices.Clip(keys), key)...)
-		}
+		f.Map(key).Parts(visit, append(slices.Clip(keys), key)...)
 	}
 }
 

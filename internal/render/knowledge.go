@@ -83,15 +83,15 @@ type Operator struct {
 // Kinds lists whole API groups ("cert-manager.io", "*.kubevirt.io") and single kinds ("kubevirt.io/KubeVirt").
 type Kinds []string
 
-// Has reports whether the list covers a kind.
-func (k Kinds) Has(group, kind string) bool {
-	return slices.ContainsFunc(Patterns(group, kind), func(p string) bool { return slices.Contains(k, p) })
+// Has reports whether the list covers a kind, which is spelt as ID.Type spells it.
+func (k Kinds) Has(kind string) bool {
+	return slices.ContainsFunc(Patterns(kind), func(p string) bool { return slices.Contains(k, p) })
 }
 
 // Patterns returns every entry of Kinds that would cover a kind.
-func Patterns(group, kind string) []string {
-	patterns := []string{group + "/" + kind, group}
-	for _, rest, ok := strings.Cut(group, "."); ok; _, rest, ok = strings.Cut(rest, ".") {
+func Patterns(kind string) []string {
+	patterns := []string{kind, path.Dir(kind)}
+	for _, rest, ok := strings.Cut(path.Dir(kind), "."); ok; _, rest, ok = strings.Cut(rest, ".") {
 		patterns = append(patterns, "*."+rest)
 	}
 	return patterns
@@ -164,14 +164,14 @@ func Segments(url string) []string {
 }
 
 // Supplier names what usually brings a kind, or returns "".
-func (b *Knowledge) Supplier(group, kind string) string {
-	if i := slices.IndexFunc(b.Charts, func(c KnownChart) bool { return c.Kinds().Has(group, kind) }); i >= 0 {
+func (b *Knowledge) Supplier(kind string) string {
+	if i := slices.IndexFunc(b.Charts, func(c KnownChart) bool { return c.Kinds().Has(kind) }); i >= 0 {
 		return "the chart " + b.Charts[i].Names[0]
 	}
-	if i := slices.IndexFunc(b.Remotes, func(r KnownRemote) bool { return r.Kinds.Has(group, kind) }); i >= 0 {
+	if i := slices.IndexFunc(b.Remotes, func(r KnownRemote) bool { return r.Kinds.Has(kind) }); i >= 0 {
 		return b.Remotes[i].URL
 	}
-	if i := slices.IndexFunc(b.Operators, func(o Operator) bool { return o.Kinds.Has(group, kind) }); i >= 0 {
+	if i := slices.IndexFunc(b.Operators, func(o Operator) bool { return o.Kinds.Has(kind) }); i >= 0 {
 		return "a " + path.Base(b.Operators[i].Kind) + " object"
 	}
 	return ""

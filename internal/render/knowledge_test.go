@@ -78,8 +78,8 @@ func TestEveryUpstreamCRDHasASupplierAndTheRightScope(t *testing.T) {
 		if kind == "" {
 			continue
 		}
-		require.True(t, b.Supplier(group, kind) != "" || b.Before.Kinds.Has(group, kind), "nothing brings %s/%s", group, kind)
-		require.Equal(t, crd.Text("spec", "scope") == "Cluster", b.ClusterScoped.Has(group, kind), "the scope of %s/%s", group, kind)
+		require.True(t, b.Supplier(group+"/"+kind) != "" || b.Before.Kinds.Has(group+"/"+kind), "nothing brings %s/%s", group, kind)
+		require.Equal(t, crd.Text("spec", "scope") == "Cluster", b.ClusterScoped.Has(group+"/"+kind), "the scope of %s/%s", group, kind)
 	}
 }
 

@@ -52,14 +52,13 @@ func newPlan(src *Source, lenient bool) *plan {
 
 // include plans a folder that the kustomization from refers to.
 func (p *plan) include(dir, from string) (*folder, error) {
-	if f, ok := p.folders[dir]; ok {
-		if f.text == nil {
-			return nil, &BuildError{File: from, Reason: "the folder " + dir + " includes itself"}
-		}
-		return f, nil
-	}
 	file := p.kustomizationIn(dir)
-	if file == "" {
+	switch f := p.folders[dir]; {
+	case f != nil && f.text == nil:
+		return nil, &BuildError{File: from, Reason: "the folder " + dir + " includes itself"}
+	case f != nil:
+		return f, nil
+	case file == "":
 		return nil, &BuildError{File: from, Reason: "the folder " + dir + " has no kustomization.yaml"}
 	}
 	var k types.Kustomization

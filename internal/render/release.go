@@ -30,43 +30,29 @@ type Release struct {
 
 // ReleaseSpec is a HelmRelease's spec, without its values.
 type ReleaseSpec struct {
-	Chart struct {
-		Spec struct {
-			Chart       string    `json:"chart"`
-			Version     string    `json:"version"`
-			SourceRef   Reference `json:"sourceRef"`
-			ValuesFiles []string  `json:"valuesFiles"`
-		} `json:"spec"`
-	} `json:"chart"`
-	ChartRef         *Reference  `json:"chartRef"`
-	DependsOn        []Reference `json:"dependsOn"`
-	ValuesFrom       []Reference `json:"valuesFrom"`
-	ReleaseName      string      `json:"releaseName"`
-	TargetNamespace  string      `json:"targetNamespace"`
-	StorageNamespace string      `json:"storageNamespace"`
-	Timeout          string      `json:"timeout"`
-	Suspend          bool        `json:"suspend"`
-	KubeConfig       *struct{}   `json:"kubeConfig"`
-	Install          Action      `json:"install"`
-	Upgrade          Action      `json:"upgrade"`
-	PostRenderers    []struct {
-		Kustomize Overlay `json:"kustomize"`
-	} `json:"postRenderers"`
+	Chart                                          struct{ Spec ChartSpec }
+	ChartRef                                       *Reference
+	DependsOn, ValuesFrom                          []Reference
+	ReleaseName, TargetNamespace, StorageNamespace string
+	Timeout                                        string
+	KubeConfig                                     *struct{}
+	Install, Upgrade                               Action
+	PostRenderers                                  []struct{ Kustomize Overlay }
+}
+
+// ChartSpec names a chart in a source.
+type ChartSpec struct {
+	Chart, Version string
+	SourceRef      Reference
+	ValuesFiles    []string
 }
 
 // Action is how a release is installed or upgraded.
 type Action struct {
-	CRDs                    string `json:"crds"`
-	CreateNamespace         bool   `json:"createNamespace"`
-	DisableSchemaValidation bool   `json:"disableSchemaValidation"`
-	DisableHooks            bool   `json:"disableHooks"`
-	Timeout                 string `json:"timeout"`
-	Remediation             struct {
-		Retries int `json:"retries"`
-	} `json:"remediation"`
-	Strategy struct {
-		Name string `json:"name"`
-	} `json:"strategy"`
+	CRDs, Timeout                                          string
+	CreateNamespace, DisableSchemaValidation, DisableHooks bool
+	Remediation                                            struct{ Retries int }
+	Strategy                                               struct{ Name string }
 }
 
 // Retries reports whether a failed attempt is made again.

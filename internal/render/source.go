@@ -63,20 +63,12 @@ func NewSource(disk fs.FS) *Source {
 
 // hasIgnoreFile reports whether any folder has a .sourceignore with a rule in it.
 func (s *Source) hasIgnoreFile() (found bool) {
-	_ = fs.WalkDir(s.disk, ".", func(name string, d fs.DirEntry, _ error) error { // An unreadable folder is an empty one.
-		switch {
-		case d != nil && d.IsDir() && d.Name() == ".git":
-			return fs.SkipDir
-		case d != nil && isIgnoreFile(d) && len(s.rulesIn(name, nil)) > 0:
-			found = true
-			return fs.SkipAll
-		}
-		return nil
+	s.Unfiltered().Walk(".", func(name string, _ bool) bool {
+		found = found || path.Base(name) == ".sourceignore" && len(s.rulesIn(name, nil)) > 0
+		return !found
 	})
 	return found
 }
-
-func isIgnoreFile(d fs.DirEntry) bool { return d.Name() == ".sourceignore" && d.Type().IsRegular() }
 
 func (s *Source) rulesIn(file string, domain []string) []gitignore.Pattern {
 	text, _ := s.read(file) // An unreadable file has none.
@@ -116,7 +108,7 @@ func (s *Source) folder(dir string) *listing {
 	s.folders[dir] = f
 	// An unreadable folder is an empty one: whatever refers to its files then names them.
 	list, _ := fs.ReadDir(s.disk, dir)
-	if slices.ContainsFunc(list, isIgnoreFile) {
+	if slices.ContainsFunc(list, func(d fs.DirEntry) bool { return d.Name() == ".sourceignore" && d.Type().IsRegular() }) {
 		f.ignore = slices.Concat(f.ignore, s.rulesIn(path.Join(dir, ".sourceignore"), domain))
 	}
 	ignored := gitignore.NewMatcher(slices.Concat(f.ignore, s.last))

@@ -5,35 +5,13 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"coldstart/components/fluxspec"
 )
 
-// sources knows which Flux sources hold the repository that is being checked.
-type sources struct {
-	// guessed are those of local that were taken for it only because their paths fit.
-	local, guessed map[Ref]bool
-	contents       map[Ref]*Source
-	// packaged is the folder of the repository that its OCI artifacts and buckets hold.
-	packaged string
-}
-
-func newSources(declared []Ref) sources {
-	s := sources{packaged: ".", local: map[Ref]bool{}, guessed: map[Ref]bool{}, contents: map[Ref]*Source{}}
-	for _, kind := range []string{"GitRepository", "OCIRepository", "Bucket"} {
-		s.local[inFlux(kind, fluxspec.SourceName)] = true
-	}
-	for _, ref := range declared {
-		s.local[ref] = true
-	}
-	return s
-}
-
 // Bootstrapped reports whether ref is a source that Flux was started with.
-func (s sources) Bootstrapped(ref Ref) bool { return s.local[ref] && !s.guessed[ref] }
+func (t *Tree) Bootstrapped(ref Ref) bool { return t.local[ref] && !t.guessed[ref] }
 
 // Guessed reports whether ref was taken for this repository only because its paths fit.
-func (s sources) Guessed(ref Ref) bool { return s.guessed[ref] }
+func (t *Tree) Guessed(ref Ref) bool { return t.guessed[ref] }
 
 // findOwnSources takes a source for this repository when a Kustomization of the entry
 // that reads it finds its path here, unless its URL says otherwise.
@@ -74,9 +52,9 @@ func sourceOf(o *Object) Ref {
 func isPackage(ref Ref) bool { return ref.Kind == "OCIRepository" || ref.Kind == "Bucket" }
 
 // inRepository turns a path in a local source into one in the repository.
-func (s sources) inRepository(ref Ref, dir string) string {
+func (t *Tree) inRepository(ref Ref, dir string) string {
 	if isPackage(ref) {
-		return path.Join(s.packaged, Clean(dir))
+		return path.Join(t.packaged, Clean(dir))
 	}
 	return Clean(dir)
 }

@@ -7,12 +7,17 @@ package render
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/finding"
 )
 
 // Tree is all that Flux applies to one cluster.
@@ -24,8 +29,9 @@ type Tree struct {
 
 	Repo  *Source
 	Known *Knowledge
-	// Inventory is what is recorded of the charts and remote bases. It may be empty.
-	Inventory Inventory
+	// Inventory is what InventoryFile records of the charts and remote bases. It may be empty.
+	Inventory     Inventory
+	InventoryFile string
 
 	tiers   map[Ref]*Tier
 	objects map[Ref]*Object
@@ -34,7 +40,12 @@ type Tree struct {
 	scopes map[string]Scope
 	// secretKeys are the keys of the Secrets that operators will make, where their objects list them.
 	secretKeys map[Ref][]string
-	sources
+
+	// local are the Flux sources that hold this repository, and guessed those that were taken for it only because their paths fit.
+	local, guessed map[Ref]bool
+	contents       map[Ref]*Source
+	// packaged is the folder of the repository that its OCI artifacts and buckets hold.
+	packaged string
 }
 
 // Tier is one Flux Kustomization and what it applies.
@@ -58,7 +69,7 @@ type Tier struct {
 	// Reads holds the variables that its objects use without a default.
 	Reads map[string]bool
 	// Opaque are the sources of variables whose keys cannot be seen.
-	Opaque []Ref
+	Opaque []Reference
 	Faults []Fault
 
 	built, settled bool
@@ -157,9 +168,9 @@ func (t *Tree) Scope(o *Object) Scope {
 		namespaced, builtIn := openapi.IsNamespaceScoped(kyaml.TypeMeta{APIVersion: o.Body.Text("apiVersion"), Kind: o.Kind})
 		recorded := t.Inventory.Scope(o.Type())
 		switch {
-		case builtIn && !namespaced || recorded == ClusterWide || t.Known.ClusterScoped.Has(o.Group, o.Kind):
+		case builtIn && !namespaced || recorded == ClusterWide || t.Known.ClusterScoped.Has(o.Type()):
 			scope = ClusterWide
-		case namespaced || recorded == Namespaced || namespacedKinds.Has(o.Group, o.Kind):
+		case namespaced || recorded == Namespaced || namespacedKinds.Has(o.Type()):
 			scope = Namespaced
 		}
 		t.scopes[o.Type()] = scope
@@ -227,4 +238,52 @@ type Reference struct {
 // In resolves the reference for an object in namespace.
 func (r Reference) In(namespace string) Ref {
 	return Ref{Kind: r.Kind, Namespace: cmp.Or(r.Namespace, namespace), Name: r.Name}
+}
+
+// Write prints the tiers as one YAML stream, with Secrets' values hidden. It
+// prints every tier that builds, and returns an error for those that do not.
+func Write(w io.Writer, tiers ...*Tier) error {
+	var failures []error
+	for _, tier := range tiers {
+		if problem := tier.Problem(); problem != "" {
+			failures = append(failures, errors.New(finding.OneLine(fmt.Sprintf("tier %q does not build: %s", tier.Name(), problem))))
+			continue
+		}
+		var b strings.Builder
+		comment := func(format string, args ...any) {
+			b.WriteString("# " + finding.OneLine(fmt.Sprintf(format, args...)) + "\n")
+		}
+		if tier.Unread != "" {
+			comment("tier %s is not shown, because %s", tier.Name(), tier.Unread)
+		}
+		for _, remote := range tier.Remotes {
+			comment("tier %s also includes %s, which is not shown", tier.Name(), remote.URL)
+		}
+		for _, o := range tier.Objects {
+			b.WriteString("---\n")
+			comment("tier %s, from %s", tier.Name(), o.File)
+			b.WriteString(o.YAML(nil))
+		}
+		if _, err := io.WriteString(w, b.String()); err != nil {
+			return err
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// Problem says why Flux would apply nothing of a tier, or returns "".
+func (t *Tier) Problem() string {
+	if t.Failure != nil {
+		return strings.TrimPrefix(t.Failure.File+": "+t.Failure.Reason, ": ")
+	}
+	for _, fault := range t.Faults {
+		switch {
+		case len(t.Opaque) > 0:
+		case len(fault.Undefined) > 0:
+			return fmt.Sprintf("%s: nothing defines %s", fault.Object.File, Token(fault.Undefined[0]))
+		default:
+			return fmt.Sprintf("%s: %s", fault.Object.File, fault.Err)
+		}
+	}
+	return ""
 }

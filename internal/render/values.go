@@ -20,12 +20,11 @@ type values struct{ plain, forFlux Fields }
 // readValues reports undefined variables only if the file is used, since another stack may define them.
 func readValues(repo *Source, report yamltext.Report, vars map[string]string, used bool) (v values, ok bool) {
 	data, err := repo.ReadFile(report.File)
+	if len(data) > maxValuesSize {
+		err = fmt.Errorf("is larger than the limit of %d KiB; move dashboards and other long texts to ConfigMaps in a tier of your own", maxValuesSize>>10)
+	}
 	if err != nil {
 		report.Errorf("", "%v", err)
-		return v, false
-	}
-	if len(data) > maxValuesSize {
-		report.Errorf("", "is larger than the limit of %d KiB; move dashboards and other long texts to ConfigMaps in a tier of your own", maxValuesSize>>10)
 		return v, false
 	}
 	documents, problem := yamltext.Documents(data)
@@ -62,9 +61,6 @@ func (r *valuesReader) errorf(line int, key, format string, args ...any) {
 	r.report.Errorf(key, format, args...)
 	r.at(line)
 }
-
-// at gives the last problem its line.
-func (r *valuesReader) at(line int) { (*r.report.Problems)[len(*r.report.Problems)-1].Line = line }
 
 var lostZero = regexp.MustCompile(`^\d+\.\d*[1-9]0+$`)
 
@@ -176,3 +172,6 @@ func refuseColdStartValues(base, over Fields, report yamltext.Report) {
 		report.Errorf("extraEnv", "KUBERNETES_SERVICE_HOST and its port cannot be overridden, because %s; remove them from this file", dialsTheVIP)
 	}
 }
+
+// at gives the last problem its line.
+func (r *valuesReader) at(line int) { (*r.report.Problems)[len(*r.report.Problems)-1].Line = line }

@@ -66,14 +66,10 @@ func (t *Tree) readVariables(tier *Tier) (complete bool) {
 	vars := map[string]string{}
 	tier.Opaque, complete = nil, true
 	for _, from := range post.SubstituteFrom {
-		ref := from.In(tier.Object.Namespace)
-		data, found := t.variablesIn(ref, tier)
+		data, found := t.variablesIn(from.In(tier.Object.Namespace), tier)
 		maps.Copy(vars, data)
-		if !found {
-			complete = false
-			if !from.Optional || !t.Known.Before.Complete {
-				tier.Opaque = append(tier.Opaque, ref)
-			}
+		if complete = complete && found; !found && (!from.Optional || !t.Known.Before.Complete) {
+			tier.Opaque = append(tier.Opaque, from)
 		}
 	}
 	maps.Copy(vars, post.Substitute)
