@@ -20,6 +20,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	"sigs.k8s.io/yaml"
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/render"
@@ -95,11 +96,11 @@ func (r *Reader) Record(ctx context.Context, t *render.Tree, file string) (f ren
 			f.Schemas[key] = t.Inventory.Schemas[key]
 		}
 	}
-	text, err := f.Marshal()
+	text, err := yaml.Marshal(f)
 	if err = cmp.Or(ctx.Err(), err, os.MkdirAll(filepath.Dir(file), 0o755)); err != nil {
 		return f, nil, err
 	}
-	return f, problems, atomicfile.Write(file, text)
+	return f, problems, atomicfile.Write(file, append([]byte("# Written by `coldstart charts`. Commit it, and do not edit it.\n"), text...))
 }
 
 // keep puts back the earlier entry of something that could not be read, if it had one.

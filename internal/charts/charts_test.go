@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http/cgi"
@@ -192,8 +193,8 @@ func TestAFailedDownloadSaysWhyAndSpoilsNothing(t *testing.T) {
 		require.ErrorContains(t, err, c.message)
 		require.ErrorContains(t, err, "keeps its earlier entry")
 		require.NotContains(t, err.Error(), "hunter2")
-		wantText, _ := want.Marshal()
-		gotText, _ := got.Marshal()
+		wantText, _ := json.Marshal(want)
+		gotText, _ := json.Marshal(got)
 		require.Equal(t, string(wantText), string(gotText))
 		cached, _ := os.ReadDir(reader.Cache)
 		require.Empty(t, cached)

@@ -180,6 +180,7 @@ func TestADeadlockThatSomethingUnseenMayResolveIsUnknown(t *testing.T) {
 	deadlock := fixture.Files{"cluster/t.yaml": tier("app", "./app", ""), "app/a.yaml": helmRelease("velero", "") + schedule}
 	deadlock[".coldstart-check.yaml"] = "remotes: [{url: example.com/known, kinds: [velero.io]}]"
 	deadlock["hack/namespace.sh"] = "kubectl create namespace backups\n"
+	deadlock["bootstrap/notes.sh"] = "  # helm install backups tanzu/velero\n"
 	deadlock["README.md"] = "We use velero to create backups.\n"
 	require.Error(t, checkFlux(t, deadlock).Err())
 	for file, content := range map[string]string{

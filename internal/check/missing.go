@@ -22,6 +22,8 @@ type installer struct{ file, words, names string }
 var (
 	installerFile = regexp.MustCompile(`(?i)(\.(sh|just|tf|j2|tpl|gotmpl)|justfile|makefile|(readme|bootstrap|install|setup)[^/]*\.md|` +
 		`(bootstrap|helmfile|taskfile|ansible/|playbooks?/|tasks/|talos).*\.ya?ml)$`)
+	// inert matches a line of comment, and a break within a command.
+	inert = regexp.MustCompile(`(?m)^[ \t]*#.*|\\\n`)
 	// installs matches the lines that could install something: a command, a chart, or a URL on its own. The others
 	// are prose, or work on a running cluster. An object, or a helmfile's chart, may also come from a line that names matches.
 	installs = regexp.MustCompile(`(?im)^.*(helm (install|upgrade|template)|kubectl.*(create|apply)|apply -|extraManifests|chart(_ref)?\s*[:=]).*|^[ \t-]*[^\s(<]*://\S*( *#.*)?$`)
@@ -42,7 +44,7 @@ func (p *proof) findInstallers() (all []installer) {
 			return base == ".taskfiles" || !strings.HasPrefix(base, ".") && base != "node_modules"
 		}
 		data, _ := repo.ReadFile(name) // An unreadable file supports no assumption.
-		text := strings.ReplaceAll(string(yamltext.Plain(data)), "\\\n", " ")
+		text := inert.ReplaceAllString(string(yamltext.Plain(data)), " ")
 		matching := func(lines *regexp.Regexp) string { return wordsOf(strings.Join(lines.FindAllString(text, -1), " ")) }
 		if isBootstrap(name) {
 			all = slices.Insert(all, 0, installer{name, wordsOf(text), ""})
@@ -109,7 +111,7 @@ func (p *proof) wordsFor(u use) []string {
 // commonWords are parts of API groups, charts and namespaces that say nothing of whose they are.
 var commonWords = []string{
 	"api", "app", "apps", "aws", "azure", "gcp", "base", "cluster", "com", "config", "contrib", "controller", "core", "crd", "crds", "default", "dev", "example",
-	"github", "helm", "infra", "install", "k8s", "kube", "kubernetes", "manager", "monitoring", "net", "networking", "operator", "org",
+	"fluxcd", "github", "helm", "infra", "install", "k8s", "kube", "kubernetes", "manager", "monitoring", "net", "networking", "operator", "org",
 	"policy", "security", "sigs", "storage", "system", "x-k8s", "k8s-sigs", "flux-system", "kube-system",
 }
 

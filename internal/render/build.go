@@ -212,7 +212,6 @@ var (
 
 // brief returns the innermost cause of a parser's or kustomize's error, without the input it quotes.
 func brief(err error) string {
-	const limit = 300
 	text := quoted.ReplaceAllString(chain.ReplaceAllString(err.Error(), ""), "…")
 	// After any fault in a file, kustomize tries it as a folder, and reports that too.
 	text, _, _ = strings.Cut(text, "': must build at directory")
@@ -220,8 +219,8 @@ func brief(err error) string {
 		mount+"/", "", "././", "", "error unmarshaling JSON: while decoding JSON: json: ", "", "MalformedYAMLError: ", "", "error converting YAML to JSON: ", "",
 		"missing Resource metadata", "this file is not a Kubernetes manifest",
 	).Replace(text)
-	text = Redact(strings.Join(strings.Fields(text), " "))
-	if len(text) > limit {
+	const limit = 300
+	if text = Redact(strings.Join(strings.Fields(text), " ")); len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return text

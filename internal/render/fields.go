@@ -50,9 +50,8 @@ func (f Fields) Map(keys ...string) Fields {
 }
 
 // Items returns the mappings in the list at a path of keys.
-func (f Fields) Items(keys ...string) []Fields {
+func (f Fields) Items(keys ...string) (items []Fields) {
 	list, _ := f.Get(keys...).([]any)
-	var items []Fields
 	for _, v := range list {
 		if m, ok := v.(map[string]any); ok {
 			items = append(items, m)

@@ -132,9 +132,6 @@ func (o *Object) Labels() map[string]string {
 	return labels
 }
 
-// hiddenValue stands for a secret value.
-const hiddenValue = "(hidden)"
-
 // YAML is the manifest without secret values, and without what SOPS adds. Where
 // an earlier version of a Secret is given, it shows which keys have changed.
 func (o *Object) YAML(earlier Fields) string {
@@ -151,7 +148,7 @@ func conceal(secret, earlier Fields) {
 	for _, field := range []string{"data", "stringData"} {
 		hidden := map[string]any{}
 		for key, value := range secret.Map(field) {
-			if hidden[key] = hiddenValue; earlier.Get(field, key) != nil && !reflect.DeepEqual(earlier.Get(field, key), value) {
+			if hidden[key] = "(hidden)"; earlier.Get(field, key) != nil && !reflect.DeepEqual(earlier.Get(field, key), value) {
 				hidden[key] = "(hidden, changed)"
 			}
 		}

@@ -244,14 +244,14 @@ func (r Reference) In(namespace string) Ref {
 // prints every tier that builds, and returns an error for those that do not.
 func Write(w io.Writer, tiers ...*Tier) error {
 	var failures []error
+	var b strings.Builder
+	comment := func(format string, args ...any) {
+		b.WriteString("# " + finding.OneLine(fmt.Sprintf(format, args...)) + "\n")
+	}
 	for _, tier := range tiers {
 		if problem := tier.Problem(); problem != "" {
 			failures = append(failures, errors.New(finding.OneLine(fmt.Sprintf("tier %q does not build: %s", tier.Name(), problem))))
 			continue
-		}
-		var b strings.Builder
-		comment := func(format string, args ...any) {
-			b.WriteString("# " + finding.OneLine(fmt.Sprintf(format, args...)) + "\n")
 		}
 		if tier.Unread != "" {
 			comment("tier %s is not shown, because %s", tier.Name(), tier.Unread)
@@ -264,11 +264,9 @@ func Write(w io.Writer, tiers ...*Tier) error {
 			comment("tier %s, from %s", tier.Name(), o.File)
 			b.WriteString(o.YAML(nil))
 		}
-		if _, err := io.WriteString(w, b.String()); err != nil {
-			return err
-		}
 	}
-	return errors.Join(failures...)
+	_, err := io.WriteString(w, b.String())
+	return cmp.Or(err, errors.Join(failures...))
 }
 
 // Problem says why Flux would apply nothing of a tier, or returns "".
