@@ -37,7 +37,7 @@ func (p *planner) node(n *Node) {
 		p.refuse(n.Key, "the VM of %s no longer exists in Proxmox. To build a blank one in its place, set this node's generation to %d; "+
 			"to do without it, move its name to remove", n.Name, was.Generation+1)
 	case history.Departed.Of(*was), past.Unrecorded():
-		p.hasLeft(*n, was.Generation)
+		p.report(hasLeft(*n, was.Generation, true))
 	default:
 		n.Current, n.Identity = &past, n.Identity.Following(*was)
 		if n.Existing {
@@ -58,7 +58,7 @@ func (p *planner) unrecorded(n *Node, past record.Machine) {
 	case d == nil:
 		n.Current, n.Identity.Marked = &past, false
 	case n.Generation <= d.Generation:
-		p.hasLeft(*n, d.Generation)
+		p.report(hasLeft(*n, d.Generation, true))
 	default:
 		p.replace(*n, record.Identity{Name: n.Name, Generation: d.Generation})
 	}
@@ -89,17 +89,17 @@ func departure(of record.Identity) record.Departure {
 	return record.Departure{Name: of.Name, Generation: of.Generation, Incarnation: of.Incarnation, Attempt: rand.Text()}
 }
 
-// hasLeft refuses a listed node whose machine, of that generation, is no longer in the cluster.
-func (p *planner) hasLeft(n Node, generation int) {
+// hasLeft is the finding on a listed node whose machine, of that generation, is no longer in the cluster.
+func hasLeft(n Node, generation int, blocks bool) Finding {
 	n.Generation = generation
 	rule := NodeDown
 	if n.IsServer() {
 		rule = EtcdMember
 	}
-	p.report(Finding{
-		Rule: rule, Key: n.Key, Object: n.Name, Blocks: true, Message: n.Name + " has already been taken out of the cluster, and cannot rejoin as it is",
+	return Finding{
+		Rule: rule, Key: n.Key, Object: n.Name, Blocks: blocks, Message: n.Name + " has already been taken out of the cluster, and cannot rejoin as it is",
 		Next: "to replace it, " + n.Replacement() + "; to do without it, move its name to remove",
-	})
+	}
 }
 
 // earlierDepartures sorts out the recorded departures of the names that do not leave in this update.

@@ -25,6 +25,7 @@ func (r Report) holds(machine record.Identity) bool {
 }
 
 // controlHost names a server that keeps its machine and answers, if any does. One whose API answers comes first.
+// Of two clusters, the larger is taken for the real one.
 func (p *planner) controlHost() string {
 	best, bestRank := "", 0
 	for _, n := range p.Nodes {
@@ -37,7 +38,7 @@ func (p *planner) controlHost() string {
 				rank++
 			}
 		}
-		if rank > bestRank {
+		if rank > bestRank || rank == bestRank && rank > 1 && len(r.Members) > len(p.facts.Machines[best].Members) {
 			best, bestRank = n.Name, rank
 		}
 	}
@@ -104,17 +105,24 @@ func (p *planner) membership(live Report) {
 	for _, n := range p.Nodes {
 		history, calledOff := p.State.Cluster, departs(p.CalledOff, n.Name)
 		wasIn := history.Joined(n.Name, n.Generation) || calledOff && history.Nodes[n.Name].Attempted != ""
-		switch {
-		case n.Current == nil || !wasIn || live.holds(n.Identity):
-		case n.Current.Protected && !n.Protect: // it can be neither replaced nor removed until this update has run
+		if _, registered := live.Ready[n.Name]; n.Current == nil || !wasIn || live.holds(n.Identity) && registered {
+			continue
+		}
+		// A protected node can be neither replaced nor removed until the update that unprotects it has run.
+		switch blocks := !n.Current.Protected || n.Protect; {
+		case live.holds(n.Identity):
+			p.report(Finding{
+				Rule: NodeDown, Key: n.Key, Object: n.Name, Message: n.Name + " is a member of etcd, but has no Node",
+				Next: "run `sudo systemctl restart k3s` on it. If it will not come back, " + n.Replacement(),
+			})
 		case !n.IsServer() && !calledOff:
 			p.report(Finding{
-				Rule: NodeDown, Key: n.Key, Object: n.Name, Blocks: true, Message: n.Name + " has no Node",
+				Rule: NodeDown, Key: n.Key, Object: n.Name, Blocks: blocks, Message: n.Name + " has no Node",
 				Next: "if that was deleted by mistake, run `sudo systemctl restart k3s-agent` on it. If its removal was begun, " +
 					"it has already been taken out of the cluster: " + n.Replacement() + ", or move its name to remove",
 			})
 		default:
-			p.hasLeft(n, n.Generation)
+			p.report(hasLeft(n, n.Generation, blocks))
 		}
 	}
 }

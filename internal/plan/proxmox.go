@@ -91,14 +91,14 @@ func (p *proxmoxCheck) access(work []string) {
 // place checks that a node's host has all that its VM needs.
 func (p *proxmoxCheck) place(n Node, changing bool) {
 	isNew := n.Current == nil
+	if old := p.pve.TooOld; old != nil {
+		p.report(Finding{
+			Rule: ProxmoxVersion, Key: "proxmox.endpoint", Object: "proxmox.endpoint", Blocks: isNew,
+			Message: fmt.Sprintf("%s runs Proxmox VE %s, which cannot import a cloud image", old.Endpoint, old.Version), Next: "upgrade every host to " + pve.OldestVersion + " or later",
+		})
+	}
 	if isNew {
 		p.newID(n)
-		if old := p.pve.TooOld; old != nil {
-			p.report(Finding{
-				Rule: ProxmoxVersion, Key: "proxmox.endpoint", Object: "proxmox.endpoint", Blocks: true,
-				Message: fmt.Sprintf("%s runs Proxmox VE %s, which cannot import a cloud image", old.Endpoint, old.Version), Next: "upgrade every host to " + pve.OldestVersion + " or later",
-			})
-		}
 	} else if g := p.pve.Guest(n.Current.ID); g != nil && g.Host != n.RunsOn() {
 		return // the host that it has left no longer matters to it
 	}
@@ -106,9 +106,7 @@ func (p *proxmoxCheck) place(n Node, changing bool) {
 	if host == nil {
 		return
 	}
-	if isNew {
-		p.storage(host, "image.datastore", p.s.Image.Datastore, "import", true)
-	}
+	p.storage(host, "image.datastore", p.s.Image.Datastore, "import", isNew)
 	_, added := n.diskChanges()
 	for _, datastore := range Datastores(n.Node) {
 		p.storage(host, n.Key+".datastore", datastore, "images", isNew || added > 0)

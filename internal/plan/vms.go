@@ -27,7 +27,7 @@ func (p *proxmoxCheck) vm(name string, touched bool) {
 	case g.Name != "" && g.Name != name:
 		p.refuse("vmId", "VM %d is called %q in Proxmox, not %s. If you renamed it, rename it back. If it is another VM, which this "+
 			"update could change or delete, drop %s/%s/vm from state with `pulumi state delete --force`", past.ID, g.Name, name, p.State.Name, name)
-	case p.placement(key, name, g, touched):
+	case p.placement(key, name, g, touched) && touched:
 	case touched && p.host(key, g.Host, true) == nil:
 	case g.Config == nil:
 		p.need(!touched)
