@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"coldstart/components/record"
@@ -18,49 +19,68 @@ func TestNodesAndEtcd(t *testing.T) {
 		}
 	}
 	lostB := one("error etcd-member b")
+	deleteNode := func(f *Facts, name string) {
+		f.Cluster.Nodes = slices.DeleteFunc(f.Cluster.Nodes, func(o Object) bool { return o.Metadata.Name == name })
+		delete(f.Machines["a"].Ready, name) // the servers share this map
+	}
+	stray := plan.Member{Name: "old-0123abcd", Node: "old", Address: netip.MustParseAddr("192.168.7.99")}
 	// takeOutW is a departure of the worker that has got as far as deleting its Node.
 	takeOutW := func(f *Facts, confirmed bool) {
 		history := f.State.Cluster.Nodes["w"]
 		if history.Departure = (&record.Departure{Name: "w", Generation: 1}); confirmed {
 			history.Departed = history.Departure
 		}
-		f.State.Cluster.Nodes["w"], f.Cluster.Nodes, f.Cluster.Agents = history, f.Cluster.Nodes[:3], f.Cluster.Agents[:3]
+		f.State.Cluster.Nodes["w"], f.Cluster.Agents = history, f.Cluster.Agents[:3]
+		deleteNode(f, "w")
 	}
 	examine(t, healthy, []scenario{
 		{"a healthy cluster has no finding", func(*Facts) {}, nil, nil},
 		{"a stopped server is one finding", func(f *Facts) { powerOff(f, "b") }, lostB,
 			[]string{"VM 211 is stopped", "2 of 3 members are healthy; losing one more", "qm start 211", "servers[1].generation to 2"}},
 		{"a frozen server", func(f *Facts) { silence(f, "b") }, lostB, one("does not answer")},
-		{"a deleted VM", func(f *Facts) { silence(f, "b"); f.Proxmox.Guests[1].ID = 999 }, lostB, one("no longer exists")},
+		{"a deleted VM", func(f *Facts) { silence(f, "b"); f.Proxmox.Guests[1].ID, f.Proxmox.Free[211] = 999, true }, lostB, one("no longer exists")},
 		{"a dead host", func(f *Facts) { silence(f, "b"); f.Proxmox.Hosts[1].Status = "offline" },
 			[]string{"error proxmox-host pve2", "error etcd-member b"}, one("its host pve2 is offline")},
 		{"a stopped service", func(f *Facts) { silence(f, "b"); f.Machines["b"] = plan.Report{Service: "failed"} }, lostB, one("k3s service is failed")},
 		{"a server that is cut off, with an old list", func(f *Facts) {
 			was := f.Machines["b"]
 			silence(f, "b")
-			was.Members, was.Health = append(was.Members, plan.Member{Name: "old-0123abcd"}), map[netip.Addr]plan.Health{b: {}}
+			was.Members, was.Health = append(was.Members, stray), map[netip.Addr]plan.Health{b: {}}
 			f.Machines["b"] = was
 		}, lostB, one("port 2380")},
 		{"a member that was removed", func(f *Facts) {
 			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members[:1], n.Members[2]) })
-		}, lostB, one("no longer a member")},
+		}, lostB, []string{"taken out of the cluster", "servers[1].generation to 2"}},
 		{"a removed member is not to be started again", func(f *Facts) {
 			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members[:1], n.Members[2]) })
 			f.Machines["b"] = plan.Report{Service: "failed"}
-		}, lostB, one("no longer a member")},
-		{"an undone removal has one piece of advice", func(f *Facts) { takeOutW(f, true) }, one("error settings workers[0]"), one("cannot rejoin")},
-		{"also when the departure was not confirmed", func(f *Facts) { takeOutW(f, false) }, one("error node-down w"), one("generation to 2 and run `pulumi up`, or move its name")},
+		}, lostB, []string{"taken out of the cluster", "servers[1].generation to 2"}},
+		{"an undone removal has one piece of advice", func(f *Facts) { takeOutW(f, true) }, one("error node-down w"), one("cannot rejoin")},
+		{"also when the departure was not confirmed", func(f *Facts) { takeOutW(f, false) }, one("error node-down w"), one("generation to 2 and run `pulumi up`; to do without it, move its name")},
 		{"a replacement that is half done", func(f *Facts) { takeOutW(f, true); f.Settings.Workers[0].Generation = 2 },
 			one("warning unfinished-update state"), one("finished with w")},
 		{"a generation that has been raised is not raised again", func(f *Facts) { powerOff(f, "w"); f.Settings.Workers[0].Generation = 2 },
 			[]string{"error node-down w", "warning unfinished-update state"}, one("generation to 2")},
-		{"a Node that was deleted by hand", func(f *Facts) { f.Cluster.Nodes = f.Cluster.Nodes[:3] }, one("error node-down w"), one("systemctl restart k3s-agent")},
+		{"a Node that was deleted by hand", func(f *Facts) { deleteNode(f, "w") }, one("error node-down w"), one("systemctl restart k3s-agent")},
+		{"also a server's", func(f *Facts) { deleteNode(f, "b") }, one("error node-down b"), one("has no Node")},
+		{"also while the node is being unprotected", func(f *Facts) {
+			past := f.State.Machines["w"]
+			past.Protected, f.Settings.Workers[0].Protect = true, false
+			f.State.Machines["w"] = past
+			deleteNode(f, "w")
+		}, one("error node-down w"), one("has no Node")},
+		{"a second cluster on the first server is not taken for the real one", func(f *Facts) {
+			everyServer(f, func(n *plan.Report) { n.Members = n.Members[1:] })
+			edit(f, "a", func(n *plan.Report) {
+				n.Members, n.Ready = []plan.Member{{Name: "a-ffffffff", Node: "a", Address: n.Addresses[0]}}, map[string]bool{"a": true}
+			})
+		}, one("error etcd-split a"), nil},
 		{"a learner", func(f *Facts) { everyServer(f, func(n *plan.Report) { n.Members[1].Learner = true }) }, lostB, one("learner")},
 		{"a member that is no server", func(f *Facts) {
-			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members, plan.Member{Name: "old-0123abcd"}) })
+			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members, stray) })
 		}, one("warning etcd-member old"), []string{`"etcd.k3s.cattle.io/node-name": "old-0123abcd"`, "kubectl create -f -", "kubectl delete node old"}},
 		{"one that has a Node goes with it", func(f *Facts) {
-			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members, plan.Member{Name: "old-0123abcd"}) })
+			everyServer(f, func(n *plan.Report) { n.Members = append(n.Members, stray) })
 			f.Cluster.Nodes, f.Cluster.Agents = append(f.Cluster.Nodes, object("old", "True", "")), append(f.Cluster.Agents, agent("old", vip))
 		}, one("warning etcd-member old"), one("remove it with `kubectl delete node old`")},
 		{"a second cluster is one finding, though it takes the VIP too", func(f *Facts) {
@@ -78,16 +98,20 @@ func TestNodesAndEtcd(t *testing.T) {
 		{"a corrupt one", func(f *Facts) { loseQuorum(f, "ALARM CORRUPT") }, one("error etcd-quorum etcd"), one("\nrestore a snapshot")},
 
 		{"a server that only SSH cannot reach is not lost, though it holds the VIP", func(f *Facts) {
-			f.Machines["a"] = plan.Report{Err: errors.New("ssh: host key mismatch")}
+			f.Machines["a"] = plan.Report{Login: plan.OtherHostKey, Err: errors.New("ssh: host key mismatch")}
 		}, one("error ssh-access a"), one("reinstalled")},
 		{"a wrong SSH key is no lost quorum", func(f *Facts) {
-			everyServer(f, func(n *plan.Report) { *n = plan.Report{Err: errors.New("ssh: unable to authenticate")} })
-		}, []string{"error ssh-access a", "error ssh-access b", "error ssh-access c", "unknown etcd-quorum etcd"}, one("sshPrivateKey")},
+			everyServer(f, func(n *plan.Report) {
+				*n = plan.Report{Login: plan.KeyRejected, Err: errors.New("ssh: unable to authenticate")}
+			})
+		}, []string{"error ssh-access a", "error ssh-access b", "error ssh-access c", "unknown etcd-quorum etcd"}, one("put the earlier key back")},
 		{"a stopped worker", func(f *Facts) { powerOff(f, "w") }, one("error node-down w"), one("workers[0].generation")},
 		{"a kubelet that has gone quiet", func(f *Facts) { f.Cluster.Nodes[3] = object("w", "Unknown", "Kubelet stopped") },
 			one("error node-down w"), one("journalctl -u k3s-agent")},
 
 		{"a restore that stopped half-way", func(f *Facts) { f.State.Cluster.Restores.Begun = "1" }, one("error unfinished-update state"), one("restore etcd")},
+		{"it hides no fault of Proxmox", func(f *Facts) { f.State.Cluster.Restores.Begun, f.Proxmox.Hosts[1].Status = "1", "offline" },
+			[]string{"error unfinished-update state", "error proxmox-host pve2"}, nil},
 		{"a killed update", func(f *Facts) { f.Pending = one("cluster/b/k3s") }, one("warning unfinished-update state"), one("cluster/b/k3s")},
 		{"a failed update, which leaves no trace in state", func(f *Facts) { f.LastUp.Result, f.LastUp.StartTime = "failed", now },
 			one("warning unfinished-update state"), one("2030-01-01 00:00 UTC, failed")},
@@ -97,6 +121,7 @@ func TestNodesAndEtcd(t *testing.T) {
 			takeOutW(f, true)
 		}, one("warning unfinished-update w"), one("its VM 213 has not been deleted")},
 		{"a node that is yet to be built is not down", func(f *Facts) {
+			f.Proxmox.Guests, f.Proxmox.Free[213] = f.Proxmox.Guests[:3], true
 			delete(f.Machines, "w")
 			delete(f.State.Machines, "w")
 			delete(f.State.Cluster.Nodes, "w")
@@ -156,13 +181,13 @@ func TestTheWayIn(t *testing.T) {
 		{"a certificate without the VIP", func(f *Facts) { f.Machines["c"].Served.Hosts[0] = "kubernetes" }, one("error certificate-names c"), one("does not name " + vip)},
 		{"a kubeconfig with time left", func(f *Facts) { f.Kubeconfig.Client.NotAfter = now.Add(61 * day) }, nil, nil},
 		{"a kubeconfig that expires soon", func(f *Facts) { f.Kubeconfig.Client.NotAfter = now.Add(59 * day) },
-			one("warning certificate-expiry api.kubeconfigGeneration"), []string{"in 59 days", "api.kubeconfigGeneration to 2"}},
+			one("warning certificate-expiry api.kubeconfigGeneration"), []string{"in 59 days", "run `pulumi up`, which issues a new one"}},
 		{"an expired one explains why it is refused", func(f *Facts) {
 			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), pve.StatusError{Code: 401}
 		},
 			one("error certificate-expiry api.kubeconfigGeneration"), one("expired on 2029-12-31")},
 		{"a worker's certificate", func(f *Facts) { f.Machines["w"].Certificates[1].NotAfter = now.Add(day) },
-			one("warning certificate-expiry w"), []string{"client-kubelet.crt on w", "systemctl restart k3s-agent"}},
+			one("warning certificate-expiry w"), []string{"client-kubelet.crt on w", "run `pulumi up`, which restarts k3s"}},
 		{"the authority, once, and a restart is not the remedy", func(f *Facts) {
 			for _, n := range f.Machines {
 				n.Certificates[0].NotAfter = now.Add(day)

@@ -49,10 +49,11 @@ func (e *evaluation) joinedNode(n plan.Node, seen plan.Report) {
 	if cause == "" {
 		cause, next = e.kubeletFault(n)
 	}
+	planned := func(f plan.Finding) bool { return f.Rule == plan.SSHAccess && f.Object == n.Name }
 	switch {
 	case cause != "":
 		e.nodeDown(rule, n, fmt.Sprintf(message, n.Name, cause), next)
-	case seen.Err != nil && seen.Login != plan.KeyRejected: // the planner reports that
+	case seen.Err != nil && !slices.ContainsFunc(e.findings, planned):
 		e.fail(plan.SSHAccess, n.Name, fmt.Sprintf("%s runs, but cannot be examined or updated: %s", n.Name, plan.Excerpt(seen.Err.Error())), sshAdvice(n, seen))
 	}
 }

@@ -29,6 +29,17 @@ func (e *evaluation) excused(path string) bool {
 	return path == "/" // Sys.AccessNetwork on every host allows downloads too
 }
 
+// hidden reports whether Proxmox would hide a storage, bridge or mapping of that name from the token.
+func (e *evaluation) hidden(name string) bool {
+	return slices.ContainsFunc(Needs(e.s), func(need Need) bool {
+		shows := func(privilege string) bool {
+			return slices.Contains([]string{"Datastore.AllocateSpace", "Datastore.Audit", "SDN.Use", MappingUse}, privilege)
+		}
+		has, known := e.Granted[need.Path]
+		return known && slices.ContainsFunc(need.Privileges, shows) && !slices.ContainsFunc(has, shows) && strings.Contains(need.Path+"/", "/"+name+"/")
+	})
+}
+
 func (e *evaluation) privileges() {
 	if e.Granted == nil {
 		return

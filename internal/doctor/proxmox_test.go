@@ -65,6 +65,11 @@ func TestBeforeTheFirstUp(t *testing.T) {
 			revoke(f, bridge, "SDN.Use")
 			everyHost(f, func(h *plan.Host) { h.Storages, h.Bridges = h.Storages[1:], []pve.Bridge{} })
 		}, one("error proxmox-privileges proxmoxToken"), nil},
+		{"another missing privilege hides nothing", func(f *Facts) {
+			revoke(f, "/vms/210", "VM.Config.Disk")
+			revoke(f, "/storage/local", "Datastore.AllocateTemplate")
+			f.Proxmox.Hosts[1].Bridges[0].Name, f.Proxmox.Hosts[1].Storages = "vmbr1", f.Proxmox.Hosts[1].Storages[1:]
+		}, []string{"error proxmox-privileges proxmoxToken", "error proxmox-storage local", "error proxmox-bridge vmbr0"}, nil},
 		{"a vnet needs no privilege on the local network", func(f *Facts) {
 			revoke(f, bridge, "SDN.Use")
 			everyHost(f, func(h *plan.Host) { h.Bridges[0].Type = "vnet" })
@@ -125,6 +130,11 @@ func TestWhatOwnersDoInProxmox(t *testing.T) {
 			})(f)
 		}, nil, nil},
 		{"a disk added by hand", configure(pve.Config{"scsi5": "lvm:c"}), one("warning vm-foreign-disk a"), one("in scsi5")},
+		{"also on a migrated VM", func(f *Facts) { move(false, "pve1")(f); f.Proxmox.Guest(213).Config = pve.Config{"scsi5": "lvm:c"} },
+			[]string{"warning vm-moved w", "warning vm-foreign-disk w"}, nil},
+		{"what only the next new VM would run into", func(f *Facts) {
+			f.Proxmox.TooOld, f.Proxmox.Hosts[1].Storages[0].Content = &pve.VersionError{Version: "8.3.5"}, "iso"
+		}, []string{"error proxmox-version proxmox.endpoint", "error proxmox-storage local"}, nil},
 		{"the host's CD drive", configure(pve.Config{"ide3": "cdrom,media=cdrom"}), one("warning vm-physical-cd a"), one("qm set 210 --ide3 none,media=cdrom")},
 		{"a revoked key that cloud-init would bring back", configure(pve.Config{"sshkeys": "ssh-ed25519%20OLD"}), one("warning cloud-init-key sshPrivateKey"), one("rotate ssh")},
 	})

@@ -63,9 +63,11 @@ func TestJSONKeepsItsShape(t *testing.T) {
 func TestTheManualListsEveryRule(t *testing.T) {
 	source, err := os.ReadFile("doctor.go")
 	require.NoError(t, err)
+	planners, err := os.ReadFile("../plan/finding.go")
+	require.NoError(t, err)
 	manual, err := os.ReadFile("../../docs/doctor.md")
 	require.NoError(t, err)
-	rules := regexp.MustCompile(`plan.Rule = "(.+)"`).FindAllStringSubmatch(string(source), -1)
+	rules := regexp.MustCompile(`Rule = "(.+)"`).FindAllStringSubmatch(string(source)+string(planners), -1)
 	require.NotEmpty(t, rules)
 	for _, rule := range rules {
 		assert.Contains(t, string(manual), "| `"+rule[1]+"` |")

@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 
+	"coldstart/components/record"
 	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
@@ -23,9 +25,18 @@ func (e *evaluation) stackFile() {
 
 // planned reports what the planner finds, whether or not the next update would be refused for it.
 func (e *evaluation) planned() {
-	for _, f := range plan.Make(plan.Input{Settings: e.s, State: e.State, Facts: &e.Facts.Facts, Now: e.Now}).Findings {
+	in := plan.Input{Settings: e.s, State: e.State, Facts: &e.Facts.Facts, Now: e.Now}
+	findings := plan.Make(in).Findings
+	// The planner looks no further than an unfinished restore. Proxmox and the logins matter then too, but who is a member does not.
+	if restores := &in.State.Cluster.Restores; restores.Unfinished() {
+		*restores = record.Restores{}
+		findings = append(findings, slices.DeleteFunc(plan.Make(in).Findings, func(f plan.Finding) bool {
+			return f.Rule == plan.Settings || f.Rule == plan.EtcdMember || f.Rule == plan.NodeDown
+		})...)
+	}
+	for _, f := range findings {
 		switch {
-		case f.Unseen && e.failed(ProxmoxPrivileges):
+		case f.Unseen && e.hidden(f.Object), f.Rule == plan.EtcdMember && slices.Contains(e.etcd.splitOff, f.Object):
 			continue
 		case f.Next == "":
 			f.Message, f.Next = f.Error(), e.editAdvice()
