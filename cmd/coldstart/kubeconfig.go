@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"coldstart/internal/kube"
 	"coldstart/internal/observe"
 )
 
@@ -49,9 +50,9 @@ a terminal. A file that it is redirected to becomes readable by you alone.
 		}
 		if len(args) > 0 {
 			overSSH := *tunnel || !cmd.Flags().Changed("tunnel") && s.SSH.Bastion.Host != ""
-			return exitWith(stack.WithKubeconfig(cmd.Context(), overSSH, streamsOf(cmd), args[0], args[1:]...))
+			return exitWith(kube.Run(cmd.Context(), stack, overSSH, streamsOf(cmd), args[0], args[1:]...))
 		}
-		if err := stack.RequireKubeconfig(); err != nil {
+		if err := kube.Require(stack); err != nil {
 			return err
 		}
 		return writePrivately(cmd.OutOrStdout(), stack.Kubeconfig)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"coldstart/components/shell"
 	"coldstart/internal/atomicfile"
@@ -108,12 +109,14 @@ func TestACommandGetsAKubeconfigThatHoldsNoKeyAndDoesNotOutlastIt(t *testing.T) 
 	status, printed := deploy(t, exportedKubeconfig).run("kubeconfig", "sh", "-c", `echo "$KUBECONFIG"; cat "$KUBECONFIG"; printenv COLDSTART_KUBE_CREDENTIAL; exit 3`)
 	require.Equal(t, 3, status, printed)
 	lines := strings.Split(strings.TrimSpace(printed), "\n")
-	require.Len(t, lines, 3)
 	assert.NoFileExists(t, lines[0])
-	assert.Contains(t, lines[1], `"server":"https://api.invalid:6443"`)
-	assert.Contains(t, lines[1], `"command":"printenv","args":["COLDSTART_KUBE_CREDENTIAL"]`)
-	assert.NotContains(t, lines[1], "client-key-data")
-	assert.Contains(t, lines[2], `"clientKeyData":"`+adminKey+`"`)
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(strings.Join(lines[1:len(lines)-1], "\n")))
+	require.NoError(t, err)
+	assert.Equal(t, "https://api.invalid:6443", config.Host)
+	assert.Equal(t, "printenv", config.ExecProvider.Command)
+	assert.Equal(t, []string{"COLDSTART_KUBE_CREDENTIAL"}, config.ExecProvider.Args)
+	assert.NotContains(t, printed, "client-key-data")
+	assert.Contains(t, lines[len(lines)-1], `"clientKeyData":"`+adminKey+`"`)
 }
 
 func TestARedirectedKubeconfigIsForItsOwnerAlone(t *testing.T) {

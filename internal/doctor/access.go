@@ -4,14 +4,16 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"coldstart/internal/finding"
+	"coldstart/internal/kube"
 	"coldstart/internal/plan"
-	"coldstart/internal/pve"
 )
 
 // expiryNotice is inside the time in which an update renews a certificate.
@@ -68,7 +70,7 @@ func (e *evaluation) kubeVipFault() (fault, next string) {
 	switch pods := e.Cluster.KubeVip; {
 	case len(pods) == 0:
 		return "", "on a server, see `" + kubectl + " -n kube-system describe daemonset kube-vip`"
-	case !slices.ContainsFunc(pods, func(p Pod) bool { return p.Status.Phase == "Running" }):
+	case !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Status.Phase == "Running" }):
 		return "", "on a server, " + podAdvice(kubectl, pods[0])
 	}
 	return "", "on a server, read `" + kubectl + " -n kube-system logs --prefix --ignore-errors --tail=50 -l app.kubernetes.io/name=kube-vip`"
@@ -97,9 +99,9 @@ func (e *evaluation) certificates() {
 	}
 	for _, c := range e.Cluster.Certificates {
 		// These live for as little as days, so what counts is a renewal that is overdue.
-		if due, m := c.Status.RenewalTime, c.Metadata; !due.IsZero() && e.Now.Sub(due) > 24*time.Hour {
-			e.expiry(m.Namespace+"/"+m.Name, fmt.Sprintf("Certificate %s/%s was not renewed, and", m.Namespace, m.Name), c.Status.NotAfter,
-				fmt.Sprintf("see why with `kubectl -n %s describe certificate,certificaterequest,challenge`", m.Namespace))
+		if due := c.Status.RenewalTime; !due.IsZero() && e.Now.Sub(due) > 24*time.Hour {
+			e.expiry(c.Namespace+"/"+c.Name, fmt.Sprintf("Certificate %s/%s was not renewed, and", c.Namespace, c.Name), c.Status.NotAfter,
+				fmt.Sprintf("see why with `kubectl -n %s describe certificate,certificaterequest,challenge`", c.Namespace))
 		}
 	}
 }
@@ -149,7 +151,7 @@ func (e *evaluation) api() {
 	next := "check the way to the VIP from this machine: api.host, api.port and any firewall"
 	var untrusted *tls.CertificateVerificationError
 	switch {
-	case k.Server == "" || pve.HasStatus(k.Err, http.StatusUnauthorized):
+	case errors.Is(k.Err, kube.ErrUnreadable) || apierrors.IsUnauthorized(k.Err):
 		next = e.renewKubeconfig()
 	case errors.As(k.Err, &untrusted):
 		next = "check that no other machine answers there. If none does, " + e.renewKubeconfig()

@@ -6,11 +6,14 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
 	"coldstart/internal/plan"
 )
 
 // apiHost returns a Cilium agent's KUBERNETES_SERVICE_HOST. literal is false if it comes from another object.
-func apiHost(spec PodSpec) (host string, literal bool) {
+func apiHost(spec corev1.PodSpec) (host string, literal bool) {
 	literal = true
 	for _, c := range spec.Containers {
 		for _, env := range c.Env {
@@ -23,8 +26,9 @@ func apiHost(spec PodSpec) (host string, literal bool) {
 }
 
 func (e *evaluation) hasReadyAgent(node string) bool {
-	return slices.ContainsFunc(e.Cluster.Agents, func(p Pod) bool {
-		return p.Spec.NodeName == node && p.Status.Conditions.Get("Ready").Status == "True"
+	return slices.ContainsFunc(e.Cluster.Agents, func(p corev1.Pod) bool {
+		return p.Spec.NodeName == node &&
+			slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "Ready" && c.Status == "True" })
 	})
 }
 
@@ -60,7 +64,7 @@ func (e *evaluation) cilium() {
 	}
 	next := "make sure that gitops/cilium/values.yaml on the branch has `k8sServiceHost: ${K3S_API_HOST}`, run `pulumi up`, " +
 		"then `flux reconcile helmrelease cilium -n kube-system --force`"
-	declaresVIP := slices.ContainsFunc(e.Cluster.Cilium, func(w Workload) bool {
+	declaresVIP := slices.ContainsFunc(e.Cluster.Cilium, func(w appsv1.DaemonSet) bool {
 		host, _ := apiHost(w.Spec.Template.Spec)
 		return host == vip
 	})
@@ -98,12 +102,12 @@ func (e *evaluation) agents(hosts map[string]string, vip string) {
 		return
 	}
 	for _, node := range e.Cluster.Nodes {
-		name := node.Metadata.Name
+		name := node.Name
 		if host, known := hosts[name]; e.down[name] || e.hasReadyAgent(name) || known && host != vip {
 			continue
 		}
 		state, next := "missing", "see `kubectl -n kube-system describe daemonset cilium`"
-		if i := slices.IndexFunc(e.Cluster.Agents, func(p Pod) bool { return p.Spec.NodeName == name }); i >= 0 {
+		if i := slices.IndexFunc(e.Cluster.Agents, func(p corev1.Pod) bool { return p.Spec.NodeName == name }); i >= 0 {
 			state, next = cmp.Or(podFault(e.Cluster.Agents[i]), "not ready"), podAdvice("kubectl", e.Cluster.Agents[i])
 		}
 		e.fail(CiliumAgent, name, fmt.Sprintf("the Cilium agent on %s is %s", name, state), next)

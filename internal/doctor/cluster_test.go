@@ -6,9 +6,13 @@ import (
 	"slices"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"coldstart/components/record"
+	"coldstart/internal/kube"
 	"coldstart/internal/plan"
-	"coldstart/internal/pve"
 )
 
 func TestNodesAndEtcd(t *testing.T) {
@@ -20,7 +24,7 @@ func TestNodesAndEtcd(t *testing.T) {
 	}
 	lostB := one("error etcd-member b")
 	deleteNode := func(f *Facts, name string) {
-		f.Cluster.Nodes = slices.DeleteFunc(f.Cluster.Nodes, func(o Object) bool { return o.Metadata.Name == name })
+		f.Cluster.Nodes = slices.DeleteFunc(f.Cluster.Nodes, func(o kube.Object) bool { return o.Name == name })
 		delete(f.Machines["a"].Ready, name) // the servers share this map
 	}
 	stray := plan.Member{Name: "old-0123abcd", Node: "old", Address: netip.MustParseAddr("192.168.7.99")}
@@ -162,7 +166,7 @@ func TestAK3sThatDoesNotStart(t *testing.T) {
 }
 
 func TestTheWayIn(t *testing.T) {
-	noImage := decode[Pod](`{"status": {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}}`).Status
+	noImage := decode[corev1.Pod](`{"status": {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}}`).Status
 	examine(t, healthy, []scenario{
 		{"nobody holds the VIP", func(f *Facts) { dropVIP(f, "a") }, one("error vip-holder network.vip"), one("k3s kubectl -n kube-system logs")},
 		{"kube-vip has never started, so it has no log", func(f *Facts) { dropVIP(f, "a"); f.Cluster.KubeVip[0].Status = noImage },
@@ -174,7 +178,7 @@ func TestTheWayIn(t *testing.T) {
 		{"two hold it", func(f *Facts) { edit(f, "c", func(n *plan.Report) { n.Addresses = f.Machines["a"].Addresses }) },
 			one("error vip-holder network.vip"), one("a, c")},
 		{"a broken forward", func(f *Facts) { f.Kubeconfig.Err = errSilent }, one("error api-access api"), one("api.host")},
-		{"an API that is down although etcd is up", func(f *Facts) { f.Kubeconfig.Err, f.Cluster = errSilent, &Cluster{Err: errSilent} },
+		{"an API that is down although etcd is up", func(f *Facts) { f.Kubeconfig.Err, f.Cluster = errSilent, &kube.Cluster{Err: errSilent} },
 			one("error api-access api"), one("not examined")},
 		{"a list that could not be read", func(f *Facts) { f.Cluster.Tiers, f.Cluster.Unread = nil, []error{errSilent} }, one("unknown api-access api"), nil},
 
@@ -183,7 +187,7 @@ func TestTheWayIn(t *testing.T) {
 		{"a kubeconfig that expires soon", func(f *Facts) { f.Kubeconfig.Client.NotAfter = now.Add(59 * day) },
 			one("warning certificate-expiry api.kubeconfigGeneration"), []string{"in 59 days", "run `pulumi up`, which issues a new one"}},
 		{"an expired one explains why it is refused", func(f *Facts) {
-			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), pve.StatusError{Code: 401}
+			f.Kubeconfig.Client.NotAfter, f.Kubeconfig.Err = now.Add(-day), apierrors.NewUnauthorized("")
 		},
 			one("error certificate-expiry api.kubeconfigGeneration"), one("expired on 2029-12-31")},
 		{"a worker's certificate", func(f *Facts) { f.Machines["w"].Certificates[1].NotAfter = now.Add(day) },
@@ -195,8 +199,8 @@ func TestTheWayIn(t *testing.T) {
 		}, one("warning certificate-expiry k3s"), one("rotate-ca")},
 		{"a wildcard certificate, only once its renewal is overdue", func(f *Facts) {
 			const certificate = `{"metadata": {"namespace": "gateway", "name": %q}, "status": {"notAfter": "2030-01-20T00:00:00Z", "renewalTime": %q}}`
-			f.Cluster.Certificates = []ManagedCertificate{
-				decode[ManagedCertificate](certificate, "late", "2029-12-20T00:00:00Z"), decode[ManagedCertificate](certificate, "fine", "2030-01-10T00:00:00Z"),
+			f.Cluster.Certificates = []kube.Object{
+				decode[kube.Object](certificate, "late", "2029-12-20T00:00:00Z"), decode[kube.Object](certificate, "fine", "2030-01-10T00:00:00Z"),
 			}
 		}, one("warning certificate-expiry gateway/late"), nil},
 	})
@@ -204,7 +208,7 @@ func TestTheWayIn(t *testing.T) {
 
 func TestCilium(t *testing.T) {
 	const server = "192.168.7.10"
-	indirect := decode[PodSpec](`{"nodeName": "b", "containers": [{"name": "cilium-agent", "env": [{"name": "KUBERNETES_SERVICE_HOST", "valueFrom": {}}]}]}`)
+	indirect := decode[corev1.PodSpec](`{"nodeName": "b", "containers": [{"name": "cilium-agent", "env": [{"name": "KUBERNETES_SERVICE_HOST", "valueFrom": {}}]}]}`)
 	wrongB := one("error cilium-endpoint b")
 	examine(t, healthy, []scenario{
 		{"an old pod under a corrected DaemonSet", func(f *Facts) { f.Cluster.Agents[1] = agent("b", server) }, wrongB,
@@ -222,6 +226,6 @@ func TestCilium(t *testing.T) {
 		{"a crashing agent explains its node", func(f *Facts) {
 			f.Cluster.Nodes[1], f.Cluster.Agents[1].Status = object("b", "False", "cni plugin not initialized"), crashing("", "").Status
 		}, one("error cilium-agent b"), one("CrashLoopBackOff")},
-		{"no agents", func(f *Facts) { f.Cluster.Agents, f.Cluster.Controllers = []Pod{}, []Workload{} }, one("error cilium-agent cilium"), nil},
+		{"no agents", func(f *Facts) { f.Cluster.Agents, f.Cluster.Controllers = []corev1.Pod{}, []appsv1.Deployment{} }, one("error cilium-agent cilium"), nil},
 	})
 }

@@ -11,7 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
 	"coldstart/components/record"
+	"coldstart/internal/kube"
 	"coldstart/internal/observe"
 	"coldstart/internal/observe/observetest"
 	"coldstart/internal/plan"
@@ -76,12 +80,12 @@ func healthy(t *testing.T) *Facts {
 	ready := map[string]bool{"a": true, "b": true, "c": true, "w": true}
 	f.Packages, f.Started, f.Machines = map[string]observe.Packages{}, true, map[string]plan.Report{}
 	f.Kubeconfig = &Kubeconfig{Server: "https://" + vip + ":6443", Client: plan.Certificate{Name: "the kubeconfig's client certificate", NotAfter: now.Add(300 * day)}}
-	c := &Cluster{
-		KubeVip:     []Pod{decode[Pod](`{"metadata": {"namespace": "kube-system", "name": "kube-vip-x"}, "spec": {"nodeName": "a"}, "status": {"phase": "Running"}}`)},
-		Cilium:      []Workload{{}},
-		Vars:        []ConfigMap{{Data: tiers.Vars(s)}},
-		Source:      []Object{object("flux-system", "True", "")},
-		Controllers: []Workload{decode[Workload](`{"metadata": {"name": "kustomize-controller"}, "status": {"availableReplicas": 1}}`)},
+	c := &kube.Cluster{
+		KubeVip:     []corev1.Pod{decode[corev1.Pod](`{"metadata": {"namespace": "kube-system", "name": "kube-vip-x"}, "spec": {"nodeName": "a"}, "status": {"phase": "Running"}}`)},
+		Cilium:      []appsv1.DaemonSet{{}},
+		Vars:        []corev1.ConfigMap{{Data: tiers.Vars(s)}},
+		Source:      []kube.Object{object("flux-system", "True", "")},
+		Controllers: []appsv1.Deployment{decode[appsv1.Deployment](`{"metadata": {"name": "kustomize-controller"}, "status": {"availableReplicas": 1}}`)},
 	}
 	f.Cluster, c.Cilium[0].Spec.Template.Spec = c, agent("", vip).Spec
 	for _, n := range plan.Nodes(s) {
@@ -107,18 +111,18 @@ func healthy(t *testing.T) *Facts {
 	for _, declared := range tiers.Graph(s) {
 		spec, err := json.Marshal(declared.Spec(""))
 		require.NoError(t, err)
-		c.Tiers = append(c.Tiers, decode[Kustomization](
+		c.Tiers = append(c.Tiers, decode[kube.Object](
 			`{"metadata": {"name": %q}, "spec": %s, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}`, declared.Name, spec))
 	}
 	return f
 }
 
-func object(name, ready, message string) Object {
-	return decode[Object](`{"metadata": {"name": %q}, "status": {"conditions": [{"type": "Ready", "status": %q, "message": %q}]}}`, name, ready, message)
+func object(name, ready, message string) kube.Object {
+	return decode[kube.Object](`{"metadata": {"name": %q}, "status": {"conditions": [{"type": "Ready", "status": %q, "message": %q}]}}`, name, ready, message)
 }
 
-func agent(node, host string) Pod {
-	return decode[Pod](`{"spec": {"nodeName": %q, "containers": [{"name": "cilium-agent", "env": [{"name": "KUBERNETES_SERVICE_HOST", "value": %q}]}]},
+func agent(node, host string) corev1.Pod {
+	return decode[corev1.Pod](`{"spec": {"nodeName": %q, "containers": [{"name": "cilium-agent", "env": [{"name": "KUBERNETES_SERVICE_HOST", "value": %q}]}]},
 		"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`, node, host)
 }
 
@@ -161,7 +165,7 @@ func loseQuorum(f *Facts, reason string) {
 		edit(f, name, func(n *plan.Report) { n.Serving = false })
 		dropVIP(f, name)
 	}
-	f.Cluster = &Cluster{Err: errSilent}
+	f.Cluster = &kube.Cluster{Err: errSilent}
 }
 
 func dropVIP(f *Facts, name string) {

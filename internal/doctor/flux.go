@@ -62,7 +62,7 @@ func (e *evaluation) flux() {
 	var dead []string
 	for _, d := range c.Controllers {
 		if d.Status.AvailableReplicas == 0 {
-			dead = append(dead, d.Metadata.Name)
+			dead = append(dead, d.Name)
 		}
 	}
 	if len(dead) > 0 {

@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/components/record"
 	"coldstart/internal/kit"
+	"coldstart/internal/kube"
 	"coldstart/internal/observe"
 	"coldstart/internal/plan"
 	"coldstart/internal/render"
@@ -41,7 +44,7 @@ type Facts struct {
 	// Kubeconfig is nil until an update has exported one.
 	Kubeconfig *Kubeconfig
 	// Cluster is nil until a cluster has been founded.
-	Cluster *Cluster
+	Cluster *kube.Cluster
 
 	// Overrides are the patches that gitops/site/values asks for, by tier, unless OverridesErr says why they cannot be read.
 	Overrides    map[string][]fluxspec.Patch
@@ -49,6 +52,14 @@ type Facts struct {
 
 	// Kit says why the recovery kit needs writing and, after a semicolon, how. It is nil for a fresh one.
 	Kit error
+}
+
+// Kubeconfig is the stack's output, and whether it works from here.
+type Kubeconfig struct {
+	Server string
+	Client plan.Certificate
+	// Err is why the API did not answer to it.
+	Err error
 }
 
 // Gather reads everything that the stack's state says should be there.
@@ -84,6 +95,30 @@ func Gather(ctx context.Context, stack *observe.Stack) *Facts {
 		f.readProxmox(ctx, stack)
 	}
 	return f
+}
+
+// readAPI reads the API with the exported kubeconfig. When that fails it goes
+// through a server, since a lost VIP or an old certificate says nothing about the rest.
+func readAPI(ctx context.Context, stack *observe.Stack, nodes map[string]plan.Report) (kubeconfig *Kubeconfig, cluster *kube.Cluster) {
+	cluster = &kube.Cluster{Err: errors.New("no server is fit to ask")}
+	if config, err := kube.Config(stack); err == nil {
+		cluster = kube.Read(ctx, kube.Direct(stack.Reader, config))
+		client := cmp.Or(observe.ParseCertificate("the kubeconfig's client certificate", config.CertData), &plan.Certificate{})
+		kubeconfig = &Kubeconfig{Server: config.Host, Client: *client, Err: cluster.Err}
+	} else if stack.Kubeconfig != "" {
+		kubeconfig, cluster.Err = &Kubeconfig{Err: err}, err
+	}
+	for _, server := range stack.Settings.Servers {
+		if cluster.Err == nil || !nodes[server.Name].Health[server.Address].Healthy {
+			continue
+		}
+		login, err := stack.Dial(ctx, server)
+		if cluster.Err = err; err == nil {
+			cluster = kube.Read(ctx, kube.Through(stack.Reader, login))
+			login.Close()
+		}
+	}
+	return kubeconfig, cluster
 }
 
 // readProxmox adds what only the doctor needs: the token's privileges, and the guests that a recovery may depend on.

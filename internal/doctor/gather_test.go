@@ -18,7 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"coldstart/components/record"
+	"coldstart/internal/kube"
 	"coldstart/internal/observe"
 	"coldstart/internal/observe/observetest"
 	"coldstart/internal/plan"
@@ -170,8 +173,9 @@ func kubeconfigFor(t *testing.T, handle http.HandlerFunc) string {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert}
 	server.StartTLS()
 	encode := base64.StdEncoding.EncodeToString
-	return fmt.Sprintf("clusters: [{cluster: {server: %q, tls-server-name: 192.0.2.9, certificate-authority-data: %s}}]\n"+
-		"users: [{user: {client-certificate-data: %[2]s, client-key-data: %s}}]", server.URL, encode(certificate), encode(key))
+	return fmt.Sprintf("current-context: lab\ncontexts: [{name: lab, context: {cluster: lab, user: lab}}]\n"+
+		"clusters: [{name: lab, cluster: {server: %q, tls-server-name: 192.0.2.9, certificate-authority-data: %s}}]\n"+
+		"users: [{name: lab, user: {client-certificate-data: %[2]s, client-key-data: %s}}]", server.URL, encode(certificate), encode(key))
 }
 
 func TestTheAPIIsReadWithTheKubeconfig(t *testing.T) {
@@ -180,6 +184,10 @@ func TestTheAPIIsReadWithTheKubeconfig(t *testing.T) {
 		switch path := r.URL.Path; {
 		case strings.HasSuffix(path, "/kustomizations"):
 			_, _ = io.WriteString(w, `{"items": [{"metadata": {"name": "platform"}}]}`)
+		case strings.HasSuffix(path, "/helmreleases"):
+			_, _ = io.WriteString(w, `{"items": [{"status": {"history": [{"status": "deployed"}]}}]}`)
+		case r.URL.Query().Get("labelSelector") == "k8s-app=cilium":
+			_, _ = io.WriteString(w, `{"items": [{"spec": {"nodeName": "a"}}]}`)
 		case strings.HasSuffix(path, "/certificates"):
 			http.NotFound(w, r)
 		case strings.HasSuffix(path, "/nodes"):
@@ -191,11 +199,30 @@ func TestTheAPIIsReadWithTheKubeconfig(t *testing.T) {
 	kubeconfig, cluster := readAPI(t.Context(), stack, nil)
 	require.NoError(t, kubeconfig.Err)
 	assert.Equal(t, expiry, kubeconfig.Client.NotAfter)
-	assert.Equal(t, "platform", cluster.Tiers[0].Metadata.Name)
+	assert.Equal(t, "platform", cluster.Tiers[0].Name)
+	assert.Len(t, cluster.Agents, 1, "selectors reach the API")
+	assert.Len(t, cluster.Releases, 1)
 	assert.NotNil(t, cluster.Pods, "a tier that is not Ready needs explaining")
 	assert.NotNil(t, cluster.Certificates, "a kind that is not installed is empty")
 	assert.Nil(t, cluster.Nodes, "a list that failed is not")
 	assert.Len(t, cluster.Unread, 1)
+}
+
+func TestAKubeconfigThatCannotBeUsedIsNotQuoted(t *testing.T) {
+	stack, _ := newStack(t, serve(t, proxmoxAPI))
+	working := kubeconfigFor(t, http.NotFound)
+	for _, stack.Kubeconfig = range []string{"users: hunter2", strings.Replace(working, "client-key-data: ", "client-key-data: AAAA", 1)} {
+		kubeconfig, cluster := readAPI(t.Context(), stack, nil)
+		assert.Equal(t, kube.ErrUnreadable, kubeconfig.Err)
+		assert.Error(t, cluster.Err)
+	}
+}
+
+func TestAnAPIWithAnotherCertificateIsNotTrusted(t *testing.T) {
+	stack, _ := newStack(t, serve(t, proxmoxAPI))
+	stack.Kubeconfig = strings.Replace(kubeconfigFor(t, http.NotFound), "192.0.2.9", "other.invalid", 1)
+	kubeconfig, _ := readAPI(t.Context(), stack, nil)
+	assert.ErrorAs(t, kubeconfig.Err, new(*tls.CertificateVerificationError))
 }
 
 func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
@@ -226,8 +253,8 @@ func TestARefusedKubeconfigAndADeadServerLeaveAnotherWayIn(t *testing.T) {
 	assert.ErrorContains(t, facts.Machines["a"].Err, "cannot log in to a")
 	assert.ErrorContains(t, facts.Kit, "no recovery kit")
 	assert.NotContains(t, facts.Machines, "c", "it has never booted")
-	assert.True(t, pve.HasStatus(facts.Kubeconfig.Err, http.StatusUnauthorized))
+	assert.True(t, apierrors.IsUnauthorized(facts.Kubeconfig.Err))
 	require.NoError(t, facts.Cluster.Err)
 	assert.Empty(t, facts.Cluster.Unread)
-	assert.Equal(t, "through-b", facts.Cluster.Nodes[0].Metadata.Name)
+	assert.Equal(t, "through-b", facts.Cluster.Nodes[0].Name)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"coldstart/internal/finding"
+	"coldstart/internal/kube"
 	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
@@ -174,8 +175,8 @@ func (e *evaluation) memberFault(n plan.Node) (cause, next string) {
 	return "", ""
 }
 
-func (e *evaluation) kubeNode(name string) *Object {
-	if i := slices.IndexFunc(e.Cluster.Nodes, func(o Object) bool { return o.Metadata.Name == name }); i >= 0 {
+func (e *evaluation) kubeNode(name string) *kube.Object {
+	if i := slices.IndexFunc(e.Cluster.Nodes, func(o kube.Object) bool { return o.Name == name }); i >= 0 {
 		return &e.Cluster.Nodes[i]
 	}
 	return nil

@@ -17,7 +17,7 @@ func (e *evaluation) overrides() {
 	}
 	declared := tiers.Graph(e.s)
 	for _, k := range e.Cluster.Tiers {
-		name := k.Metadata.Name
+		name := k.Name
 		live := slices.DeleteFunc(slices.Clone(k.Spec.Patches), func(p fluxspec.Patch) bool { return p.Target.Kind != "HelmRelease" })
 		if slices.ContainsFunc(declared, func(t *tiers.Tier) bool { return t.Name == name }) && !slices.Equal(live, e.Overrides[name]) {
 			e.warn(SiteValues, name, "tier "+name+" runs with other Helm values than "+settings.ValuesFolder+" holds", "run `pulumi up`")

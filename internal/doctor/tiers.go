@@ -8,6 +8,7 @@ import (
 
 	"coldstart/components/fluxspec"
 	"coldstart/internal/finding"
+	"coldstart/internal/kube"
 	"coldstart/internal/plan"
 	"coldstart/internal/tiers"
 )
@@ -96,7 +97,7 @@ func (e *evaluation) tierGraph() tierGraph {
 				t.needs = append(t.needs, d.Name)
 			}
 		}
-		g[k.Metadata.Name] = t
+		g[k.Name] = t
 	}
 	for _, declared := range tiers.Graph(e.s) {
 		if g[declared.Name] == nil {
@@ -108,18 +109,18 @@ func (e *evaluation) tierGraph() tierGraph {
 		}
 	}
 	for _, k := range e.Cluster.Tiers {
-		for _, name := range g[k.Metadata.Name].needs {
+		for _, name := range g[k.Name].needs {
 			if g[name] == nil {
-				g[name] = &tierState{blocks: true, fault: tierFinding(finding.Error, name, "does not exist, but "+k.Metadata.Name+" depends on it",
-					"take it out of that tier's dependsOn. If that tier is the stack's, "+reapply("tiers/"+k.Metadata.Name))}
+				g[name] = &tierState{blocks: true, fault: tierFinding(finding.Error, name, "does not exist, but "+k.Name+" depends on it",
+					"take it out of that tier's dependsOn. If that tier is the stack's, "+reapply("tiers/"+k.Name))}
 			}
 		}
 	}
 	return g
 }
 
-func (e *evaluation) judgeTier(k Kustomization) *tierState {
-	name, ready := k.Metadata.Name, k.Ready()
+func (e *evaluation) judgeTier(k kube.Object) *tierState {
+	name, ready := k.Name, k.Ready()
 	stuck := func(severity finding.Severity, what, next string) *tierState {
 		return &tierState{blocks: true, fault: tierFinding(severity, name, what, next)}
 	}
@@ -138,9 +139,9 @@ func (e *evaluation) judgeTier(k Kustomization) *tierState {
 		return &tierState{waiting: true}
 	}
 	reason, failure := e.lastFailure(k)
-	since := ready.LastTransitionTime
+	since := ready.LastTransitionTime.Time
 	if since.IsZero() {
-		since = k.Metadata.CreationTimestamp
+		since = k.CreationTimestamp.Time
 	}
 	if arrived, superseded := e.supersededAt(k); superseded && reason != "" {
 		if e.Now.Sub(arrived) <= slowAfter {

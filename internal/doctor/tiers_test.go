@@ -8,41 +8,46 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coldstart/internal/kube"
 )
 
 type dependency = struct{ Namespace, Name string }
 
-func tier(f *Facts, name string) *Kustomization {
-	return &f.Cluster.Tiers[slices.IndexFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Metadata.Name == name })]
+func tier(f *Facts, name string) *kube.Object {
+	return &f.Cluster.Tiers[slices.IndexFunc(f.Cluster.Tiers, func(k kube.Object) bool { return k.Name == name })]
 }
 
 // hold gives a tier a status, and makes all that depend on it wait, as Flux would.
-func hold(f *Facts, name, status, reason, message string) *Kustomization {
+func hold(f *Facts, name, status, reason, message string) *kube.Object {
 	k := tier(f, name)
-	k.Status.Conditions = Conditions{{Type: "Ready", Status: status, Reason: reason, Message: message, LastTransitionTime: now.Add(-time.Minute)}}
+	k.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: metav1.ConditionStatus(status), Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now.Add(-time.Minute))}}
 	for _, other := range f.Cluster.Tiers {
 		if other.Ready().Status == "True" && slices.Contains(other.Spec.DependsOn, dependency{Name: name}) {
-			hold(f, other.Metadata.Name, "False", "DependencyNotReady", "dependency is not ready")
+			hold(f, other.Name, "False", "DependencyNotReady", "dependency is not ready")
 		}
 	}
 	return k
 }
 
-func crashing(namespace, name string) Pod {
-	return decode[Pod](`{"metadata": {"namespace": %q, "name": %q},
+func crashing(namespace, name string) corev1.Pod {
+	return decode[corev1.Pod](`{"metadata": {"namespace": %q, "name": %q},
 		"status": {"containerStatuses": [{"name": "sidecar"}, {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`, namespace, name)
 }
 
-func release(tier, name, ready, message string) Object {
+func release(tier, name, ready, message string) kube.Object {
 	o := object(name, ready, message)
-	o.Metadata.Namespace, o.Metadata.Labels = name, map[string]string{"kustomize.toolkit.fluxcd.io/name": tier}
+	o.Namespace, o.Labels = name, map[string]string{"kustomize.toolkit.fluxcd.io/name": tier}
 	return o
 }
 
 // attempts is a tier's history at the commit "old".
-func attempts(results ...string) (history []Attempt) {
+func attempts(results ...string) (history []kube.Attempt) {
 	for _, result := range results {
-		history = append(history, decode[Attempt](`{"lastReconciledStatus": %q, "metadata": {"revision": "old"}}`, result))
+		history = append(history, decode[kube.Attempt](`{"lastReconciledStatus": %q, "metadata": {"revision": "old"}}`, result))
 	}
 	return history
 }
@@ -54,7 +59,7 @@ func fetched(f *Facts, revision string, ago time.Duration) {
 
 func TestFlux(t *testing.T) {
 	platform, wave := one("error stuck-tier platform"), one("error stuck-tier apps-wave-1")
-	busy := func(f *Facts, name string) *Kustomization {
+	busy := func(f *Facts, name string) *kube.Object {
 		return hold(f, name, "Unknown", "Progressing", "Reconciliation in progress")
 	}
 	examine(t, healthy, []scenario{
@@ -71,7 +76,7 @@ func TestFlux(t *testing.T) {
 			f.Settings.Recovery.HoldApps, hold(f, "apps-wave-0", "", "", "").Spec.Suspend = true, true
 		}, one("warning unfinished-update recovery.holdApps"), one("restore volumes")},
 		{"no variables explain a failed build", func(f *Facts) {
-			f.Cluster.Vars = []ConfigMap{}
+			f.Cluster.Vars = []corev1.ConfigMap{}
 			hold(f, "cilium", "False", "BuildFailed", "substitute from 'ConfigMap/cluster-vars' error")
 		}, one("error cluster-vars cluster-vars"), one("pulumi refresh --target '**::cluster/flux-vars'")},
 		{"a dead controller, though every tier still says Ready", func(f *Facts) { f.Cluster.Controllers[0].Status.AvailableReplicas = 0 },
@@ -91,14 +96,14 @@ func TestFlux(t *testing.T) {
 		}, []string{"error stuck-tier apps-secrets", "error stuck-tier gateway"}, []string{"ageKey", "brings the variables"}},
 		{"a tier at its routine check is not stuck", func(f *Facts) { busy(f, "platform") }, nil, nil},
 		{"one that stays busy is", func(f *Facts) {
-			busy(f, "platform").Status.Conditions[0].LastTransitionTime = now.Add(-9 * time.Minute)
+			busy(f, "platform").Status.Conditions[0].LastTransitionTime.Time = now.Add(-9 * time.Minute)
 		},
 			one("warning stuck-tier platform"), one("9 minutes")},
 		{"a retry does not hide the last failure", func(f *Facts) {
 			busy(f, "platform").Status.History = attempts("HealthCheckFailed", "ReconciliationSucceeded")
 			const event = `{"involvedObject": {"name": %q}, "message": %q, "lastTimestamp": "2029-12-31T23:%d:00Z"}`
-			f.Cluster.Warnings = []Event{
-				decode[Event](event, "platform", "timeout waiting for CDI", 40), decode[Event](event, "platform", "older", 20), decode[Event](event, "gateway", "other", 50),
+			f.Cluster.Warnings = []corev1.Event{
+				decode[corev1.Event](event, "platform", "timeout waiting for CDI", 40), decode[corev1.Event](event, "platform", "older", 20), decode[corev1.Event](event, "gateway", "other", 50),
 			}
 		}, platform, one("timeout waiting for CDI")},
 		{"a failure that was overcome is forgotten", func(f *Facts) {
@@ -123,19 +128,19 @@ func TestFlux(t *testing.T) {
 		{"a pod that admission denies", func(f *Facts) {
 			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
 			const denied = `{"metadata": {"namespace": %q, "name": "wiki"}, "status": {"conditions": [{"type": "ReplicaFailure", "status": "True", "message": %q}]}}`
-			f.Cluster.Deployments = []Workload{decode[Workload](denied, "other", "quota"), decode[Workload](denied, "wiki", "hostPath is forbidden")}
+			f.Cluster.Deployments = []appsv1.Deployment{decode[appsv1.Deployment](denied, "other", "quota"), decode[appsv1.Deployment](denied, "wiki", "hostPath is forbidden")}
 		}, wave, one("Deployment wiki/wiki, whose pods cannot be created: hostPath is forbidden")},
 		{"the failed release is named", func(f *Facts) {
 			busy(f, "platform")
-			f.Cluster.Releases = []Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
+			f.Cluster.Releases = []kube.Object{release("velero", "velero", "False", "other"), release("platform", "loki", "True", ""), release("platform", "kyverno", "False", "no such chart")}
 		}, platform, one("HelmRelease kyverno/kyverno: no such chart")},
 		{"and its pod, while Helm still waits", func(f *Facts) {
 			busy(f, "platform")
-			f.Cluster.Releases, f.Cluster.Pods = []Object{release("platform", "kyverno", "Unknown", "")}, []Pod{crashing("kyverno", "kyverno-x")}
+			f.Cluster.Releases, f.Cluster.Pods = []kube.Object{release("platform", "kyverno", "Unknown", "")}, []corev1.Pod{crashing("kyverno", "kyverno-x")}
 		}, platform, one("kubectl -n kyverno logs --previous kyverno-x -c main")},
 		{"an app's crashing pod, and no one else's", func(f *Facts) {
 			busy(f, "apps-wave-1").Status.Inventory.Entries = []struct{ ID string }{{"wiki_wiki_apps_Deployment"}}
-			f.Cluster.Pods = []Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}
+			f.Cluster.Pods = []corev1.Pod{crashing("other", "wiki-1"), crashing("wiki", "debug"), crashing("wiki", "wiki-2")}
 		}, wave, []string{"Deployment wiki/wiki, whose pod wiki-2 is in CrashLoopBackOff", "1 tier waits"}},
 		{"a suspended tier hides no fault behind it", func(f *Facts) {
 			tier(f, "platform").Spec.Suspend = true
@@ -143,11 +148,11 @@ func TestFlux(t *testing.T) {
 		}, []string{"error stuck-tier apps-wave-1", "warning stuck-tier platform"}, one("flux resume kustomization platform")},
 		{"tiers that up never reached wait behind the stuck one", func(f *Facts) {
 			hold(f, "platform", "False", "BuildFailed", "broken")
-			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Ready().Reason == "DependencyNotReady" })
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k kube.Object) bool { return k.Ready().Reason == "DependencyNotReady" })
 		}, platform, nil},
 		{"a deleted tier", func(f *Facts) {
 			hold(f, "platform", "False", "", "")
-			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k Kustomization) bool { return k.Metadata.Name == "platform" })
+			f.Cluster.Tiers = slices.DeleteFunc(f.Cluster.Tiers, func(k kube.Object) bool { return k.Name == "platform" })
 		}, one("warning stuck-tier platform"), one("not in the cluster")},
 		{"a dependency that exists nowhere", func(f *Facts) {
 			hold(f, "gateway", "False", "DependencyNotReady", "").Spec.DependsOn = []dependency{{Name: "typo"}}
@@ -169,13 +174,13 @@ func TestOnlyRootCausesAreReported(t *testing.T) {
 		troubled := map[string]bool{}
 		for i := range 10 {
 			name, held := fmt.Sprint("extra-", i), false
-			k := Kustomization{Metadata: Metadata{Name: name}}
+			k := kube.Object{ObjectMeta: metav1.ObjectMeta{Name: name}}
 			for j := range i {
 				if need := fmt.Sprint("extra-", j); random.IntN(4) == 0 {
 					k.Spec.DependsOn, held = append(k.Spec.DependsOn, dependency{Name: need}), held || troubled[need]
 				}
 			}
-			ready, broken := Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
+			ready, broken := metav1.Condition{Type: "Ready", Status: "True"}, random.IntN(4) == 0
 			if broken {
 				ready.Status, ready.Reason = "False", "BuildFailed"
 			} else if held && random.IntN(2) == 0 { // or it has not reconciled again yet
@@ -184,7 +189,7 @@ func TestOnlyRootCausesAreReported(t *testing.T) {
 			if troubled[name] = broken || held; broken && !held {
 				want = append(want, name)
 			}
-			k.Status.Conditions = Conditions{ready}
+			k.Status.Conditions = []metav1.Condition{ready}
 			f.Cluster.Tiers = slices.Insert(f.Cluster.Tiers, random.IntN(len(f.Cluster.Tiers)), k)
 		}
 		for _, finding := range Judge(f).Findings {
