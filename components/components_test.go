@@ -108,7 +108,7 @@ func upstream(t *testing.T, name string) []byte {
 }
 
 func TestVirtualMachine(t *testing.T) {
-	got := run(t, func(ctx *pulumi.Context) { must(newVM(ctx).Restart(ctx, "restart")) })
+	got := run(t, func(ctx *pulumi.Context) { must(newVM(ctx).Restart(ctx, "restart", true)) })
 	m := got.Get("m/vm")
 	assert.Equal(t, "coldstart:index:VirtualMachine", m.ParentType)
 	assert.Equal(t, proxmox.PluginVersion, m.Version)

@@ -7,6 +7,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/cilium"
+	"coldstart/components/component"
 	"coldstart/components/flux"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
@@ -91,6 +92,5 @@ func platform(ctx *pulumi.Context, u update, nodes fleet, c *Cluster) error {
 	return raiseReplicas(ctx, u, c)
 }
 
-func dependsOn(resources ...pulumi.Resource) pulumi.ResourceOption {
-	return pulumi.DependsOn(resources)
-}
+// dependsOn passes over a resource that is nil.
+var dependsOn = component.DependsOn

@@ -1,22 +1,15 @@
 package stacks_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
-	"coldstart/components/record"
-	"coldstart/internal/plan"
-	"coldstart/internal/settings"
 )
 
 // metal is an existing machine at the address that server or worker would give that number.
@@ -26,24 +19,12 @@ func metal(name string, n int, more ...string) string {
 
 var mixed = lean.with("servers", list(server(1), server(2), metal("s3", 3)), "workers", list(metal("nuc", 11, "ssh: {host: router.test, port: 2211}")))
 
-// answers are live checks that have found these facts.
-type answers struct {
-	*world
-	facts plan.Facts
-}
-
-func (a answers) Facts(context.Context, *settings.Settings, plan.State, plan.Plan) (plan.Facts, error) {
-	return a.facts, nil
-}
-
-func upKnowing(t *testing.T, before *mocks.Record, c config, facts plan.Facts) (*mocks.Record, error) {
-	newStack(t, 0) // checks the manifests, once
-	p := checked.program
-	p.Settings, p.Live = c.settings(t), answers{facts: facts}
-	return mocks.Run(mocks.Options{After: before}, func(ctx *pulumi.Context) error {
-		_, err := p.Deploy(ctx)
-		return err
-	})
+// withMetal is a stack that has been built from mixed, but for the port forward.
+func withMetal(t *testing.T) (*stack, config) {
+	s, c := newStack(t, 1), mixed.with("workers", list(metal("nuc", 11)))
+	s.machines = []*machine{{name: "s3", address: "10.9.0.13"}, {name: "nuc", address: "10.9.0.21"}}
+	require.NoError(t, s.up(c, flags{}))
+	return s, c
 }
 
 func TestAStackOfExistingMachinesNeedsNoProxmox(t *testing.T) {
@@ -78,14 +59,14 @@ func TestARemovedMachineIsStoppedOnceItHasLeft(t *testing.T) {
 	assert.Empty(t, again.Changed())
 	assert.Equal(t, removed.Names(), again.Names())
 
-	dead, err := upKnowing(t, first, without, plan.Facts{Silent: []string{"nuc"}})
-	require.NoError(t, err)
-	assert.False(t, dead.Has(at("nuc/stop")), "a dead machine would block its own removal")
-	assert.Contains(t, dead.Log, "nuc does not answer, so k3s cannot be stopped")
-
-	t.Setenv(record.RestoreVariable, `{"id": "r"}`)
-	_, err = upKnowing(t, first, without, plan.Facts{})
+	s, _ := withMetal(t)
+	_, _, err := s.planRestore(without)
 	assert.ErrorContains(t, err, "nuc still runs, and the restore would not stop it")
+
+	s.named("nuc").off = true
+	require.NoError(t, s.up(without, flags{}))
+	assert.False(t, s.last.Has(at("nuc/stop")), "a dead machine would block its own removal")
+	assert.Contains(t, s.last.Log, "nuc does not answer, so k3s cannot be stopped")
 }
 
 func TestAReinstalledMachineLeavesBeforeItJoins(t *testing.T) {
@@ -98,34 +79,25 @@ func TestAReinstalledMachineLeavesBeforeItJoins(t *testing.T) {
 }
 
 func TestEditsOfExistingMachinesThatAreRefused(t *testing.T) {
-	first := up(t, nil, mixed)
+	s, _ := withMetal(t)
 	const key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDtqJ7zOtqQtYqOo0CpvDXNlMhV3HeJDpjrASKGLWdop"
-	members := &plan.Membership{Etcd: []netip.Addr{netip.MustParseAddr("10.9.0.11"), netip.MustParseAddr("10.9.0.12"), netip.MustParseAddr("10.9.0.13")}, Ready: map[string]bool{"nuc": true}}
-	facts := plan.Facts{
-		Servers: map[string]plan.ServerStatus{"s1": {LoggedIn: true, Cluster: members}},
-		Inspections: map[string]plan.Inspection{
-			"nuc": {Obstacle: "already has k3s. Uninstall it"}, "used": {Obstacle: "already has k3s. Uninstall it"},
-			"locked": {Err: errors.New("unable to authenticate"), PublicKey: key},
-		},
-	}
-	adding := func(name string) config { return mixed.with("workers", list(metal("nuc", 11), metal(name, 12))) }
+	s.machines = append(s.machines, &machine{name: "blank", address: "10.9.0.22"}, &machine{address: "10.9.0.23", version: "v1.30.0"}, &machine{address: "10.9.0.24", keyRejected: true})
+	adding := func(name string, n int) config { return mixed.with("workers", list(metal("nuc", 11), metal(name, n))) }
 	for refusal, edited := range map[string]config{
-		"servers[1].existing: s2 is a VM that this stack made":  mixed.with("servers", list(server(1), metal("s2", 2, "generation: 2"), metal("s3", 3))),
-		"servers[2].existing: s3 is an existing machine":        mixed.with("servers", list(server(1), server(2), server(3, "generation: 2"))),
-		"workers[0].address: nuc cannot change":                 mixed.with("workers", list(metal("nuc", 12, "generation: 2"))),
-		"workers[0].disks[0]: nuc cannot change from disk data": mixed.with("workers", list(metal("nuc", 11, "disks: []"))),
-		"workers[0].hostKey: is not the key that nuc showed":    mixed.with("workers", list(metal("nuc", 11, "hostKey: "+key))),
-		"workers[0].address: 10.9.0.21 still belongs to nuc":    mixed.with("workers", list(worker(1)), "remove", "[nuc]"),
-		"so it would be taken out of the cluster":               mixed.with("workers", "[]"),
-		"proxmox.endpoint: is missing, and the stack still has": mixed.with("proxmox", "{}", "servers", list(metal("s3", 3)), "remove", "[s1, s2]"),
-		"workers[0].generation: 2 is above the 1 that nuc has":  mixed.with("workers", list(metal("nuc", 11, "generation: 2"))),
-		"workers[1]: used already has k3s. Uninstall it":        adding("used"),
-		"echo " + key + " >>~/.ssh/authorized_keys":             adding("locked"),
+		"servers[1].existing: s2 is a VM that this stack made":    mixed.with("servers", list(server(1), metal("s2", 2, "generation: 2"), metal("s3", 3))),
+		"servers[2].existing: s3 is an existing machine":          mixed.with("servers", list(server(1), server(2), server(3, "generation: 2"))),
+		"workers[0].address: nuc cannot change":                   mixed.with("workers", list(metal("nuc", 12, "generation: 2"))),
+		"workers[0].disks[0]: nuc cannot change from disk data":   mixed.with("workers", list(metal("nuc", 11, "disks: []"))),
+		"workers[0].hostKey: is not the key that nuc showed":      mixed.with("workers", list(metal("nuc", 11, "hostKey: "+key))),
+		"workers[0].address: 10.9.0.21 still belongs to nuc":      mixed.with("workers", list(worker(1)), "remove", "[nuc]"),
+		"so it would be taken out of the cluster":                 mixed.with("workers", "[]"),
+		"proxmox.endpoint: is missing, and the stack still has":   mixed.with("proxmox", "{}", "servers", list(metal("s3", 3)), "remove", "[s1, s2]"),
+		"workers[0].generation: 2 is above the 1 that nuc has":    mixed.with("workers", list(metal("nuc", 11, "generation: 2"))),
+		"workers[1]: used already has k3s. Uninstall it":          adding("used", 13),
+		"echo " + keys.owner.Public + " >>~/.ssh/authorized_keys": adding("locked", 14),
 	} {
-		got, err := upKnowing(t, first, edited, facts)
-		assert.ErrorContains(t, err, refusal)
-		assert.Empty(t, got.Names(), refusal)
+		assert.ErrorContains(t, s.up(edited, flags{}), refusal)
+		assert.Empty(t, s.last.Names(), refusal)
 	}
-	_, err := upKnowing(t, first, adding("blank"), facts)
-	assert.NoError(t, err, "a member's own k3s is no obstacle")
+	assert.NoError(t, s.up(adding("blank", 12), flags{}), "a member's own k3s is no obstacle")
 }

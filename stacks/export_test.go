@@ -7,3 +7,9 @@ func (p Program) Checked() (_ Program, err error) {
 	}
 	return p, err
 }
+
+// Restoring returns the program as `coldstart restore etcd` runs it, for tests that cannot share the environment.
+func (p Program) Restoring(request string) Program {
+	p.restore = request
+	return p
+}

@@ -1,42 +1,37 @@
 package stacks_test
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
-	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"coldstart/components/mocks"
-	"coldstart/internal/plan"
-	"coldstart/internal/settings"
 )
 
 func TestShrinkingRegrowingAndBackingOutKeepsQuorum(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.drop("s2")
 	o.file.drop("s3")
-	require.NoError(t, o.update(fault{}))
+	require.NoError(t, o.update(flags{}))
 	shrunk := o.file.clone()
 	o.file.add("s2")
 	o.file.add("s3")
-	require.Error(t, o.update(fault{at: at("s3/k3s")}))
-	_, err := o.register(o.file.config())
+	require.Error(t, o.update(flags{failAt: at("s3/k3s")}))
+	_, err := o.register(o.world, o.state, o.file.config(), flags{})
 	require.NoError(t, err, "the new s2 was taken for the one that left")
 
 	o.file = shrunk
-	require.NoError(t, o.update(fault{}))
-	assert.Len(t, o.guests, 2)
+	require.NoError(t, o.update(flags{}))
+	assert.Len(t, o.those(func(m *machine) bool { return !m.gone }), 2)
 }
 
 func TestUndoingHalfARemoval(t *testing.T) {
-	for name, f := range map[string]fault{
-		"that was recorded":     {at: at("s3/retire-after-joins")},
-		"that was not recorded": {at: at("s2/departed")},
+	for name, f := range map[string]flags{
+		"that was recorded":     {failAt: at("s3/retire-after-joins")},
+		"that was not recorded": {failAt: at("s2/departed")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOwner(t, 1)
@@ -45,9 +40,9 @@ func TestUndoingHalfARemoval(t *testing.T) {
 			o.file.drop("s3")
 			require.Error(t, o.update(f))
 			o.file = whole
-			require.ErrorContains(t, o.update(fault{}), "s2 has already been taken out")
+			require.ErrorContains(t, o.update(flags{}), "s2 has already been taken out")
 			o.file.nodes["s2"] = 2
-			require.NoError(t, o.update(fault{}))
+			require.NoError(t, o.update(flags{}))
 			assert.Contains(t, o.last.Changed(), at("s3/reinstate"))
 		})
 	}
@@ -55,26 +50,26 @@ func TestUndoingHalfARemoval(t *testing.T) {
 
 func TestWithTheFirstServerOffOnlyWhatConcernsItIsRefused(t *testing.T) {
 	o := newOwner(t, 1)
-	o.guests["s1"].off, o.file.waits = true, true
-	o.file.bumped++
+	o.named("s1").off, o.file.waits = true, true
+	o.file.longhorn++
 	o.file.add("w2")
-	require.NoError(t, o.update(fault{}))
+	require.NoError(t, o.update(flags{}))
 	assert.Contains(t, o.last.Changed(), at("tiers/platform/wait"))
 
-	o.file.bumped++
+	o.file.longhorn++
 	o.file.drop("w2")
-	require.NoError(t, o.update(fault{}))
+	require.NoError(t, o.update(flags{}))
 
-	err := o.up(o.file.config().with("etcd", "{snapshotRetention: 3}"), fault{})
+	err := o.up(o.file.config().with("etcd", "{snapshotRetention: 3}"), flags{})
 	assert.ErrorContains(t, err, "s1 does not answer over SSH")
 }
 
 func TestARetriedRolloutAsksEtcdAgain(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.memory++
-	require.Error(t, o.update(fault{at: at("s1/restart")}))
-	o.guests["s3"].off = true
-	require.ErrorContains(t, o.update(fault{}), "s1/drain: stopping it could lose quorum")
+	require.Error(t, o.update(flags{failAt: at("s1/restart")}))
+	o.named("s3").off = true
+	require.ErrorContains(t, o.update(flags{}), "s1/drain: stopping it could lose quorum")
 	o.settle()
 }
 
@@ -87,55 +82,62 @@ func TestAnUpdateThatContinuesPastAFailedDepartureEndsBeforeItsDeletions(t *test
 func TestABrokenAppHoldsUpNoRemoval(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.waits = true
-	require.NoError(t, o.update(fault{}))
-	broken := fault{at: at("tiers/apps-wave-0/wait")}
-	o.file.bumped++
+	require.NoError(t, o.update(flags{}))
+	broken := flags{failAt: at("tiers/apps-wave-0/wait")}
+	o.file.longhorn++
 	require.Error(t, o.update(broken))
 	o.file.drop("w1")
 	require.NoError(t, o.update(broken))
-	assert.Nil(t, o.guests["w1"])
+	assert.Nil(t, o.named("w1"))
 	assert.Error(t, o.update(broken), "the next update waits for the tiers again")
 }
 
 func TestAMigratedVMIsFollowed(t *testing.T) {
 	o := newOwner(t, 1)
-	moved := o.guests["s2"]
+	moved := o.named("s2")
 	moved.host = "pve2"
-	require.NoError(t, o.update(fault{}))
+	require.NoError(t, o.update(flags{}))
 	assert.Contains(t, o.last.Log, "s2 has been migrated from pve to pve2")
 
 	edited := o.file.config().with("servers", list(server(1), server(2, "host: pve2"), server(3)))
-	require.ErrorContains(t, o.up(edited, fault{}), "run pulumi refresh")
+	require.ErrorContains(t, o.up(edited, flags{}), "pulumi refresh --target '**::cluster/s2/vm'")
 	o.file.memory++
-	require.ErrorContains(t, o.update(fault{}), "Run pulumi refresh first")
+	require.ErrorContains(t, o.update(flags{}), "pulumi refresh --target '**::cluster/s2/vm'")
 	o.refresh()
-	require.NoError(t, o.update(fault{}))
-	require.NoError(t, o.up(edited, fault{}))
-	assert.Same(t, moved, o.guests["s2"])
+	require.NoError(t, o.update(flags{}))
+	require.NoError(t, o.up(edited, flags{}))
+	assert.Same(t, moved, o.named("s2"))
 }
 
 func TestLiveRefusals(t *testing.T) {
 	for want, breakIt := range map[string]func(*owner){
-		"coldstart rotate ssh":                  func(o *owner) { o.keyRejected = true },
-		"s2 and w1 are all running":             func(o *owner) { o.file.nodes["s2"], o.file.nodes["w1"] = 2, 2 },
-		`112 is already in use by "nas" on off`: func(o *owner) { o.file.add("w2"); o.guests["nas"] = &guest{name: "nas", host: "off", id: 112} },
-		`VM 111 is called "nas"`:                func(o *owner) { o.guests["w1"].name = "nas" },
-		"restart k3s-agent":                     func(o *owner) { o.guests["w1"].node = false },
-		"10.9.0.22 is already in use":           func(o *owner) { o.file.add("w2"); o.guests["nas"] = &guest{address: "10.9.0.22"} },
+		"coldstart rotate ssh": func(o *owner) {
+			for _, m := range o.machines {
+				m.keyRejected = true
+			}
+		},
+		"s2 and w1 are all running": func(o *owner) { o.file.nodes["s2"], o.file.nodes["w1"] = 2, 2 },
+		`112 is already in use by "nas" on off`: func(o *owner) {
+			o.file.add("w2")
+			o.machines = append(o.machines, &machine{name: "nas", host: "off", id: 112})
+		},
+		`VM 111 is called "nas"`:      func(o *owner) { o.named("w1").name = "nas" },
+		"restart k3s-agent":           func(o *owner) { o.named("w1").node = false },
+		"10.9.0.22 is already in use": func(o *owner) { o.file.add("w2"); o.machines = append(o.machines, &machine{address: "10.9.0.22"}) },
 	} {
 		o := newOwner(t, 1)
 		breakIt(o)
-		assert.ErrorContains(t, o.update(fault{}), want)
+		assert.ErrorContains(t, o.update(flags{}), want)
 	}
 }
 
 func TestAProtectedServerThatLeftByHandCanBeUnprotectedAndReplaced(t *testing.T) {
 	o := newOwner(t, 1)
 	protected := o.file.config().with("nodeDefaults", "{memory: 16GB, protect: true}")
-	require.NoError(t, o.up(protected, fault{}))
-	require.NoError(t, o.retire(o.guests["s2"], nil, false, false))
-	require.ErrorContains(t, o.up(protected, fault{}), "s2 has already been taken out")
-	require.NoError(t, o.up(o.file.config(), fault{}))
+	require.NoError(t, o.up(protected, flags{}))
+	require.NoError(t, o.retire(o.named("s2"), nil, false, false))
+	require.ErrorContains(t, o.up(protected, flags{}), "s2 has already been taken out")
+	require.NoError(t, o.up(o.file.config(), flags{}))
 	o.settle()
 }
 
@@ -155,8 +157,8 @@ func TestDeparturesThatFormatOnePrintedAreAskedOfTheCluster(t *testing.T) {
 		Type: "command:remote:Command", Name: at("retire-after-joins"),
 		Outputs: resource.PropertyMap{"stdout": resource.NewProperty("s2 1\ns3 1")},
 	})
-	require.NoError(t, o.retire(o.guests["s3"], nil, false, false))
-	err := o.update(fault{})
+	require.NoError(t, o.retire(o.named("s3"), nil, false, false))
+	err := o.update(flags{})
 	require.ErrorContains(t, err, "s3 has already been taken out")
 	assert.NotContains(t, err.Error(), "s2")
 	o.settle()
@@ -204,26 +206,61 @@ func TestAFailedDrainRunsAgainThoughTheEditIsUndone(t *testing.T) {
 	assert.Subset(t, changed(up(t, failed, small), "s1/"), []string{"drain", "ready"})
 }
 
-// failingCopy is live checks whose copy of the snapshots fails, and says what it was asked.
-type failingCopy struct{ answers }
-
-func (failingCopy) KeepSnapshots(_ context.Context, _ *settings.Settings, move plan.SnapshotMove) ([]string, error) {
-	return nil, fmt.Errorf("%d to %d, first %s with %s", len(move.From), len(move.To), move.From[0].Name, move.From[0].HostKey)
+func TestNoServerLeavesBeforeItsSnapshotsAreCopied(t *testing.T) {
+	for _, edit := range []func(*stackFile){
+		func(f *stackFile) { f.nodes["s2"]++ },
+		func(f *stackFile) { f.drop("s2"); f.drop("s3") },
+	} {
+		o := newOwner(t, 1)
+		edit(&o.file)
+		assert.Contains(t, up(t, o.state, o.file.config()).Log, "first copy the named and before- snapshots of etcd from s2")
+		o.named("s2").broken = true
+		assert.ErrorContains(t, o.update(flags{}), "the etcd snapshots of s2 could not be copied")
+		assert.Empty(t, o.last.Names())
+	}
 }
 
-func TestNoServerLeavesBeforeItsSnapshotsAreCopied(t *testing.T) {
-	newStack(t, 0) // checks the manifests, once
-	first, p := up(t, nil, lean), checked.program
-	for want, edit := range map[string]config{
-		"1 to 2": lean.with("servers", list(server(1), server(2, "generation: 2"), server(3))),
-		"2 to 1": lean.with("servers", list(server(1)), "remove", "[s2, s3]"),
+func TestAMigratedVMsSuccessorThatStateMissed(t *testing.T) {
+	o := newOwner(t, 1)
+	o.named("w1").host = "pve2"
+	o.refresh()
+	o.file.nodes["w1"]++
+	require.Error(t, o.update(flags{failAt: at("w1/vm"), failAfter: true}))
+	o.settle()
+}
+
+func TestAServerIsDrainedOnlyByOneThatHasJoined(t *testing.T) {
+	o := newOwner(t, 1)
+	o.file.memory++
+	require.Error(t, o.update(flags{failAt: at("s1/k3s")}))
+	o.named("s3").off = true
+	o.file.add("s4")
+	o.file.drop("s2")
+	require.ErrorContains(t, o.update(flags{}), "s1/drain: stopping it could lose quorum")
+}
+
+func TestNoFlagGetsPastTheOrderOfWork(t *testing.T) {
+	for want, f := range map[string]flags{
+		"s2/vm: Pulumi protects it":       {replace: "s2/vm$"},
+		"s2/vm: a hook refuses it":        {replace: "s2/vm$", ignoreProtect: true},
+		"server-token: a hook refuses it": {replace: "server-token$", ignoreProtect: true},
+		"s2/k3s: a hook refuses it":       {replace: "s2/k3s$"},
 	} {
-		assert.Contains(t, up(t, first, edit).Log, "first copy the named and before- snapshots of etcd from s2")
-		p.Settings, p.Live = edit.settings(t), failingCopy{}
-		_, err := mocks.Run(mocks.Options{After: first}, func(ctx *pulumi.Context) error {
-			_, err := p.Deploy(ctx)
-			return err
-		})
-		assert.ErrorContains(t, err, want+", first s2 with ssh-ed25519 key-of-"+at("s2/first-boot"))
+		assert.ErrorContains(t, newOwner(t, 1).update(f), want)
+	}
+	o := newOwner(t, 1)
+	o.named("s3").off = true
+	assert.NoError(t, o.update(flags{replace: "/restart$"}), "it restarts nothing")
+
+	for _, f := range []flags{{target: "w1/vm$"}, {exclude: "/retire-"}, {failAt: at("w1/retire-before-joins"), continueOnError: true}} {
+		for _, edit := range []func(*stackFile){func(f *stackFile) { f.nodes["w1"]++ }, func(f *stackFile) { f.drop("w1") }} {
+			o := newOwner(t, 1)
+			w1 := o.named("w1")
+			edit(&o.file)
+			assert.Error(t, o.update(f), "%+v", f)
+			assert.False(t, w1.gone, "%+v", f)
+			assert.True(t, o.state.Has(at("w1/identity")), "%+v", f)
+			o.settle()
+		}
 	}
 }

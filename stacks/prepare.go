@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 	if u.past, err = state.Read(ctx, p.Name+"/"); err != nil {
 		return u, err
 	}
-	in, err := planInput(u)
+	in, err := planInput(u, cmp.Or(p.restore, os.Getenv(record.RestoreVariable)))
 	if err != nil {
 		return u, err
 	}
@@ -88,14 +89,14 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 }
 
 // planInput is all that the planner needs but the facts.
-func planInput(u update) (in plan.Input, err error) {
+func planInput(u update, restore string) (in plan.Input, err error) {
 	in = plan.Input{Settings: u.s, Now: time.Now()}
 	if in.State, err = plan.Recall(u.past, u.name); err != nil {
 		return in, err
 	}
-	if request := os.Getenv(record.RestoreVariable); request != "" {
+	if restore != "" {
 		in.Restore = &record.Restore{}
-		_ = json.Unmarshal([]byte(request), in.Restore) // the planner refuses a request with no ID
+		_ = json.Unmarshal([]byte(restore), in.Restore) // the planner refuses a request with no ID
 	}
 	server, worker, err := k3sArgs(u.s).Fingerprints(k3s.Secrets{
 		ServerToken: in.State.Resource("server-token").Output, AgentToken: in.State.Resource("agent-token").Output,

@@ -37,6 +37,8 @@ type Program struct {
 
 	// manifests, if set, stand for those in Dir.
 	manifests *manifests
+	// restore, if set, stands for the request in the environment.
+	restore string
 }
 
 // Dialer opens every connection by which an update observes the stack: to its nodes, Proxmox, the git server and the image's publisher.

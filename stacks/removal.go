@@ -6,7 +6,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
-	"coldstart/components/component"
 	"coldstart/components/k3s"
 	"coldstart/components/node"
 	"coldstart/components/state"
@@ -36,7 +35,7 @@ func protectState(ctx *pulumi.Context, u update, c *Cluster) error {
 		}
 		after = append(after, stopped)
 	}
-	_, err := state.Remember(ctx, u.name+"/protection", "on", pulumi.Protect(true), component.DependsOn(after...))
+	_, err := state.Remember(ctx, u.name+"/protection", "on", pulumi.Protect(true), dependsOn(after...))
 	return err
 }
 

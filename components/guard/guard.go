@@ -20,10 +20,10 @@ import (
 
 // Install guards every resource that is registered from now on, and whose name starts with prefix. past is what state.Read returned.
 //
-// A resource that was due and was left out stops whatever depends on it. A VM, record, provider or Kubernetes
-// object that state holds is not created again, unless the program itself asks to delete it before replacing it.
+// A resource that was due and was left out stops whatever depends on it. A VM, record, provider, Kubernetes object or
+// step that runs in place is not created again while state holds it, unless the program itself asks to delete it before replacing it.
 func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) error {
-	refusal, err := refuseCreation(ctx, prefix)
+	refusal, err := refuseCreation(ctx, prefix, past)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) error {
 			return nil
 		}
 		opts := slices.Clone(r.Opts)
-		if past[r.Name].Type == r.Type && !given.DeleteBeforeReplace && isLasting(r.Type) {
+		if past[r.Name].Type == r.Type && !given.DeleteBeforeReplace && (isLasting(r.Type) || runsInPlace(given)) {
 			opts = append(opts, pulumi.ResourceHooks(&pulumi.ResourceHookBinding{BeforeCreate: []*pulumi.ResourceHook{refusal}}))
 		}
 		for _, earlier := range given.DependsOn {
@@ -56,6 +56,11 @@ func isLasting(kind string) bool {
 	return kind == record.VMType || kind == record.StashType || strings.HasPrefix(kind, "kubernetes:") || strings.HasPrefix(kind, "pulumi:providers:")
 }
 
+// runsInPlace is true of a step that state holds and that is updated, not replaced, when it is due.
+func runsInPlace(options *pulumi.ResourceOptions) bool {
+	return slices.Contains(options.IgnoreChanges, "triggers")
+}
+
 // mockHook serves every run under mocks, since each hook opens a port that stays open.
 var mockHook struct {
 	sync.Mutex
@@ -63,7 +68,7 @@ var mockHook struct {
 }
 
 // refuseCreation holds even where protection does not: under --ignore-protect, and before an update has recorded it.
-func refuseCreation(ctx *pulumi.Context, prefix string) (hook *pulumi.ResourceHook, err error) {
+func refuseCreation(ctx *pulumi.Context, prefix string, past record.Snapshot) (hook *pulumi.ResourceHook, err error) {
 	if ctx.RunningWithMocks() {
 		mockHook.Lock()
 		defer mockHook.Unlock()
@@ -73,6 +78,12 @@ func refuseCreation(ctx *pulumi.Context, prefix string) (hook *pulumi.ResourceHo
 		defer func() { mockHook.ResourceHook = hook }()
 	}
 	return ctx.RegisterResourceHook(prefix+"guard", func(r *pulumi.ResourceHookArgs) error {
+		if was := past[r.Name]; was.Type == record.StepType {
+			if update := r.NewInputs["update"]; update.HasValue() && update.V != was.Update {
+				return nil // it is due, and follows whatever must come first
+			}
+			return fmt.Errorf("%s is not due, and running it again could stop a node that was not drained. Run pulumi up without --replace", r.Name)
+		}
 		return fmt.Errorf("%s exists, and replacing it would lose what it holds. Run pulumi up without --replace or --refresh, and with nothing tainted. "+
 			"To give a node a blank VM, raise its generation", r.Name)
 	}, &pulumi.ResourceHookOptions{OnDryRun: true})

@@ -22,7 +22,7 @@ func witnessOf(r *pulumi.ResourceTransformationArgs, options *pulumi.ResourceOpt
 	switch resource := r.Resource.(type) {
 	case *remote.Command:
 		args := r.Props.(*remote.CommandArgs)
-		if slices.Contains(options.IgnoreChanges, "triggers") { // it runs again in place
+		if runsInPlace(options) {
 			return witness{args.Update.ToStringPtrOutput(), resource.Update}
 		}
 		return triggers(args.Triggers, resource.Triggers)

@@ -39,8 +39,8 @@ func (j JoinAddress) URL() string {
 type Machine interface {
 	// Shape changes when the machine needs a restart.
 	Shape() string
-	// Restart registers a step that restarts the machine if it needs it.
-	Restart(ctx *pulumi.Context, name string, opts ...pulumi.ResourceOption) (pulumi.Resource, error)
+	// Restart registers a step that restarts the machine if it needs it. The step must do nothing unless drained is true.
+	Restart(ctx *pulumi.Context, name string, drained bool, opts ...pulumi.ResourceOption) (pulumi.Resource, error)
 }
 
 // Member is a node of the cluster.

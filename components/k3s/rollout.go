@@ -132,7 +132,9 @@ func (k *K3s) bringBack(ctx *pulumi.Context, name string, t rollout, children co
 	version, generation := pulumi.String(k.args.Release.Version), step.Number(t.Node.Generation)
 	var stopped pulumi.Resource = drain
 	if t.Machine != nil {
-		if stopped, err = t.Machine.Restart(ctx, name+"/restart", children.After(drain)...); err != nil {
+		was := k.args.History.Nodes[t.Node.Name]
+		drained := was.Unfinished || was.Shape.String() != t.Machine.Shape() || k.args.History.Restore != nil
+		if stopped, err = t.Machine.Restart(ctx, name+"/restart", drained, children.After(drain)...); err != nil {
 			return rolled{}, err
 		}
 	}

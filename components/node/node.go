@@ -172,8 +172,8 @@ func (a Args) firstBoot(ctx *pulumi.Context, name string, children component.Chi
 		Triggers: step.Values{"generation": step.Number(a.Generation)},
 		Query:    true, Past: a.Past,
 		Unreachable: "If its console in Proxmox shows that it has booted, check the node's vlan, bridge and address, network.gateway, and the way there " +
-			"from this machine (ssh.host, ssh.port, ssh.bastion). A VM keeps the network that it was made with, so raise its generation " +
-			"when you correct that. If it is only slow, raise timeouts.boot",
+			"from this machine (ssh.host, ssh.port, ssh.bastion). Correct that, and pulumi up " +
+			"makes the VM again. If it is only slow, raise timeouts.boot",
 	}, children.With()...)
 	if err != nil {
 		return hostKey, nil, err

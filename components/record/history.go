@@ -179,7 +179,7 @@ func (r Restores) Unfinished() bool { return r.Begun != r.Done }
 func (h History) Restoring(r Restore) History {
 	nodes := map[string]NodeHistory{}
 	for name, n := range h.Nodes {
-		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed, OS: n.OS}
+		nodes[name] = NodeHistory{Retired: n.Retired, Departure: n.Departure, Departed: n.Departed, OS: n.OS, Shape: n.Shape}
 	}
 	h.Nodes, h.Restores.Begun, h.Restore = nodes, r.ID, &r
 	return h

@@ -63,10 +63,15 @@ func (t Tree) Digest() string {
 }
 
 // Differences returns the files that are not the same in both, sorted.
-func (t Tree) Differences(other Tree) []string {
+func (t Tree) Differences(other Tree) (differing []string) {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(t)), maps.Keys(other))
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return t[name] == other[name] })
+	for _, name := range slices.Compact(names) {
+		if t[name] != other[name] {
+			differing = append(differing, name)
+		}
+	}
+	return differing
 }
 
 // Checkout reads gitops/ from the project's folder.
