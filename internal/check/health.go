@@ -202,7 +202,8 @@ func (p *proof) checkMonitor(monitor *render.Object, namespaces map[string]*serv
 	}
 	for _, endpoint := range spec.Items("endpoints") {
 		if port := endpoint.Text("port"); port != "" && !slices.Contains(ports, port) {
-			p.report(finding.DanglingBackend, finding.Warning, monitor, "scrapes port %q, which none of its Services has; use a port's name, from %s", port, finding.Some(distinct(slices.Clone(ports))))
+			p.report(finding.DanglingBackend, finding.Warning, monitor,
+				"scrapes port %q, which none of its Services has; use a port's name, from %s", port, finding.Some(distinct(slices.Clone(ports))))
 		}
 	}
 }

@@ -146,10 +146,10 @@ func (p *proof) newRelease(resolved *render.Release) *release {
 // learn replaces what is assumed of a chart with what it renders. It keeps what no
 // template shows: the CRDs and objects that its pods make, and the CRDs that they look for.
 func (r *release) learn(c render.Contents) {
-	made := slices.DeleteFunc(slices.Clone(r.known.Provides), func(e render.Effect) bool {
+	r.known.Provides = slices.DeleteFunc(slices.Clone(r.known.Provides), func(e render.Effect) bool {
 		return len(e.Objects) == 0 && (len(c.CRDs) > 0 || r.known.CRDsFolder)
 	})
-	r.known.Provides = append(made, c.Effect())
+	r.known.Provides = append(r.known.Provides, c.Effect())
 	r.known.Needs = append(slices.Clip(r.known.Needs), render.Effect{Kinds: c.Needs})
 	r.known.CRDsFolder, r.covered = false, true
 }

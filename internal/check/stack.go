@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -28,7 +29,7 @@ func StackFile(projectDir, stack string) (findings finding.List, err error) {
 func Stack(projectDir string, s *settings.Settings) (finding.List, error) {
 	overrides, err := render.ReadOverrides(projectDir, s)
 	// Whatever else was found would be about a graph or values that the owner does not mean.
-	if overrides.Problems.Err() != nil {
+	if _, mistaken := errors.AsType[settings.Problem](err); mistaken {
 		return findingsOf(finding.Settings, s.Stack, overrides.Problems).Sorted(), nil
 	} else if err != nil {
 		return nil, err

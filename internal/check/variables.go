@@ -34,7 +34,8 @@ func (p *proof) checkVariables() {
 				p.report(finding.BuildFailed, finding.Error, fault.Object,
 					"fails substitution: %s; write $${...} to keep the text, or annotate it kustomize.toolkit.fluxcd.io/substitute: disabled", fault.Err)
 			case fault.Err != nil:
-				p.report(finding.UndefinedVariable, finding.Unknown, fault.Object, "was checked as written, because it cannot be read without values that are not in the repository").Cause = "as written"
+				p.report(finding.UndefinedVariable, finding.Unknown, fault.Object,
+					"was checked as written, because it cannot be read without values that are not in the repository").Cause = "as written"
 			}
 		}
 		for name := range tier.Variables {
