@@ -94,8 +94,9 @@ func (r *rehearsal) steps(keep bool) []step {
 	}
 	if !keep {
 		if slices.ContainsFunc(r.Settings.Nodes(), func(n settings.Node) bool { return n.Protect }) {
-			steps = append(steps, step{"destroy is refused while protected", r.refuseDestroy}, step{"unprotect", r.unprotect})
+			steps = append(steps, step{"up with protect: false", r.unprotect})
 		}
+		steps = append(steps, step{"a plain destroy is refused", r.refuseDestroy})
 		if len(r.Settings.Servers) > 1 {
 			steps = append(steps, step{"the VIP outlives its holder", r.failOver})
 		}
@@ -194,7 +195,9 @@ func (r *rehearsal) previewRefreshed(ctx context.Context) error {
 }
 
 func (r *rehearsal) refuseDestroy(ctx context.Context) error {
-	return cmp.Or(harness.Refused(r.Destroy(ctx))("protect"), r.expectVMs(len(r.Settings.VMs())))
+	before, err := r.countResources(ctx)
+	refusal := harness.Refused(r.Pulumi(ctx, "destroy", "--yes", "--skip-preview"))("protect")
+	return cmp.Or(err, r.expectVMs(len(r.Settings.VMs())), refusal, r.expectResources(ctx, before))
 }
 
 func (r *rehearsal) unprotect(ctx context.Context) error {
@@ -251,17 +254,24 @@ func (r *rehearsal) destroy(ctx context.Context) error {
 	if _, err := r.Destroy(ctx, "--skip-preview"); err != nil {
 		return err
 	}
+	return cmp.Or(r.expectResources(ctx, 0), r.expectVMs(0))
+}
+
+func (r *rehearsal) countResources(ctx context.Context) (int, error) {
 	var state struct {
 		Deployment struct{ Resources []json.RawMessage }
 	}
 	text, err := r.Export(ctx)
-	if err := cmp.Or(err, json.Unmarshal([]byte(text), &state)); err != nil {
-		return err
+	err = cmp.Or(err, json.Unmarshal([]byte(text), &state))
+	return len(state.Deployment.Resources), err
+}
+
+func (r *rehearsal) expectResources(ctx context.Context, want int) error {
+	count, err := r.countResources(ctx)
+	if err == nil && count != want {
+		err = fmt.Errorf("the state has %d resources, and should have %d", count, want)
 	}
-	if left := len(state.Deployment.Resources); left > 0 {
-		return fmt.Errorf("%d resources are still in the state", left)
-	}
-	return r.expectVMs(0)
+	return err
 }
 
 func (r *rehearsal) findLeaks(context.Context) error {
