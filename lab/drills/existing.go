@@ -38,7 +38,6 @@ func saying(ctx context.Context, run func(context.Context, ...string) (string, e
 
 func existingMachines(ctx context.Context, l *harness.Lab) error {
 	const photos = "/var/mnt/data/photos"
-	edit := func(edits ...string) func() error { return func() error { return l.EditStack(edits...) } }
 	onNuc := func(script string) func() error { return nodeSays(l, "nuc", "", "bash", "-ec", script) }
 	asListed := func() error {
 		_, err := l.CheckEtcd()
@@ -66,11 +65,11 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 		// On a VM, this is the disk that would be formatted.
 		func() error { return nuc.SetDisks([]machine.Disk{{Slot: 1, Serial: "data", GiB: 100}}) },
 		onNuc("echo mine >"+photos),
-		edit("proxmoxToken="),
+		editing(l, "proxmoxToken="),
 		func() error { return l.Converge(ctx) },
 		asListed,
 		upgrade,
-		edit("workers=", "remove=[nuc]"),
+		editing(l, "workers=", "remove=[nuc]"),
 		saying(ctx, l.Up, "(nuc): the machine stays", "coldstart-uninstall", "/var/mnt"),
 		asListed,
 		stopped("k3s-agent"),
@@ -83,7 +82,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 			return nil
 		},
 
-		edit("proxmox.endpoint="+harness.ProxmoxEndpoint, "proxmoxToken={"+secure+"}", "remove=",
+		editing(l, "proxmox.endpoint="+harness.ProxmoxEndpoint, "proxmoxToken={"+secure+"}", "remove=",
 			"servers[1]={name: nuc, address: 192.168.2.11}", "servers[2]={name: vm, address: 192.168.2.12, existing: false, vmId: 212}"),
 		refusedWith(upAfter(ctx, l), "nothing was changed", "servers[1]: nuc already has k3s", "coldstart-uninstall"),
 		func() error {
@@ -95,7 +94,7 @@ func existingMachines(ctx context.Context, l *harness.Lab) error {
 		asListed,
 		upgrade,
 		func() error { return tiersReady(ctx, l) },
-		edit("servers[2]=", "servers[1]=", "remove=[nuc, vm]"),
+		editing(l, "servers[2]=", "servers[1]=", "remove=[nuc, vm]"),
 		saying(ctx, l.Up, "(nuc): the machine stays"),
 		asListed,
 		stopped("k3s"),

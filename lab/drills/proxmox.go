@@ -27,13 +27,19 @@ var twoVMs = with(lean,
 // The first of them builds the cluster, and none waits for its tiers.
 var proxmoxLab = &Setup{Stack: "prod", Set: with(twoVMs, "rollout.waitForTiers=false")}
 
+// buildOnce builds the cluster of a shared lab, unless an earlier drill has.
+func buildOnce(ctx context.Context, l *harness.Lab) error {
+	if len(l.Proxmox.Guests()) > 0 {
+		return nil
+	}
+	return steps(upAfter(ctx, l), func() error { return l.Connect(ctx) })
+}
+
 // sameVMs wraps a drill in which no VM may be rebuilt or repeat its first boot, and that leaves nothing to do.
 func sameVMs(run drillFunc) drillFunc {
 	return func(ctx context.Context, l *harness.Lab) error {
-		if len(l.Proxmox.Guests()) == 0 {
-			if err := steps(upAfter(ctx, l), func() error { return l.Connect(ctx) }); err != nil {
-				return err
-			}
+		if err := buildOnce(ctx, l); err != nil {
+			return err
 		}
 		var checks []func() error
 		for _, n := range l.Settings.Nodes() {
