@@ -45,6 +45,8 @@ type longhorn struct {
 	namespace string
 	// up holds the nodes that are ready and have a manager.
 	up map[string]bool
+	// machines is Access.Machines.
+	machines map[string]int
 }
 
 // openLonghorn returns false while Longhorn does not run.
@@ -74,6 +76,8 @@ func (s *session) reconcileLonghorn(p *kube.Pass) {
 	if !runs {
 		return
 	}
+	access, _ := s.Access()
+	l.machines = access.Machines
 	for _, node := range kube.Nodes.All(p) {
 		if l.up[node.Name] {
 			l.register(node)
@@ -88,7 +92,10 @@ func (s *session) reconcileLonghorn(p *kube.Pass) {
 		if !l.up[node.Name] {
 			problem = fmt.Errorf("the Kubernetes node %s is gone, not ready or has no manager", node.Name)
 		}
-		storageNodes.SetStatus(p, node, plainVerdict(node, "Ready", problem))
+		storageNodes.SetStatus(p, node, struct {
+			conditioned
+			Disks map[string]diskIdentity `json:"diskStatus"`
+		}{plainVerdict(node, "Ready", problem), l.diskStatus(node)})
 	}
 }
 

@@ -101,7 +101,7 @@ func (l longhorn) place(v *volume, existing []*replica) *replica {
 					ObjectMeta: ownedBy(volumes, v, replicaName(v, host)),
 					Spec:       replicaSpec{Volume: v.Name, Size: v.Spec.Size, Node: node.Name, Disk: name, DiskPath: disk.Path},
 				}
-				r.Labels = map[string]string{"longhornvolume": v.Name, "longhornnode": node.Name}
+				r.Labels = map[string]string{"longhornvolume": v.Name, "longhornnode": node.Name, diskLabel: l.diskUUID(node.Name, disk.Path)}
 				return r
 			}
 		}
@@ -158,7 +158,7 @@ func (l longhorn) reconcileVolumes() {
 // reconcileReplicas fails, rebuilds and evicts a volume's replicas, and counts the healthy ones and all.
 func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached bool) (healthy, placed int) {
 	now := time.Now().UTC().Format(time.RFC3339)
-	hasSource := slices.ContainsFunc(all, func(r *replica) bool { return r.Spec.HealthyAt != "" && l.up[r.Spec.Node] })
+	hasSource := slices.ContainsFunc(all, func(r *replica) bool { return r.Spec.HealthyAt != "" && l.up[r.Spec.Node] && !l.lost(r) })
 	var staying, evicting int
 	var spare []*replica
 	for _, r := range all {
@@ -171,7 +171,7 @@ func (l longhorn) reconcileReplicas(v *volume, all []*replica, fresh, attached b
 		spec.Evicting = node.Spec.EvictionRequested || node.Spec.Disks[spec.Disk].EvictionRequested
 		failed, _ := time.Parse(time.RFC3339, spec.FailedAt)
 		switch {
-		case !l.up[spec.Node]:
+		case !l.up[spec.Node], l.lost(r):
 			if spec.FailedAt == "" {
 				spec.FailedAt = now
 			}

@@ -3,11 +3,14 @@
 package drills
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"coldstart/lab/harness"
+	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/proxmox"
 )
 
@@ -71,11 +74,18 @@ func foreignDisk(ctx context.Context, l *harness.Lab) error {
 	}
 	onWorker := func(script string) func() error { return nodeSays(l, plainWorker, "", "bash", "-ec", script) }
 	return steps(
-		onWorker("touch /var/mnt/data/old-disk"),
+		func() error { return tiersReady(ctx, l) },
+		onWorker("cp /var/mnt/data/longhorn-disk.cfg /root/old-disk.cfg"),
 		takeOut("scsi1"),
 		refreshState(ctx, l),
 		func() error { _, err := upPastDiskGap(ctx, l); return err },
-		onWorker("blkid -p /dev/sdb | grep ext4; mountpoint /var/mnt/data; test ! -e /var/mnt/data/old-disk"),
+		onWorker("blkid -p /dev/sdb | grep ext4; mountpoint /var/mnt/data; ! cmp /var/mnt/data/longhorn-disk.cfg /root/old-disk.cfg"),
+		func() error {
+			return proc.Wait(ctx, "a replica on the blank disk", time.Minute, func() error {
+				blank, err := l.Exec(plainWorker, "jq", "-er", ".diskUUID", "/var/mnt/data/longhorn-disk.cfg")
+				return cmp.Or(err, prints(ctx, l, "longhorndiskuuid="+strings.TrimSpace(blank), "get", "replicas.longhorn.io", "-A", "--show-labels"))
+			})
+		},
 
 		trying(l, refused("unused0"), raiseWorker(l)),
 		trying(l, refused("unused0"), withoutWorker...),
