@@ -41,7 +41,7 @@ func certificatesExpire(ctx context.Context, l *harness.Lab) error {
 	nothingToDo := sparing(ctx, l, pulumiStep(ctx, l, "up", "--yes", "--skip-preview", "--expect-no-changes"))
 	return steps(
 		endIn(20*day),
-		func() error { return available(ctx, l, saying(ctx, l.Up, "certificates")) },
+		func() error { return available(ctx, l, saying(ctx, l.Up, "k3s renews its certificates")) },
 		renewed,
 		nothingToDo,
 

@@ -29,7 +29,7 @@ func staleCheckout(ctx context.Context, l *harness.Lab) error {
 	}
 	push := func() error { return l.Push(ctx, "A colleague's commit") }
 	up := upAfter(ctx, l)
-	refused := inVain(ctx, l, up, "nothing was changed", "Pulumi."+l.Stack+".yaml", "ull")
+	refused := inVain(ctx, l, up, "nothing was changed", "Pulumi."+l.Stack+".yaml", "Pull first")
 	return steps(
 		push,
 		up,
@@ -47,6 +47,6 @@ func staleCheckout(ctx context.Context, l *harness.Lab) error {
 
 		trying(l, inVain(ctx, l, up, "nothing was changed", "versions.longhorn"), "versions.longhorn=1.12.0"),
 		editing(l, "platform.imageAutomation.enabled=false", "workers[0].protect=false", "ssh.authorizedKeys=["+key+"]"),
-		saying(ctx, l.Up, "image-automation", "protection", "authoris"),
+		saying(ctx, l.Up, "remove the tiers image-automation", "lift the protection of "+plainWorker, "authorise the SSH keys"),
 	)
 }

@@ -26,7 +26,7 @@ func init() {
 }
 
 func proxmoxSilent(ctx context.Context, l *harness.Lab) error {
-	refused, worker := inVain(ctx, l, upAfter(ctx, l), "nothing was changed", "Proxmox"), l.Settings.Workers[0]
+	refused, worker := inVain(ctx, l, upAfter(ctx, l), "nothing was changed", "This update needs Proxmox"), l.Settings.Workers[0]
 	without := func(outage proxmox.Outage) func() error {
 		rack := fmt.Sprint("rack-", outage)
 		return during(l, outage,
@@ -50,15 +50,15 @@ func restoreKeepsLiveVMs(ctx context.Context, l *harness.Lab) error {
 		return err
 	}
 	restore := coldstart(ctx, l, "restore", "etcd", strings.TrimSpace(snapshot), "--yes")
-	refused := inVain(ctx, l, restore, plainWorker, "Proxmox still has its VM")
+	refused := inVain(ctx, l, restore, "would replace the VM of "+plainWorker)
 	return steps(
 		trying(l, refused, raiseWorker(l)),
-		trying(l, inVain(ctx, l, restore, protectedServer, plainWorker), raiseWorker(l), raiseFounder(l)),
-		trying(l, refused, withoutWorker...),
+		trying(l, inVain(ctx, l, restore, "would replace the VM of "+protectedServer), raiseWorker(l), raiseFounder(l)),
+		trying(l, inVain(ctx, l, restore, plainWorker+" still runs"), withoutWorker...),
 		func() error { return l.Kill(plainWorker) },
 		editing(l, raiseWorker(l)),
 		refused,
-		during(l, proxmox.APIDown, inVain(ctx, l, restore, "Proxmox")),
+		during(l, proxmox.APIDown, refused),
 		func() error { return l.Erase(plainWorker) },
 		rebuilding(l, plainWorker, restore),
 	)
@@ -99,12 +99,12 @@ func foreignDisk(ctx context.Context, l *harness.Lab) error {
 
 		// Proxmox would refuse these two deletions, after the node had left the cluster.
 		func() error { return l.ManageWithHA(plainWorker, 0) },
-		refused("HA"),
+		refused("HA manager"),
 		func() error {
 			l.Proxmox.SetTies(id, proxmox.Ties{ReplicationJob: true})
 			return l.Proxmox.ReleaseFromHA(id)
 		},
-		refused("replication"),
+		refused("replication job"),
 
 		func() error { l.Proxmox.SetTies(id, kept); return nil },
 		keeping(func() ([]string, error) { return []string{fmt.Sprintf("%+v", l.Proxmox.Ties(id))}, nil }, rebuilding(l, plainWorker, upAfter(ctx, l))),
