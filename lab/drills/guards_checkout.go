@@ -29,18 +29,14 @@ func staleCheckout(ctx context.Context, l *harness.Lab) error {
 	}
 	push := func() error { return l.Push(ctx, "A colleague's commit") }
 	up := upAfter(ctx, l)
-	refused := inVain(ctx, l, up, "nothing was changed", "Pulumi."+l.Stack+".yaml", "Pull first")
 	return steps(
 		push,
-		up,
-		trying(l, push, "workers[0].protect=true"),
-		refused, // in a folder that is no checkout
-
+		editing(l, "workers[0].protect=true"),
+		push,
 		func() error { return l.FurnishShell(ctx) },
-		git("restore", "."),
 		up,
 		git("reset", "--hard", "HEAD~"),
-		refused,
+		inVain(ctx, l, up, "nothing was changed", "Pulumi."+l.Stack+".yaml", "Pull first"),
 		git("pull", "--ff-only"),
 		push, // The checkout is behind again, by a commit that leaves the stack file alone.
 		up,

@@ -27,9 +27,10 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 		skipDrain   = "--exclude **/drain"
 		carryOn     = "--continue-on-error"
 		onlyRestart = "--target **/restart"
+		guard       = "without --replace"
 	)
-	replace := func(flags string) func() error {
-		return inVain(ctx, l, pulumiStep(ctx, l, strings.Fields("up --yes --skip-preview --replace "+flags)...))
+	replace := func(flags, phrase string) func() error {
+		return inVain(ctx, l, pulumiStep(ctx, l, strings.Fields("up --yes --skip-preview --replace "+flags)...), phrase)
 	}
 	// A pod that no drain may delete is on the worker, so whatever stops the worker has skipped a step or ignored its failure.
 	withstands := func(edits []string, flags ...string) error {
@@ -39,7 +40,7 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 			all = append(all, sparing(ctx, l, func() error {
 				l.Progress.Notef("up %s, after %s", flag, edits)
 				// It may fail or succeed, as long as the program runs on sound state.
-				if output, err := l.Up(ctx, strings.Fields(flag)...); !strings.Contains(output, "pulumi:pulumi:Stack") || strings.Contains(output, "snapshot integrity") {
+				if output, err := l.Up(ctx, strings.Fields(flag)...); !strings.Contains(output, "Plan for stack") || strings.Contains(output, "snapshot integrity") {
 					return cmp.Or(err, errors.New(output))
 				}
 				return nil
@@ -50,14 +51,14 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 	}
 	memory := int(l.Settings.Workers[0].Memory) + 1024
 	return steps(
-		replace(vm),
-		replace(vm+" --ignore-protect"),
-		replace("**::cluster/server-token"),
-		replace("**Kustomization::cluster/tiers/image-automation"),
+		replace(vm, guard),
+		replace(vm+" --ignore-protect", guard),
+		replace("**::cluster/server-token", "marked for protection"),
+		replace("**Kustomization::cluster/tiers/image-automation", guard),
 
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, carryOn, targetVM) }),
-		replace(vm),
-		replace(vm+" --ignore-protect"),
+		replace(vm, guard),
+		replace(vm+" --ignore-protect", guard),
 		// State now holds the records of a finished retirement, which must not count for the next.
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, skipDrain) }),
 
