@@ -54,6 +54,7 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 		replace(vm, guard),
 		replace(vm+" --ignore-protect", guard),
 		replace("**::cluster/server-token", "marked for protection"),
+		replace("**/restart", guard),
 		replace("**Kustomization::cluster/tiers/image-automation", guard),
 
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, carryOn, targetVM) }),
