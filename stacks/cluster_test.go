@@ -65,11 +65,11 @@ func TestEveryClientDialsTheVIP(t *testing.T) {
 				}
 				assert.NotContains(t, kubeconfig.Value, n.Address.String()+":")
 				vm := got.Get(at(n.Name + "/vm"))
-				assert.Equal(t, want.protected, vm.Protect)
+				assert.True(t, vm.Protect, "only an update that plans to may replace it")
 				assert.Equal(t, want.protected, vm.Input("protection"))
 				assert.Equal(t, "host", vm.Input("cpu.type"))
 			}
-			assert.Equal(t, want.protected, got.Get(at("server-token")).Protect)
+			assert.True(t, got.Get(at("server-token")).Protect)
 			second := got.Get(at(s.Servers[1].Name + "/baseline"))
 			assert.Equal(t, want.ssh, second.Input("connection.host"))
 			assert.Equal(t, want.port, second.Input("connection.port"))

@@ -1,7 +1,6 @@
 package stacks_test
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -154,6 +153,7 @@ func (o *owner) update(f flags) error {
 
 // restore is `coldstart restore etcd`.
 func (o *owner) restore(f flags) error {
+	o.last = &mocks.Record{}
 	request, loss, err := o.planRestore(o.file.config())
 	if o.tell("restore %+v, %+v: %v", o.file, loss, err); err != nil {
 		return err
@@ -191,7 +191,7 @@ func remedyFor(pattern string, follow func(o *owner, name string, generation int
 }
 
 var remedies = []remedy{
-	remedyFor(`(?:of |: )(\w\d) (?:has already been taken out|no longer exists|has no Node).* generation to (\d+).* move its name to remove`, func(o *owner, name string, generation int) {
+	remedyFor(`(?:of |: )(\w\d) (?:has already been taken out|no longer exists|has no Node).*generation to (\d+).*move its name to remove`, func(o *owner, name string, generation int) {
 		if o.file.nodes[name] = generation; o.random.IntN(2) == 0 {
 			o.file.drop(name)
 		}
@@ -207,13 +207,14 @@ var remedies = []remedy{
 	remedyFor(`(\w\d) (?:still runs|is no longer listed), .* List it again`, func(o *owner, name string, _ int) { o.keep(name) }),
 	remedyFor("pulumi refresh --target '[^']*/(\\w\\d)/vm'", func(o *owner, name string, _ int) { o.refresh(name) }),
 	remedyFor(`(\w\d) has been migrated .* delete that blank VM in Proxmox`, func(o *owner, name string, _ int) {
-		if m := o.named(name); m != nil && o.state.Has(at(name+"/vm")) && m.host != o.state.Get(at(name + "/vm")).Outputs["nodeName"].StringValue() {
+		if m := o.named(name); m != nil && !o.proxmoxSilent && o.state.Has(at(name+"/vm")) && m.host != o.state.Get(at(name + "/vm")).Outputs["nodeName"].StringValue() {
 			o.deleteBlank(m)
 		}
 	}),
 	remedyFor(`in use by "(\w\d)".* killed while creating it, delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
 	remedyFor(`the VM of (\w\d) is not part of the cluster, .* Delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
 	remedyFor(`\((\w\d)\) with the disks in .* Reassign Owner`, func(o *owner, name string, _ int) { o.named(name).foreignDisk = false }),
+	remedyFor(`\((\w\d)\) is protected in Proxmox`, func(o *owner, name string, _ int) { o.named(name).protected = false }),
 	remedyFor(`(\w\d) `+obstacle, func(o *owner, name string, _ int) {
 		if m := o.named(name); m.voter || m.node {
 			o.harmed("the owner was told to wipe %s, which is a member", name)
@@ -258,12 +259,9 @@ func (o *owner) deleteBlank(m *machine) {
 	}
 }
 
-// followAdvice reports whether the error, or the warnings of an update that failed, held any.
+// followAdvice reports whether the error, or the warnings before it, held any.
 func (o *owner) followAdvice(err error) (followed bool) {
-	said := err.Error()
-	if !errors.As(err, new(refusal)) {
-		said += "\n" + o.last.Log
-	}
+	said := err.Error() + "\n" + o.last.Log
 	for _, remedy := range remedies {
 		for _, found := range remedy.advice.FindAllStringSubmatch(said, -1) {
 			generation, _ := strconv.Atoi(found[2])

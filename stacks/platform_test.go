@@ -69,7 +69,7 @@ func TestAStackThatDoesNotFitIsNotBuiltButCanAlwaysBeRepaired(t *testing.T) {
 }
 
 func TestTaintsThatWouldStopARunningClusterAreRefusedExceptInARepair(t *testing.T) {
-	built, tainted := up(t, nil, small), small.with("nodeDefaults", "{taints: [mine:NoExecute]}")
+	built, tainted := up(t, nil, small), small.with("nodeDefaults", "{taints: [mine:NoSchedule]}")
 	_, err := attempt(mocks.Options{After: built}, tainted.settings(t))
 	require.ErrorContains(t, err, "every node has a taint")
 	up(t, built, tainted.with("workers", list(worker(1, "generation: 2"), worker(2))))

@@ -78,14 +78,11 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 	if err != nil {
 		return u, plan.Refused(err)
 	}
-	if live {
-		lost, err := precaution.Take(ctx.Context(), stack, u.Plan)
-		if err != nil {
-			return u, err
-		}
-		warnings = append(warnings, lost...)
+	if err = announce(ctx, u, warnings); err == nil && live {
+		warnings, err = precaution.Take(ctx.Context(), stack, u.Plan)
+		err = errors.Join(err, warn(ctx, warnings))
 	}
-	return u, errors.Join(announce(ctx, u, warnings), guard.Install(ctx, p.Name+"/", u.past))
+	return u, cmp.Or(err, guard.Install(ctx, p.Name+"/", u.past))
 }
 
 // planInput is all that the planner needs but the facts.
@@ -128,7 +125,11 @@ func announce(ctx *pulumi.Context, u update, warnings []string) error {
 			warnings = append(warnings, f.Error())
 		}
 	}
-	for _, warning := range slices.Concat(warnings, u.Warnings) {
+	return errors.Join(err, warn(ctx, slices.Concat(warnings, u.Warnings)))
+}
+
+func warn(ctx *pulumi.Context, warnings []string) (err error) {
+	for _, warning := range warnings {
 		err = errors.Join(err, ctx.Log.Warn(warning, nil))
 	}
 	return err

@@ -49,8 +49,8 @@ func TestTheOwnersTiersComeAndGoWithoutTouchingAnythingElse(t *testing.T) {
 
 	removed, err := deploy(added, small.with("tiers", "[{name: vm}]", "platform", "{domain: lab.test, login: {enabled: false}}"))
 	require.NoError(t, err)
-	assert.Contains(t, removed.Log, "tiers: identity is removed. What it applied keeps running")
-	assert.NotRegexp(t, "tiers: (vm|keycloak)", removed.Log)
+	assert.Contains(t, removed.Log, "remove your tiers identity, k3s: what they applied keeps running")
+	assert.Regexp(t, "remove the tiers .*keycloak.*: what they run is deleted", removed.Log)
 }
 
 func TestAnOverrideReachesCiliumsFirstInstallAndItsTier(t *testing.T) {

@@ -15,16 +15,19 @@ const rebuild = "To change it, build the cluster again and bring its data back: 
 func (p *planner) quorum() {
 	var joined, members, staying int
 	var lost []string
+	live, known := p.cluster()
 	for name, past := range p.State.Machines {
 		if past.Identity == nil || past.Identity.Role != Server || !p.State.Cluster.Joined(name, past.Identity.Generation) {
 			continue
 		}
 		joined++
-		switch {
+		// Only the cluster knows whether one whose departure has begun is still in etcd. A preview leaves that to the update.
+		mayHaveLeft := p.State.Cluster.Nodes[name].Departure.Of(*past.Identity) && !(known && live.holds(*past.Identity))
+		switch isLost := p.Replaces(name) || !past.Exists; {
 		case past.Exists && !p.leaves(name):
 			members, staying = members+1, staying+1
-		case p.State.Cluster.Nodes[name].Departure.Of(*past.Identity): // it may have left already, which only the cluster knows
-		case p.Replaces(name) || !past.Exists:
+		case mayHaveLeft && (isLost || p.facts != nil):
+		case isLost:
 			members, lost = members+1, append(lost, name)
 		default:
 			members++

@@ -18,6 +18,8 @@ func (p *proxmoxCheck) vm(name string, touched bool) {
 	}
 	g := p.pve.Guest(past.ID)
 	switch _, known := p.pve.Free[past.ID]; {
+	case p.pve.Gone(past.ID) && touched && n != nil && n.Current != nil:
+		p.refuse(key, "Proxmox has no VM %d for %s, which this update changes. If you deleted it, run `%s`", past.ID, name, RefreshCommand(name+"/vm"))
 	case p.pve.Gone(past.ID): // also while a replacement is half done, which a refresh does not change
 		p.warn("Proxmox has no VM %d for %s. If you deleted it, run `%s`", past.ID, name, RefreshCommand(name+"/vm"))
 	case g == nil && known && touched:
@@ -47,10 +49,10 @@ func (p *proxmoxCheck) placement(key, name string, g *Guest, touched bool) (stal
 	switch stale = g.Host != past.Host; {
 	case stale:
 		f.Message, f.Blocks = fmt.Sprintf("%s has been migrated from %s to %s, and its VM cannot be changed or deleted until Pulumi knows that", name, past.Host, g.Host), touched
-		if f.Next = refresh; !stays {
+		if f.Next = refresh; !stays && (past.Identity == nil || !p.State.Cluster.Joined(name, past.Identity.Generation)) {
 			// A refresh passes over a VM that was deleted to be replaced, so it never finds a successor that state missed.
 			f.Next += ". If you see this again after that, an update was killed while it made the new VM: delete that blank VM in Proxmox"
-		} else if g.Host != n.Host {
+		} else if stays && g.Host != n.Host {
 			f.Next += fmt.Sprintf(". If it is to stay there, set %s.host to %s", key, g.Host)
 		}
 	case stays && g.Host != n.Host && n.Host == n.Earlier().Host: // any other host is an edit, and judged as one
@@ -79,8 +81,12 @@ func (p *proxmoxCheck) deletable(key, name string, g *Guest) {
 	if p.need(p.pve.Replicated != nil); slices.Contains(p.pve.Replicated, g.ID) && !past.Purges {
 		p.refuse(key, "VM %d (%s) has a replication job in Proxmox, and cannot be deleted. Remove that job first", g.ID, name)
 	}
-	if p.State.Blank(name) && g.Config.Protected() {
+	switch {
+	case !g.Config.Protected():
+	case p.State.Blank(name):
 		p.Unprotect = append(p.Unprotect, g.Guest)
+	case !past.Protected:
+		p.refuse(key, "VM %d (%s) is protected in Proxmox, and cannot be deleted. Run `qm set %[1]d --protection 0` on %[3]s first", g.ID, name, g.Host)
 	}
 }
 
