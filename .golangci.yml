@@ -32,7 +32,8 @@ linters:
         pure-planner:
           list-mode: strict
           files: ["!$test", "${config-path}/internal/plan/**"]
-          allow: [$gostd, golang.org/x/mod/semver, coldstart/components/record, coldstart/internal/pve, coldstart/internal/settings, coldstart/internal/tiers]
+          allow: [$gostd, golang.org/x/mod/semver, coldstart/components/record, coldstart/components/shell, coldstart/internal/finding,
+            coldstart/internal/pve, coldstart/internal/settings, coldstart/internal/tiers]
           deny:
             - {pkg: net/http, desc: &pure "the planner is given what internal/observe has read"}
             - {pkg: os, desc: *pure}

@@ -145,7 +145,10 @@ func TestOnlyAVMThatNeverBootedIsMadeAgainUnasked(t *testing.T) {
 		assert.Empty(t, p.Replaced, claim)
 		assert.Empty(t, p.Unprotect, claim)
 	}
-	judge(t, Make, []verdict{{"a member that was restored from another VM's backup", func(c *cluster) {
+	judge(t, Make, []verdict{{"one that only Proxmox protects", func(c *cluster) {
+		c.removeW1()
+		c.vm().Config["protection"] = "1"
+	}, "qm set 114 --protection 0"}, {"a member that was restored from another VM's backup", func(c *cluster) {
 		c.machine("w1", func(m *record.Machine) { m.Incarnation = "OTHER" })
 	}, "set workers[0].generation to 2"}})
 }

@@ -58,7 +58,9 @@ func deployed(t *testing.T) *Session {
 		s.Servers[i].SSH = server.Forward
 	}
 	stack.State.Cluster = record.History{Founding: &record.Founding{VIP: s.Network.VIP, PodCIDR: s.Network.PodCIDR, ServiceCIDR: s.Network.ServiceCIDR}}
+	stack.State.Cluster.Nodes = map[string]record.NodeHistory{}
 	for _, n := range plan.Nodes(s) {
+		stack.State.Cluster.Nodes[n.Name] = record.NodeHistory{Shape: record.Shape{Cores: n.Cores, MemoryMiB: int(n.Memory), CPUType: n.CPUType}}
 		stack.State.Machines[n.Name] = record.Machine{Identity: &n.Identity, Exists: true, Protected: true, HostKey: server.HostKey, Booted: true}
 	}
 	return &Session{Stack: stack, Out: io.Discard, Confirm: func(string) error { return nil }}
@@ -121,7 +123,7 @@ func TestADownloadOutlivesARestoreThatFails(t *testing.T) {
 
 	session.Settings.Servers[0].Generation--
 	err := session.RestoreEtcd(t.Context(), Latest)
-	require.Len(t, downloads(), 1)
+	require.Len(t, downloads(), 1, "%v", err)
 	assert.ErrorContains(t, err, "restore etcd '"+downloads()[0])
 }
 
