@@ -110,7 +110,7 @@ func TestOnlyTheVMsThatAreGoneAreRefreshed(t *testing.T) {
 }
 
 func TestADownloadOutlivesARestoreThatFails(t *testing.T) {
-	observetest.Command(t, "pulumi", "exit 1")
+	observetest.Command(t, "pulumi", `[[ $1 != up ]] && echo '{"deployment": {}}'`)
 	session := deployed(t)
 	session.Snapshot = record.Snapshot{"cluster/server-token": {Output: snapshotToken}}
 	downloads := func() []string {
