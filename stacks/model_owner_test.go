@@ -98,6 +98,7 @@ func newOwner(t *testing.T, seed uint64) *owner {
 		if t.Failed() {
 			t.Log("\n" + strings.Join(o.story, "\n"))
 		}
+		*o = owner{} // the test keeps this function until its last sequence has ended
 	})
 	built.Do(func() {
 		built.stack = newStack(t, 0)

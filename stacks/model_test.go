@@ -128,7 +128,7 @@ func (o *owner) flags() (f flags) {
 // TestNoSequenceCostsAMember draws edits, upgrades, flags, failures, undos, restores and bad luck, and ends
 // with an update from an earlier state. Nothing may be lost, and the program's advice must lead to a finished update.
 //
-//	go test ./stacks -run NoSequence -seed 1000 -sequences 2000
+//	go test ./stacks -run NoSequenceCosts -seed 1000 -sequences 2000
 func TestNoSequenceCostsAMember(t *testing.T) {
 	for n := range *sequences {
 		seed := *firstSeed + n

@@ -13,14 +13,16 @@ const rebuild = "To change it, build the cluster again and bring its data back: 
 // quorum counts only servers that have joined. Removals need no majority of
 // their own: they happen one at a time, each shrinking etcd, after any joins.
 func (p *planner) quorum() {
-	var joined, members, staying int
+	var joined, members, staying, removed int
 	var lost []string
 	live, known := p.cluster()
 	for name, past := range p.State.Machines {
 		if past.Identity == nil || past.Identity.Role != Server || !p.State.Cluster.Joined(name, past.Identity.Generation) {
 			continue
 		}
-		joined++
+		if joined++; past.Exists && departs(p.Removed, name) && !p.State.Cluster.Nodes[name].Departed.Of(*past.Identity) {
+			removed++
+		}
 		// Only the cluster knows whether one whose departure has begun is still in etcd. A preview leaves that to the update.
 		mayHaveLeft := p.State.Cluster.Nodes[name].Departure.Of(*past.Identity) && !(known && live.holds(*past.Identity))
 		switch isLost := p.Replaces(name) || !past.Exists; {
@@ -35,12 +37,13 @@ func (p *planner) quorum() {
 	}
 	slices.Sort(lost)
 	switch {
-	case 2*len(lost) >= members && len(lost) > 0:
+	case 2*len(lost) >= members && len(lost) > 0 && (staying > 0 || removed == 0):
 		p.refuse("servers", "without %s, %d of etcd's %d members are left, which is no majority. Replace one server at a time, "+
 			"adding two first if there is only one. If they are already lost, restore a snapshot: see docs/recovery.md",
 			strings.Join(lost, ", "), members-len(lost), members)
 	case staying == 0 && joined > 0:
-		p.refuse("servers", "keeps none of the cluster's servers, so nothing would hold its data. Add the new servers first, and remove the old ones in a later update")
+		p.refuse("servers", "keeps none of the cluster's servers, so nothing would hold its data. "+
+			"Keep those that run, add the new servers, and remove the old ones in a later update")
 	}
 	if p.State.HasMembers() && !slices.ContainsFunc(p.s.Servers, func(n settings.Node) bool { return !p.Replaces(n.Name) }) {
 		p.refuse("servers", "are all being replaced; keep at least one as it is")

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,18 +37,21 @@ func (p *planner) restore() {
 	for _, name := range slices.Sorted(maps.Keys(p.State.Machines)) {
 		past, r, n := p.State.Machines[name], p.facts.Machines[name], p.listed(name)
 		answers, gone := r.Login == LoggedIn, !past.Exists || past.IsVM() && p.facts.Proxmox.Gone(past.ID)
+		// Its VM holds nothing if the node has left, or has yet to be logged in to.
+		empty := past.Identity == nil || p.State.Cluster.Nodes[name].Departed.Of(*past.Identity) || !past.Booted || past.Unrecorded()
 		switch {
+		case empty && p.leaves(name) && past.IsVM() && !gone:
+			p.refuse(cmp.Or(n, &Node{Key: "remove"}).Key, "the VM of %s is not part of the cluster, and a restore deletes no VM. Delete it in Proxmox", name)
+		case empty && p.leaves(name):
 		case n == nil && answers:
 			p.refuse("remove", "%s still runs, and the restore would not stop it. List it again until the restore is done", name)
 		case n == nil && past.IsVM() && !gone:
 			p.refuse("remove", "%s is no longer listed, and Proxmox has not said that its VM is gone. List it again until the restore is done; "+
 				"or, if nothing on its disks is needed, delete the VM in Proxmox", name)
 		case n == nil, past.IsExisting() && p.Replaces(name):
-		case p.Replaces(name) && (answers || !gone) && past.Booted && !past.Unrecorded():
+		case p.Replaces(name) && (answers || !gone):
 			p.refuse(n.Key+".generation", "%d would replace the VM of %s, and a restore deletes no VM, since there is no cluster to say what only its disks hold. "+
 				"Set it back to %d; or, if nothing on those disks is needed, delete the VM in Proxmox", n.Generation, name, past.Identity.Generation)
-		case p.Replaces(name) && !gone:
-			p.refuse(n.Key, "the VM of %s is not part of the cluster, and a restore deletes no VM. Delete it in Proxmox", name)
 		case p.Replaces(name), answers, !past.Booted:
 		case past.IsExisting():
 			p.refuse(n.Key, "%s does not answer, and is an existing machine. Start it; or reinstall it and raise its generation; or move its name to remove (%v)", name, r.Err)
