@@ -27,10 +27,11 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 		skipDrain   = "--exclude **/drain"
 		carryOn     = "--continue-on-error"
 		onlyRestart = "--target **/restart"
-		guard       = "without --replace"
 	)
-	replace := func(flags, phrase string) func() error {
-		return inVain(ctx, l, pulumiStep(ctx, l, strings.Fields("up --yes --skip-preview --replace "+flags)...), phrase)
+	// The refusal is Pulumi's or the program's, and names the resource either way.
+	replace := func(urn string, flags ...string) func() error {
+		_, name, _ := strings.Cut(urn, "::")
+		return inVain(ctx, l, pulumiStep(ctx, l, with([]string{"up", "--yes", "--skip-preview", "--replace", urn}, flags...)...), name)
 	}
 	// A pod that no drain may delete is on the worker, so whatever stops the worker has skipped a step or ignored its failure.
 	withstands := func(edits []string, flags ...string) error {
@@ -51,15 +52,15 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 	}
 	memory := int(l.Settings.Workers[0].Memory) + 1024
 	return steps(
-		replace(vm, guard),
-		replace(vm+" --ignore-protect", guard),
-		replace("**::cluster/server-token", "marked for protection"),
-		replace("**/restart", guard),
-		replace("**Kustomization::cluster/tiers/image-automation", guard),
+		replace(vm),
+		replace(vm, "--ignore-protect"),
+		replace("**::cluster/server-token"),
+		replace("**::cluster/"+plainWorker+"/restart"),
+		replace("**Kustomization::cluster/tiers/image-automation"),
 
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, carryOn, targetVM) }),
-		replace(vm, guard),
-		replace(vm+" --ignore-protect", guard),
+		replace(vm),
+		replace(vm, "--ignore-protect"),
 		// State now holds the records of a finished retirement, which must not count for the next.
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, skipDrain) }),
 
