@@ -12,10 +12,9 @@ import (
 
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/catalog"
+	"coldstart/internal/finding"
 	"coldstart/internal/secrets"
 )
-
-func init() { register(appsCommand) }
 
 func appsCommand() *cobra.Command {
 	var checkOnly bool
@@ -86,7 +85,7 @@ func renderApps(out io.Writer, checkOnly bool) error {
 	}
 	for _, s := range stacks {
 		if missing := missing[s.Stack]; len(missing) > 0 {
-			fmt.Fprintf(out, "Stack %s lacks secrets (%s): run `coldstart secrets init --stack %[1]s`.\n", s.Stack, firstFew(missing))
+			fmt.Fprintf(out, "Stack %s lacks secrets (%s): run `coldstart secrets init --stack %[1]s`.\n", s.Stack, finding.Some(missing))
 		}
 	}
 	return nil
@@ -109,12 +108,4 @@ func printApps(out io.Writer, apps []catalog.App) error {
 		fmt.Fprintln(table, row)
 	}
 	return table.Flush()
-}
-
-func firstFew(names []string) string {
-	const few = 3
-	if len(names) <= few {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
 }

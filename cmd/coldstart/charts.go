@@ -14,12 +14,7 @@ import (
 	"coldstart/internal/settings"
 )
 
-func init() {
-	register(newCharts)
-	register(vendorCommand)
-}
-
-func newCharts() *cobra.Command {
+func chartsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "charts (--stack NAME | --flux ENTRY_DIR)",
 		Short: "Read the real charts and remote bases, and record what they hold for check",
@@ -44,7 +39,7 @@ What cannot be downloaded keeps its earlier entry, and makes it exit with 1.`,
 				failed = errSilent
 			}
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s records %s and %s; %d not read. Run `coldstart check`, and commit the file.\n",
+		err = show(cmd, "%s records %s and %s; %d not read. Run `coldstart check`, and commit the file.\n",
 			t.InventoryFile, finding.Count(len(record.Releases), "release"), finding.Count(len(record.Remotes), "remote base"), len(problems))
 		return cmp.Or(err, failed)
 	})
@@ -82,8 +77,7 @@ To upgrade, replace the copy's line in the kustomization by the new URL and run 
 		for _, file := range result.Copied {
 			fmt.Fprintf(cmd.OutOrStdout(), "copied %s\n", file.Path)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%d copied, %d verified.\n", len(result.Copied), len(result.Verified))
-		return nil
+		return show(cmd, "%d copied, %d verified.\n", len(result.Copied), len(result.Verified))
 	}
 	return cmd
 }

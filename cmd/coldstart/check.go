@@ -17,9 +17,7 @@ import (
 	"coldstart/internal/settings"
 )
 
-func init() { register(newCheck) }
-
-func newCheck() *cobra.Command {
+func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check (--stack NAME | --flux ENTRY_DIR)",
 		Short: "Prove offline that a stack, or any Flux repository, converges on an empty cluster",
@@ -52,14 +50,13 @@ It exits with 0 when there are no errors, 1 when there are, and 2 on wrong usage
 		if !*all {
 			findings = findings.Folded()
 		}
-		switch out := cmd.OutOrStdout(); {
-		case *asJSON || *format == "json":
-			err = findings.WriteJSON(out)
-		case *format == "github":
-			err = findings.WriteGitHub(out, placeInRepository())
-		default:
-			err = findings.WriteText(out)
+		report := findings.Text()
+		if *asJSON || *format == "json" {
+			report = findings.JSON()
+		} else if *format == "github" {
+			report = findings.GitHub(placeInRepository())
 		}
+		err = show(cmd, "%s", report)
 		if err == nil && findings.Err() != nil {
 			return errSilent
 		}

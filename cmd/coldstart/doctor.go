@@ -7,8 +7,6 @@ import (
 	"coldstart/internal/observe"
 )
 
-func init() { register(doctorCommand) }
-
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",

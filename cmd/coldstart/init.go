@@ -16,8 +16,6 @@ import (
 	"coldstart/internal/settings"
 )
 
-func init() { register(initCommand) }
-
 const proxmoxTokenVariable = "COLDSTART_PROXMOX_TOKEN"
 
 // initRun is one run of init.

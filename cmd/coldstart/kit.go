@@ -1,18 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/kit"
 	"coldstart/internal/observe"
 )
-
-func init() { register(kitCommand) }
 
 func kitCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{
@@ -37,10 +35,10 @@ refresh needs neither. "coldstart doctor" says when one is due.`,
 	recipients := cmd.Flags().StringArrayP("recipient", "r", nil, "an age public key that can open it; repeat for more")
 	return withLiveStack(cmd, func(stack *observe.Stack, args []string) error {
 		receipt, err := kit.Write(cmd.Context(), stack, append(args, "")[0], *recipients)
-		if err == nil {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Keep it off this machine and off the cluster's hosts, and commit %s.\n", receipt.File, kit.ReceiptFile(receipt.Stack))
+		if err != nil {
+			return err
 		}
-		return err
+		return show(cmd, "Wrote %s. Keep it off this machine and off the cluster's hosts, and commit %s.\n", receipt.File, kit.ReceiptFile(receipt.Stack))
 	})
 }
 
@@ -62,12 +60,11 @@ saves the stack's passphrase. It overwrites no state, and touches no cluster.`,
 			return err
 		}
 		defer sealed.Close()
-		key, err := os.Open(*identity)
+		key, err := readKeyFile("identity", *identity)
 		if err != nil {
-			return fmt.Errorf("--identity must name a key file: %w", errors.Unwrap(err)) // without the name, which may be the key itself
+			return err
 		}
-		defer key.Close()
-		opened, err := kit.Open(sealed, key)
+		opened, err := kit.Open(sealed, strings.NewReader(key))
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}

@@ -12,8 +12,6 @@ import (
 	"coldstart/internal/observe"
 )
 
-func init() { register(kubeconfigCommand) }
-
 func kubeconfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kubeconfig [COMMAND...]",

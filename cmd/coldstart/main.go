@@ -4,10 +4,12 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -17,22 +19,32 @@ import (
 // version is set at link time for releases.
 var version = "development"
 
-var (
-	commands   []func() *cobra.Command
-	projectDir string
-)
+var projectDir string
 
-// register adds a top-level command.
-func register(command func() *cobra.Command) { commands = append(commands, command) }
+// show prints a command's result.
+func show(cmd *cobra.Command, format string, args ...any) error {
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), format, args...)
+	return err
+}
+
+// showList prints {key: items} under --json, and otherwise a table. The heading and each row have tabs between their columns.
+func showList[T any](cmd *cobra.Command, key string, items []T, heading string, row func(T) string) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON { // a command without the flag prints the table
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string][]T{key: items})
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, heading)
+	for _, item := range items {
+		fmt.Fprintln(table, row(item))
+	}
+	return table.Flush()
+}
 
 // usageError is a mistake on the command line. It exits with 2.
-type usageError struct{ err error }
-
-func (e usageError) Error() string { return e.err.Error() }
-func (e usageError) Unwrap() error { return e.err }
+type usageError struct{ error }
 
 // errSilent exits with 1 after a command has reported the failure itself.
-var errSilent = errors.New("already reported")
+var errSilent = error(exitStatus(1))
 
 func stackFlag(cmd *cobra.Command) *string {
 	stack := cmd.Flags().StringP("stack", "s", "", "the stack, as in Pulumi.NAME.yaml")
@@ -70,9 +82,11 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().StringVarP(&projectDir, "dir", "C", ".", "the project's folder")
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		initCommand(), appsCommand(), secretsCommand(), vendorCommand(), upgradeCommand(),
+		checkCommand(), chartsCommand(), renderCommand(), graphCommand(), diffCommand(),
+		doctorCommand(), sshCommand(), kubeconfigCommand(), rotateCommand(), snapshotCommand(), restoreCommand(), kitCommand(),
+	)
 	return root
 }
 
@@ -92,8 +106,6 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		return 0
 	case errors.As(err, &status):
 		return int(status)
-	case errors.Is(err, errSilent):
-		return 1
 	case !parsed || errors.As(err, &usageError{}):
 		root.PrintErrf("coldstart: %v\nSee `%s --help`.\n", err, cmd.CommandPath())
 		return 2

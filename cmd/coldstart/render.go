@@ -13,13 +13,7 @@ import (
 	"coldstart/internal/settings"
 )
 
-func init() {
-	register(newRender)
-	register(newGraph)
-	register(newDiff)
-}
-
-func newRender() *cobra.Command {
+func renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render (--stack NAME | --flux ENTRY_DIR)",
 		Short: "Print the manifests that Flux would apply",
@@ -43,7 +37,7 @@ The values of Secrets are hidden, and remote bases are named but not fetched.`,
 	})
 }
 
-func newGraph() *cobra.Command {
+func graphCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph (--stack NAME | --flux ENTRY_DIR)",
 		Short: "Draw the order in which a cluster comes up, from VMs to apps",
@@ -55,13 +49,13 @@ same number can run together. With --flux, only the tiers are drawn.`,
 	format := formatFlag(cmd, "text", "mermaid")
 	return onTree(cmd, func(t *render.Tree, s *settings.Settings) error {
 		if *format == "mermaid" {
-			return diff.NewGraph(s, t).WriteMermaid(cmd.OutOrStdout())
+			return show(cmd, "%s", diff.NewGraph(s, t).Mermaid())
 		}
-		return diff.NewGraph(s, t).WriteText(cmd.OutOrStdout())
+		return show(cmd, "%s", diff.NewGraph(s, t).Text())
 	})
 }
 
-func newDiff() *cobra.Command {
+func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff --stack NAME --base REF",
 		Short: "Show what a change does to the cluster, and what Flux would delete",
@@ -95,10 +89,9 @@ never shown. It exits with 0 whether or not anything changed.`,
 		case err != nil:
 			return err
 		case *format == "markdown":
-			return report.WriteMarkdown(cmd.OutOrStdout())
-		default:
-			return report.WriteText(cmd.OutOrStdout())
+			return show(cmd, "%s", report.Markdown())
 		}
+		return show(cmd, "%s", report.Text())
 	}
 	return cmd
 }

@@ -2,12 +2,9 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,8 +12,6 @@ import (
 	"coldstart/internal/observe"
 	"coldstart/internal/recovery"
 )
-
-func init() { register(restoreCommand) }
 
 func restoreCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{
@@ -117,23 +112,13 @@ stay held if the restore fails.`,
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string][]recovery.Backup{"backups": backups.All})
-		}
-		return printBackups(cmd.OutOrStdout(), backups.All)
+		return showList(cmd, "backups", backups.All, "NAME\tTAKEN (UTC)\tPHASE\tFOLDER", func(b recovery.Backup) string {
+			if b.Own {
+				b.Folder += " (this cluster)"
+			}
+			return fmt.Sprintf("%s\t%s\t%s\t%s", b.Name, b.Taken.UTC().Format(time.DateTime), b.Phase, b.Folder)
+		})
 	})
-}
-
-func printBackups(out io.Writer, all []recovery.Backup) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tTAKEN (UTC)\tPHASE\tFOLDER")
-	for _, b := range all {
-		if b.Own {
-			b.Folder += " (this cluster)"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", b.Name, b.Taken.UTC().Format(time.DateTime), b.Phase, b.Folder)
-	}
-	return table.Flush()
 }
 
 func forgetHostCommand() *cobra.Command {

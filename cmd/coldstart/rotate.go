@@ -12,8 +12,6 @@ import (
 	"coldstart/internal/rotate"
 )
 
-func init() { register(rotateCommand) }
-
 func rotateCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{
 		Use:     "rotate",
@@ -30,10 +28,11 @@ func withRotation(cmd *cobra.Command, run func(rotate.Rotation) error) *cobra.Co
 	})
 }
 
-func readKeyFile(path string) (string, error) {
+// readKeyFile keeps the path out of its error, since the key itself may have been given in its place.
+func readKeyFile(flag, path string) (string, error) {
 	key, err := os.ReadFile(path)
 	if err != nil {
-		return "", fmt.Errorf("--key must name a private key's file: %w", errors.Unwrap(err)) // without the name, which may be the key itself
+		return "", fmt.Errorf("--%s must name a private key's file: %w", flag, errors.Unwrap(err))
 	}
 	return string(key), nil
 }
@@ -54,7 +53,7 @@ func rotateSSHCommand() *cobra.Command {
 		}
 		key, err := remote.NewKey("")
 		if *file != "" {
-			key, err = readKeyFile(*file)
+			key, err = readKeyFile("key", *file)
 		}
 		if err != nil {
 			return err
@@ -75,7 +74,7 @@ the old key on the git server.`,
 	file := cmd.Flags().String("key", "", "the new private key's file")
 	cobra.CheckErr(cmd.MarkFlagRequired("key"))
 	return withRotation(cmd, func(r rotate.Rotation) error {
-		key, err := readKeyFile(*file)
+		key, err := readKeyFile("key", *file)
 		if err != nil {
 			return err
 		}

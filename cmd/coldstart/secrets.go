@@ -1,13 +1,11 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +13,6 @@ import (
 	"coldstart/internal/secrets"
 	"coldstart/internal/secrets/needs"
 )
-
-func init() { register(secretsCommand) }
 
 func secretsCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,9 +25,8 @@ written in plain text. With no subcommand, this is "secrets init".`,
 		Example: "  coldstart secrets --stack dev\n  coldstart secrets list --stack dev",
 		Args:    cobra.NoArgs,
 	}
-	withVault(cmd, initSecrets)
 	cmd.AddCommand(secretsInitCommand(), secretsListCommand(), secretsGetCommand(), secretsSetCommand(), secretsAddCommand(), secretsRekeyCommand())
-	return cmd
+	return withVault(cmd, initSecrets)
 }
 
 // vaultSession is what every secrets command works with.
@@ -124,16 +119,9 @@ func secretsListCommand() *cobra.Command {
 		Example: "  coldstart secrets list --stack prod\n  coldstart secrets list --stack prod --json",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Flags().Bool("json", false, "print JSON")
 	return withVault(cmd, func(v vaultSession) error {
-		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
-				Values []secrets.Status `json:"values"`
-			}{v.List()})
-		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tSTATE\tFROM\tWHAT")
-		for _, status := range v.List() {
+		return showList(cmd, "values", v.List(), "ID\tSTATE\tFROM\tWHAT", func(status secrets.Status) string {
 			state, from := "missing", "you"
 			if status.Set {
 				state = "set"
@@ -141,9 +129,8 @@ func secretsListCommand() *cobra.Command {
 			if status.Generated {
 				from = "generated"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", status.ID, state, from, status.Doc)
-		}
-		return table.Flush()
+			return strings.Join([]string{status.ID, state, from, status.Doc}, "\t")
+		})
 	})
 }
 
@@ -162,8 +149,7 @@ func secretsGetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintln(v.cmd.OutOrStdout(), strings.TrimSuffix(text, "\n"))
-		return err
+		return show(v.cmd, "%s\n", strings.TrimSuffix(text, "\n"))
 	})
 }
 
@@ -204,8 +190,7 @@ from standard input; it is never an argument, which other users could see.`,
 		if err := v.Set(value.ID, text, *force); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Set %s. Commit and push %s, then restart the pods that read it.\n", value.ID, v.folder())
-		return nil
+		return show(cmd, "Set %s. Commit and push %s, then restart the pods that read it.\n", value.ID, v.folder())
 	})
 }
 
@@ -224,8 +209,7 @@ Git's history still opens with the old key, so change the values if it leaked.`,
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(v.cmd.OutOrStdout(), "Encrypted %s to %s. Commit and push gitops/.\n", v.folder(), recipient)
-		return nil
+		return show(v.cmd, "Encrypted %s to %s. Commit and push gitops/.\n", v.folder(), recipient)
 	})
 }
 
@@ -256,9 +240,9 @@ namespace if nothing else has. It needs no private key.`,
 	}
 	return withVault(cmd, func(v vaultSession) error {
 		files, err := v.Add(text, strings.TrimSpace(*namespace))
-		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Commit and push %s.\n", strings.Join(files, ", "), v.folder())
+		if err != nil {
+			return err
 		}
-		return err
+		return show(cmd, "Wrote %s. Commit and push %s.\n", strings.Join(files, ", "), v.folder())
 	})
 }

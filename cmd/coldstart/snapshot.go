@@ -1,23 +1,17 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/recovery"
 )
-
-func init() { register(snapshotCommand) }
 
 func snapshotCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{
@@ -42,10 +36,10 @@ Retention does not delete it, unless its name starts with etcd-snapshot.`,
 	prefix := cmd.Flags().String("name", "on-demand", "the start of its name; k3s adds the server and the time")
 	return withRecovery(cmd, func(s *recovery.Session, _ []string) error {
 		name, err := s.Save(cmd.Context(), *prefix)
-		if err == nil {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), name)
+		if err != nil {
+			return err
 		}
-		return err
+		return show(cmd, "%s\n", name)
 	})
 }
 
@@ -57,26 +51,16 @@ func snapshotListCommand() *cobra.Command {
 		Example: "  coldstart snapshot list --stack prod",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := cmd.Flags().Bool("json", false, `print {"snapshots": [{"name", "taken", "size", "places"}]}`)
+	cmd.Flags().Bool("json", false, `print {"snapshots": [{"name", "taken", "size", "places"}]}`)
 	return withRecovery(cmd, func(s *recovery.Session, _ []string) error {
 		all, err := s.Snapshots(cmd.Context())
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string][]recovery.Snapshot{"snapshots": all})
-		}
-		return printSnapshots(cmd.OutOrStdout(), all)
+		return showList(cmd, "snapshots", all, "NAME\tTAKEN (UTC)\tSIZE\tPLACES", func(s recovery.Snapshot) string {
+			return fmt.Sprintf("%s\t%s\t%.1f MiB\t%s", s.Name, s.Taken.Format(time.DateTime), float64(s.Size)/(1<<20), strings.Join(s.Places, ", "))
+		})
 	})
-}
-
-func printSnapshots(out io.Writer, all []recovery.Snapshot) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tTAKEN (UTC)\tSIZE\tPLACES")
-	for _, s := range all {
-		fmt.Fprintf(table, "%s\t%s\t%.1f MiB\t%s\n", s.Name, s.Taken.Format(time.DateTime), float64(s.Size)/(1<<20), strings.Join(s.Places, ", "))
-	}
-	return table.Flush()
 }
 
 func snapshotGetCommand() *cobra.Command {
@@ -93,18 +77,18 @@ outlives the servers.`,
 		if _, err := os.Lstat(args[1]); err == nil {
 			return fmt.Errorf("%s exists; name a new file", args[1])
 		}
-		draft, err := os.CreateTemp(filepath.Dir(args[1]), ".coldstart-")
+		draft, err := renameio.TempFile(filepath.Dir(args[1]), args[1])
 		if err != nil {
 			return err
 		}
-		found, err := s.Fetch(cmd.Context(), args[0], draft)
-		if err = cmp.Or(err, draft.Close()); err != nil {
-			return errors.Join(err, os.Remove(draft.Name()))
-		}
-		if err := os.Rename(draft.Name(), args[1]); err != nil {
+		defer draft.Cleanup() //nolint:errcheck // The failure that left it is the error to report.
+		found, err := s.Fetch(cmd.Context(), args[0], draft.File)
+		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s.\n", found.Name, args[1])
-		return err
+		if err := draft.CloseAtomicallyReplace(); err != nil {
+			return err
+		}
+		return show(cmd, "Wrote %s to %s.\n", found.Name, args[1])
 	})
 }

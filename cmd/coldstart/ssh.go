@@ -12,8 +12,6 @@ import (
 	"coldstart/internal/settings"
 )
 
-func init() { register(sshCommand) }
-
 func sshCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ssh NODE [COMMAND...]",

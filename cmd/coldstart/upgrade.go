@@ -11,8 +11,6 @@ import (
 	"coldstart/internal/upgrade"
 )
 
-func init() { register(upgradeCommand) }
-
 func upgradeCommand() *cobra.Command {
 	var r upgrade.Request
 	cmd := &cobra.Command{

@@ -337,9 +337,7 @@ func TestTheErrorThatBlocksMostComesFirstAndDoubtGetsNoTick(t *testing.T) {
 		"a/a.yaml":       "[", "z/a.yaml": "[", "ok/kustomization.yaml": "resources: ['https://example.com/a.yaml']",
 	})
 	require.Equal(t, []string{"z", "a"}, []string{findings[0].Tier, findings[1].Tier})
-	var text strings.Builder
-	require.NoError(t, findings.Of(finding.Unknown).WriteText(&text))
-	require.Contains(t, text.String(), "? 0 errors, 0 warnings, 1 unknown")
+	require.Contains(t, findings.Of(finding.Unknown).Text(), "? 0 errors, 0 warnings, 1 unknown")
 }
 
 func TestASuspendedTierIsOneFindingForAllThatItWouldBring(t *testing.T) {

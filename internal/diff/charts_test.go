@@ -3,7 +3,6 @@ package diff
 import (
 	"context"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,12 +37,10 @@ func TestAChartUpgradeShowsWhatItReallyChanges(t *testing.T) {
 		}
 		return objects, nil
 	})
-	var out strings.Builder
-	require.NoError(t, r.WriteText(&out))
-	require.Contains(t, out.String(), "1 pruned, 3 changed, 1 added")
+	require.Contains(t, r.Text(), "1 pruned, 3 changed, 1 added")
 	require.Equal(t, []string{
 		"Deployment/brewer (the chart of shop/tea): spec.selector is immutable. Keep it with the chart's values, or follow the chart's upgrade notes.",
 	}, r.Rejections())
-	require.Contains(t, out.String(), "pruned: PersistentVolumeClaim/data-1.0.0 (the chart of shop/tea). Its volume is released.")
-	require.Contains(t, out.String(), "-  image: brewer:1.0.0\n+  image: brewer:2.0.0\n")
+	require.Contains(t, r.Text(), "pruned: PersistentVolumeClaim/data-1.0.0 (the chart of shop/tea). Its volume is released.")
+	require.Contains(t, r.Text(), "-  image: brewer:1.0.0\n+  image: brewer:2.0.0\n")
 }

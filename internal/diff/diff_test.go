@@ -38,13 +38,6 @@ func compareEdits(t *testing.T, before, after func(projecttest.Project)) *Report
 	return r
 }
 
-func text(t *testing.T, r *Report) string {
-	t.Helper()
-	var b strings.Builder
-	require.NoError(t, r.WriteText(&b))
-	return b.String()
-}
-
 func TestWhatBecomesOfAnObjectThatLeavesItsTier(t *testing.T) {
 	kept := strings.Replace(claim, "default", "default, annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}", 1)
 	for name, c := range map[string]struct {
@@ -68,7 +61,7 @@ func TestWhatBecomesOfAnObjectThatLeavesItsTier(t *testing.T) {
 			require.Len(t, r.Changes, 1)
 			require.Equal(t, c.want, r.Changes[0].Action)
 			require.Empty(t, r.NeedsUp)
-			require.Equal(t, c.want <= Pruned, strings.Contains(text(t, r), "Flux will delete:\n  "+c.want.String()+": PersistentVolumeClaim/default/photos"))
+			require.Equal(t, c.want <= Pruned, strings.Contains(r.Text(), "Flux will delete:\n  "+c.want.String()+": PersistentVolumeClaim/default/photos"))
 		})
 	}
 }
@@ -84,13 +77,13 @@ func TestNewTiersAndVariablesNeedUp(t *testing.T) {
 		"tier apps-wave-3 is new", "variable MOTTO is new, and until then it stalls gateway",
 		"settings changed under apps", "the program changed: internal/tiers/extra.go",
 	}, r.NeedsUp)
-	require.Contains(t, text(t, r), "added: ConfigMap/default/motto (gateway)\n+apiVersion: v1\n+data:\n+  text: hello\n")
+	require.Contains(t, r.Text(), "added: ConfigMap/default/motto (gateway)\n+apiVersion: v1\n+data:\n+  text: hello\n")
 }
 
 func TestATierThatStopsBuildingPrunesNothing(t *testing.T) {
 	r := compareEdits(t, func(projecttest.Project) {}, func(p projecttest.Project) { p.Write(t, "gitops/gateway/gateway.yaml", "[") })
 	require.Empty(t, r.Changes)
-	require.Contains(t, text(t, r), "tier gateway was not compared, because it does not build now: gitops/gateway/gateway.yaml")
+	require.Contains(t, r.Text(), "tier gateway was not compared, because it does not build now: gitops/gateway/gateway.yaml")
 }
 
 func TestASecretShowsWhichKeysChangedButNoValue(t *testing.T) {
@@ -102,8 +95,8 @@ func TestASecretShowsWhichKeysChangedButNoValue(t *testing.T) {
 		p.Write(t, "gitops/gateway/s.yaml", secret("hunter2"))
 		p.Add(t, "gitops/velero/new.yaml", strings.Replace(secret("hunter3"), "name: s", "name: new", 1))
 	})
-	require.Contains(t, text(t, r), "-  password: (hidden)\n+  password: (hidden, changed)\n   user: (hidden)\n")
-	require.NotContains(t, text(t, r), "hunter")
+	require.Contains(t, r.Text(), "-  password: (hidden)\n+  password: (hidden, changed)\n   user: (hidden)\n")
+	require.NotContains(t, r.Text(), "hunter")
 }
 
 func TestAGeneratedConfigMapIsOneObject(t *testing.T) {
@@ -154,9 +147,7 @@ func TestManifestTextCannotLeaveTheMarkdownsFences(t *testing.T) {
 		for range 1 + i/195*300 {
 			report.Changes = append(report.Changes, Change{Action: Action(r.IntN(6)), Object: noise(9), Tier: noise(9), Patch: unified(noise(30), noise(30))})
 		}
-		var b strings.Builder
-		require.NoError(t, report.WriteMarkdown(&b))
-		require.NotContains(t, outsideFences(t, b.String()), "MARK")
-		require.LessOrEqual(t, b.Len(), MaxMarkdown)
+		require.NotContains(t, outsideFences(t, report.Markdown()), "MARK")
+		require.LessOrEqual(t, len(report.Markdown()), MaxMarkdown)
 	}
 }

@@ -3,7 +3,6 @@ package diff
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,8 +31,8 @@ func (c Change) headline() string {
 	return finding.OneLine(fmt.Sprintf("%s: %s (%s)", c.Action, c.Object, c.Tier))
 }
 
-// WriteText prints the report for a terminal.
-func (r *Report) WriteText(w io.Writer) error {
+// Text is the report for a terminal.
+func (r *Report) Text() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s against %s: %s\n", r.Stack, finding.OneLine(r.Base), r.summary())
 	for _, section := range r.notes() {
@@ -42,8 +41,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			b.WriteString("  " + finding.OneLine(line) + "\n")
 		}
 	}
-	_, err := io.WriteString(w, b.String()+strings.Join(r.details("\n"), ""))
-	return err
+	return b.String() + strings.Join(r.details("\n"), "")
 }
 
 type section struct {
@@ -67,9 +65,9 @@ func (r *Report) notes() []section {
 // MaxMarkdown bounds the Markdown, so that two stacks and their previews fit in one GitHub comment.
 const MaxMarkdown = 20_000
 
-// WriteMarkdown prints the report for a pull request. Whatever comes from the
+// Markdown is the report for a pull request. Whatever comes from the
 // repository stands inside a code fence that it cannot close.
-func (r *Report) WriteMarkdown(w io.Writer) error {
+func (r *Report) Markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "### Stack `%s`: %s\n", r.Stack, r.summary())
 	for _, section := range r.notes() {
@@ -83,8 +81,7 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 		const frame = "\n<details><summary>Manifests</summary>\n\n%s\n</details>\n"
 		fmt.Fprintf(&b, frame, fenced("diff", blocks, MaxMarkdown-b.Len()-len(frame)))
 	}
-	_, err := io.WriteString(w, b.String())
-	return err
+	return b.String()
 }
 
 var backticks = regexp.MustCompile("`+")

@@ -17,5 +17,5 @@ func TestAGrantThatComesOrGoesIsNamed(t *testing.T) {
 		p.Remove(t, file)
 		p.Add(t, file, namespace("coldstart/host-network"))
 	})
-	require.Contains(t, text(t, r), "Access to nodes:\n  player is granted the host network, where no network policy applies\n  player loses the device zigbee\n\n")
+	require.Contains(t, r.Text(), "Access to nodes:\n  player is granted the host network, where no network policy applies\n  player loses the device zigbee\n\n")
 }

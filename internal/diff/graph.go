@@ -2,7 +2,6 @@ package diff
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -106,8 +105,8 @@ func (g Graph) levels() (level map[*Step]int, previous map[*Step]*Step) {
 	return level, previous
 }
 
-// WriteText prints a line for each step, earliest first. Steps with one number can run together.
-func (g Graph) WriteText(w io.Writer) error {
+// Text has a line for each step, earliest first. Steps with one number can run together.
+func (g Graph) Text() string {
 	level, previous := g.levels()
 	g = slices.SortedStableFunc(slices.Values(g), func(a, b *Step) int { return level[a] - level[b] })
 	width := 0
@@ -129,8 +128,7 @@ func (g Graph) WriteText(w io.Writer) error {
 	for s := g[len(g)-1]; s != nil && s.Tier; s = previous[s] {
 		chain = slices.Insert(chain, 0, s)
 	}
-	_, err := fmt.Fprintf(w, "%s\nLongest chain of tiers: %s\n", &b, names(chain, " → "))
-	return err
+	return fmt.Sprintf("%s\nLongest chain of tiers: %s\n", &b, names(chain, " → "))
 }
 
 func names(steps []*Step, separator string) (text string) {
@@ -140,8 +138,8 @@ func names(steps []*Step, separator string) (text string) {
 	return strings.TrimPrefix(text, separator)
 }
 
-// WriteMermaid prints a flowchart in which tiers are rounded.
-func (g Graph) WriteMermaid(w io.Writer) error {
+// Mermaid is a flowchart in which tiers are rounded.
+func (g Graph) Mermaid() string {
 	escape := strings.NewReplacer("#", "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;")
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")
@@ -157,6 +155,5 @@ func (g Graph) WriteMermaid(w io.Writer) error {
 			fmt.Fprintf(&b, "  n%d --> n%d\n", slices.Index(g, before), i)
 		}
 	}
-	_, err := io.WriteString(w, b.String())
-	return err
+	return b.String()
 }

@@ -73,5 +73,5 @@ func TestAVolumeThatASettingShrinksComesFirst(t *testing.T) {
 		smaller := strings.Replace(string(data), "coldstart:platform:\n", "coldstart:platform:\n    login: {databaseSize: 1GB}\n", 1)
 		require.NoError(t, os.WriteFile(file, []byte(smaller), 0o600))
 	})
-	assert.Regexp(t, `^.*\n\nKubernetes will reject:\n  Cluster/keycloak/keycloak-db \(keycloak\): a volume cannot shrink`, text(t, r))
+	assert.Regexp(t, `^.*\n\nKubernetes will reject:\n  Cluster/keycloak/keycloak-db \(keycloak\): a volume cannot shrink`, r.Text())
 }

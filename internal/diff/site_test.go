@@ -15,8 +15,8 @@ func TestAnOverrideIsShownAndNeedsUp(t *testing.T) {
 		p.Write(t, "gitops/site/values/longhorn.yaml", "longhornUI: {replicas: 2}")
 	})
 	require.Equal(t, []string{"tier storage gets other values from gitops/site/values"}, r.NeedsUp)
-	require.Contains(t, text(t, r), "-      replicas: 1\n+      replicas: 2\n")
-	require.Contains(t, text(t, r), "the tiers or overrides at HEAD are not valid")
+	require.Contains(t, r.Text(), "-      replicas: 1\n+      replicas: 2\n")
+	require.Contains(t, r.Text(), "the tiers or overrides at HEAD are not valid")
 }
 
 func TestWhatBecomesOfTheObjectsOfTheOwnersTier(t *testing.T) {

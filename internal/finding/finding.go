@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -248,14 +247,15 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// WriteText prints one finding a line, then the totals.
-func (l List) WriteText(w io.Writer) error {
+// Text has one finding a line, then the totals.
+func (l List) Text() string { return l.lines(Finding.String) }
+
+func (l List) lines(line func(Finding) string) string {
 	var b strings.Builder
 	for _, f := range l {
-		b.WriteString(f.String() + "\n")
+		b.WriteString(line(f) + "\n")
 	}
-	_, err := io.WriteString(w, b.String()+l.summary()+"\n")
-	return err
+	return b.String() + l.summary() + "\n"
 }
 
 func (l List) summary() string {
@@ -271,33 +271,30 @@ func (l List) summary() string {
 	return fmt.Sprintf("%s %s, %s, %d unknown", mark, Count(errs, "error"), Count(len(l.Of(Warning)), "warning"), len(l.Of(Unknown)))
 }
 
-// WriteJSON prints {"findings": [...]}.
-func (l List) WriteJSON(w io.Writer) error {
-	e := json.NewEncoder(w)
+// JSON is {"findings": [...]}.
+func (l List) JSON() string {
+	var b strings.Builder
+	e := json.NewEncoder(&b)
 	e.SetIndent("", "  ")
 	e.SetEscapeHTML(false)
-	return e.Encode(struct {
-		Findings List `json:"findings"`
-	}{append(List{}, l...)})
+	_ = e.Encode(map[string]List{"findings": append(List{}, l...)}) // It is only text.
+	return b.String()
 }
 
-// WriteGitHub prints workflow commands, which GitHub Actions shows beside the
+// GitHub has workflow commands, which GitHub Actions shows beside the
 // lines of a pull request. prefix is the checked folder's place in the repository.
-func (l List) WriteGitHub(w io.Writer, prefix string) error {
+func (l List) GitHub(prefix string) string {
 	levels := map[Severity]string{Error: "error", Warning: "warning", Unknown: "notice"}
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
-	var b strings.Builder
-	for _, f := range l {
-		fmt.Fprintf(&b, "::%s title=%s", levels[f.Severity], f.Rule)
+	return l.lines(func(f Finding) string {
+		command := fmt.Sprintf("::%s title=%s", levels[f.Severity], f.Rule)
 		if f.File != "" {
-			b.WriteString(",file=" + property.Replace(path.Join(prefix, f.File)))
+			command += ",file=" + property.Replace(path.Join(prefix, f.File))
 			if f.Line > 0 {
-				fmt.Fprintf(&b, ",line=%d", f.Line)
+				command += fmt.Sprint(",line=", f.Line)
 			}
 		}
-		b.WriteString("::" + data.Replace(f.Message) + "\n")
-	}
-	_, err := io.WriteString(w, b.String()+l.summary()+"\n")
-	return err
+		return command + "::" + data.Replace(f.Message)
+	})
 }

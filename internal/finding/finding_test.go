@@ -1,7 +1,6 @@
 package finding
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,10 +12,8 @@ var awkward = List{
 }
 
 func TestAnnotationsEscapeWhatWouldEndThem(t *testing.T) {
-	var b strings.Builder
-	require.NoError(t, awkward.WriteGitHub(&b, "lab"))
 	require.Equal(t, "::error title=crd-order,file=lab/x%2Cy%3Az.yaml,line=3::100%25%0D%0A::error::forged\x1b[2J\n"+
-		"::notice title=unread-source::unseen\n✗ 1 error, 0 warnings, 1 unknown\n", b.String())
+		"::notice title=unread-source::unseen\n✗ 1 error, 0 warnings, 1 unknown\n", awkward.GitHub("lab"))
 }
 
 func TestTextKeepsAFindingOnOneLine(t *testing.T) {
@@ -24,12 +21,8 @@ func TestTextKeepsAFindingOnOneLine(t *testing.T) {
 }
 
 func TestJSONHasExactlyTheAgreedFields(t *testing.T) {
-	var b strings.Builder
-	require.NoError(t, awkward[1:].WriteJSON(&b))
-	require.JSONEq(t, `{"findings": [{"rule": "unread-source", "severity": "unknown", "tier": "", "object": "", "file": "", "message": "unseen"}]}`, b.String())
-	b.Reset()
-	require.NoError(t, List(nil).WriteJSON(&b))
-	require.JSONEq(t, `{"findings": []}`, b.String())
+	require.JSONEq(t, `{"findings": [{"rule": "unread-source", "severity": "unknown", "tier": "", "object": "", "file": "", "message": "unseen"}]}`, awkward[1:].JSON())
+	require.JSONEq(t, `{"findings": []}`, List(nil).JSON())
 }
 
 func TestOnlyErrorsFailAndTheFailureShowsTheOverride(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"coldstart/components/record"
 	"coldstart/components/shell"
 	"coldstart/internal/bucket"
+	"coldstart/internal/observe"
 	"coldstart/internal/settings"
 )
 
@@ -98,7 +99,16 @@ func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 			}
 		}
 	}
-	for _, a := range s.askAll(ctx, s.Settings.Servers, listScript, map[string]string{"FOLDER": record.SnapshotFolder}) {
+	type answer struct {
+		server, output string
+		err            error
+	}
+	// All at once, so that dead servers cost one timeout in all.
+	answers := observe.Each(s.Settings.Servers, func(n settings.Node) answer {
+		output, err := s.Run(ctx, n, listScript, map[string]string{"FOLDER": record.SnapshotFolder})
+		return answer{n.Name, string(output), err}
+	})
+	for _, a := range answers {
 		if !listed(a.err) {
 			continue
 		}
@@ -106,7 +116,7 @@ func (s *Session) Snapshots(ctx context.Context) ([]Snapshot, error) {
 			var size, seconds int64
 			var name string
 			if _, err := fmt.Sscan(line, &size, &seconds, &name); err == nil {
-				all.add(a.node.Name, name, size, time.Unix(seconds, 0))
+				all.add(a.server, name, size, time.Unix(seconds, 0))
 			}
 		}
 	}

@@ -18,12 +18,11 @@ import (
 type repo struct{ root, prefix string }
 
 func openRepo(ctx context.Context, dir string) (r repo, head string, err error) {
-	if r.root, err = run.Git(ctx, dir, "rev-parse", "--show-toplevel"); err != nil {
+	place, err := run.Git(ctx, dir, "rev-parse", "--show-toplevel", "--show-prefix")
+	if err != nil {
 		return r, "", fmt.Errorf("a release is merged with git, so run this in the project's checkout: %w", err)
 	}
-	if r.prefix, err = run.Git(ctx, dir, "rev-parse", "--show-prefix"); err != nil {
-		return r, "", err
-	}
+	r.root, r.prefix, _ = strings.Cut(place, "\n")
 	if head, err = r.git(ctx, "rev-parse", "--verify", "HEAD"); err != nil || !r.holdsProject(ctx, head, r.prefix) {
 		return r, "", errors.New("the last commit has no Pulumi.yaml and gitops/ here; commit the project, and run this in its folder")
 	}

@@ -29,7 +29,9 @@ type stackReview struct {
 
 // comment puts what can lose data on top, for all stacks together.
 func comment(stacks []stackReview) string {
-	var failures, rejections, losses []string
+	var failures, rejections, pruned []string
+	// By weight across the stacks, so that one stack's scripts cannot push another's VM off the list.
+	destroyed := map[weight][]string{}
 	for _, s := range stacks {
 		if s.failure != nil {
 			for line := range strings.Lines(s.failure.Error()) {
@@ -42,13 +44,17 @@ func comment(stacks []stackReview) string {
 			}
 			for _, c := range s.diff.Changes {
 				if c.Action <= diff.Pruned {
-					losses = appendText(losses, s.name, fmt.Sprintf("Flux deletes %s (tier %s)", c.Object, c.Tier))
+					pruned = appendText(pruned, s.name, fmt.Sprintf("Flux deletes %s (tier %s)", c.Object, c.Tier))
 				}
 			}
 		}
+		for _, step := range s.preview.changes() {
+			if step.destroys() {
+				destroyed[step.weight()] = appendText(destroyed[step.weight()], s.name, step.String())
+			}
+		}
 	}
-	// By weight across the stacks, so that one stack's scripts cannot push another's VM off the list.
-	losses = slices.Concat(destroyed(stacks, machine), losses, destroyed(stacks, object), destroyed(stacks, script))
+	losses := slices.Concat(destroyed[machine], pruned, destroyed[object], destroyed[script])
 
 	text := marker + "## What this changes\n"
 	if len(failures) > 0 {
@@ -77,20 +83,6 @@ func comment(stacks []stackReview) string {
 	return text
 }
 
-func destroyed(stacks []stackReview, w weight) (lines []string) {
-	for _, s := range stacks {
-		if s.preview == nil {
-			continue
-		}
-		for _, step := range s.preview.changes() {
-			if step.destroys() && step.weight() == w {
-				lines = appendText(lines, s.name, step.String())
-			}
-		}
-	}
-	return lines
-}
-
 func appendText(lines []string, stack, text string) []string {
 	if text = strings.TrimSpace(text); text == "" {
 		return lines
@@ -103,18 +95,14 @@ func (s stackReview) section() string {
 	if s.diff == nil {
 		return ""
 	}
-	var b strings.Builder
-	b.WriteString("\n")
-	_ = s.diff.WriteMarkdown(&b) // a Builder never fails
+	text := "\n" + s.diff.Markdown()
 	switch {
 	case s.skipped != "":
-		fmt.Fprintf(&b, "\n`pulumi preview` was not run: %s.\n", s.skipped)
+		return text + "\n`pulumi preview` was not run: " + s.skipped + ".\n"
 	case s.preview == nil:
-		b.WriteString("\n`pulumi preview` failed.\n")
-	default:
-		b.WriteString(s.preview.markdown())
+		return text + "\n`pulumi preview` failed.\n"
 	}
-	return b.String()
+	return text + s.preview.markdown()
 }
 
 func (p *plan) markdown() string {

@@ -57,6 +57,9 @@ func (p *plan) messages(severity string) (messages []string) {
 
 // changes leaves out components, which only group the others, and the halves of a replacement.
 func (p *plan) changes() []planStep {
+	if p == nil {
+		return nil
+	}
 	steps := slices.Clone(p.Steps)
 	for i, s := range steps {
 		// A VM is deleted by putting a component in its place.
