@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"coldstart/components/record"
 	"coldstart/components/shell"
 	"coldstart/internal/atomicfile"
 	"coldstart/internal/observe/observetest"
@@ -60,7 +61,8 @@ func deploy(t *testing.T, kubeconfig string) deployed {
 	require.NoError(t, err)
 	export := fmt.Sprintf(`{"deployment": {"resources": [
 		{"urn": "urn:pulumi:lab::coldstart::pulumi:pulumi:Stack::coldstart-lab", "outputs": {"kubeconfig": %q}},
-		{"urn": "urn:pulumi:lab::coldstart::command:remote:Command::cluster/a/first-boot", "outputs": {"stdout": %q}}]}}`, kubeconfig, node.HostKey)
+		{"urn": "urn:pulumi:lab::coldstart::%s::cluster/a/vm"},
+		{"urn": "urn:pulumi:lab::coldstart::command:remote:Command::cluster/a/first-boot", "outputs": {"stdout": %q}}]}}`, kubeconfig, record.VMType, node.HostKey)
 	observetest.Command(t, "pulumi", fmt.Sprintf(`case $1 in config) echo %s ;; stack) echo %s ;; esac`, shell.Quote(string(printed)), shell.Quote(export)))
 	d := deployed{t, t.TempDir()}
 	require.NoError(t, atomicfile.Batch{"Pulumi.lab.yaml": []byte(file)}.Commit(d.dir))
