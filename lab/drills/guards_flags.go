@@ -55,7 +55,7 @@ func pulumiFlags(ctx context.Context, l *harness.Lab) error {
 		replace(vm),
 		replace(vm, "--ignore-protect"),
 		replace("**::cluster/server-token"),
-		replace("**::cluster/"+plainWorker+"/restart"),
+		replace("**::cluster/"+plainWorker+"/k3s"),
 		replace("**Kustomization::cluster/tiers/image-automation"),
 
 		rebuilding(l, plainWorker, func() error { return withstands([]string{raiseWorker(l)}, targetVM, skipRetire, carryOn, targetVM) }),
