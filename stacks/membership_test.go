@@ -229,6 +229,15 @@ func TestAMigratedVMsSuccessorThatStateMissed(t *testing.T) {
 	o.settle()
 }
 
+func TestAStateThatIsOlderThanAVMIsRefused(t *testing.T) {
+	o := newOwner(t, 1)
+	stale := o.state
+	o.file.nodes["s1"]++
+	require.NoError(t, o.update(flags{}))
+	o.state = stale
+	assert.ErrorContains(t, o.update(flags{}), "VM 101 is another s1 than the one that state has. This state may be older")
+}
+
 func TestAServerIsDrainedOnlyByOneThatHasJoined(t *testing.T) {
 	o := newOwner(t, 1)
 	o.file.memory++

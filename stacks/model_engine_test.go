@@ -254,8 +254,9 @@ func (s *stack) applyVM(r *mocks.Resource, before *mocks.Record, c config) error
 		listed := s.settings(c).Nodes()
 		n := listed[slices.IndexFunc(listed, func(n settings.Node) bool { return n.Name == nodeOf(r) })]
 		m = &machine{name: n.Name, host: r.Input("nodeName").(string), address: n.Address.String(), id: n.VMID, generation: n.Generation}
+		m.description = r.Input("description").(string)
 		s.machines = append(s.machines, m)
-	case isNew && m.version != "": // the plugin takes it for its own, and deletes it with the one that it replaces
+	case isNew: // the plugin takes it for its own
 		s.harmed("the VM of %s was adopted", m.name)
 	case !isNew && (m == nil || m.host != before.Get(r.Name).Outputs["nodeName"].StringValue()):
 		return errNotThere
@@ -307,6 +308,7 @@ func (s *stack) refresh(nodes ...string) {
 		} else {
 			r.Inputs, r.Outputs = maps.Clone(r.Inputs), maps.Clone(r.Outputs)
 			r.Inputs["nodeName"], r.Outputs["nodeName"] = resource.NewProperty(m.host), resource.NewProperty(m.host)
+			r.Outputs["description"] = resource.NewProperty(m.description)
 			s.state = s.state.With(&r)
 		}
 	}

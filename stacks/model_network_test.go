@@ -166,7 +166,7 @@ func (w *world) proxmox(r *http.Request) any {
 		if r.Method == http.MethodPut {
 			m.protected = r.FormValue("protection") == "1"
 		}
-		config := pve.Config{"scsi0": "lvm:root", "scsi1": "lvm:data,serial=data", "protection": fmt.Sprint(map[bool]int{true: 1}[m.protected])}
+		config := pve.Config{"description": m.description, "scsi0": "lvm:root", "scsi1": "lvm:data,serial=data", "protection": fmt.Sprint(map[bool]int{true: 1}[m.protected])}
 		if m.foreignDisk {
 			config["scsi5"] = "lvm:photos"
 		}

@@ -207,9 +207,9 @@ var remedies = []remedy{
 	remedyFor(`confirm by adding (\w\d) to remove`, func(o *owner, name string, _ int) { o.file.drop(name) }),
 	remedyFor(`(\w\d) (?:still runs|is no longer listed), .* List it again`, func(o *owner, name string, _ int) { o.keep(name) }),
 	remedyFor("pulumi refresh --target '[^']*/(\\w\\d)/vm'", func(o *owner, name string, _ int) { o.refresh(name) }),
-	remedyFor(`(\w\d) has been migrated .* delete that blank VM in Proxmox`, func(o *owner, name string, _ int) {
-		if m := o.named(name); m != nil && !o.proxmoxSilent && o.state.Has(at(name+"/vm")) && m.host != o.state.Get(at(name + "/vm")).Outputs["nodeName"].StringValue() {
-			o.deleteBlank(m)
+	remedyFor(`is another (\w\d) than .* delete that one in Proxmox`, func(o *owner, name string, _ int) {
+		if !o.proxmoxSilent && o.state.Has(at(name+"/vm")) && o.state.Get(at(name+"/vm")).PendingReplacement {
+			o.deleteBlank(o.named(name))
 		}
 	}),
 	remedyFor(`in use by "(\w\d)".* killed while creating it, delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),

@@ -20,6 +20,7 @@ type machine struct {
 	off, gone bool
 	// These are a VM's, in Proxmox.
 	protected, foreignDisk bool
+	description            string
 	// version is that of its k3s, if it has one. A voter is in etcd, and a node is in Kubernetes.
 	version             string
 	server, voter, node bool

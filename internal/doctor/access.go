@@ -38,7 +38,7 @@ func (e *evaluation) vip() {
 	switch works := e.Kubeconfig != nil && e.Kubeconfig.Err == nil; {
 	case e.failed(EtcdQuorum, EtcdSplit): // the VIP follows a lease in etcd
 	case len(holders) > 1:
-		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", plan.Some(holders), vip),
+		e.fail(VIPHolder, "network.vip", fmt.Sprintf("%s all hold the VIP %s", finding.Some(holders), vip),
 			"see which one should with `kubectl -n kube-system get lease plndr-cp-lock`, and delete the kube-vip pods of the others")
 	case len(holders) == 1 || works || unseen:
 		if stuck != "" {

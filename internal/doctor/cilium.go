@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
+	"coldstart/internal/finding"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-
-	"coldstart/internal/plan"
 )
 
 // apiHost returns a Cilium agent's KUBERNETES_SERVICE_HOST. literal is false if it comes from another object.
@@ -59,7 +59,7 @@ func (e *evaluation) cilium() {
 	vip := e.State.Cluster.Founding.VIP.String()
 	hosts, unknown := e.agentHosts()
 	if len(unknown) > 0 {
-		e.unsure(CiliumEndpoint, "cilium", "cannot tell what the Cilium agent dials on "+plan.Some(unknown)+": its pod takes that from another object",
+		e.unsure(CiliumEndpoint, "cilium", "cannot tell what the Cilium agent dials on "+finding.Some(unknown)+": its pod takes that from another object",
 			"set k8sServiceHost to ${K3S_API_HOST} in gitops/cilium/values.yaml")
 	}
 	next := "make sure that gitops/cilium/values.yaml on the branch has `k8sServiceHost: ${K3S_API_HOST}`, run `pulumi up`, " +

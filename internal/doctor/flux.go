@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/finding"
 	"coldstart/internal/plan"
 	"coldstart/internal/tiers"
 )
@@ -41,7 +42,7 @@ func (e *evaluation) vars() {
 		}
 	}
 	if len(differences) > 0 {
-		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+plan.Some(differences),
+		e.warn(ClusterVars, fluxspec.VarsName, "cluster-vars differs from the stack: "+finding.Some(differences),
 			"run `pulumi up`. If it was changed in the cluster and not in the stack file, "+reapply("flux-vars"))
 	}
 }
@@ -70,7 +71,7 @@ func (e *evaluation) flux() {
 		if len(e.down) > 0 {
 			next = "pods leave a node five minutes after it goes down; after that, " + next
 		}
-		e.fail(FluxController, fluxspec.Namespace, "Flux has no running "+plan.Some(dead)+", so what it reports may be out of date", next)
+		e.fail(FluxController, fluxspec.Namespace, "Flux has no running "+finding.Some(dead)+", so what it reports may be out of date", next)
 	}
 	e.source()
 	e.tiers()

@@ -37,12 +37,12 @@ func (e *evaluation) packages() {
 	const key = "os.generation"
 	next := fmt.Sprintf("set %s to %d and run `pulumi up`, which upgrades and reboots one drained node at a time", key, generation+1)
 	if updates = slices.Compact(slices.Sorted(slices.Values(updates))); len(updates) > 0 {
-		e.warn(SecurityUpdates, key, fmt.Sprintf("%s on %s: %s", finding.Count(len(updates), "pending security update"), plan.Some(behind), plan.Some(updates)), next)
+		e.warn(SecurityUpdates, key, fmt.Sprintf("%s on %s: %s", finding.Count(len(updates), "pending security update"), finding.Some(behind), finding.Some(updates)), next)
 	}
 	if len(stale) > 0 {
-		e.unsure(SecurityUpdates, key, "the package lists are over 30 days old on "+plan.Some(stale), "run `sudo apt-get update` there and ask again, or "+next)
+		e.unsure(SecurityUpdates, key, "the package lists are over 30 days old on "+finding.Some(stale), "run `sudo apt-get update` there and ask again, or "+next)
 	}
 	if len(rebooting) > 0 {
-		e.warn(RebootPending, key, "a reboot is pending on "+plan.Some(rebooting), next)
+		e.warn(RebootPending, key, "a reboot is pending on "+finding.Some(rebooting), next)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"coldstart/components/shell"
+	"coldstart/internal/finding"
 	"coldstart/internal/plan"
 	"coldstart/internal/pve"
 	"coldstart/internal/remote"
@@ -62,7 +63,7 @@ func (e *evaluation) privileges() {
 		return
 	}
 	for i, set := range sets {
-		sets[i] = set + " on " + plan.Some(paths[set])
+		sets[i] = set + " on " + finding.Some(paths[set])
 	}
 	id := pve.TokenID(e.s.ProxmoxToken.Reveal())
 	user, _, _ := strings.Cut(id, "!")

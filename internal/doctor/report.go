@@ -117,7 +117,7 @@ func (o *Observed) lines() []string {
 	for _, m := range o.EtcdMembers {
 		add("etcd", "%s is %s %s", m.Node, map[bool]string{true: "a healthy", false: "an unhealthy"}[m.Healthy], map[bool]string{true: "voter", false: "learner"}[m.Voter])
 	}
-	add("VIP", "held by %s", cmp.Or(plan.Some(o.VIPHolders), "no server that could be asked"))
+	add("VIP", "held by %s", cmp.Or(finding.Some(o.VIPHolders), "no server that could be asked"))
 	for _, c := range o.Certificates {
 		add("certificate", "%s's expires on %s", c.Holder, c.Expires.UTC().Format(time.DateOnly))
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"coldstart/components/record"
+	"coldstart/internal/finding"
 	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
@@ -60,13 +61,13 @@ func (e *evaluation) unfinished() {
 	switch {
 	case e.failed(plan.UnfinishedUpdate):
 	case len(e.Pending) > 0:
-		e.warn(plan.UnfinishedUpdate, "state", "an update is running, or was killed, at "+plan.Some(e.Pending),
+		e.warn(plan.UnfinishedUpdate, "state", "an update is running, or was killed, at "+finding.Some(e.Pending),
 			"if none is running, run `pulumi cancel`, then `pulumi stack export | pulumi stack import`, then `pulumi up`")
 	case e.LastUp.Result == "failed":
 		e.warn(plan.UnfinishedUpdate, "state", "the last `pulumi up`, begun at "+e.LastUp.StartTime.Format("2006-01-02 15:04 MST")+", failed or was refused",
 			"mend what it and any other finding report, and run `pulumi up`")
 	case len(unjoined) > 0:
-		e.warn(plan.UnfinishedUpdate, "state", "no update has finished with "+plan.Some(unjoined), "run `pulumi up`")
+		e.warn(plan.UnfinishedUpdate, "state", "no update has finished with "+finding.Some(unjoined), "run `pulumi up`")
 	case e.Kubeconfig == nil:
 		e.warn(plan.UnfinishedUpdate, "state", "the last update did not run to its end, so the stack has no kubeconfig", "run `pulumi up`")
 	}

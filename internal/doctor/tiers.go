@@ -54,7 +54,7 @@ func (e *evaluation) tiers() {
 	}
 	for _, name := range names {
 		if t := g[name]; ahead[name][name] && t.fault == nil {
-			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+plan.Some(t.needs),
+			t.blocks, t.fault = true, tierFinding(finding.Error, name, "depends on itself, through "+finding.Some(t.needs),
 				reapply("tiers/*")+", which puts back the dependencies that the stack declares")
 		}
 	}

@@ -87,15 +87,6 @@ func RefreshCommand(name string) string {
 	return "pulumi refresh --target '**::" + record.Cluster + "/" + name + "'"
 }
 
-// Some lists the first few items, and counts the rest.
-func Some(items []string) string {
-	const most = 6
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
-
 // Excerpt keeps another program's message to a readable length.
 func Excerpt(message string) string {
 	const most = 400

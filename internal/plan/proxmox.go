@@ -83,7 +83,7 @@ func (p *proxmoxCheck) access(work []string) {
 		f.Next = "check that it exists and has not expired, then set it again with `pulumi config set --secret proxmoxToken`"
 	}
 	if f.Object = f.Key; f.Blocks {
-		f.Next += ". This update needs Proxmox for " + Some(work)
+		f.Next += ". This update needs Proxmox for " + finding.Some(work)
 	}
 	p.report(f)
 }
@@ -147,7 +147,7 @@ func oneOf(names []string) string {
 	if len(names) == 0 {
 		return "one that you create first"
 	}
-	return "one of: " + Some(slices.Sorted(slices.Values(names)))
+	return "one of: " + finding.Some(slices.Sorted(slices.Values(names)))
 }
 
 func (p *proxmoxCheck) storage(host *Host, key, name, content string, blocks bool) {
@@ -208,7 +208,7 @@ func (p *proxmoxCheck) mapping(n Node, d settings.Device, blocks bool) {
 		f.Message, f.Unseen = fmt.Sprintf("the token sees no %s mapping %s with a device on %s, so %s could not start", strings.ToUpper(d.Kind), d.Name, n.RunsOn(), n.Name), true
 		f.Next = fmt.Sprintf("add it under Datacenter > Resource Mappings, and give the token Mapping.Use on /mapping/%s/%s; or take it off %s", d.Kind, d.Name, f.Key)
 	case devices < len(users) && !mapping.Mediated:
-		f.Message = fmt.Sprintf("the mapping %s has %s on %s, and %s all ask for one, so they could not all start", d.Name, finding.Count(devices, "device"), n.RunsOn(), Some(users))
+		f.Message = fmt.Sprintf("the mapping %s has %s on %s, and %s all ask for one, so they could not all start", d.Name, finding.Count(devices, "device"), n.RunsOn(), finding.Some(users))
 		f.Next = "list it for fewer nodes, or add devices to the mapping"
 	default:
 		return

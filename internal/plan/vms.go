@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"coldstart/components/record"
 	"coldstart/internal/finding"
 )
 
@@ -29,7 +30,7 @@ func (p *proxmoxCheck) vm(name string, touched bool) {
 	case g.Name != "" && g.Name != name:
 		p.refuse("vmId", "VM %d is called %q in Proxmox, not %s. If you renamed it, rename it back. If it is another VM, which this "+
 			"update could change or delete, drop %s/%s/vm from state with `pulumi state delete --force`", past.ID, g.Name, name, p.State.Name, name)
-	case p.placement(key, name, g, touched) && touched:
+	case p.otherVM(key, name, g), p.placement(key, name, g, touched) && touched:
 	case touched && p.host(key, g.Host, true) == nil:
 	case g.Config == nil:
 		p.need(!touched)
@@ -38,6 +39,21 @@ func (p *proxmoxCheck) vm(name string, touched bool) {
 	case n != nil:
 		p.ownersHardware(*n, g)
 	}
+}
+
+// otherVM refuses a VM that bears another incarnation than state's, and returns whether it has. The plugin would take it for state's.
+func (p *proxmoxCheck) otherVM(key, name string, g *Guest) bool {
+	past := p.State.Machines[name]
+	if mark := record.IncarnationIn(g.Config["description"]); mark == "" || mark == past.Incarnation {
+		return false
+	}
+	// A refresh passes over a VM that was deleted to be replaced, so it never finds a successor that state missed.
+	next := "run `" + RefreshCommand(name+"/vm") + "`. If you see this again after that, an update was killed while it made a blank VM: delete that one in Proxmox"
+	if live, known := p.cluster(); p.State.HasMembers() && (!known || live.Ready[name]) {
+		next = "this state may be older than the cluster. Check `pulumi whoami -v`, or restore a newer kit. If there is none, run `" + RefreshCommand(name+"/vm") + "`"
+	}
+	p.report(Finding{Rule: VMIDInUse, Key: key, Object: name, Blocks: true, Message: fmt.Sprintf("VM %d is another %s than the one that state has", g.ID, name), Next: next})
+	return true
 }
 
 // placement reports a VM that has been migrated, and returns whether state has yet to follow it. The plugin sends every change to the host in state.
@@ -49,10 +65,7 @@ func (p *proxmoxCheck) placement(key, name string, g *Guest, touched bool) (stal
 	switch stale = g.Host != past.Host; {
 	case stale:
 		f.Message, f.Blocks = fmt.Sprintf("%s has been migrated from %s to %s, and its VM cannot be changed or deleted until Pulumi knows that", name, past.Host, g.Host), touched
-		if f.Next = refresh; !stays && (past.Identity == nil || !p.State.Cluster.Joined(name, past.Identity.Generation)) {
-			// A refresh passes over a VM that was deleted to be replaced, so it never finds a successor that state missed.
-			f.Next += ". If you see this again after that, an update was killed while it made the new VM: delete that blank VM in Proxmox"
-		} else if stays && g.Host != n.Host {
+		if f.Next = refresh; stays && g.Host != n.Host {
 			f.Next += fmt.Sprintf(". If it is to stay there, set %s.host to %s", key, g.Host)
 		}
 	case stays && g.Host != n.Host && n.Host == n.Earlier().Host: // any other host is an edit, and judged as one
@@ -71,7 +84,7 @@ func (p *proxmoxCheck) deletable(key, name string, g *Guest) {
 	if slots := append(g.Config.ForeignDisks(past.Serials()), g.Config.UnusedDisks()...); len(slots) > 0 {
 		p.report(Finding{
 			Rule: VMForeignDisk, Key: key, Object: name, Blocks: true,
-			Message: fmt.Sprintf("this update would delete VM %d (%s) with the disks in %s, which were added or detached in Proxmox", g.ID, name, Some(slots)),
+			Message: fmt.Sprintf("this update would delete VM %d (%s) with the disks in %s, which were added or detached in Proxmox", g.ID, name, finding.Some(slots)),
 			Next:    "there, give each to another VM (Disk Action > Reassign Owner), or detach and remove it",
 		})
 	}
@@ -95,7 +108,7 @@ func (p *proxmoxCheck) ownersHardware(n Node, g *Guest) {
 	if slots := g.Config.ForeignDisks(n.Identity.Serials()); len(slots) > 0 {
 		f := Finding{
 			Rule: VMForeignDisk, Severity: finding.Warning, Key: n.Key + ".disks", Object: n.Name,
-			Message: fmt.Sprintf("VM %d (%s) has a disk that the stack does not list, in %s", g.ID, n.Name, Some(slots)),
+			Message: fmt.Sprintf("VM %d (%s) has a disk that the stack does not list, in %s", g.ID, n.Name, finding.Some(slots)),
 			Next:    "while it is attached, you cannot grow or add a disk of this node, replace it or remove it",
 		}
 		if f.Blocks = n.editsDisks(); f.Blocks {
