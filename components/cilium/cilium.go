@@ -3,9 +3,10 @@ package cilium
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -14,15 +15,15 @@ import (
 	"coldstart/components/component"
 	"coldstart/components/k3s"
 	"coldstart/components/kubevip"
+	"coldstart/components/node"
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
-var (
-	//go:embed gateway_api.sh
-	gatewayAPIScript string
-	//go:embed install.sh
-	installScript string
-)
+//go:embed *.sh
+var embedded embed.FS
+
+var file = shell.Files(embedded)
 
 // The release's identity. A HelmRelease adopts it only if it uses the same.
 const (
@@ -79,35 +80,68 @@ func NewCilium(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resou
 			name, host, port, kubevip.APIPort)
 	}
 	c := &Cilium{access: args.Access}
-	children, err := component.Register(ctx, "Cilium", name, c, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "Cilium", name, c, opts)
 
 	timeout := cmp.Or(args.Timeout, 10*time.Minute)
 
 	// The operator looks for these once, when it starts.
-	crds, err := step.Run(ctx, name+"/gateway-api", args.Access.Server.SSH, step.Step{
-		Script:   gatewayAPIScript,
+	crds := children.Run(name+"/gateway-api", args.Access.Server.SSH, step.Step{
+		Script:   file("gateway_api.sh"),
 		Vars:     args.GatewayAPI.Vars(timeout),
 		Triggers: args.Access.Reapplied(args.GatewayAPI.Triggers()),
-	}, children.After(args.Endpoint.Answers())...)
-	if err != nil {
-		return nil, err
-	}
+	}, args.Endpoint.Answers())
 
 	// A step with no triggers, since Flux owns the release from here on. The provider's Release would
 	// need the chart's repository in every preview, and would roll the CNI back after a refresh.
-	_, err = step.Run(ctx, name+"/cilium", args.Access.Server.SSH, step.Step{
-		Script: installScript,
+	children.Run(name+"/cilium", args.Access.Server.SSH, step.Step{
+		Script: file("install.sh"),
 		Vars: step.Values{
 			"RELEASE": pulumi.String(ReleaseName), "NAMESPACE": pulumi.String(Namespace), "VERSION": pulumi.String(args.Version),
 			"REPOSITORY": pulumi.String(cmp.Or(args.Repository, Repository)), "VALUES": pulumi.String(args.Values),
 			"HELM_URL": pulumi.String(cmp.Or(args.HelmURL, HelmURL)), "TIMEOUT": step.Seconds(timeout),
 		},
-	}, children.After(crds)...)
-	if err != nil {
-		return nil, err
+	}, crds)
+	return c, children.Finish(pulumi.Map{})
+}
+
+// VerifyArgs say what must hold.
+type VerifyArgs struct {
+	Cilium   *Cilium
+	Endpoint kubevip.Endpoint
+	// Server runs kubectl.
+	Server *node.Node
+	// Nodes are the names of all nodes.
+	Nodes []string
+	// MayBeOff are those that the update leaves alone. They are skipped while their kubelet is silent.
+	MayBeOff []string
+	// Recheck repeats the verification when it changes.
+	Recheck pulumi.StringInput
+	// Timeout defaults to 10 minutes.
+	Timeout time.Duration
+}
+
+// Verify is done when every node is Ready, with a Cilium agent that dials the VIP.
+type Verify struct {
+	pulumi.ResourceState
+	component.Parts
+}
+
+// NewVerify reads the running pods, not the values that they were meant to get.
+func NewVerify(ctx *pulumi.Context, name string, args VerifyArgs, opts ...pulumi.ResourceOption) (*Verify, error) {
+	if args.Cilium == nil || args.Server == nil || args.Endpoint.Answers() == nil || len(args.Nodes) == 0 {
+		return nil, errors.New(name + ": verification needs Cilium, an endpoint, a server and the nodes' names")
 	}
-	return c, ctx.RegisterResourceOutputs(c, pulumi.Map{})
+	v := &Verify{}
+	children := component.New(ctx, "Verify", name, v, opts)
+	nodes := slices.Sorted(slices.Values(args.Nodes))
+	children.Run(name+"/verify", args.Server.SSH, step.Step{
+		Script: file("verify.sh"),
+		Vars: step.Values{
+			"NODES": step.Lines(nodes), "MAY_BE_OFF": step.Lines(args.MayBeOff), "VIP": pulumi.String(args.Endpoint.Host()), "URL": pulumi.String(args.Endpoint.URL()),
+			"TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 10*time.Minute)),
+		},
+		Triggers: step.Values{"nodes": pulumi.String(component.Digest(nodes)), "rolled": args.Recheck},
+		Query:    true, Past: args.Cilium.access.Past(),
+	}, args.Cilium)
+	return v, children.Finish(pulumi.Map{})
 }

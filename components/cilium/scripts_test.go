@@ -34,7 +34,7 @@ func TestOnlyAClusterWithoutCiliumGetsItInstalled(t *testing.T) {
 		"nobody has it":         {`*"get crd"*) echo crd ;;`, "installing"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			printed, _ := run(t, `k3s() { case $* in `+c.answers+` esac; }; mktemp() { fail installing; }`, installScript, map[string]string{
+			printed, _ := run(t, `k3s() { case $* in `+c.answers+` esac; }; mktemp() { fail installing; }`, file("install.sh"), map[string]string{
 				"RELEASE": ReleaseName, "NAMESPACE": Namespace, "REPOSITORY": "r", "VERSION": "1", "VALUES": "{}", "HELM_URL": "u",
 			})
 			assert.Contains(t, printed, c.want)
@@ -46,15 +46,15 @@ func TestOnlyAClusterWithoutCiliumGetsItInstalled(t *testing.T) {
 func TestTheCRDsAreAppliedAcrossARestartOfK3s(t *testing.T) {
 	const stubs = `fetch() { :; }; sleep() { back=true; }; timeout() { "${@:2}"; }; jq() { :; }
 k3s() { ${back:-false} || fail connection refused; [[ $2 != apply ]] || echo customresourcedefinition/gateways; }`
-	printed, err := run(t, stubs, gatewayAPIScript, map[string]string{"URL": "u", "SHA256": "", "TIMEOUT": "60"})
+	printed, err := run(t, stubs, file("gateway_api.sh"), map[string]string{"URL": "u", "SHA256": "", "TIMEOUT": "60"})
 	require.NoError(t, err, printed)
-	printed, _ = run(t, stubs, gatewayAPIScript, map[string]string{"URL": "u", "SHA256": ""})
+	printed, _ = run(t, stubs, file("gateway_api.sh"), map[string]string{"URL": "u", "SHA256": ""})
 	assert.Contains(t, printed, "kubectl says: error: connection refused")
 }
 
 func TestOnlyAnUntouchedNodeMayBeOff(t *testing.T) {
 	verify := func(status, mayBeOff string) error {
-		_, err := run(t, `k3s() { if [[ $* == *"get nodes"* ]]; then echo "$LIST"; else echo '{"items": []}'; fi; }`, verifyScript, map[string]string{
+		_, err := run(t, `k3s() { if [[ $* == *"get nodes"* ]]; then echo "$LIST"; else echo '{"items": []}'; fi; }`, file("verify.sh"), map[string]string{
 			"NODES": "s1", "MAY_BE_OFF": mayBeOff, "VIP": "v", "URL": "u",
 			"LIST": fmt.Sprintf(`{"items": [{"metadata": {"name": "s1"}, "status": {"conditions": [{"type": "Ready", "status": %q}]}}]}`, status),
 		})

@@ -2,13 +2,18 @@
 package component
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"reflect"
 	"slices"
 
+	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"coldstart/components/state"
+	"coldstart/components/step"
 )
 
 // Parts is embedded in every component, and lists its children.
@@ -26,36 +31,86 @@ type Component interface {
 	parts() *Parts
 }
 
-// Children gives a component's children their options.
-type Children struct{ base []pulumi.ResourceOption }
+// Children registers a component's children, and remembers the first error. Nothing is registered after that,
+// so a constructor reads as its list of steps, and returns what Finish returns.
+type Children struct {
+	ctx   *pulumi.Context
+	owner Component
+	base  []pulumi.ResourceOption
+	err   *error
+}
 
-// Register registers c as coldstart:index:<kind>. The caller's DependsOn goes to
+// New registers c as coldstart:index:<kind>. The caller's DependsOn goes to
 // its children, and nothing else does. On the component itself it would hold up
 // the whole program, because registering outputs waits for the component.
-func Register(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi.ResourceOption) (Children, error) {
+func New(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi.ResourceOption) Children {
 	var own []pulumi.ResourceOption
 	var after []pulumi.Resource
 	for _, opt := range opts {
 		given, err := pulumi.NewResourceOptions(opt)
 		if err != nil {
-			return Children{}, err
+			return Children{err: &err}
 		}
 		after = append(after, given.DependsOn...)
 		if given.DependsOn = nil; !reflect.ValueOf(*given).IsZero() {
 			own = append(own, opt)
 		}
 	}
-	if err := ctx.RegisterComponentResource("coldstart:index:"+kind, name, c, own...); err != nil {
-		return Children{}, err
-	}
+	err := ctx.RegisterComponentResource("coldstart:index:"+kind, name, c, own...)
 	// A transformation is the one hook that runs before a constructor returns.
 	enlist := func(child *pulumi.ResourceTransformationArgs) *pulumi.ResourceTransformationResult {
 		c.parts().children = append(c.parts().children, child.Resource)
 		return nil
 	}
-	return Children{base: []pulumi.ResourceOption{
+	return Children{ctx: ctx, owner: c, err: &err, base: []pulumi.ResourceOption{
 		pulumi.Parent(c), DependsOn(after...), pulumi.Transformations([]pulumi.ResourceTransformation{enlist}),
-	}}, nil
+	}}
+}
+
+// Register is New for a constructor that also registers children by itself, and so needs the error at once.
+func Register(ctx *pulumi.Context, kind, name string, c Component, opts []pulumi.ResourceOption) (Children, error) {
+	children := New(ctx, kind, name, c, opts)
+	return children, *children.err
+}
+
+// Check remembers err, if it is the first.
+func (c Children) Check(err error) { *c.err = cmp.Or(*c.err, err) }
+
+// Add registers a child with its usual constructor. After an error it returns the zero value.
+func Add[A, R any](c Children, create func(*pulumi.Context, string, A, ...pulumi.ResourceOption) (R, error), name string, args A, opts ...pulumi.ResourceOption) (child R) {
+	if *c.err == nil {
+		child, *c.err = create(c.ctx, name, args, c.With(opts...)...)
+	}
+	return child
+}
+
+// Run is step.Run for a child that waits for others. After an error it returns a step that printed nothing.
+func (c Children) Run(name string, host step.Host, s step.Step, after ...pulumi.Resource) (ran *remote.Command) {
+	if *c.err == nil {
+		ran, *c.err = step.Run(c.ctx, name, host, s, c.After(after...)...)
+	}
+	return cmp.Or(ran, &remote.Command{Stdout: pulumi.String("").ToStringOutput()})
+}
+
+// Remember is state.Remember for a child that waits for others.
+func (c Children) Remember(name string, value any, after ...pulumi.Resource) pulumi.Resource {
+	return Add(c, state.Remember, name, value, DependsOn(after...))
+}
+
+// Once is state.Once for a child. After an error its value is empty.
+func (c Children) Once(name string, value pulumi.StringInput, opts ...pulumi.ResourceOption) (kept pulumi.StringOutput, stash pulumi.Resource) {
+	if *c.err == nil {
+		kept, stash, *c.err = state.Once(c.ctx, name, value, c.With(opts...)...)
+	}
+	return cmp.Or(kept, pulumi.String("").ToStringOutput()), stash
+}
+
+// Finish registers the component's outputs, or returns the first error.
+func (c Children) Finish(outputs pulumi.Map) error {
+	if *c.err != nil {
+		return *c.err
+	}
+	return c.ctx.RegisterResourceOutputs(c.owner, outputs)
 }
 
 // With returns a child's options.
@@ -69,7 +124,10 @@ func (c Children) After(others ...pulumi.Resource) []pulumi.ResourceOption {
 }
 
 // Following returns Children that all wait for others.
-func (c Children) Following(others ...pulumi.Resource) Children { return Children{c.After(others...)} }
+func (c Children) Following(others ...pulumi.Resource) Children {
+	c.base = c.After(others...)
+	return c
+}
 
 // DependsOn is pulumi.DependsOn, with each of our components standing for all its children. It skips nil.
 func DependsOn(others ...pulumi.Resource) pulumi.ResourceOption {
@@ -93,13 +151,9 @@ func Digest(values ...any) string {
 	return hex.EncodeToString(h.Sum(nil))[:12]
 }
 
-// Plain turns a struct into the maps and slices of its JSON form, which Pulumi can marshal.
-func Plain(value any) (map[string]any, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	var plain map[string]any
-	err = json.Unmarshal(data, &plain)
-	return plain, err
+// Combine is a fingerprint of values, in any order.
+func Combine(values pulumi.StringArray) pulumi.StringOutput {
+	return values.ToStringArrayOutput().ApplyT(func(values []string) string {
+		return Digest(slices.Sorted(slices.Values(values)))
+	}).(pulumi.StringOutput)
 }

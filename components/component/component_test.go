@@ -1,6 +1,7 @@
 package component_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -11,6 +12,7 @@ import (
 	"coldstart/components/component"
 	"coldstart/components/mocks"
 	"coldstart/components/state"
+	"coldstart/components/step"
 )
 
 type group struct {
@@ -41,4 +43,23 @@ func TestTheSDKsDependsOnMissesAChildThatIsStillBeingRegistered(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, got.DependsOn("with the SDK's", "child"))
 	assert.True(t, got.DependsOn("with ours", "child"))
+}
+
+// A later step must not run without the one that it was to wait for.
+func TestNoChildIsRegisteredAfterTheFirstError(t *testing.T) {
+	host := step.Host{Address: "10.0.0.1", Port: 22}
+	got, err := mocks.Run(mocks.Options{}, func(ctx *pulumi.Context) error {
+		children := component.New(ctx, "Group", "group", &group{}, nil)
+		first := children.Run("first", host, step.Step{})
+		wrong := children.Following(first).Run("wrong", host, step.Step{Vars: step.Values{"lower": first.Stdout}})
+		children.Check(nil)
+		children.Check(errors.New("a later error"))
+		kept, _ := children.Once("once", wrong.Stdout)
+		later := children.Run("later", host, step.Step{Triggers: step.Values{"all": component.Combine(pulumi.StringArray{kept, wrong.Stdout})}}, wrong)
+		children.Remember("record", 1, later)
+		assert.ErrorContains(t, children.Finish(pulumi.Map{}), `wrong: variable "lower"`)
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"first"}, got.Names())
 }

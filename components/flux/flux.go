@@ -4,7 +4,7 @@ package flux
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"errors"
 	"time"
 
@@ -14,17 +14,14 @@ import (
 	"coldstart/components/fluxspec"
 	"coldstart/components/internal/kube"
 	"coldstart/components/k3s"
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
-var (
-	//go:embed install.sh
-	installScript string
-	//go:embed kustomization.yaml
-	installKustomization string
-	//go:embed fetch.sh
-	fetchScript string
-)
+//go:embed *.sh kustomization.yaml
+var embedded embed.FS
+
+var file = shell.Files(embedded)
 
 // InstallURL is where a Flux release's manifest is published.
 func InstallURL(version string) string {
@@ -74,45 +71,33 @@ func NewFlux(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	}
 	source := component.Digest(args.Git.URL, args.Git.Branch, args.Content)
 	f := &Flux{Access: args.Access, Inputs: component.Digest(source, args.Vars)}
-	children, err := component.Register(ctx, "Flux", name, f, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "Flux", name, f, opts)
 	timeout := cmp.Or(args.Timeout, 10*time.Minute)
 
 	// Applied from a server: a preview then needs no download, and a destroy has no finalizers to wait for.
 	vars, when := args.Install.Vars(timeout), args.Access.Reapplied(args.Install.Triggers())
-	vars["KUSTOMIZATION"], when["patches"] = pulumi.String(installKustomization), pulumi.String(component.Digest(installKustomization))
-	controllers, err := step.Run(ctx, name+"/flux-controllers", args.Access.Server.SSH,
-		step.Step{Script: installScript, Vars: vars, Triggers: when}, children.With()...)
-	if err != nil {
-		return nil, err
-	}
+	patches := file("kustomization.yaml")
+	vars["KUSTOMIZATION"], when["patches"] = pulumi.String(patches), pulumi.String(component.Digest(patches))
+	controllers := children.Run(name+"/flux-controllers", args.Access.Server.SSH,
+		step.Step{Script: file("install.sh"), Vars: vars, Triggers: when})
 
 	previous := []pulumi.Resource{controllers}
 	for _, o := range args.objects() {
 		o.Namespace = fluxspec.Namespace
-		options := children.With(args.Access.InCluster(), component.DependsOn(previous...))
+		options := []pulumi.ResourceOption{args.Access.InCluster(), component.DependsOn(previous...)}
 		if o.Kind == "Secret" {
 			options = append(options, pulumi.AdditionalSecretOutputs([]string{"data", "stringData"}))
 		}
-		object, err := kube.NewObject(ctx, name+"/flux-"+o.role, o.Object, options...)
-		if err != nil {
-			return nil, err
-		}
-		previous = append(previous, object)
+		previous = append(previous, component.Add(children, kube.NewObject, name+"/flux-"+o.role, o.Object, options...))
 	}
 
-	_, err = step.Run(ctx, name+"/flux-fetch", args.Access.Server.SSH, step.Step{
-		Script:   fetchScript,
+	children.Run(name+"/flux-fetch", args.Access.Server.SSH, step.Step{
+		Script:   file("fetch.sh"),
 		Vars:     step.Values{"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(fluxspec.SourceName), "TIMEOUT": step.Seconds(timeout)},
 		Triggers: step.Values{"source": pulumi.String(source)},
 		Query:    true, Past: args.Access.Past(),
-	}, children.After(previous...)...)
-	if err != nil {
-		return nil, err
-	}
-	return f, ctx.RegisterResourceOutputs(f, pulumi.Map{})
+	}, previous...)
+	return f, children.Finish(pulumi.Map{})
 }
 
 type object struct {

@@ -104,12 +104,16 @@ wait_for_volumes() {
     fail "the update stopped${NODE:+ at $NODE}, because after ${VOLUMES_TIMEOUT}s these Longhorn volumes are still rebuilding: ${healing:-(Longhorn does not answer)}. Run pulumi up again when they are healthy, or raise timeouts.volumes"
 }
 
-# patch_storage NODE FILTER patches Longhorn's Node with what the jq filter makes of it, if anything.
-patch_storage() {
+# patch_object CLIENT KIND NAME MARK FILTER patches an object with what the jq filter makes of it, if anything. The filter has $mark.
+patch_object() {
   local patch
-  patch=$(longhorn get nodes.longhorn.io "$1" --ignore-not-found -o json | jq -c --arg mark "$eviction_mark" "$2") || return 1
-  [[ -z $patch ]] || longhorn patch nodes.longhorn.io "$1" --type merge -p "$patch" >/dev/null
+  patch=$("$1" get "$2" "$3" --ignore-not-found -o json | jq -c --arg mark "$4" "$5") || return 1
+  [[ -z $patch ]] || "$1" patch "$2" "$3" --type merge -p "$patch" >/dev/null
 }
+
+# patch_node NODE FILTER patches Kubernetes's Node, and patch_storage Longhorn's.
+patch_node() { patch_object kc node "$1" "$cordon_mark" "$2"; }
+patch_storage() { patch_object longhorn nodes.longhorn.io "$1" "$eviction_mark" "$2"; }
 
 # add_disks NODE. Longhorn reads the Node's annotation only while it has no disks, so later ones are added to its own object.
 add_disks() {
@@ -141,13 +145,6 @@ start_eviction() {
 undo_eviction() {
   patch_storage "$1" '.metadata.annotations[$mark] | values
     | {metadata: {annotations: {($mark): null}}, spec: {evictionRequested: false, allowScheduling: (. == "true")}}'
-}
-
-# patch_node NODE FILTER patches the Node with what the jq filter makes of it, if anything.
-patch_node() {
-  local patch
-  patch=$(node_json "$1" | jq -c --arg mark "$cordon_mark" "$2") || return 1
-  [[ -z $patch ]] || kc patch node "$1" --type merge -p "$patch" >/dev/null
 }
 
 # shellcheck disable=SC2016 # jq's variables

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/mod/semver"
 
 	"coldstart/components/component"
 	"coldstart/components/kubevip"
@@ -119,7 +120,8 @@ func (a Args) serverConfig(secrets Secrets) config {
 		EtcdArgs:         []string{"election-timeout=2000", "heartbeat-interval=200"},
 		SnapshotSchedule: a.Snapshots.Schedule, SnapshotRetention: a.Snapshots.Retention,
 	}
-	if minor, _ := Minor(a.Release.Version); minor >= firstMinorWithGatewayAPI {
+	// From this minor version, k3s installs Gateway API CRDs of its own choosing.
+	if semver.Compare(semver.MajorMinor(a.Release.Version), "v1.37") >= 0 {
 		c.Disable = append(c.Disable, "gateway-api-crd")
 	}
 	if s3 := a.Snapshots.S3; s3 != nil {
@@ -129,9 +131,6 @@ func (a Args) serverConfig(secrets Secrets) config {
 	}
 	return c.with(a.ServerOptions)
 }
-
-// From this minor version, k3s installs Gateway API CRDs of its own choosing.
-const firstMinorWithGatewayAPI = 37
 
 func (a Args) workerConfig(token, endpointURL string) config {
 	return config{Token: token, Server: endpointURL, ResolvConf: node.ResolvConf, NonrootDevices: true}.with(a.WorkerOptions)
@@ -146,11 +145,6 @@ func (k *K3s) sharedServerConfig() pulumi.Output {
 	return secrets.ToStringMapOutput().ApplyT(func(s map[string]string) config {
 		return k.args.serverConfig(Secrets{s["token"], s["agent"], s["access"], s["secret"]})
 	})
-}
-
-// sharedWorkerConfig holds a config.
-func (k *K3s) sharedWorkerConfig(endpointURL string) pulumi.Output {
-	return k.agentToken.ApplyT(func(token string) config { return k.args.workerConfig(token, endpointURL) })
 }
 
 // fingerprint changes when a node must restart to take up its configuration.

@@ -5,7 +5,7 @@ package k3s
 import (
 	"cmp"
 	"crypto/rand"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,12 +19,14 @@ import (
 	"coldstart/components/kubevip"
 	"coldstart/components/node"
 	"coldstart/components/record"
-	"coldstart/components/state"
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
-//go:embed snapshot.sh
-var snapshotScript string
+//go:embed *.sh k3s.service
+var embedded embed.FS
+
+var file = shell.Files(embedded)
 
 // JoinAddress is one running server. It is only for joining: a client that is
 // given it stops working when that server does. Clients take a kubevip.Endpoint.
@@ -143,13 +145,8 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	k := &K3s{args: args}
-	children, err := component.Register(ctx, "K3s", name, k, opts)
-	if err != nil {
-		return nil, err
-	}
-	if err := k.identify(ctx, name, children); err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "K3s", name, k, opts)
+	k.identify(children, name)
 	order := args.serverOrder()
 	k.ControlHost = cmp.Or(args.ControlHost, ControlHost(args.History, nodes(order)))
 	k.Join = JoinAddress{k.ControlHost.Address}
@@ -157,25 +154,12 @@ func NewK3s(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resource
 	// Every server holds a verified binary before any is touched.
 	var downloads []pulumi.Resource
 	for _, m := range order {
-		download, err := k.download(ctx, name, m, children.With())
-		if err != nil {
-			return nil, err
-		}
-		downloads = append(downloads, download)
+		downloads = append(downloads, k.download(children, name, m))
 	}
-	previous, err := k.snapshot(ctx, name, children.After(downloads...))
-	if err != nil {
-		return nil, err
-	}
-
-	if previous, err = k.reset(ctx, name, order, children, previous); err != nil {
-		return nil, err
-	}
-
-	if k.Rolled, err = k.rollServers(ctx, name, order, children, previous); err != nil {
-		return nil, err
-	}
-	return k, ctx.RegisterResourceOutputs(k, pulumi.Map{"id": k.ID})
+	saved := k.snapshot(children, name, downloads)
+	restored := k.reset(children, name, order, saved)
+	k.Rolled = k.rollServers(children, name, order, restored)
+	return k, children.Finish(pulumi.Map{"id": k.ID})
 }
 
 func (a Args) validate() error {
@@ -197,44 +181,30 @@ func (a Args) validate() error {
 
 // identify makes the cluster's id and tokens, once. The server token is also
 // the key to every snapshot, so workers get one of their own, and Pulumi may delete neither.
-func (k *K3s) identify(ctx *pulumi.Context, name string, children component.Children) (err error) {
-	if k.ID, k.Lifetime, err = state.Once(ctx, name+"/id", pulumi.String(strings.ToLower(rand.Text())), children.With()...); err != nil {
-		return err
+func (k *K3s) identify(children component.Children, name string) {
+	k.ID, k.Lifetime = children.Once(name+"/id", pulumi.String(strings.ToLower(rand.Text())))
+	token := func(kind string) pulumi.StringOutput {
+		fresh := pulumi.ToSecret(pulumi.String(rand.Text() + rand.Text())).(pulumi.StringOutput)
+		kept, _ := children.Once(name+"/"+kind+"-token", fresh, pulumi.AdditionalSecretOutputs([]string{"input", "output"}), pulumi.Protect(true))
+		return pulumi.ToSecret(kept).(pulumi.StringOutput)
 	}
-	guards := []pulumi.ResourceOption{pulumi.AdditionalSecretOutputs([]string{"input", "output"}), pulumi.Protect(true)}
-	token := func(kind string) (pulumi.StringOutput, error) {
-		kept, _, err := state.Once(ctx, name+"/"+kind+"-token", pulumi.ToSecret(pulumi.String(rand.Text()+rand.Text())).(pulumi.StringOutput),
-			children.With(guards...)...)
-		if err != nil {
-			return kept, err
-		}
-		return pulumi.ToSecret(kept).(pulumi.StringOutput), nil
-	}
-	if k.serverToken, err = token("server"); err != nil {
-		return err
-	}
-	k.agentToken, err = token("agent")
-	return err
+	k.serverToken, k.agentToken = token("server"), token("agent")
 }
 
 // snapshot saves etcd before a change of version or configuration reaches any server.
-func (k *K3s) snapshot(ctx *pulumi.Context, name string, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	return step.Run(ctx, name+"/snapshot", k.ControlHost.SSH, step.Step{
-		Script:   snapshotScript,
+func (k *K3s) snapshot(children component.Children, name string, after []pulumi.Resource) pulumi.Resource {
+	return children.Run(name+"/snapshot", k.ControlHost.SSH, step.Step{
+		Script:   file("snapshot.sh"),
 		Vars:     k.args.Timeouts.vars(step.Values{"NAME": pulumi.String(record.SnapshotName(k.args.Release.Version))}),
 		Triggers: step.Values{"version": pulumi.String(k.args.Release.Version), "config": k.fingerprint(k.sharedServerConfig(), k.ControlHost)},
-	}, append(opts, component.DependsOn(k.ControlHost))...)
+	}, append(after, k.ControlHost)...)
 }
 
-func (k *K3s) recordFounding(ctx *pulumi.Context, name string, first Member, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	founding := k.args.History.Founding
-	if founding == nil {
-		founding = &record.Founding{
-			Founder: first.Node.Name, Generation: first.Node.Generation,
-			VIP: k.args.VIP, PodCIDR: k.args.PodCIDR, ServiceCIDR: k.args.ServiceCIDR,
-		}
-	}
-	return state.Remember(ctx, name+record.FoundingSuffix, *founding, opts...)
+// founding is the record that the cluster has, or else that of one which first has just founded.
+func (a Args) founding(first *node.Node) *record.Founding {
+	return cmp.Or(a.History.Founding, &record.Founding{
+		Founder: first.Name, Generation: first.Generation, VIP: a.VIP, PodCIDR: a.PodCIDR, ServiceCIDR: a.ServiceCIDR,
+	})
 }
 
 // serverRollout says where the steps of order[i] run, and which servers it may join.
@@ -259,7 +229,7 @@ func (k *K3s) serverRollout(order []Member, i int) rollout {
 		t.drainer = m.Node
 	}
 
-	t.shared = k.sharedServerConfig()
+	t.shared, t.options = k.sharedServerConfig(), k.args.ServerOptions
 	t.names = []string{k.args.VIP.String(), "127.0.0.1"}
 	if k.ControlHost != m.Node {
 		t.peers = []string{k.Join.URL()}
@@ -283,9 +253,18 @@ func nodes(members []Member) []*node.Node {
 	return all
 }
 
-// combine is a fingerprint of values, in any order.
-func combine(values pulumi.StringArray) pulumi.StringOutput {
-	return values.ToStringArrayOutput().ApplyT(func(values []string) string {
-		return component.Digest(slices.Sorted(slices.Values(values)))
-	}).(pulumi.StringOutput)
+// ScaleDNS runs CoreDNS on two of the members, where two can take it. k3s runs one
+// replica, and no pod resolves a name for about six minutes after its node dies.
+func (k *K3s) ScaleDNS(ctx *pulumi.Context, name string, members []Member, after pulumi.Resource) (pulumi.Resource, error) {
+	var placement []string
+	for _, m := range members {
+		placement = append(placement, component.Digest(m.Node.Name, slices.Sorted(slices.Values(m.Taints))))
+	}
+	slices.Sort(placement)
+	return step.Run(ctx, name+"/coredns", k.ControlHost.SSH, step.Step{
+		Script:   file("coredns.sh"),
+		Vars:     k.args.Timeouts.vars(step.Values{"REPLICAS": step.Number(2)}),
+		Triggers: again(k.args.History.Restores, step.Values{"nodes": pulumi.String(component.Digest(placement))}),
+		InPlace:  true, Past: k.args.History.Past,
+	}, pulumi.Parent(k), component.DependsOn(after))
 }

@@ -35,10 +35,3 @@ func (c config) with(options Options) config {
 	}
 	return c
 }
-
-func (a Args) options(role string) Options {
-	if role == "server" {
-		return a.ServerOptions
-	}
-	return a.WorkerOptions
-}

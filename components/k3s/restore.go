@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	_ "embed"
 	"strings"
 	"time"
 
@@ -16,19 +15,6 @@ import (
 	"coldstart/components/step"
 )
 
-var (
-	//go:embed restore_inbox.sh
-	inboxScript string
-	//go:embed restore_receive.sh
-	receiveScript string
-	//go:embed restore_stop.sh
-	stopScript string
-	//go:embed restore_reset.sh
-	resetScript string
-	//go:embed restore_nodes.sh
-	staleNodesScript string
-)
-
 const (
 	inbox        = "/var/lib/coldstart-inbox"
 	snapshotCopy = "/var/lib/coldstart/restore.db"
@@ -40,29 +26,28 @@ const (
 // again makes a step run once more after each restore. It adds nothing in a
 // cluster that has had none.
 func again(r record.Restores, when step.Values) step.Values {
-	if r.Begun != "" {
-		when["restore"] = pulumi.String(r.Begun)
-	}
+	when["restore"] = step.IfSet(r.Begun)
 	return when
 }
 
 // Reapplied extends the Triggers of a step that writes to the cluster, whose work a restore may undo.
-func (a *Access) Reapplied(when step.Values) step.Values { return again(a.history.Restores, when) }
+func (a *Access) Reapplied(when step.Values) step.Values {
+	return again(a.cluster.args.History.Restores, when)
+}
 
 // reset stops every node and loads the snapshot on the first, which then takes
 // its rollout as a server with data. The others, left with none, join it.
-func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children component.Children, after pulumi.Resource) (pulumi.Resource, error) {
+func (k *K3s) reset(children component.Children, name string, order []Member, after pulumi.Resource) pulumi.Resource {
 	h := k.args.History
 	if h.Restore == nil {
 		if h.Restores.Begun == "" {
-			return after, nil
+			return after
 		}
-		return state.Remember(ctx, name+record.RestoreBegunSuffix, h.Restores.Begun, children.After(after)...)
+		return children.Remember(name+record.RestoreBegunSuffix, h.Restores.Begun, after)
 	}
-	first, all := order[0].Node, append(nodes(order), k.args.Workers...)
-	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) (*remote.Command, error) {
-		return step.Run(ctx, name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), Triggers: again(h.Restores, step.Values{})},
-			children.After(after...)...)
+	first, all, triggers := order[0].Node, append(nodes(order), k.args.Workers...), again(h.Restores, step.Values{})
+	run := func(role string, n *node.Node, script string, vars step.Values, after ...pulumi.Resource) *remote.Command {
+		return children.Run(name+"/"+role, n.SSH, step.Step{Script: script, Vars: k.args.Timeouts.vars(vars), Triggers: triggers}, after...)
 	}
 
 	// Nothing stops until every machine is up and the first holds the whole snapshot.
@@ -70,60 +55,39 @@ func (k *K3s) reset(ctx *pulumi.Context, name string, order []Member, children c
 	for _, n := range all {
 		prepared = append(prepared, n)
 	}
-	opened, err := run("restore-inbox", first, inboxScript, step.Values{"INBOX": pulumi.String(inbox), "OWNER": pulumi.String(first.SSH.User)}, prepared...)
-	if err != nil {
-		return nil, err
-	}
-	copied, err := step.Copy(ctx, name+"/restore-copy", first.SSH, h.Restore.File, inbox+"/snapshot", again(h.Restores, step.Values{}), children.After(opened)...)
-	if err != nil {
-		return nil, err
-	}
-	received, err := run("restore-receive", first, receiveScript, step.Values{
+	opened := run("restore-inbox", first, file("restore_inbox.sh"), step.Values{"INBOX": pulumi.String(inbox), "OWNER": pulumi.String(first.SSH.User)}, prepared...)
+	upload := step.Upload(first.SSH, h.Restore.File, inbox+"/snapshot", triggers)
+	copied := component.Add(children, remote.NewCopyToRemote, name+"/restore-copy", upload, component.DependsOn(opened))
+	received := run("restore-receive", first, file("restore_receive.sh"), step.Values{
 		"INBOX": pulumi.String(inbox), "SNAPSHOT": pulumi.String(snapshotCopy), "SHA256": pulumi.String(h.Restore.SHA256),
 	}, copied)
-	if err != nil {
-		return nil, err
-	}
-	begun, err := state.Remember(ctx, name+record.RestoreBegunSuffix, h.Restores.Begun, children.After(received)...)
-	if err != nil {
-		return nil, err
-	}
+	begun := children.Remember(name+record.RestoreBegunSuffix, h.Restores.Begun, received)
 
 	stopped, machines := make([]pulumi.Resource, len(all)), make(pulumi.StringArray, len(all))
 	for i, n := range all {
-		rebooting, err := run(n.Name+"/restore-stop", n, shell.Reboot+shell.Inventory+stopScript, step.Values{
+		rebooting := run(n.Name+"/restore-stop", n, shell.Reboot+shell.Inventory+file("restore_stop.sh"), step.Values{
 			"RESTORE": pulumi.String(h.Restore.ID), "JOINS": step.Flag(n != first),
 		}, begun)
-		if err != nil {
-			return nil, err
-		}
 		machines[i] = machineLine(n, rebooting.Stdout)
 		host := k.booting(n)
 		host.Patience = max(host.Patience, rebootPatience)
-		stopped[i], err = step.Run(ctx, name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: rebootedScript, Triggers: again(h.Restores, step.Values{})},
-			children.After(rebooting)...)
-		if err != nil {
-			return nil, err
-		}
+		stopped[i] = children.Run(name+"/"+n.Name+"/restore-rebooted", host, step.Step{Script: file("rebooted.sh"), Triggers: triggers}, rebooting)
 	}
 	k.machines = machines.ToStringArrayOutput().ApplyT(func(lines []string) string { return strings.Join(lines, "\n") }).(pulumi.StringOutput)
-	return run("restore-reset", first, resetScript, step.Values{
+	return run("restore-reset", first, file("restore_reset.sh"), step.Values{
 		"SNAPSHOT": pulumi.String(snapshotCopy), "VERSION": pulumi.String(k.args.Release.Version), "CONFIG": k.serverRollout(order, 0).config(),
 	}, stopped...)
 }
 
 // forgetStaleNodes runs once the restored server answers, and before anyone joins it.
-func (k *K3s) forgetStaleNodes(ctx *pulumi.Context, name string, t rollout, opts []pulumi.ResourceOption) (pulumi.Resource, error) {
-	forgotten, err := step.Run(ctx, name+"/restore-nodes", t.Node.SSH, step.Step{
-		Script:   staleNodesScript,
+func (k *K3s) forgetStaleNodes(children component.Children, name string, t rollout, installed pulumi.Resource) pulumi.Resource {
+	forgotten := children.Run(name+"/restore-nodes", t.Node.SSH, step.Step{
+		Script:   file("restore_nodes.sh"),
 		Vars:     k.args.Timeouts.vars(step.Values{"SELF": pulumi.String(t.Node.Name), "MACHINES": k.machines}),
 		Triggers: again(k.args.History.Restores, step.Values{}),
-	}, opts...)
-	if err != nil {
-		return nil, err
-	}
+	}, installed)
 	k.staleNodes = forgotten.Stdout
-	return forgotten, nil
+	return forgotten
 }
 
 // FinishRestore records that a restore is over. after must show every node Ready,
@@ -135,7 +99,7 @@ func (k *K3s) FinishRestore(ctx *pulumi.Context, name string, after pulumi.Resou
 	}
 	if h.Restore != nil {
 		after, err = step.Run(ctx, name+"/restore-disks", k.ControlHost.SSH, step.Step{
-			Script:   clusterFunctions + lostDisksScript,
+			Script:   clusterFunctions + file("lost_disks.sh"),
 			Vars:     k.args.Timeouts.vars(step.Values{"MACHINES": k.machines, "STALE": k.staleNodes, "RESTORING": step.Flag(true)}),
 			Triggers: again(h.Restores, step.Values{}),
 		}, component.DependsOn(after))

@@ -3,28 +3,18 @@ package k3s
 import (
 	"cmp"
 	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/pulumi/pulumi-command/sdk/go/command/remote"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"coldstart/components/component"
 	"coldstart/components/node"
 	"coldstart/components/record"
-	"coldstart/components/state"
 	"coldstart/components/step"
-)
-
-var (
-	//go:embed retire_node.sh
-	retireScript string
-	//go:embed reinstate.sh
-	reinstateScript string
 )
 
 // Phase is when in an update nodes leave.
@@ -91,37 +81,29 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 		return nil, errors.New(name + ": a retirement needs a phase and a server that stays")
 	}
 	r := &Retirement{}
-	children, err := component.Register(ctx, "Retirement", name+"/"+string(args.Phase), r, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "Retirement", name+"/"+string(args.Phase), r, opts)
 
 	departures, leaving := slices.Concat(args.Removed, args.Replaced), []string{}
 	for i := range departures {
 		departures[i].Attempt, departures[i].Replaced = cmp.Or(departures[i].Attempt, rand.Text()), i >= len(args.Removed)
 		leaving = append(leaving, departures[i].Name)
 	}
+	retireScript := file("retire_node.sh")
 	// Each resource waits for the one before it: two nodes that leave together could take the last two replicas.
 	var previous pulumi.Resource = host
 	remember := func(d record.Departure, suffix string) {
-		if err == nil {
-			previous, err = state.Remember(ctx, name+"/"+d.Name+suffix, d, children.After(previous)...)
-		}
+		previous = children.Remember(name+"/"+d.Name+suffix, d, previous)
 	}
 	run := func(d record.Departure, role, script string, onlyDead bool) {
-		if err != nil {
-			return
-		}
-		var ran *remote.Command
-		ran, err = step.Run(ctx, name+"/"+d.Name+"/"+role, host.SSH, step.Step{
+		ran := children.Run(name+"/"+d.Name+"/"+role, host.SSH, step.Step{
 			Script: clusterFunctions + script + `echo "$ATTEMPT"`,
 			Vars: args.Timeouts.vars(step.Values{
 				"NODE": pulumi.String(d.Name), "LEAVING": step.Lines(leaving), "ATTEMPT": pulumi.String(d.Attempt),
 				"ONLY_DEAD": step.Flag(onlyDead), "SKIP_DRAIN": step.Flag(args.SkipDrain),
 			}),
 			Triggers: step.Values{"attempt": pulumi.String(d.Attempt)},
-		}, children.After(previous)...)
-		if previous = ran; err == nil && script == retireScript && !onlyDead {
+		}, previous)
+		if previous = ran; script == retireScript && !onlyDead {
 			r.receipts = append(r.receipts, receipt{d, ran.Stdout})
 		}
 	}
@@ -145,11 +127,8 @@ func NewRetirement(ctx *pulumi.Context, name string, args RetirementArgs, opts .
 	for _, d := range args.CalledOff {
 		if args.Phase == AfterJoins {
 			remember(d, record.DepartureSuffix)
-			run(d, "reinstate", reinstateScript, false)
+			run(d, "reinstate", file("reinstate.sh"), false)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return r, ctx.RegisterResourceOutputs(r, pulumi.Map{})
+	return r, children.Finish(pulumi.Map{})
 }

@@ -1,7 +1,6 @@
 package k3s
 
 import (
-	_ "embed"
 	"encoding/json"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -10,13 +9,6 @@ import (
 	"coldstart/components/node"
 	"coldstart/components/record"
 	"coldstart/components/step"
-)
-
-var (
-	//go:embed replicas.sh
-	replicasScript string
-	//go:embed lost_disks.sh
-	lostDisksScript string
 )
 
 // RaiseReplicas gives the existing volumes of each storage class at least that many replicas, whenever a count changes.
@@ -31,7 +23,7 @@ func (k *K3s) RaiseReplicas(ctx *pulumi.Context, name string, byClass map[string
 		triggers[class] = step.Number(count)
 	}
 	return step.Run(ctx, name+record.ReplicasSuffix, k.ControlHost.SSH, step.Step{
-		Script:   clusterFunctions + replicasScript,
+		Script:   clusterFunctions + file("replicas.sh"),
 		Vars:     k.args.Timeouts.vars(step.Values{"COUNTS": pulumi.String(counts)}),
 		Triggers: again(k.args.History.Restores, triggers),
 		InPlace:  true, Past: k.args.History.Past,
@@ -39,20 +31,20 @@ func (k *K3s) RaiseReplicas(ctx *pulumi.Context, name string, byClass map[string
 }
 
 // adoptBlankDisks has Longhorn take the disks that were put in place of detached ones, and returns the last step.
-func (k *K3s) adoptBlankDisks(ctx *pulumi.Context, name string, t rollout, children component.Children, installed pulumi.Resource) (pulumi.Resource, error) {
+func (k *K3s) adoptBlankDisks(children component.Children, name string, t rollout, installed pulumi.Resource) pulumi.Resource {
 	if t.Node.BlankDisks == 0 {
-		return installed, nil
+		return installed
 	}
 	// In a restore Longhorn may not run yet, and the last step does this for every machine.
 	machine := machineLine(t.Node, t.Node.Inventory)
 	if k.args.History.Restore != nil {
 		machine = pulumi.String("")
 	}
-	return step.Run(ctx, name+"/lost-disks", t.checker.SSH, step.Step{
-		Script:   clusterFunctions + lostDisksScript,
+	return children.Run(name+"/lost-disks", t.checker.SSH, step.Step{
+		Script:   clusterFunctions + file("lost_disks.sh"),
 		Vars:     k.args.Timeouts.vars(step.Values{"MACHINES": machine, "STALE": pulumi.String(""), "RESTORING": step.Flag(false)}),
 		Triggers: step.Values{"blankDisks": step.Number(t.Node.BlankDisks)},
-	}, children.After(installed, t.Node)...)
+	}, installed, t.Node)
 }
 
 // machineLine is a machine as the scripts take it. The incarnation may be empty, so a colon ends it.

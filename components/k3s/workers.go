@@ -37,33 +37,26 @@ func NewWorkers(ctx *pulumi.Context, name string, args WorkersArgs, opts ...pulu
 		return nil, errors.New(name + ": workers need a cluster, its endpoint and a node each")
 	}
 	w := &Workers{}
-	children, err := component.Register(ctx, "K3sWorkers", name, w, opts)
-	if err != nil {
-		return nil, err
-	}
-	shared, batch := k.sharedWorkerConfig(args.Endpoint.URL()), cmp.Or(args.Batch, 1)
+	children := component.New(ctx, "K3sWorkers", name, w, opts)
+	shared := k.agentToken.ApplyT(func(token string) config { return k.args.workerConfig(token, args.Endpoint.URL()) })
+	batch := cmp.Or(args.Batch, 1)
 	var runs pulumi.StringArray
 	var members []pulumi.Resource
 	for _, m := range rolloutOrder(k.args.History, args.Members) {
-		download, err := k.download(ctx, name, m, children.With())
-		if err != nil {
-			return nil, err
-		}
+		download := k.download(children, name, m)
 		// The endpoint answers only after the servers' rollouts, so no agent gets ahead of them.
 		after := []pulumi.Resource{download, args.Endpoint.Answers()}
 		joined := k.args.History.Joined(m.Node.Name, m.Node.Generation)
 		if joined && len(members) >= batch {
 			after = append(after, members[len(members)-batch])
 		}
-		r, err := k.roll(ctx, name, rollout{Member: m, role: "agent", drainer: k.ControlHost, checker: k.ControlHost, shared: shared}, children, after...)
-		if err != nil {
-			return nil, err
-		}
+		t := rollout{Member: m, role: "agent", drainer: k.ControlHost, checker: k.ControlHost, shared: shared, options: k.args.WorkerOptions}
+		r := k.roll(children, name, t, after...)
 		if joined {
 			members = append(members, r.ready)
 		}
 		runs = append(runs, r.run)
 	}
-	w.Rolled = combine(runs)
-	return w, ctx.RegisterResourceOutputs(w, pulumi.Map{})
+	w.Rolled = component.Combine(runs)
+	return w, children.Finish(pulumi.Map{})
 }

@@ -3,10 +3,13 @@ package kubevip
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"errors"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
+	"text/template"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -14,15 +17,14 @@ import (
 	"coldstart/components/component"
 	"coldstart/components/node"
 	"coldstart/components/record"
+	"coldstart/components/shell"
 	"coldstart/components/step"
 )
 
-var (
-	//go:embed place.sh
-	placeScript string
-	//go:embed probe.sh
-	probeScript string
-)
+//go:embed *.sh manifest.yaml.tmpl
+var embedded embed.FS
+
+var file = shell.Files(embedded)
 
 // APIPort is the Kubernetes API's port, on every server and on the VIP.
 const APIPort = 6443
@@ -85,46 +87,54 @@ func NewKubeVip(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Reso
 		return nil, err
 	}
 	k := &KubeVip{}
-	children, err := component.Register(ctx, "KubeVip", name, k, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "KubeVip", name, k, opts)
 	var placed []pulumi.Resource
 	var runs pulumi.StringArray
 	for _, server := range args.Servers {
 		// Nothing syncs the folder, and a server applies its own copy at every start.
-		place, err := step.Run(ctx, name+"/"+server.Name+"/kube-vip", server.SSH, step.Step{
-			Script:   placeScript,
+		place := children.Run(name+"/"+server.Name+"/kube-vip", server.SSH, step.Step{
+			Script:   file("place.sh"),
 			Vars:     step.Values{"MANIFEST": pulumi.String(manifest), "ADDRESS": pulumi.String(server.Address.String()), "DETECT": pulumi.String(detect)},
 			Triggers: step.Values{"manifest": digest, "generation": step.Number(server.Generation)},
-		}, children.After(server)...)
-		if err != nil {
-			return nil, err
-		}
+		}, server)
 		placed, runs = append(placed, place), append(runs, place.Stdout)
 	}
 
-	recheck := args.Recheck
-	if recheck == nil {
-		recheck = pulumi.String("")
-	}
-	// A failed wait leaves its old triggers in state, so it follows the runs too. Undoing a bad edit is then waited for.
-	allRuns := runs.ToStringArrayOutput().ApplyT(func(words []string) string {
-		return component.Digest(slices.Sorted(slices.Values(words)))
-	}).(pulumi.StringOutput)
+	recheck := cmp.Or[pulumi.StringInput](args.Recheck, pulumi.String(""))
 	// From a server: the operator's machine may have no route to the VIP.
-	probe, err := step.Run(ctx, name+"/vip-answers", cmp.Or(args.ControlHost, args.Servers[0]).SSH, step.Step{
-		Script: probeScript,
+	probe := children.Run(name+"/vip-answers", cmp.Or(args.ControlHost, args.Servers[0]).SSH, step.Step{
+		Script: file("probe.sh"),
 		Vars: step.Values{
 			"VIP": pulumi.String(args.VIP.String()), "URL": pulumi.String(URL(args.VIP)), "DIGEST": digest,
 			"INTERFACE": pulumi.String(args.Interface), "TIMEOUT": step.Seconds(cmp.Or(args.Timeout, 300*time.Second)),
 		},
-		Triggers: step.Values{"manifest": digest, "placed": allRuns, "servers": recheck},
+		// A failed wait leaves its old triggers in state, so it follows the runs too. Undoing a bad edit is then waited for.
+		Triggers: step.Values{"manifest": digest, "placed": component.Combine(runs), "servers": recheck},
 		Query:    true, Past: args.Past,
-	}, children.After(placed...)...)
-	if err != nil {
-		return nil, err
-	}
+	}, placed...)
 	k.Endpoint = Endpoint{vip: args.VIP, probe: probe}
-	return k, ctx.RegisterResourceOutputs(k, pulumi.Map{"endpoint": pulumi.String(k.Endpoint.URL())})
+	return k, children.Finish(pulumi.Map{"endpoint": pulumi.String(k.Endpoint.URL())})
+}
+
+// Every value goes through quote, so that it stays one YAML string.
+var manifestTemplate = template.Must(template.New("kube-vip").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(file("manifest.yaml.tmpl")))
+
+// detect stands for the interface until place.sh has found it.
+const detect = "@INTERFACE@"
+
+// manifest is marked with digest, which is that of the manifest with no mark.
+func (a Args) manifest(digest string) (string, error) {
+	seconds := func(d, otherwise time.Duration) string { return strconv.Itoa(int(cmp.Or(d, otherwise).Seconds())) }
+	var b strings.Builder
+	err := manifestTemplate.Execute(&b, struct{ Image, VIP, Port, Interface, Lease, Renew, Retry, Digest string }{
+		Image:     "ghcr.io/kube-vip/kube-vip:" + a.Version,
+		VIP:       a.VIP.String(),
+		Port:      strconv.Itoa(APIPort),
+		Interface: cmp.Or(a.Interface, detect),
+		Lease:     seconds(a.LeaseDuration, 15*time.Second),
+		Renew:     seconds(a.RenewDeadline, 10*time.Second),
+		Retry:     seconds(a.RetryPeriod, time.Second),
+		Digest:    digest,
+	})
+	return b.String(), err
 }

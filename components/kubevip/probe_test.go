@@ -34,7 +34,7 @@ func TestAVIPThatAnswersIsNotEnough(t *testing.T) {
 		"its server is off":                 {"new", "old", "False", "Unknown", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			program, err := shell.Program(stub+probeScript, map[string]string{
+			program, err := shell.Program(stub+file("probe.sh"), map[string]string{
 				"VIP": "v", "URL": "u", "DIGEST": "new", "INTERFACE": "", "TIMEOUT": "0",
 				"OBJECTS": fmt.Sprintf(objects, c.manifest, c.pod, c.podReady), "NODES": fmt.Sprintf(nodes, c.nodeReady),
 			})

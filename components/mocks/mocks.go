@@ -8,6 +8,7 @@
 package mocks
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -40,12 +41,7 @@ type Options struct {
 
 // Run runs program. The record holds whatever was registered, even if the program failed.
 func Run(o Options, program pulumi.RunFunc) (*Record, error) {
-	if o.Stack == "" {
-		o.Stack = "test"
-	}
-	if o.After == nil {
-		o.After = &Record{}
-	}
+	o.Stack, o.After = cmp.Or(o.Stack, "test"), cmp.Or(o.After, &Record{})
 	m := &monitor{Options: o, record: &Record{resources: map[string]*Resource{}, runs: o.After.runs + 1}}
 	recorded := func(ctx *pulumi.Context) error {
 		ctx.Log = log{ctx.Log, m}

@@ -49,9 +49,9 @@ show() { echo $(ip -4 -o address show | awk '{ print $2, $4 }') $(ls /etc | grep
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "systemctl"), []byte(systemctlStub), 0o700))
 	for name, address := range map[string]string{"first": "192.0.2.98", "second": "192.0.2.99", "none": ""} {
-		program, err := shell.Program(egressAddressScript, map[string]string{
+		program, err := shell.Program(file("egress_address.sh"), map[string]string{
 			"NAME": "a", "OWN": "192.0.2.10", "ADDRESS": address, "FILTER": dropFrom(netip.MustParsePrefix("10.42.0.0/15")),
-			"HOLDER": holdAddressScript, "UNIT": egressAddressUnit,
+			"HOLDER": file("hold_address.sh"), "UNIT": file("egress_address.service"),
 		})
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(program), 0o600))

@@ -57,7 +57,7 @@ func (f folder) baseline(more map[string]string) string {
 		"GUEST_AGENT": "false", "EXISTING": "false", "UNINSTALL": "none", "HOLD_UPGRADES": "false", "GPU_DRIVERS": "false",
 	}
 	maps.Copy(vars, more)
-	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(baselineScript)
+	moved := strings.NewReplacer("/etc/", "./etc/", "/run/", "./run/", "/usr/", "./usr/").Replace(file("baseline.sh"))
 	program, err := shell.Program(baselineStubs+moved, vars)
 	require.NoError(f, err)
 	bash := exec.CommandContext(f.Context(), "bash", "-s")

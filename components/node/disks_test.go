@@ -81,7 +81,7 @@ func TestDisks(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			program, err := shell.Program(diskFunctions+stubs+c.script, map[string]string{"NAME": "n1"})
+			program, err := shell.Program(file("disks.sh")+stubs+c.script, map[string]string{"NAME": "n1"})
 			require.NoError(t, err)
 			var changes, messages strings.Builder
 			bash := exec.Command("bash", "-s")

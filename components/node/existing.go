@@ -2,40 +2,25 @@ package node
 
 import (
 	"cmp"
-	_ "embed"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/component"
 	"coldstart/components/record"
 	"coldstart/components/shell"
-	"coldstart/components/state"
 	"coldstart/components/step"
-)
-
-var (
-	//go:embed contact.sh
-	contactScript string
-	//go:embed stop.sh
-	stopScript string
-	//go:embed uninstall.sh
-	uninstallScript string
 )
 
 // contact stands for the first boot of an existing machine. Its record follows it, so a wrong address can still be
 // corrected. Everything else follows the record, so a machine that state does not know has no k3s of this stack's.
-func (a Args) contact(ctx *pulumi.Context, name string, children component.Children) (hostKey pulumi.StringOutput, recorded pulumi.Resource, err error) {
-	contacted, err := step.Run(ctx, name+"/first-boot", a.SSH, step.Step{
-		Script:   shell.Obstacle + contactScript,
+func (a Args) contact(children component.Children, name string) (hostKey pulumi.StringOutput, recorded pulumi.Resource) {
+	contacted := children.Run(name+"/first-boot", a.SSH, step.Step{
+		Script:   shell.Obstacle + file("contact.sh"),
 		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String())},
 		Triggers: step.Values{"generation": step.Number(a.Generation), "incarnation": pulumi.String(a.Existing.Incarnation)},
 		Query:    true, Past: a.Past,
-	}, children.With()...)
-	if err != nil {
-		return hostKey, nil, err
-	}
-	recorded, err = state.Remember(ctx, name+"/identity", *a.Existing, children.After(contacted)...)
-	return contacted.Stdout, recorded, err
+	})
+	return contacted.Stdout, children.Remember(name+"/identity", *a.Existing, contacted)
 }
 
 // noteWhatStays registers an empty component whose name is a message. A destroy runs no program and contacts
@@ -54,7 +39,7 @@ func noteWhatStays(ctx *pulumi.Context, name string, parent *Node) error {
 func Stop(ctx *pulumi.Context, name string, past record.Snapshot, machine *record.Identity, host step.Host, after ...pulumi.Resource) (pulumi.Resource, error) {
 	known := cmp.Or(machine, &record.Identity{})
 	return step.Run(ctx, name, host, step.Step{
-		Script:   stopScript,
+		Script:   file("stop.sh"),
 		Vars:     step.Values{"NAME": pulumi.String(known.Name)},
 		Triggers: step.Values{"incarnation": pulumi.String(known.Incarnation)},
 		InPlace:  true, Past: past, Postponed: machine == nil,

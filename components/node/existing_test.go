@@ -36,7 +36,7 @@ ip() { echo "2: eth0 inet $own/24 scope global eth0"; }
 command() { [[ " $programs " == *" $2 "* ]]; }
 systemctl() { [[ $3 == "$active" ]]; }
 `
-	printed, err := onMachine(t, debian+shell.Obstacle+contactScript, hostKey)
+	printed, err := onMachine(t, debian+shell.Obstacle+file("contact.sh"), hostKey)
 	require.NoError(t, err, printed)
 	assert.Equal(t, "ssh-ed25519 KEY\n", printed)
 
@@ -50,14 +50,14 @@ systemctl() { [[ $3 == "$active" ]]; }
 		{"active=rke2-agent.service", hostKey, "as the service rke2-agent"},
 		{"", "/etc/ssh/ssh_host_rsa_key.pub", "nuc has no Ed25519 host key"},
 	} {
-		printed, err := onMachine(t, debian+c.change+"\n"+shell.Obstacle+contactScript, c.file)
+		printed, err := onMachine(t, debian+c.change+"\n"+shell.Obstacle+file("contact.sh"), c.file)
 		assert.Error(t, err, c.refusal)
 		assert.Contains(t, printed, c.refusal)
 	}
 }
 
 func TestTwoDisksCannotShareAFileSystem(t *testing.T) {
-	printed, err := onMachine(t, diskFunctions+"use_folders <<<'scsi1 data /var/mnt/data 1\nscsi2 bulk /var/mnt/bulk 1'")
+	printed, err := onMachine(t, file("disks.sh")+"use_folders <<<'scsi1 data /var/mnt/data 1\nscsi2 bulk /var/mnt/bulk 1'")
 	require.Error(t, err)
 	assert.Contains(t, printed, "disk bulk of nuc shares a file system")
 }
@@ -67,7 +67,7 @@ func TestARemovedMachineGivesUpTheVPNAddress(t *testing.T) {
 timeout() { echo "${*:2}"; }
 ip() { if [[ $* == *show* ]]; then echo "2: eth0    inet ${*: -1} scope global eth0"; else echo "ip $*"; fi; }
 echo '192.0.2.14 192.0.2.99 5,32 0 0' > /etc/coldstart/egress-address
-`+stopScript, "/etc/systemd/system/k3s-agent.service", "/etc/systemd/system/egress-address.service", "/etc/coldstart/egress-address")
+`+file("stop.sh"), "/etc/systemd/system/k3s-agent.service", "/etc/systemd/system/egress-address.service", "/etc/coldstart/egress-address")
 	require.NoError(t, err, printed)
 	assert.Equal(t, "systemctl disable --quiet --now k3s-agent\nsystemctl disable --quiet --now egress-address\nip address del 192.0.2.99/32 dev eth0\n", printed)
 }

@@ -23,11 +23,11 @@ func TestListedKeysComeAndGoAndNoOtherLineChanges(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := t.TempDir()
-			file := filepath.Join(home, "kept-elsewhere")
-			require.NoError(t, os.WriteFile(file, []byte(c.before), 0o600))
+			path := filepath.Join(home, "kept-elsewhere")
+			require.NoError(t, os.WriteFile(path, []byte(c.before), 0o600))
 			require.NoError(t, os.Mkdir(filepath.Join(home, ".ssh"), 0o700))
-			require.NoError(t, os.Symlink(file, filepath.Join(home, ".ssh", "authorized_keys")))
-			program, err := shell.Program(`getent() { echo "ops:x:1:1::$PWD:/bin/sh"; }`+"\n"+keysScript,
+			require.NoError(t, os.Symlink(path, filepath.Join(home, ".ssh", "authorized_keys")))
+			program, err := shell.Program(`getent() { echo "ops:x:1:1::$PWD:/bin/sh"; }`+"\n"+file("keys.sh"),
 				map[string]string{"NAME": "a", "OWNER": "ops", "KEYS": c.keys, "OWN": "t OWN", "MARK": "ours"})
 			require.NoError(t, err)
 			for range 2 {
@@ -35,11 +35,11 @@ func TestListedKeysComeAndGoAndNoOtherLineChanges(t *testing.T) {
 				cmd.Dir, cmd.Stdin = home, strings.NewReader(program)
 				out, err := cmd.CombinedOutput()
 				require.NoError(t, err, string(out))
-				got, err := os.ReadFile(file)
+				got, err := os.ReadFile(path)
 				require.NoError(t, err)
 				assert.Equal(t, c.after, string(got))
 			}
-			info, err := os.Stat(file)
+			info, err := os.Stat(path)
 			require.NoError(t, err)
 			assert.Equal(t, os.FileMode(0o600), info.Mode())
 		})

@@ -4,7 +4,8 @@ package node
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -15,17 +16,14 @@ import (
 	"coldstart/components/component"
 	"coldstart/components/record"
 	"coldstart/components/shell"
+	"coldstart/components/state"
 	"coldstart/components/step"
 )
 
-var (
-	//go:embed firstboot.sh
-	firstBootScript string
-	//go:embed disks.sh
-	diskFunctions string
-	//go:embed baseline.sh
-	baselineScript string
-)
+//go:embed *.sh egress_address.service
+var embedded embed.FS
+
+var file = shell.Files(embedded)
 
 // ResolvConf is the resolver file that the baseline writes for pods. It has no
 // search domain, which a wildcard record would turn against every lookup.
@@ -80,21 +78,10 @@ type Node struct {
 	pulumi.ResourceState
 	component.Parts
 
-	Name        string
-	Address     netip.Addr
-	Generation  int
-	DNS         []netip.Addr
-	Disks       []Disk
-	GPUDrivers  bool
-	Incarnation string
-	BlankDisks  int
-	Existing    bool
+	// Args are as given, except that SSH verifies the machine's host key.
+	Args
 	// Inventory is what shell.Inventory printed when the machine was last prepared. It is empty if an earlier release did that.
 	Inventory pulumi.StringOutput
-	// SSH reaches the machine and verifies its host key.
-	SSH step.Host
-
-	past record.Snapshot
 }
 
 // NewNode waits for the machine's first boot, records its host key and prepares it.
@@ -102,10 +89,7 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	if args.Name == "" || !args.Address.IsValid() || args.SSH.Address == "" || len(args.DNS) == 0 {
 		return nil, errors.New(name + ": a node needs a name, an address, a resolver and a way in over SSH")
 	}
-	n := &Node{
-		Name: args.Name, Address: args.Address, Generation: args.Generation, Incarnation: args.Incarnation, Existing: args.Existing != nil,
-		DNS: args.DNS, Disks: args.Disks, BlankDisks: args.BlankDisks, GPUDrivers: args.GPUDrivers, SSH: args.SSH, past: args.Past,
-	}
+	n := &Node{Args: args}
 	children, err := component.Register(ctx, "Node", name, n, opts)
 	if err != nil {
 		return nil, err
@@ -114,14 +98,9 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 	meet := args.firstBoot
 	if args.Existing != nil {
 		meet = args.contact
-		if err := noteWhatStays(ctx, name, n); err != nil {
-			return nil, err
-		}
+		children.Check(noteWhatStays(ctx, name, n))
 	}
-	hostKey, met, err := meet(ctx, name, children)
-	if err != nil {
-		return nil, err
-	}
+	hostKey, met := meet(children, name)
 	n.SSH.HostKey = hostKey
 
 	var dns, disks []string
@@ -133,50 +112,106 @@ func NewNode(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		disks = append(disks, fmt.Sprintf("scsi%d %s %s %d", i+1, d.Name, d.Path(), d.GiB))
 		sizes += fmt.Sprintf(" %s:%d", d.Name, d.GiB)
 	}
-	triggers := step.Values{"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns))}
-	for name, on := range map[string]bool{"agent": args.GuestAgent, "drivers": args.GPUDrivers, "holdUpgrades": args.HoldUpgrades, "existing": n.Existing} {
-		if on {
-			triggers[name] = step.Flag(true)
-		}
-	}
-	if args.BlankDisks > 0 {
-		triggers["blankDisks"] = step.Number(args.BlankDisks)
-	}
-	baseline, err := step.Run(ctx, name+"/baseline", n.SSH, step.Step{
-		Script: diskFunctions + shell.Inventory + baselineScript,
+	baseline := children.Run(name+"/baseline", n.SSH, step.Step{
+		Script: file("disks.sh") + shell.Inventory + file("baseline.sh"),
 		Vars: step.Values{
 			"NAME": pulumi.String(args.Name), "DNS": step.Lines(dns), "RESOLV_CONF": pulumi.String(ResolvConf),
 			"ROOT_GIB": step.Number(args.RootGiB), "DISKS": step.Lines(disks), "TIMEOUT": step.Seconds(args.bootTimeout()),
-			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(n.Existing), "UNINSTALL": pulumi.String(uninstallScript),
+			"GUEST_AGENT": step.Flag(args.GuestAgent), "EXISTING": step.Flag(args.Existing != nil), "UNINSTALL": pulumi.String(file("uninstall.sh")),
 			"HOLD_UPGRADES": step.Flag(args.HoldUpgrades), "GPU_DRIVERS": step.Flag(args.GPUDrivers),
 		},
-		Triggers: triggers,
+		Triggers: step.Values{
+			"generation": step.Number(args.Generation), "disks": pulumi.String(sizes), "dns": pulumi.String(fmt.Sprint(dns)),
+			"agent": step.IfSet(args.GuestAgent), "drivers": step.IfSet(args.GPUDrivers), "holdUpgrades": step.IfSet(args.HoldUpgrades),
+			"existing": step.IfSet(args.Existing != nil), "blankDisks": step.IfSet(args.BlankDisks),
+		},
 		// A node with an earlier revision may lack the kubelet's kernel settings, or have file systems that are smaller than its disks.
 		Revision: 2,
-	}, children.After(met)...)
-	if err != nil {
-		return nil, err
-	}
+	}, met)
 	n.Inventory = baseline.Stdout
-	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"hostKey": hostKey})
+	return n, children.Finish(pulumi.Map{"hostKey": hostKey})
 }
 
 func (a Args) bootTimeout() time.Duration { return cmp.Or(a.BootTimeout, 15*time.Minute) }
 
-func (a Args) firstBoot(ctx *pulumi.Context, name string, children component.Children) (hostKey pulumi.StringOutput, booted pulumi.Resource, err error) {
+func (a Args) firstBoot(children component.Children, name string) (hostKey pulumi.StringOutput, booted pulumi.Resource) {
 	booting := a.SSH
 	booting.Patience = a.bootTimeout()
-	ran, err := step.Run(ctx, name+"/first-boot", booting, step.Step{
-		Script:   firstBootScript,
+	ran := children.Run(name+"/first-boot", booting, step.Step{
+		Script:   file("firstboot.sh"),
 		Vars:     step.Values{"NAME": pulumi.String(a.Name), "ADDRESS": pulumi.String(a.Address.String()), "TIMEOUT": step.Seconds(a.bootTimeout())},
 		Triggers: step.Values{"generation": step.Number(a.Generation)},
 		Query:    true, Past: a.Past,
 		Unreachable: "If its console in Proxmox shows that it has booted, check the node's vlan, bridge and address, network.gateway, and the way there " +
 			"from this machine (ssh.host, ssh.port, ssh.bastion). Correct that, and pulumi up " +
 			"makes the VM again. If it is only slow, raise timeouts.boot",
-	}, children.With()...)
-	if err != nil {
-		return hostKey, nil, err
+	})
+	return ran.Stdout, ran
+}
+
+// AuthorizeKeys lets keys log in to the node's account, in place of those of the last call.
+// own is the public half of the key that steps log in with, which is never revoked.
+func (n *Node) AuthorizeKeys(ctx *pulumi.Context, name string, keys, own []string) (pulumi.Resource, error) {
+	triggers := step.Values{"keys": pulumi.String("none")}
+	if len(keys) > 0 {
+		triggers = step.Values{"keys": pulumi.String(component.Digest(keys)), "generation": step.Number(n.Generation)}
 	}
-	return ran.Stdout, ran, nil
+	return step.Run(ctx, name, n.SSH, step.Step{
+		Script: file("keys.sh"),
+		Vars: step.Values{
+			"NAME": pulumi.String(n.Name), "OWNER": pulumi.String(n.SSH.User),
+			"KEYS": step.Lines(keys), "OWN": step.Lines(own), "MARK": pulumi.String(record.ListedKeyMark),
+		},
+		Triggers: triggers,
+		Past:     n.Past,
+		InPlace:  true, // a step that failed to revoke a key must stay in state, to be run again
+	}, pulumi.Parent(n), component.DependsOn(n))
+}
+
+// CountBlankDisks returns Args.BlankDisks for the node that is registered as name. missing says that this update puts a
+// blank disk in place of a detached one. Call it in every update, and have the VM follow recorded, which may be nil:
+// once the VM has its disk, only that record says that the disk is blank, and the update may fail right then.
+func CountBlankDisks(ctx *pulumi.Context, name string, past record.Snapshot, missing bool, opts ...pulumi.ResourceOption) (count int, recorded pulumi.Resource, err error) {
+	name += "/blank-disks"
+	earlier, err := record.Get[int](past, name)
+	if err != nil || earlier == nil && !missing {
+		return 0, nil, err
+	}
+	if earlier != nil {
+		count = *earlier
+	}
+	if missing {
+		count++
+	}
+	recorded, err = state.Remember(ctx, name, count, opts...)
+	return count, recorded, err
+}
+
+// dropFrom returns a classic BPF program, in tc's notation, that drops packets from a range. It needs
+// no kernel module that Cilium does not: load the IP header's source, mask, compare, then drop or go on.
+func dropFrom(sources netip.Prefix) string {
+	const sourceField, drop, next uint32 = 1<<32 - 0x100000 + 12, 2, 1<<32 - 1 // SKF_NET_OFF + 12, TC_ACT_SHOT, TC_ACT_UNSPEC
+	mask, network := ^uint32(0)<<(32-sources.Bits()), binary.BigEndian.Uint32(sources.Masked().Addr().AsSlice())
+	return fmt.Sprintf("5,32 0 0 %d,84 0 0 %d,21 0 1 %d,6 0 0 %d,6 0 0 %d", sourceField, mask, network, drop, next)
+}
+
+// SetEgressAddress gives the node a second address, beside its own and from every boot
+// on, for Cilium's egress gateway to send from, and keeps it from sending with an address of pods
+// while Cilium starts. The zero address takes both away again.
+func (n *Node) SetEgressAddress(ctx *pulumi.Context, name string, address netip.Addr, pods netip.Prefix, after ...pulumi.Resource) (pulumi.Resource, error) {
+	text, triggers := pulumi.String(""), step.Values{"address": pulumi.String("none")}
+	if address.IsValid() {
+		text = pulumi.String(address.String())
+		triggers = step.Values{"address": text, "generation": step.Number(n.Generation)}
+	}
+	return step.Run(ctx, name, n.SSH, step.Step{
+		Script: file("egress_address.sh"),
+		Vars: step.Values{
+			"NAME": pulumi.String(n.Name), "OWN": pulumi.String(n.Address.String()), "ADDRESS": text,
+			"FILTER": pulumi.String(dropFrom(pods)), "HOLDER": pulumi.String(file("hold_address.sh")), "UNIT": pulumi.String(file("egress_address.service")),
+		},
+		Triggers: triggers,
+		Past:     n.Past,
+		InPlace:  true, // a step that failed to take the address away must stay in state, to be run again
+	}, pulumi.Parent(n), component.DependsOn(n), component.DependsOn(after...))
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 )
@@ -45,9 +46,7 @@ func (id Identity) CardMAC(slot int) string {
 // keeps a MAC address that is no longer asked for, and gives up an MTU for its bridge's.
 func (id Identity) Following(earlier Identity) Identity {
 	id.Incarnation, id.Marked = earlier.Incarnation, earlier.Marked
-	if id.MAC == "" {
-		id.MAC = earlier.MAC
-	}
+	id.MAC = cmp.Or(id.MAC, earlier.MAC)
 	if id.MTU == 0 && earlier.MTU != 0 {
 		id.MTU = BridgeMTU
 	}

@@ -2,7 +2,7 @@
 package shell
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"maps"
 	"regexp"
@@ -39,6 +39,17 @@ var Obstacle string
 //
 //go:embed reboot.sh
 var Reboot string
+
+// Files returns a function that reads a package's embedded files. A name that is not among them is a mistake in the program, and panics.
+func Files(embedded embed.FS) func(name string) string {
+	return func(name string) string {
+		text, err := embedded.ReadFile(name)
+		if err != nil {
+			panic(err)
+		}
+		return string(text)
+	}
+}
 
 // VariableName matches the names that a script may be given.
 var VariableName = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)

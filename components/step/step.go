@@ -32,7 +32,7 @@ type Step struct {
 	// script, because Pulumi repeats the command line when a step fails.
 	Vars Values
 	// Triggers hold what the step's result depends on. They are stored as plain text.
-	// Adding or renaming a key runs the step again in every existing stack.
+	// Adding or renaming a key runs the step again in every existing stack. A key whose value is nil is left out: see IfSet.
 	Triggers Values
 	// Revision is raised with an edit to Script that existing stacks need: the step then runs once more.
 	Revision int
@@ -134,6 +134,7 @@ func (s Step) options(given []pulumi.ResourceOption, ignored ...string) []pulumi
 func (s Step) triggers() pulumi.Array {
 	all := Values{}
 	maps.Copy(all, s.Triggers)
+	maps.DeleteFunc(all, func(_ string, value pulumi.StringInput) bool { return value == nil })
 	if s.Revision > 0 {
 		all["revision"] = Number(s.Revision)
 	}
@@ -168,6 +169,14 @@ func Number(n int) pulumi.String { return pulumi.String(strconv.Itoa(n)) }
 
 // Flag is true or false.
 func Flag(on bool) pulumi.String { return pulumi.String(strconv.FormatBool(on)) }
+
+// IfSet is a trigger that is left out while value is zero, so that adding it runs nothing in a stack that does not use it.
+func IfSet[T string | int | bool](value T) pulumi.StringInput {
+	if value == *new(T) {
+		return nil
+	}
+	return pulumi.String(fmt.Sprint(value))
+}
 
 func (h Host) connection() remote.ConnectionArgs {
 	// The plugin's pause between attempts grows to 5 s within its first ten.

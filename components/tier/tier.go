@@ -4,6 +4,7 @@ package tier
 import (
 	"cmp"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -56,25 +57,21 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 		after = append(after, d)
 		args.Spec.DependsOn = append(args.Spec.DependsOn, fluxspec.Ref{Name: d.Name})
 	}
-	spec, err := component.Plain(args.Spec)
-	if err != nil {
+	// Pulumi can marshal the maps and slices of the spec's JSON form.
+	var spec map[string]any
+	text, err := json.Marshal(args.Spec)
+	if err = cmp.Or(err, json.Unmarshal(text, &spec)); err != nil {
 		return nil, err
 	}
 	t := &Tier{Name: args.Name}
-	children, err := component.Register(ctx, "Tier", name, t, append(slices.Clone(opts), pulumi.DependsOn(after)))
-	if err != nil {
-		return nil, err
-	}
-	object, err := kube.NewObject(ctx, name, kube.Object{
+	children := component.New(ctx, "Tier", name, t, append(slices.Clone(opts), pulumi.DependsOn(after)))
+	object := component.Add(children, kube.NewObject, name, kube.Object{
 		APIVersion: "kustomize.toolkit.fluxcd.io/v1", Kind: "Kustomization", Namespace: fluxspec.Namespace, Name: args.Name,
 		Fields: pulumi.Map{"spec": pulumi.ToMap(spec)},
-	}, children.With(args.Flux.Access.InCluster())...)
-	if err != nil {
-		return nil, err
-	}
+	}, args.Flux.Access.InCluster())
 	if args.Await && (!args.Postpone || args.Flux.Access.Past().HasStep(name+"/wait")) {
 		// The provider's own wait would not know the branch's revision, nor repeat Flux's message.
-		_, err = step.Run(ctx, name+"/wait", args.Flux.Access.Server.SSH, step.Step{
+		children.Run(name+"/wait", args.Flux.Access.Server.SSH, step.Step{
 			Script: waitScript,
 			Vars: step.Values{
 				"NAMESPACE": pulumi.String(fluxspec.Namespace), "SOURCE": pulumi.String(args.Spec.SourceRef.Name),
@@ -82,10 +79,7 @@ func NewTier(ctx *pulumi.Context, name string, args Args, opts ...pulumi.Resourc
 			},
 			Triggers: step.Values{"spec": pulumi.String(component.Digest(spec)), "inputs": pulumi.String(args.Flux.Inputs)},
 			Query:    true, Past: args.Flux.Access.Past(), Postponed: args.Postpone,
-		}, children.After(object)...)
-		if err != nil {
-			return nil, err
-		}
+		}, object)
 	}
-	return t, ctx.RegisterResourceOutputs(t, pulumi.Map{"name": pulumi.String(t.Name)})
+	return t, children.Finish(pulumi.Map{"name": pulumi.String(t.Name)})
 }

@@ -37,7 +37,7 @@ var (
 func (a Args) ignoredChanges() []string {
 	ignored := slices.Concat(replacing, ownersSettings, networkOutputs, []string{"disks[0].importFrom"})
 	// The host's physical drive prevents migration. Ejecting it needs no restart.
-	if a.Current == nil || !a.Current.HasPhysicalCD() {
+	if !a.hardware().HasPhysicalCD() {
 		ignored = append(ignored, "cdrom")
 	}
 	if !a.editsAgent() {
@@ -68,7 +68,7 @@ func (a Args) ignoredChanges() []string {
 
 // currentDrive returns the VM's disk number i, or nil if that is yet to be made.
 func (a Args) currentDrive(i int) *record.Drive {
-	if a.Current == nil || i >= len(a.Current.Drives) || a.Current.Drives[i].Interface != slot(i) {
+	if i >= len(a.hardware().Drives) || a.Current.Drives[i].Interface != slot(i) {
 		return nil
 	}
 	return &a.Current.Drives[i]
@@ -77,7 +77,7 @@ func (a Args) currentDrive(i int) *record.Drive {
 // MissingDisks returns the slots of the disks that state lists, and that the last refresh did not find.
 func (a Args) MissingDisks() (slots []string) {
 	for i := range a.allDisks() {
-		if a.Current != nil && i < len(a.Current.Drives) && a.currentDrive(i) == nil {
+		if i < len(a.hardware().Drives) && a.currentDrive(i) == nil {
 			slots = append(slots, slot(i))
 		}
 	}

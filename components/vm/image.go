@@ -49,14 +49,9 @@ func NewImage(ctx *pulumi.Context, name string, args ImageArgs, opts ...pulumi.R
 		file.Checksum, file.ChecksumAlgorithm = &args.Checksum, &algorithm
 	}
 	image := &Image{volume: args.Datastore + ":import/" + args.FileName}
-	children, err := component.Register(ctx, "Image", name, image, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "Image", name, image, opts)
 	// These say how the file was fetched; a change would download it again for nothing.
 	fetched := pulumi.IgnoreChanges([]string{"url", "checksum", "checksumAlgorithm", "uploadTimeout"})
-	if _, err := proxmox.NewFile(ctx, name, file, children.With(pulumi.Provider(args.Proxmox), fetched)...); err != nil {
-		return nil, err
-	}
-	return image, ctx.RegisterResourceOutputs(image, pulumi.Map{"volume": pulumi.String(image.volume)})
+	component.Add(children, proxmox.NewFile, name, file, pulumi.Provider(args.Proxmox), fetched)
+	return image, children.Finish(pulumi.Map{"volume": pulumi.String(image.volume)})
 }

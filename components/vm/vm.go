@@ -3,6 +3,7 @@ package vm
 
 import (
 	"cmp"
+	_ "embed"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,7 +15,14 @@ import (
 	"coldstart/components/component"
 	"coldstart/components/proxmox"
 	"coldstart/components/record"
-	"coldstart/components/state"
+	"coldstart/components/step"
+)
+
+var (
+	//go:embed cards.sh
+	cardFunctions string
+	//go:embed restart.sh
+	restartScript string
 )
 
 // searchDomain is the one reserved for home networks. Without one, a VM takes its
@@ -64,34 +72,26 @@ func NewVirtualMachine(ctx *pulumi.Context, name string, args Args, opts ...pulu
 		return nil, errors.New(name + ": a VM needs a Proxmox provider, an image, an address and a generation")
 	}
 	machine := &VirtualMachine{args: args}
-	children, err := component.Register(ctx, "VirtualMachine", name, machine, opts)
-	if err != nil {
-		return nil, err
-	}
+	children := component.New(ctx, "VirtualMachine", name, machine, opts)
 
 	for _, slot := range args.MissingDisks() {
 		warning := fmt.Sprintf("VM %d had no disk in %s at the last refresh. This update makes a blank one unless there is one by now. "+
 			"The Proxmox plugin then fails with \"disk interface not supported\": run `pulumi up` once more", args.ID, slot)
-		if err := ctx.Log.Warn(warning, &pulumi.LogArgs{Resource: machine}); err != nil {
-			return nil, err
-		}
+		children.Check(ctx.Log.Warn(warning, &pulumi.LogArgs{Resource: machine}))
 	}
-	vm, err := proxmox.NewVM(ctx, name+"/vm", args.proxmoxArgs(), children.With(
+	vm := component.Add(children, proxmox.NewVM, name+"/vm", args.proxmoxArgs(),
 		pulumi.Provider(args.Proxmox),
 		component.DependsOn(args.Image),
 		pulumi.Protect(!args.Replaceable),
 		pulumi.IgnoreChanges(args.ignoredChanges()),
 		pulumi.ReplacementTrigger(args.trigger()),
 		pulumi.DeleteBeforeReplace(args.Replaceable), // the new VM needs the old one's id and address
-	)...)
-	if err != nil {
-		return nil, err
+	)
+	if vm != nil {
+		machine.ID = vm.ID()
 	}
-	if _, err := state.Remember(ctx, name+"/identity", args.Identity, children.After(vm)...); err != nil {
-		return nil, err
-	}
-	machine.ID = vm.ID()
-	return machine, ctx.RegisterResourceOutputs(machine, pulumi.Map{"vmId": machine.ID})
+	children.Remember(name+"/identity", args.Identity, vm)
+	return machine, children.Finish(pulumi.Map{"vmId": machine.ID})
 }
 
 // trigger replaces the VM when it changes. An incarnation is new in every update until one has recorded it.
@@ -168,4 +168,24 @@ func (a Args) proxmoxArgs() proxmox.VMArgs {
 // Shape names the settings that take effect only at a restart.
 func (v *VirtualMachine) Shape() string {
 	return record.Shape{Cores: v.args.Cores, MemoryMiB: v.args.MemoryMiB, CPUType: v.args.CPUType}.WithDevices(v.args.Identity).String()
+}
+
+// Restart registers the step that restarts the VM through Proxmox, when its
+// shape has changed and Proxmox holds that change as pending, or its network cards are to
+// change. The step fails if Proxmox does not have the new size or devices at all. The caller orders it.
+//
+// Unless drained is true, the step does nothing: only `pulumi up --replace` runs it then.
+func (v *VirtualMachine) Restart(ctx *pulumi.Context, name string, drained bool, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+	api := v.args.Proxmox.Args
+	return step.RunLocal(ctx, name, step.Step{
+		Script: "$DRAINED || exit 0\n" + cardFunctions + restartScript,
+		Vars: step.Values{
+			"ENDPOINT": pulumi.String(api.Endpoint), "TOKEN": api.APIToken, "INSECURE": step.Flag(api.Insecure),
+			"VM_ID": step.Number(v.args.ID), "TIMEOUT": step.Seconds(v.args.RestartTimeout), "DRAINED": step.Flag(drained),
+			"CORES": step.Number(v.args.Cores), "MEMORY": step.Number(v.args.MemoryMiB), "CPU_TYPE": pulumi.String(v.args.CPUType),
+			"DEVICES": step.Lines(v.args.deviceSlots()), "AGENT": step.Flag(v.args.GuestAgent),
+			"MAC": pulumi.String(v.args.MAC), "MTU": step.Number(v.args.MTU), "CARDS": step.Lines(v.args.cardSlots()),
+		},
+		Triggers: step.Values{"shape": pulumi.String(v.Shape())},
+	}, append(slices.Clone(opts), component.DependsOn(v))...)
 }

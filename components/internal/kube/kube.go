@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -33,9 +34,7 @@ func NewObject(ctx *pulumi.Context, name string, o Object, opts ...pulumi.Resour
 		metadata["labels"] = pulumi.ToStringMap(o.Labels)
 	}
 	inputs := pulumi.Map{"apiVersion": pulumi.String(o.APIVersion), "kind": pulumi.String(o.Kind), "metadata": metadata}
-	for key, value := range o.Fields {
-		inputs[key] = value
-	}
+	maps.Copy(inputs, o.Fields)
 	groupVersion := o.APIVersion
 	if !strings.Contains(groupVersion, "/") {
 		groupVersion = "core/" + groupVersion
