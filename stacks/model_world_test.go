@@ -167,11 +167,16 @@ func (w *world) run(r *mocks.Resource, halfway bool) error {
 	case "restore-reset":
 		w.reset(host, r.Var("VERSION"))
 	case "drain":
-		// The script also refuses to run on a machine that has not joined. The program must not need that.
-		if subject != nil && subject.voter && !subject.down() && host.server && w.votersDown() > 0 && r.Var("RESTORING") != "true" {
-			return errors.New("stopping it could lose quorum")
-		} else if !host.server || r.Var("RESTORING") == "true" || r.Var("OUTAGE") == "true" {
+		voting := subject != nil && subject.voter && !subject.down()
+		switch {
+		case r.Var("RESTORING") == "true" || r.Var("OUTAGE") == "true":
 			return nil
+		case !host.server && voting: // the script refuses this too, and the update could then never finish
+			w.harmed("%s was drained by %s, which cannot ask etcd what it can spare", subject.name, host.name)
+		case !host.server:
+			return nil
+		case voting && w.votersDown() > 0:
+			return errors.New("stopping it could lose quorum")
 		}
 	case "ready":
 		if subject == nil || subject.off || !subject.node {
