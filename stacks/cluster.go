@@ -4,6 +4,8 @@
 package stacks
 
 import (
+	"cmp"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"coldstart/components/cilium"
@@ -74,7 +76,11 @@ func platform(ctx *pulumi.Context, u update, nodes fleet, c *Cluster) error {
 	if err := c.Servers.FinishRestore(ctx, u.name, c.verified); err != nil {
 		return err
 	}
-	if err := protectState(ctx, u, c); err != nil {
+	if err := stopRemoved(ctx, u, c); err != nil {
+		return err
+	}
+	// The nodes' records are protected even while a tier fails.
+	if err := u.guard.Protect(ctx, u.name+"/protection"); err != nil {
 		return err
 	}
 	vars, err := clusterVars(ctx, u)
@@ -89,7 +95,7 @@ func platform(ctx *pulumi.Context, u update, nodes fleet, c *Cluster) error {
 	if c.Tiers, err = newTiers(ctx, u, c.Flux); err != nil {
 		return err
 	}
-	return raiseReplicas(ctx, u, c)
+	return cmp.Or(raiseReplicas(ctx, u, c), u.guard.Protect(ctx, u.name+"/platform-protection"))
 }
 
 // dependsOn passes over a resource that is nil.

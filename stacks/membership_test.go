@@ -74,7 +74,7 @@ func TestARetriedRolloutAsksEtcdAgain(t *testing.T) {
 }
 
 func TestAnUpdateThatContinuesPastAFailedDepartureEndsBeforeItsDeletions(t *testing.T) {
-	o := mocks.Options{After: up(t, nil, small), Skip: []string{at("w2/retire-after-joins")}}
+	o := mocks.Options{After: up(t, nil, small), Stdout: func(r *mocks.Resource) (string, bool) { return "", r.Name == at("w2/retire-after-joins") }}
 	_, err := attempt(o, small.with("workers", "[]", "remove", "[w1, w2]").settings(t))
 	assert.ErrorContains(t, err, "w2 has not left the cluster")
 }

@@ -83,7 +83,9 @@ type owner struct {
 	states  []*mocks.Record
 	// restoring is true from a restore's first change until one has finished.
 	restoring bool
-	story     []string
+	// favourites are the kinds of edit, luck and flag that this history mostly draws.
+	favourites map[string][]int
+	story      []string
 }
 
 // built is the cluster from which every sequence starts.
@@ -93,7 +95,7 @@ var built struct {
 }
 
 func newOwner(t *testing.T, seed uint64) *owner {
-	o := &owner{stack: newStack(t, seed), file: stackFile{nodes: map[string]int{"s1": 1, "s2": 1, "s3": 1, "w1": 1}}}
+	o := &owner{stack: newStack(t, seed), favourites: map[string][]int{}, file: stackFile{nodes: map[string]int{"s1": 1, "s2": 1, "s3": 1, "w1": 1}}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("\n" + strings.Join(o.story, "\n"))

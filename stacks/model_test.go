@@ -19,6 +19,17 @@ func pick[T any](o *owner, among []T) T { return among[o.random.IntN(len(among))
 
 func (o *owner) oneIn(n int) bool { return o.random.IntN(n) == 0 }
 
+// draw returns one of n kinds of event. Each history has a few that it favours, and so meets their rare combinations more often.
+func (o *owner) draw(what string, n int) int {
+	if o.favourites[what] == nil {
+		o.favourites[what] = []int{o.random.IntN(n), o.random.IntN(n)}
+	}
+	if o.oneIn(3) {
+		return o.random.IntN(n)
+	}
+	return pick(o, o.favourites[what])
+}
+
 func (o *owner) edit() {
 	if len(o.earlier) > 0 && o.oneIn(3) {
 		// Mostly the last edit is undone. Any earlier file is that of a stale checkout.
@@ -27,19 +38,29 @@ func (o *owner) edit() {
 		return
 	}
 	o.earlier = append(o.earlier, o.file.clone())
+	for o.change(); o.oneIn(3); {
+		o.change()
+	}
+}
+
+func (o *owner) change() {
 	f := &o.file
-	switch servers, workers := f.listed("s"), f.listed("w"); o.random.IntN(16) {
+	switch servers, workers := f.listed("s"), f.listed("w"); o.draw("edit", 16) {
 	case 0, 1, 2:
+		grow := o.oneIn(3)
 		for range 2 {
-			if len(servers) == 1 || len(servers) == 3 && len(o.earlier)%3 == 0 {
+			if len(servers) == 1 || len(servers) == 3 && grow {
 				f.add(o.free("s", false))
 			} else {
 				f.drop(pick(o, f.listed("s")))
 			}
 		}
 	case 3, 4:
-		f.add(o.free("s", true))
-		f.drop(pick(o, servers))
+		o.random.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
+		for _, name := range servers[:min(len(servers), 1+o.random.IntN(2))] {
+			f.add(o.free("s", true))
+			f.drop(name)
+		}
 	case 5, 6:
 		f.add(o.free("w", false))
 	case 7:
@@ -68,7 +89,7 @@ func (o *owner) luck() {
 	o.heal(o.random.IntN)
 	o.proxmoxSilent = o.oneIn(8)
 	m := pick(o, o.those(func(m *machine) bool { return !m.gone && m.generation > 0 }))
-	switch was := m.off; o.random.IntN(16) {
+	switch was := m.off; o.draw("luck", 12) {
 	case 0, 1, 2, 3:
 		if m.off = !m.off; !o.hasQuorum() {
 			m.off = false
@@ -114,7 +135,7 @@ func (o *owner) flags() (f flags) {
 	if o.oneIn(2) {
 		f = flags{failAt: "any", failAfter: o.oneIn(2), continueOnError: o.oneIn(3)}
 	}
-	switch o.random.IntN(12) {
+	switch o.draw("flag", 12) {
 	case 0:
 		f.replace, f.ignoreProtect = o.part(), o.oneIn(3)
 	case 1:

@@ -170,3 +170,11 @@ func BenchmarkRegister(b *testing.B) {
 		})
 	}
 }
+
+func TestARefusedDestroyLeavesAllOfState(t *testing.T) {
+	got, last := up(t, nil, small), at("platform-protection")
+	assert.True(t, got.Get(last).Protect)
+	for _, name := range got.Names() {
+		assert.True(t, name == last || got.DependsOn(last, name), name)
+	}
+}

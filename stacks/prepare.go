@@ -31,6 +31,7 @@ type update struct {
 	past          record.Snapshot
 	manifests     *manifests
 	imageChecksum string
+	guard         *guard.Guard
 }
 
 // oldestPulumi is the first that gives a replaced VM the current image.
@@ -82,7 +83,10 @@ func (p Program) prepare(ctx *pulumi.Context) (u update, err error) {
 		warnings, err = precaution.Take(ctx.Context(), stack, u.Plan)
 		err = errors.Join(err, warn(ctx, warnings))
 	}
-	return u, cmp.Or(err, guard.Install(ctx, p.Name+"/", u.past))
+	if err == nil {
+		u.guard, err = guard.Install(ctx, p.Name+"/", u.past)
+	}
+	return u, err
 }
 
 // planInput is all that the planner needs but the facts.

@@ -8,35 +8,26 @@ import (
 
 	"coldstart/components/k3s"
 	"coldstart/components/node"
-	"coldstart/components/state"
 	"coldstart/components/vm"
 	"coldstart/internal/plan"
 	"coldstart/internal/settings"
 )
 
-// protectState stops k3s on the removed existing machines, and then registers a protected record that waits for all work on the nodes.
-//
-// Pulumi deletes nothing that a protected resource depends on, so even `destroy --skip-preview` leaves the nodes' records whole.
-// And if any of that work fails under --continue-on-error, the guard fails the program here, which keeps Pulumi from forgetting a node.
-func protectState(ctx *pulumi.Context, u update, c *Cluster) error {
-	after := []pulumi.Resource{c.verified}
+// stopRemoved stops k3s on the removed existing machines, once they have left.
+func stopRemoved(ctx *pulumi.Context, u update, c *Cluster) (err error) {
 	for _, removed := range slices.Compact(slices.Sorted(slices.Values(u.s.Remove))) {
-		var stopped pulumi.Resource
-		var err error
 		name := u.name + "/" + removed + "/stop"
 		switch past, known := u.State.Machines[removed]; {
 		case !known && u.past.HasStep(name):
-			stopped, err = node.Stop(ctx, name, u.past, nil, sshHost(u.s, settings.Node{}))
+			_, err = node.Stop(ctx, name, u.past, nil, sshHost(u.s, settings.Node{}))
 		case past.IsExisting() && !slices.Contains(u.Silent, removed):
-			stopped, err = node.Stop(ctx, name, u.past, past.Identity, sshHost(u.s, plan.Unlisted(past)), c.removed)
+			_, err = node.Stop(ctx, name, u.past, past.Identity, sshHost(u.s, plan.Unlisted(past)), c.removed)
 		}
 		if err != nil {
 			return err
 		}
-		after = append(after, stopped)
 	}
-	_, err := state.Remember(ctx, u.name+"/protection", "on", pulumi.Protect(true), dependsOn(after...))
-	return err
+	return nil
 }
 
 // deleteRemoved waits until the cluster has confirmed that the removed nodes have left, and then deletes their VMs.

@@ -16,19 +16,35 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 
 	"coldstart/components/record"
+	"coldstart/components/state"
 )
+
+// Guard knows the resources that have been registered since Install.
+type Guard struct {
+	// ends are those that no other is declared to wait for.
+	ends []pulumi.Resource
+}
+
+// Protect registers a protected record that waits for everything so far.
+//
+// Pulumi deletes nothing that a protected resource depends on, so even `destroy --skip-preview` leaves all that in state.
+// And if any of it fails under --continue-on-error, the program fails here, which keeps Pulumi from forgetting a node.
+func (g *Guard) Protect(ctx *pulumi.Context, name string) error {
+	_, err := state.Remember(ctx, name, "on", pulumi.Protect(true), pulumi.DependsOn(slices.Clone(g.ends)))
+	return err
+}
 
 // Install guards every resource that is registered from now on, and whose name starts with prefix. past is what state.Read returned.
 //
 // A resource that was due and was left out stops whatever depends on it. A VM, record, provider, Kubernetes object or
 // step that runs in place is not created again while state holds it, unless the program itself asks to delete it before replacing it.
-func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) error {
+func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) (*Guard, error) {
 	refusal, err := refuseCreation(ctx, prefix, past)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	checks := map[pulumi.Resource]func() pulumi.ResourceArrayOutput{}
-	return ctx.RegisterStackTransformation(func(r *pulumi.ResourceTransformationArgs) *pulumi.ResourceTransformationResult {
+	g, checks := &Guard{}, map[pulumi.Resource]func() pulumi.ResourceArrayOutput{}
+	return g, ctx.RegisterStackTransformation(func(r *pulumi.ResourceTransformationArgs) *pulumi.ResourceTransformationResult {
 		given, err := pulumi.NewResourceOptions(r.Opts...)
 		custom, isCustom := r.Resource.(pulumi.CustomResource)
 		if err != nil || !isCustom || !strings.HasPrefix(r.Name, prefix) { // the SDK reports bad options itself
@@ -43,6 +59,7 @@ func Install(ctx *pulumi.Context, prefix string, past record.Snapshot) error {
 				opts = append(opts, pulumi.DependsOnInputs(check()))
 			}
 		}
+		g.ends = append(slices.DeleteFunc(g.ends, func(end pulumi.Resource) bool { return slices.Contains(given.DependsOn, end) }), r.Resource)
 		if !ctx.DryRun() { // a preview does no work, and knows no outputs
 			// The resource has outputs only once its constructor has returned, which is before anything depends on it.
 			checks[r.Resource] = sync.OnceValue(func() pulumi.ResourceArrayOutput { return carriedOut(ctx, r.Name, custom, witnessOf(r, given)) })

@@ -21,7 +21,7 @@ func program(version string) pulumi.RunFunc {
 		if err != nil {
 			return err
 		}
-		if err := guard.Install(ctx, "own/", past); err != nil {
+		if _, err := guard.Install(ctx, "own/", past); err != nil {
 			return err
 		}
 		host, triggers := step.Host{Address: "192.0.2.1", User: "admin", PrivateKey: pulumi.String("key")}, step.Values{"version": pulumi.String(version)}

@@ -31,8 +31,6 @@ type Options struct {
 	Preview bool
 	// After is an earlier run, whose resources are this one's state.
 	After *Record
-	// Skip names steps that print nothing, like those that fail or are skipped under --continue-on-error.
-	Skip []string
 	// Stdout says what a step prints, if it returns true. The components' own steps have defaults, and any other prints nothing.
 	Stdout func(step *Resource) (string, bool)
 	// Exclude and Replace act like those flags of `pulumi up`, on the resources for whose names they return true.
@@ -133,7 +131,7 @@ func (m *monitor) settle(r, old *Resource) {
 		r.Outputs["output"] = old.Outputs["output"]
 	case r.Type == record.StashType:
 		r.Outputs["output"] = r.Inputs["input"]
-	case strings.HasPrefix(r.Type, "command:") && !slices.Contains(m.Skip, r.Name):
+	case strings.HasPrefix(r.Type, "command:"):
 		r.Outputs["stdout"] = resource.NewProperty(m.stdout(r))
 	}
 }
