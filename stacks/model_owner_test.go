@@ -20,7 +20,7 @@ var k3sVersions = []string{"v1.34.1+k3s1", "v1.34.2+k3s1", "v1.35.1+k3s1", "v1.3
 
 // stackFile is the part of a stack file that the model's owner edits.
 type stackFile struct {
-	// nodes holds each listed node's generation. Servers are s1 to s9, and workers w1 to w9.
+	// nodes holds each listed node's generation. Servers are s1, s2 and so on, and workers w1 and so on.
 	nodes  map[string]int
 	remove []string
 	// existing are the names that stand for existing machines.
@@ -41,7 +41,13 @@ func (f stackFile) listed(prefix string) []string {
 }
 
 // number is the one that gives a node its address and its VM id.
-func number(name string) int { return int(name[1]-'0') + map[byte]int{'w': 10}[name[0]] }
+func number(name string) int {
+	n, _ := strconv.Atoi(name[1:])
+	if name[0] == 'w' {
+		return 10 + n
+	}
+	return n + n/10*50
+}
 
 func (f stackFile) config() config {
 	entries := func(prefix string) string {
@@ -130,7 +136,7 @@ func (o *owner) free(prefix string, unused bool) string {
 	for n := 1; ; n++ {
 		name := fmt.Sprint(prefix, n)
 		m := o.named(name)
-		if o.file.nodes[name] == 0 && (n == 9 || !unused || (m == nil || m.generation == 0) && !o.state.Has(at(name+"/identity"))) {
+		if o.file.nodes[name] == 0 && (!unused || (m == nil || m.generation == 0) && !o.state.Has(at(name+"/identity"))) {
 			return name
 		}
 	}
@@ -166,7 +172,9 @@ func (o *owner) restore(f flags) error {
 		o.refresh(loss.Gone...)
 	}
 	for key, generation := range loss.Generations {
-		o.file.nodes[o.file.listed(key[:1])[key[len("servers[")]-'0']] = generation
+		var index int
+		_, _ = fmt.Sscanf(key[len("servers"):], "[%d]", &index)
+		o.file.nodes[o.file.listed(key[:1])[index]] = generation
 	}
 	if err := o.update(flags{restore: request, failAt: f.failAt, failAfter: f.failAfter}); err != nil {
 		return err
@@ -194,42 +202,42 @@ func remedyFor(pattern string, follow func(o *owner, name string, generation int
 }
 
 var remedies = []remedy{
-	remedyFor(`(?:of |: )(\w\d) (?:has already been taken out|no longer exists|has no Node).*generation to (\d+).*move its name to remove`, func(o *owner, name string, generation int) {
+	remedyFor(`(?:of |: )(\w\d+) (?:has already been taken out|no longer exists|has no Node).*generation to (\d+).*move its name to remove`, func(o *owner, name string, generation int) {
 		if o.file.nodes[name] = generation; o.random.IntN(2) == 0 {
 			o.file.drop(name)
 		}
 	}),
-	remedyFor(`(\w\d) does not answer over SSH, and .* first set its generation to (\d+)`, func(o *owner, name string, generation int) {
+	remedyFor(`(\w\d+) does not answer over SSH, and .* first set its generation to (\d+)`, func(o *owner, name string, generation int) {
 		if m := o.member(name); m != nil && m.gone {
 			o.file.nodes[name] = generation
 		}
 	}),
-	remedyFor(`that (\w\d) has, .* [Ss]et it back to (\d+)`, func(o *owner, name string, generation int) { o.file.nodes[name] = generation }),
-	remedyFor(`replace the VM of (\w\d), .* Set it back to (\d+)`, func(o *owner, name string, generation int) { o.file.nodes[name] = generation }),
-	remedyFor(`confirm by adding (\w\d) to remove`, func(o *owner, name string, _ int) { o.file.drop(name) }),
-	remedyFor(`(\w\d) (?:still runs|is no longer listed), .* List it again`, func(o *owner, name string, _ int) { o.keep(name) }),
-	remedyFor("pulumi refresh --target '[^']*/(\\w\\d)/vm'", func(o *owner, name string, _ int) { o.refresh(name) }),
-	remedyFor(`is another (\w\d) than .* delete that one in Proxmox`, func(o *owner, name string, _ int) {
+	remedyFor(`that (\w\d+) has, .* [Ss]et it back to (\d+)`, func(o *owner, name string, generation int) { o.file.nodes[name] = generation }),
+	remedyFor(`replace the VM of (\w\d+), .* Set it back to (\d+)`, func(o *owner, name string, generation int) { o.file.nodes[name] = generation }),
+	remedyFor(`confirm by adding (\w\d+) to remove`, func(o *owner, name string, _ int) { o.file.drop(name) }),
+	remedyFor(`(\w\d+) (?:still runs|is no longer listed), .* List it again`, func(o *owner, name string, _ int) { o.keep(name) }),
+	remedyFor("pulumi refresh --target '[^']*/(\\w\\d+)/vm'", func(o *owner, name string, _ int) { o.refresh(name) }),
+	remedyFor(`is another (\w\d+) than .* delete that one in Proxmox`, func(o *owner, name string, _ int) {
 		if !o.proxmoxSilent && o.state.Has(at(name+"/vm")) && o.state.Get(at(name+"/vm")).PendingReplacement {
 			o.deleteBlank(o.named(name))
 		}
 	}),
-	remedyFor(`in use by "(\w\d)".* killed while creating it, delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
-	remedyFor(`the VM of (\w\d) is not part of the cluster, .* Delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
-	remedyFor(`\((\w\d)\) with the disks in .* Reassign Owner`, func(o *owner, name string, _ int) { o.named(name).foreignDisk = false }),
-	remedyFor(`\((\w\d)\) is protected in Proxmox`, func(o *owner, name string, _ int) { o.named(name).protected = false }),
-	remedyFor(`(\w\d) `+obstacle, func(o *owner, name string, _ int) {
+	remedyFor(`in use by "(\w\d+)".* killed while creating it, delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
+	remedyFor(`the VM of (\w\d+) is not part of the cluster, .* Delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
+	remedyFor(`\((\w\d+)\) with the disks in .* Reassign Owner`, func(o *owner, name string, _ int) { o.named(name).foreignDisk = false }),
+	remedyFor(`\((\w\d+)\) is protected in Proxmox`, func(o *owner, name string, _ int) { o.named(name).protected = false }),
+	remedyFor(`(\w\d+) `+obstacle, func(o *owner, name string, _ int) {
 		if m := o.named(name); m.voter || m.node {
 			o.harmed("the owner was told to wipe %s, which is a member", name)
 		}
 		o.lose(o.named(name))
 	}),
-	remedyFor(`(\w\d) does not answer, and is an existing machine.* raise its generation`, func(o *owner, name string, _ int) {
+	remedyFor(`(\w\d+) does not answer, and is an existing machine.* raise its generation`, func(o *owner, name string, _ int) {
 		if o.named(name).generation == 0 {
 			o.file.nodes[name]++
 		}
 	}),
-	remedyFor("(\\w\\d) is protected. Undo this edit, give that node `protect: false`", func(o *owner, name string, _ int) {
+	remedyFor("(\\w\\d+) is protected. Undo this edit, give that node `protect: false`", func(o *owner, name string, _ int) {
 		o.keep(name)
 		o.file.protect = false
 	}),
@@ -272,8 +280,14 @@ func (o *owner) followAdvice(err error) (followed bool) {
 			followed = true
 		}
 	}
-	if len(o.file.listed("s"))%2 == 0 { // as the settings ask
+	// The settings ask for an odd number of servers, and at most seven.
+	if len(o.file.listed("s"))%2 == 0 {
 		o.file.add(o.free("s", true))
+	}
+	for _, name := range o.file.listed("s") {
+		if len(o.file.listed("s")) > 7 && (o.named(name) == nil || !o.named(name).voter) {
+			o.file.drop(name)
+		}
 	}
 	return followed
 }

@@ -84,6 +84,13 @@ func (o *owner) change() {
 	}
 }
 
+func (o *owner) toggle(m *machine) {
+	if m.off = !m.off || m.gone; !o.hasQuorum() {
+		m.off = m.gone
+	}
+	o.tell("%s is off: %t", m.name, m.off)
+}
+
 // luck stops, starts, migrates and loses machines, and silences Proxmox. It never costs quorum by itself.
 func (o *owner) luck() {
 	o.heal(o.random.IntN)
@@ -91,9 +98,7 @@ func (o *owner) luck() {
 	m := pick(o, o.those(func(m *machine) bool { return !m.gone && m.generation > 0 }))
 	switch was := m.off; o.draw("luck", 12) {
 	case 0, 1, 2, 3:
-		if m.off = !m.off; !o.hasQuorum() {
-			m.off = false
-		}
+		o.toggle(m)
 	case 4, 5:
 		m.host = pick(o, hosts)
 	case 6:
@@ -162,7 +167,11 @@ func TestNoSequenceCostsAMember(t *testing.T) {
 			var err error
 			for range 4 {
 				o.luck()
-				switch refused := errors.As(err, new(refusal)); {
+				refused := errors.As(err, new(refusal))
+				if err != nil && !refused && o.hasQuorum() && o.oneIn(2) { // whatever broke the update may have stopped a server too
+					o.toggle(pick(o, o.voters()))
+				}
+				switch {
 				case refused && !o.oneIn(3) && o.followAdvice(err):
 				case err == nil || refused || !o.oneIn(4):
 					o.edit()

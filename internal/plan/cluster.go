@@ -10,29 +10,35 @@ import (
 
 const rebuild = "To change it, build the cluster again and bring its data back: follow \"Move the VIP or change the ranges\" in docs/operations.md"
 
-// quorum counts only servers that have joined. Removals need no majority of
-// their own: they happen one at a time, each shrinking etcd, after any joins.
+// quorum counts etcd's members. Removals need no majority of their own: they happen one at a time, each shrinking etcd, after any joins.
 func (p *planner) quorum() {
 	var joined, members, staying, removed int
 	var lost []string
 	live, known := p.cluster()
 	for name, past := range p.State.Machines {
-		if past.Identity == nil || past.Identity.Role != Server || !p.State.Cluster.Joined(name, past.Identity.Generation) {
+		if past.Identity == nil || past.Identity.Role != Server {
 			continue
 		}
-		if joined++; past.Exists && departs(p.Removed, name) && !p.State.Cluster.Nodes[name].Departed.Of(*past.Identity) {
-			removed++
+		history, hasJoined := p.State.Cluster.Nodes[name], p.State.Cluster.Joined(name, past.Identity.Generation)
+		isLost, stays := p.Replaces(name) || !past.Exists, past.Exists && !p.leaves(name)
+		// Only the cluster knows of one whose joining or leaving was interrupted. A preview leaves that to the update.
+		inEtcd := hasJoined && (stays || !history.Departure.Of(*past.Identity)) || p.facts == nil && !isLost && history.Attempted != ""
+		if known {
+			inEtcd = live.holds(*past.Identity)
 		}
-		// Only the cluster knows whether one whose departure has begun is still in etcd. A preview leaves that to the update.
-		mayHaveLeft := p.State.Cluster.Nodes[name].Departure.Of(*past.Identity) && !(known && live.holds(*past.Identity))
-		switch isLost := p.Replaces(name) || !past.Exists; {
-		case past.Exists && !p.leaves(name):
-			members, staying = members+1, staying+1
-		case mayHaveLeft && (isLost || p.facts != nil):
-		case isLost:
-			members, lost = members+1, append(lost, name)
-		default:
+		if inEtcd {
 			members++
+		}
+		if inEtcd && isLost {
+			lost = append(lost, name)
+		}
+		if hasJoined {
+			joined++
+		}
+		if hasJoined && stays {
+			staying++
+		} else if hasJoined && !isLost && !history.Departed.Of(*past.Identity) {
+			removed++
 		}
 	}
 	slices.Sort(lost)
