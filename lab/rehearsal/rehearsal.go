@@ -257,13 +257,14 @@ func (r *rehearsal) destroy(ctx context.Context) error {
 	return cmp.Or(r.expectResources(ctx, 0), r.expectVMs(0))
 }
 
+// countResources leaves out the components, which hold nothing. A destroy that is refused drops those that have no children.
 func (r *rehearsal) countResources(ctx context.Context) (int, error) {
 	var state struct {
-		Deployment struct{ Resources []json.RawMessage }
+		Deployment struct{ Resources []struct{ Custom bool } }
 	}
 	text, err := r.Export(ctx)
 	err = cmp.Or(err, json.Unmarshal([]byte(text), &state))
-	return len(state.Deployment.Resources), err
+	return len(slices.DeleteFunc(state.Deployment.Resources, func(r struct{ Custom bool }) bool { return !r.Custom })), err
 }
 
 func (r *rehearsal) expectResources(ctx context.Context, want int) error {
