@@ -273,3 +273,11 @@ func TestNoFlagGetsPastTheOrderOfWork(t *testing.T) {
 		}
 	}
 }
+
+func TestASuccessorThatHasNotBootedIsNoStoppedServer(t *testing.T) {
+	o := newOwner(t, 1)
+	o.file.nodes["s2"]++
+	require.Error(t, o.update(flags{failAt: at("s2/first-boot")}))
+	o.file.k3s++
+	assert.NoError(t, o.update(flags{}))
+}

@@ -1,6 +1,7 @@
 package stacks_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -224,8 +225,8 @@ var remedies = []remedy{
 	}),
 	remedyFor(`in use by "(\w\d+)".* killed while creating it, delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
 	remedyFor(`the VM of (\w\d+) is not part of the cluster, .* Delete it in Proxmox`, func(o *owner, name string, _ int) { o.deleteBlank(o.named(name)) }),
-	remedyFor(`\((\w\d+)\) with the disks in .* Reassign Owner`, func(o *owner, name string, _ int) { o.named(name).foreignDisk = false }),
-	remedyFor(`\((\w\d+)\) is protected in Proxmox`, func(o *owner, name string, _ int) { o.named(name).protected = false }),
+	remedyFor(`\((\w\d+)\) with the disks in .* Reassign Owner`, func(o *owner, name string, _ int) { o.inProxmox(name).foreignDisk = false }),
+	remedyFor(`\((\w\d+)\) is protected in Proxmox`, func(o *owner, name string, _ int) { o.inProxmox(name).protected = false }),
 	remedyFor(`(\w\d+) `+obstacle, func(o *owner, name string, _ int) {
 		if m := o.named(name); m.voter || m.node {
 			o.harmed("the owner was told to wipe %s, which is a member", name)
@@ -261,6 +262,9 @@ var remedies = []remedy{
 	}),
 	remedyFor("run `coldstart restore etcd SNAPSHOT", func(o *owner, _ string, _ int) { o.restoring = true }),
 }
+
+// inProxmox returns a VM to edit, which earlier advice may have had the owner delete.
+func (o *owner) inProxmox(name string) *machine { return cmp.Or(o.named(name), &machine{}) }
 
 // deleteBlank is advice to delete a VM by hand, which must cost no more than the program's own deletion.
 func (o *owner) deleteBlank(m *machine) {

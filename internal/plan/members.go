@@ -155,7 +155,7 @@ func (p *planner) stoppedServers() {
 	}
 	for _, n := range p.Nodes {
 		history := p.State.Cluster.Nodes[n.Name]
-		if r, asked := p.facts.Machines[n.Name]; asked && n.IsServer() && r.Login != LoggedIn && n.Current != nil && !history.Unfinished && history.Shape == n.shape() {
+		if r, asked := p.facts.Machines[n.Name]; asked && n.IsServer() && r.Login != LoggedIn && p.isMember(n) && !history.Unfinished && history.Shape == n.shape() {
 			p.refuse(n.Key, "%s does not answer over SSH, and this update restarts servers, which could lose quorum while one is down. "+
 				"Start it; or first set its generation to %d, or move its name to remove, in an update of its own", n.Name, n.Generation+1)
 		}
