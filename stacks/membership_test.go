@@ -281,3 +281,16 @@ func TestASuccessorThatHasNotBootedIsNoStoppedServer(t *testing.T) {
 	o.file.k3s++
 	assert.NoError(t, o.update(flags{}))
 }
+
+func TestTheOnlyServerThatStaysMustBeAMember(t *testing.T) {
+	o := newOwner(t, 1)
+	whole := o.file.clone()
+	o.file.drop("s1")
+	o.file.drop("s3")
+	require.Error(t, o.update(flags{failAt: at("s1/departed")}))
+	o.file = whole
+	o.file.drop("s2")
+	o.file.drop("s3")
+	require.ErrorContains(t, o.update(flags{}), "s1 has already been taken out")
+	o.settle()
+}

@@ -248,7 +248,7 @@ var remedies = []remedy{
 			o.file.k3s = max(o.file.k3s, slices.Index(k3sVersions, n.Attempted), slices.Index(k3sVersions, n.Version))
 		}
 	}),
-	remedyFor(`versions.k3s: .* skips a minor version`, func(o *owner, _ string, _ int) { o.file.k3s-- }),
+	remedyFor(`versions.k3s: .* skips a minor version`, func(o *owner, _ string, _ int) { o.file.k3s = max(0, o.file.k3s-1) }),
 	remedyFor(`versions.longhorn: .* downgrade from the 1.12.()(\d+)`, func(o *owner, _ string, patch int) { o.file.longhorn = patch - 1 }),
 	remedyFor(`Raise one node's generation at a time|Replace one server at a time|keep at least one as it is`, func(o *owner, _ string, _ int) {
 		for _, m := range o.those(func(m *machine) bool { return m.node && !m.ejected && !m.gone && o.file.nodes[m.name] > 0 }) {

@@ -45,10 +45,17 @@ func (p *planner) controlHost() string {
 	return best
 }
 
-// cluster returns the control host's word on the cluster, if it has one.
+// cluster returns the control host's word on the cluster or, if it has none, that of a server that is to leave.
+// The control host may itself have left, in an update that was interrupted.
 func (p *planner) cluster() (live Report, known bool) {
-	if host := p.controlHost(); host != "" {
-		live = p.facts.Machines[host]
+	if p.facts == nil || !p.State.HasMembers() {
+		return live, false
+	}
+	live = p.facts.Machines[p.controlHost()]
+	for _, d := range slices.Concat(p.Removed, p.Replaced) {
+		if !live.knowsCluster() {
+			live = p.facts.Machines[d.Name]
+		}
 	}
 	return live, live.knowsCluster()
 }
