@@ -284,13 +284,15 @@ func (o *owner) followAdvice(err error) (followed bool) {
 			followed = true
 		}
 	}
-	// The settings ask for an odd number of servers, and at most seven.
+	// The settings ask for an odd number of servers, and at most seven. Those that were never built go first.
 	if len(o.file.listed("s"))%2 == 0 {
 		o.file.add(o.free("s", true))
 	}
-	for _, name := range o.file.listed("s") {
-		if len(o.file.listed("s")) > 7 && (o.named(name) == nil || !o.named(name).voter) {
-			o.file.drop(name)
+	for _, spare := range []func(*machine) bool{func(m *machine) bool { return m == nil }, func(m *machine) bool { return m == nil || !m.voter }} {
+		for _, name := range o.file.listed("s") {
+			if len(o.file.listed("s")) > 7 && spare(o.named(name)) {
+				o.file.drop(name)
+			}
 		}
 	}
 	return followed

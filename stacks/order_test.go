@@ -138,7 +138,7 @@ func TestVMCreationIsLimitedOnEachDatastore(t *testing.T) {
 
 func TestTheLongestChainDoesNotGrowWithWorkers(t *testing.T) {
 	unlimited := small.with("rollout", "{parallelVms: 1000}")
-	assert.Equal(t, up(t, nil, unlimited.with("workers", workers(3))).LongestChain(), up(t, nil, unlimited.with("workers", workers(500))).LongestChain())
+	assert.Equal(t, longestChain(up(t, nil, unlimited.with("workers", workers(3)))), longestChain(up(t, nil, unlimited.with("workers", workers(500)))))
 }
 
 func TestTwoClustersLiveSideBySide(t *testing.T) {
@@ -177,4 +177,23 @@ func TestARefusedDestroyLeavesAllOfState(t *testing.T) {
 	for _, name := range got.Names() {
 		assert.True(t, name == last || got.DependsOn(last, name), name)
 	}
+}
+
+// longestChain is the number of resources on the longest path of dependencies.
+func longestChain(got *mocks.Record) (longest int) {
+	lengths := map[string]int{}
+	var length func(name string) int
+	length = func(name string) int {
+		if lengths[name] == 0 && got.Has(name) {
+			lengths[name] = 1
+			for _, dependency := range got.Get(name).Dependencies {
+				lengths[name] = max(lengths[name], 1+length(dependency))
+			}
+		}
+		return lengths[name]
+	}
+	for _, name := range got.Names() {
+		longest = max(longest, length(name))
+	}
+	return longest
 }

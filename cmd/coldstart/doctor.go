@@ -1,9 +1,12 @@
 package main
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"coldstart/internal/doctor"
+	"coldstart/internal/finding"
 	"coldstart/internal/observe"
 )
 
@@ -29,11 +32,11 @@ It exits with 1 when it finds an error, and with 0 for warnings alone.`,
 			return err // every request that was cut short would pass for a fault
 		}
 		report := doctor.Judge(facts)
+		text := report.Text(*verbose)
 		if *asJSON {
-			err = report.WriteJSON(cmd.OutOrStdout())
-		} else {
-			err = report.WriteText(cmd.OutOrStdout(), *verbose)
+			text = finding.JSON(report)
 		}
+		_, err = io.WriteString(cmd.OutOrStdout(), text)
 		if err == nil && report.Failed() {
 			return errSilent
 		}

@@ -116,27 +116,6 @@ func (r *Record) DependsOn(later, earlier string) bool {
 	return false
 }
 
-// LongestChain is the number of resources on the longest path of dependencies.
-func (r *Record) LongestChain() int {
-	lengths := map[string]int{}
-	var length func(name string) int
-	length = func(name string) int {
-		if lengths[name] == 0 && r.resources[name] != nil {
-			longest := 0
-			for _, dependency := range r.resources[name].Dependencies {
-				longest = max(longest, length(dependency))
-			}
-			lengths[name] = longest + 1
-		}
-		return lengths[name]
-	}
-	longest := 0
-	for name := range r.resources {
-		longest = max(longest, length(name))
-	}
-	return longest
-}
-
 // Without returns the record as state would be after a refresh had found those resources gone.
 func (r *Record) Without(names ...string) *Record {
 	left := &Record{resources: maps.Clone(r.resources), runs: r.runs}

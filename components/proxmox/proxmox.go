@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 
+	"coldstart/components/record"
+
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
 
@@ -18,7 +20,7 @@ const (
 
 // Type tokens.
 const (
-	VMType   = "proxmoxve:index/vmLegacy:VmLegacy"
+	VMType   = record.VMType
 	FileType = "proxmoxve:download/file:File"
 )
 

@@ -2,11 +2,15 @@ package record
 
 import (
 	"cmp"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // The ends of the records' names. The last two follow a node's name, and the others the cluster's.
@@ -196,4 +200,31 @@ const (
 func SnapshotName(version string) string {
 	release, _, _ := strings.Cut(version, "+")
 	return "before-" + release
+}
+
+// RenewalWindow is how long before their end certificates are renewed. k3s renews its own only when it starts in their
+// last 120 days, or 90 in older releases (its CertificateRenewDays). The day that is left over is for a wrong clock.
+const RenewalWindow = 89 * 24 * time.Hour
+
+// CredentialsSuffix follows the cluster's name in that of the step which issues the kubeconfig's certificate.
+const CredentialsSuffix = "/credentials"
+
+// KubeconfigEnds returns when the kubeconfig's client certificate ends. known is false if state has none.
+func KubeconfigEnds(past Snapshot, cluster string) (end time.Time, known bool) {
+	parts := strings.Fields(past[cluster+CredentialsSuffix].Stdout) // the CA, the certificate and the key
+	if len(parts) != 3 {
+		return end, false
+	}
+	text, _ := base64.StdEncoding.DecodeString(parts[1]) // what is not base64 has no PEM block either
+	if c := ParseCertificate(text); c != nil {
+		return c.NotAfter, true
+	}
+	return end, false
+}
+
+// ParseCertificate reads the first of a PEM chain, and returns nil if there is none.
+func ParseCertificate(text []byte) *x509.Certificate {
+	block, _ := pem.Decode(text)
+	c, _ := x509.ParseCertificate(cmp.Or(block, &pem.Block{}).Bytes) // nil for what is no certificate
+	return c
 }

@@ -6,6 +6,7 @@
 package step
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -202,4 +203,69 @@ func optional(s pulumi.StringInput) pulumi.StringPtrInput {
 		return nil
 	}
 	return s.ToStringOutput().ToStringPtrOutput()
+}
+
+// rerunInPlace rewrites the inputs of a step that state holds.
+//
+// The plugin replaces a command whose triggers change, and updates one whose other inputs do. An
+// update uses the old value of an ignored input, which would send the old script to a host that may
+// be gone. So nothing but the triggers is ignored, and a step that is not due is given back its old inputs.
+func rerunInPlace(past record.Resource, args *remote.CommandArgs, postponed bool) {
+	// The triggers go in a comment on the command line, where `pulumi preview --diff` shows them.
+	update := args.Triggers.ToArrayOutput().ApplyT(func(values []any) *string {
+		var triggers []string
+		for _, value := range values {
+			triggers = append(triggers, value.(string))
+		}
+		if postponed || slices.Equal(triggers, past.LastTriggers()) {
+			return nil
+		}
+		return new(remoteCommand + record.TriggerComment(triggers))
+	}).(pulumi.StringPtrOutput)
+
+	args.Update = update.ApplyT(func(due *string) *string {
+		if due == nil && past.Update != "" {
+			return &past.Update
+		}
+		return due
+	}).(pulumi.StringPtrOutput)
+	args.Stdin = pulumi.All(update, args.Stdin).ApplyT(func(v []any) string {
+		if v[0].(*string) == nil {
+			return past.Stdin
+		}
+		return v[1].(string)
+	}).(pulumi.StringOutput)
+	args.Connection = pulumi.All(update, args.Connection.ToConnectionOutput()).ApplyT(func(v []any) (old remote.Connection, err error) {
+		if v[0].(*string) == nil {
+			err = json.Unmarshal(past.Connection, &old)
+			return old, err
+		}
+		return v[1].(remote.Connection), nil
+	}).(remote.ConnectionOutput)
+}
+
+// Download is a file that a script fetches on its host.
+type Download struct {
+	URL string
+	// SHA256 is verified when it is set.
+	SHA256 string
+}
+
+// Vars gives a script URL, SHA256 and TIMEOUT.
+func (d Download) Vars(timeout time.Duration) Values {
+	return Values{"URL": pulumi.String(d.URL), "SHA256": pulumi.String(d.SHA256), "TIMEOUT": Seconds(timeout)}
+}
+
+// Triggers run a step again for another file.
+func (d Download) Triggers() Values {
+	return Values{"url": pulumi.String(d.URL), "sha256": pulumi.String(d.SHA256)}
+}
+
+// Upload describes a copy from the operator's machine to host, as the login user. The
+// file must exist in every update and preview that registers the copy.
+func Upload(host Host, from, to string, triggers Values) *remote.CopyToRemoteArgs {
+	return &remote.CopyToRemoteArgs{
+		Connection: host.connection(), Source: pulumi.NewFileAsset(from), RemotePath: pulumi.String(to),
+		Triggers: Step{Triggers: triggers}.triggers(),
+	}
 }

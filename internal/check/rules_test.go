@@ -92,7 +92,7 @@ func TestEveryRuleHasAFixtureAndAPlaceInTheDocs(t *testing.T) {
 	}
 	docs, err := os.ReadFile("../../docs/checker.md")
 	require.NoError(t, err)
-	for _, rule := range finding.Rules() {
+	for _, rule := range finding.Rules {
 		require.Contains(t, covered, "["+rule+"]")
 		require.Contains(t, string(docs), "| `"+rule+"` |")
 	}

@@ -2,9 +2,7 @@ package doctor
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -81,16 +79,8 @@ func (r Report) Failed() bool {
 	return slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Severity == finding.Error })
 }
 
-// WriteJSON writes the whole report.
-func (r Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
-}
-
-// WriteText writes the findings, and so nothing for a healthy stack. verbose puts what was observed before them.
-func (r Report) WriteText(w io.Writer, verbose bool) error {
+// Text has the findings, and so nothing for a healthy stack. verbose puts what was observed before them.
+func (r Report) Text(verbose bool) (text string) {
 	var lines []string
 	if verbose {
 		lines = r.Observed.lines()
@@ -99,11 +89,9 @@ func (r Report) WriteText(w io.Writer, verbose bool) error {
 		lines = append(lines, fmt.Sprintf("%s: %s [%s]", f.Severity, f.Message, f.Rule), "  next: "+f.Next)
 	}
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(w, finding.OneLine(line)); err != nil {
-			return err
-		}
+		text += finding.OneLine(line) + "\n"
 	}
-	return nil
+	return text
 }
 
 func (o *Observed) lines() []string {

@@ -6,24 +6,19 @@ import (
 	"strings"
 	"testing"
 
+	"coldstart/internal/finding"
 	"coldstart/internal/plan"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-func text(t *testing.T, r Report, verbose bool) string {
-	var out strings.Builder
-	require.NoError(t, r.WriteText(&out, verbose))
-	return out.String()
-}
-
 func TestAHealthyClusterPrintsNothingUnlessAsked(t *testing.T) {
 	report := Judge(healthy(t))
-	assert.Empty(t, text(t, report, false))
+	assert.Empty(t, report.Text(false))
 	assert.False(t, report.Failed())
 	for _, line := range []string{"VIP          held by a\n", "etcd         b is a healthy voter\n", "Cilium       w dials " + vip, "kubeconfig's expires on 2030-10-28"} {
-		assert.Contains(t, text(t, report, true), line)
+		assert.Contains(t, report.Text(true), line)
 	}
 }
 
@@ -38,26 +33,22 @@ func TestOnlyErrorsFail(t *testing.T) {
 func TestTheClustersTextCannotDriveTheTerminal(t *testing.T) {
 	f := healthy(t)
 	hold(f, "gateway", "False", "BuildFailed", "one\nerror: two\x1b[2J"+strings.Repeat("x", 5000))
-	printed := text(t, Judge(f), false)
+	printed := Judge(f).Text(false)
 	assert.Equal(t, 2, strings.Count(printed, "\n"))
 	assert.NotContains(t, printed, "\x1b")
 	assert.Less(t, len(printed), 1000)
 }
 
 func TestJSONKeepsItsShape(t *testing.T) {
-	var out strings.Builder
-	require.NoError(t, Judge(vacant(t)).WriteJSON(&out))
-	assert.JSONEq(t, `{"findings": [], "observed": null}`, out.String())
+	assert.JSONEq(t, `{"findings": [], "observed": null}`, finding.JSON(Judge(vacant(t))))
 
-	out.Reset()
 	report := Report{Findings: []plan.Finding{{Rule: plan.EtcdMember, Severity: "error", Object: "b", Message: "lost", Next: "start it"}}, Observed: &Observed{
 		EtcdMembers: []ObservedMember{{"b", true, false}}, VIPHolders: one("a"), CiliumHosts: map[string]string{"a": vip},
 		Certificates: []ObservedCertificate{{"a", now, one(vip)}}, Tiers: 2, TiersReady: 1,
 	}}
-	require.NoError(t, report.WriteJSON(&out))
 	assert.JSONEq(t, `{"findings": [{"rule": "etcd-member", "severity": "error", "object": "b", "message": "lost", "next": "start it"}],
 		"observed": {"etcdMembers": [{"node": "b", "voter": true, "healthy": false}], "vipHolders": ["a"], "ciliumHosts": {"a": "`+vip+`"},
-		"certificates": [{"holder": "a", "expires": "2030-01-01T00:00:00Z", "names": ["`+vip+`"]}], "tiers": 2, "tiersReady": 1}}`, out.String())
+		"certificates": [{"holder": "a", "expires": "2030-01-01T00:00:00Z", "names": ["`+vip+`"]}], "tiers": 2, "tiersReady": 1}}`, finding.JSON(report))
 }
 
 func TestTheManualListsEveryRule(t *testing.T) {

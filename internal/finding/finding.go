@@ -16,65 +16,61 @@ import (
 // Rule names a kind of fault. Users refer to these in check.ignore and in scripts.
 type Rule string
 
+// Rules lists every rule.
+var Rules []Rule
+
+func rule(name Rule) Rule {
+	Rules = append(Rules, name)
+	return name
+}
+
 // Rules for any Flux repository.
-const (
-	BuildFailed        Rule = "build-failed"
-	DanglingDependency Rule = "dangling-dependency"
-	DependencyCycle    Rule = "dependency-cycle"
-	CRDOrder           Rule = "crd-order"
-	UndefinedVariable  Rule = "undefined-variable"
-	SharedOwnership    Rule = "shared-ownership"
-	UnreadSource       Rule = "unread-source"
-	NamespaceOrder     Rule = "namespace-order"
-	BlockedReference   Rule = "blocked-reference"
-	HealthCheck        Rule = "health-check"
-	ChartValues        Rule = "chart-values"
-	Schema             Rule = "schema"
-	DanglingBackend    Rule = "dangling-backend"
+var (
+	BuildFailed        = rule("build-failed")
+	DanglingDependency = rule("dangling-dependency")
+	DependencyCycle    = rule("dependency-cycle")
+	CRDOrder           = rule("crd-order")
+	UndefinedVariable  = rule("undefined-variable")
+	SharedOwnership    = rule("shared-ownership")
+	UnreadSource       = rule("unread-source")
+	NamespaceOrder     = rule("namespace-order")
+	BlockedReference   = rule("blocked-reference")
+	HealthCheck        = rule("health-check")
+	ChartValues        = rule("chart-values")
+	Schema             = rule("schema")
+	DanglingBackend    = rule("dangling-backend")
 )
 
 // Rules for this project's stacks, where everything that precedes Flux is known.
-const (
-	Settings            Rule = "settings"
-	SecretOrder         Rule = "secret-order"
-	StorageClassOrder   Rule = "storage-class-order"
-	StorageProfileOrder Rule = "storage-profile-order"
-	PlaintextSecret     Rule = "plaintext-secret"
-	HelmRetry           Rule = "helm-retry"
-	FloatingVersion     Rule = "floating-version"
-	CiliumMismatch      Rule = "cilium-mismatch"
-	StackCollision      Rule = "stack-collision"
-	AppDefinition       Rule = "app-definition"
-	StaleApps           Rule = "stale-apps"
-	CiliumValues        Rule = "cilium-values"
-	AddressPool         Rule = "address-pool"
-	WebhookLockout      Rule = "webhook-lockout"
-	HostAccess          Rule = "host-access"
-	DeniedImporters     Rule = "denied-importers"
-	TierTimeout         Rule = "tier-timeout"
-	LoginDiscovery      Rule = "login-discovery"
-	DrainBlocked        Rule = "drain-blocked"
-	ACMEQuota           Rule = "acme-quota"
+var (
+	Settings            = rule("settings")
+	SecretOrder         = rule("secret-order")
+	StorageClassOrder   = rule("storage-class-order")
+	StorageProfileOrder = rule("storage-profile-order")
+	PlaintextSecret     = rule("plaintext-secret")
+	HelmRetry           = rule("helm-retry")
+	FloatingVersion     = rule("floating-version")
+	CiliumMismatch      = rule("cilium-mismatch")
+	StackCollision      = rule("stack-collision")
+	AppDefinition       = rule("app-definition")
+	StaleApps           = rule("stale-apps")
+	CiliumValues        = rule("cilium-values")
+	AddressPool         = rule("address-pool")
+	WebhookLockout      = rule("webhook-lockout")
+	HostAccess          = rule("host-access")
+	DeniedImporters     = rule("denied-importers")
+	TierTimeout         = rule("tier-timeout")
+	LoginDiscovery      = rule("login-discovery")
+	DrainBlocked        = rule("drain-blocked")
+	ACMEQuota           = rule("acme-quota")
 )
 
 // Rules for whether a stack fits its nodes and its surroundings.
-const (
-	Capacity          Rule = "capacity"
-	Taints            Rule = "taints"
-	UnworkableSetting Rule = "unworkable-setting"
+var (
+	Capacity          = rule("capacity")
+	Taints            = rule("taints")
+	UnworkableSetting = rule("unworkable-setting")
 )
-
-// Rules lists every rule.
-func Rules() []Rule {
-	return []Rule{
-		BuildFailed, DanglingDependency, DependencyCycle, CRDOrder, UndefinedVariable, SharedOwnership, UnreadSource,
-		NamespaceOrder, BlockedReference, HealthCheck, ChartValues, Schema, DanglingBackend,
-		Settings, SecretOrder, StorageClassOrder, StorageProfileOrder, PlaintextSecret,
-		HelmRetry, FloatingVersion, CiliumMismatch, StackCollision, AppDefinition, StaleApps,
-		CiliumValues, AddressPool, WebhookLockout, HostAccess, DeniedImporters, TierTimeout, LoginDiscovery, DrainBlocked, ACMEQuota,
-		Capacity, Taints, UnworkableSetting,
-	}
-}
 
 // Severity says how sure and how bad a finding is.
 type Severity string
@@ -272,12 +268,15 @@ func (l List) summary() string {
 }
 
 // JSON is {"findings": [...]}.
-func (l List) JSON() string {
+func (l List) JSON() string { return JSON(map[string]List{"findings": append(List{}, l...)}) }
+
+// JSON writes a report for a script or a person to read.
+func JSON[Report any](r Report) string {
 	var b strings.Builder
 	e := json.NewEncoder(&b)
 	e.SetIndent("", "  ")
 	e.SetEscapeHTML(false)
-	_ = e.Encode(map[string]List{"findings": append(List{}, l...)}) // It is only text.
+	_ = e.Encode(r) // A report is plain data.
 	return b.String()
 }
 

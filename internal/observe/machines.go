@@ -3,15 +3,15 @@ package observe
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	_ "embed"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"coldstart/components/record"
 	"coldstart/components/shell"
 	"coldstart/internal/plan"
 	"coldstart/internal/remote"
@@ -118,12 +118,8 @@ func parseReport(printed []byte) plan.Report {
 
 // ParseCertificate reads the first of a PEM chain, and returns nil if there is none.
 func ParseCertificate(name string, text []byte) *plan.Certificate {
-	block, _ := pem.Decode(text)
-	if block == nil {
-		return nil
-	}
-	c, err := x509.ParseCertificate(block.Bytes)
-	if err != nil {
+	c := record.ParseCertificate(text)
+	if c == nil {
 		return nil
 	}
 	hosts := c.DNSNames
@@ -143,6 +139,31 @@ func (r Reader) inspections(ctx context.Context) map[string]plan.Inspection {
 		return plan.Inspection{Login: login, Err: err, Obstacle: strings.TrimSpace(string(printed)), PublicKey: key}
 	}) {
 		found[machines[i].Name] = inspection
+	}
+	return found
+}
+
+//go:embed packages.sh
+var packagesScript string
+
+// Packages is what a node's operating system is waiting for.
+type Packages struct {
+	// Err is set when apt could not be asked.
+	Err error `json:"-"`
+	// Security names the packages that have an update in a security archive.
+	Security []string
+	// Reboot is why the node needs one, if it does.
+	Reboot string
+	// Listed is when apt's lists last changed.
+	Listed time.Time
+}
+
+// Packages asks apt on a node. It is no part of Facts, since only the doctor needs it and apt can be slow.
+func (r Reader) Packages(ctx context.Context, n settings.Node) (found Packages) {
+	n.HostKey = r.State.Machines[n.Name].HostKey
+	_, printed, err := r.ask(ctx, n, shell.Reboot+packagesScript, map[string]string{"ROOT": ""})
+	if found.Err = err; err == nil {
+		found.Err = json.Unmarshal(printed, &found)
 	}
 	return found
 }

@@ -4,9 +4,11 @@ package run
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"strings"
 	"time"
@@ -76,4 +78,24 @@ func Cause(ctx context.Context, err error, stderr string) error {
 func Git(ctx context.Context, dir string, args ...string) (string, error) {
 	out, err := Command{Program: "git", Dir: dir}.Output(ctx, args...)
 	return strings.TrimSuffix(string(out), "\n"), err
+}
+
+// Streams are a program's standard input, output and error.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Attach runs a program of the user's choice on the user's streams, and returns its exit status.
+func (c Command) Attach(ctx context.Context, streams Streams, args ...string) (status int, err error) {
+	// Ctrl-C reaches the program by itself, which decides whether to end.
+	cmd := c.command(context.WithoutCancel(ctx), args)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams.In, streams.Out, streams.Err
+	err = cmd.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return cmp.Or(max(exit.ExitCode(), 0), 1), nil // one that a signal ended has no status
+	} else if err != nil {
+		return 0, c.explain(nil, err)
+	}
+	return 0, nil
 }

@@ -121,7 +121,7 @@ type Ignore struct {
 
 func (v *validator) check() {
 	var rules []string
-	for _, rule := range finding.Rules() {
+	for _, rule := range finding.Rules {
 		// The program cannot run on settings that it could not read.
 		if rule != finding.Settings {
 			rules = append(rules, string(rule))

@@ -4,9 +4,12 @@
 package tiers
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"coldstart/components/fluxspec"
+	"coldstart/internal/settings"
 )
 
 // Tier is one Flux Kustomization.
@@ -61,4 +64,19 @@ func otherStacks(stack string) []fluxspec.Patch {
 		Patch:  "{apiVersion: v1, kind: Any, metadata: {name: any}, $patch: delete}",
 		Target: fluxspec.Selector{LabelSelector: LimitedLabel + ",!" + StackLabel(stack)},
 	}}
+}
+
+const (
+	// BackupPrefix is the variable that names the stack's folder in the backup
+	// bucket. The program appends a folder for the cluster.
+	BackupPrefix = "BACKUP_PREFIX"
+	// BackupRecord ends the name of the record in state that holds that folder.
+	BackupRecord = "/backups"
+)
+
+// Held reports whether recovery.holdApps suspends the tier: the apps, the owner's tiers, Keycloak
+// with its database, and whatever could not become Ready without them.
+func (t *Tier) Held(s *settings.Settings) bool {
+	return s.Recovery.HoldApps && (t.Own || t.Name == "keycloak" || strings.HasPrefix(t.Name, "apps-") ||
+		slices.ContainsFunc(t.DependsOn, func(d *Tier) bool { return d.Held(s) }))
 }

@@ -52,7 +52,7 @@ func TestAForksCodeNeverRunsBesideASecret(t *testing.T) {
 
 func TestRenovateFindsEveryPinOnce(t *testing.T) {
 	var config struct {
-		CustomManagers []struct{ MatchStrings []string }
+		CustomManagers []struct{ MatchStrings, ManagerFilePatterns []string }
 	}
 	require.NoError(t, json.Unmarshal(read(t, "renovate.json"), &config))
 	found := func(text string) (values []string) {
@@ -71,4 +71,11 @@ func TestRenovateFindsEveryPinOnce(t *testing.T) {
 		}
 	}
 	assert.Len(t, found(string(read(t, "components/proxmox/proxmox.go"))), 1)
+	for _, manager := range config.CustomManagers {
+		for _, file := range manager.ManagerFilePatterns {
+			if strings.HasSuffix(file, ".go") {
+				assert.Regexp(t, manager.MatchStrings[0], string(read(t, file)), "the pin has left %s", file)
+			}
+		}
+	}
 }

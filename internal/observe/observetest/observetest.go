@@ -2,21 +2,19 @@
 package observetest
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	sshd "github.com/gliderlabs/ssh"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/ssh"
 
@@ -57,25 +55,15 @@ func NewServer(t testing.TB, admit Key, handle Handler) Server {
 
 // Serve is the server's side of one connection.
 func Serve(conn net.Conn, host, admit Key, handle Handler) {
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !bytes.Equal(key.Marshal(), admit.signer.PublicKey().Marshal()) {
-			return nil, errors.New("unknown key")
-		}
-		return &ssh.Permissions{}, nil
-	}}
-	config.AddHostKey(host.signer)
-	_, channels, requests, err := ssh.NewServerConn(conn, config)
-	if err != nil {
-		return
+	server := &sshd.Server{
+		HostSigners:      []sshd.Signer{host.signer},
+		PublicKeyHandler: func(_ sshd.Context, key sshd.PublicKey) bool { return sshd.KeysEqual(key, admit.signer.PublicKey()) },
+		Handler:          func(s sshd.Session) { _ = s.Exit(handle(s.RawCommand(), s, s, s.Stderr())) },
+		ChannelHandlers:  map[string]sshd.ChannelHandler{"session": sshd.DefaultSessionHandler, "direct-tcpip": sshd.DirectTCPIPHandler},
+
+		LocalPortForwardingCallback: func(_ sshd.Context, host string, _ uint32) bool { return host == "127.0.0.1" },
 	}
-	go ssh.DiscardRequests(requests)
-	for channel := range channels {
-		if channel.ChannelType() == "session" {
-			go session(channel, handle)
-		} else {
-			go tunnel(channel)
-		}
-	}
+	server.HandleConn(conn)
 }
 
 // Listen hands each connection to serve, and closes them all when the test ends.
@@ -95,49 +83,6 @@ func Listen(t testing.TB, serve func(net.Conn)) settings.Forward {
 		}
 	}()
 	return settings.Forward{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port}
-}
-
-func session(offer ssh.NewChannel, handle Handler) {
-	channel, requests, err := offer.Accept()
-	if err != nil {
-		return
-	}
-	defer channel.Close()
-	for request := range requests {
-		var exec struct{ Command string }
-		ok := request.Type == "exec" && ssh.Unmarshal(request.Payload, &exec) == nil
-		if _ = request.Reply(ok, nil); ok {
-			status := struct{ Status uint32 }{uint32(handle(exec.Command, channel, channel, channel.Stderr()))}
-			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
-			return
-		}
-	}
-}
-
-func tunnel(offer ssh.NewChannel) {
-	var target struct {
-		Host string
-		Port uint32
-		Rest []byte `ssh:"rest"`
-	}
-	if ssh.Unmarshal(offer.ExtraData(), &target) != nil || target.Host != "127.0.0.1" {
-		_ = offer.Reject(ssh.Prohibited, "not loopback")
-		return
-	}
-	conn, err := net.Dial("tcp", net.JoinHostPort(target.Host, strconv.Itoa(int(target.Port))))
-	if err != nil {
-		_ = offer.Reject(ssh.ConnectionFailed, err.Error())
-		return
-	}
-	defer conn.Close()
-	channel, requests, err := offer.Accept()
-	if err != nil {
-		return
-	}
-	defer channel.Close()
-	go ssh.DiscardRequests(requests)
-	go func() { _, _ = io.Copy(conn, channel) }()
-	_, _ = io.Copy(channel, conn)
 }
 
 // Command puts a bash script on PATH under a name, ahead of any real command.
