@@ -190,6 +190,8 @@ func (b bed) adoption(t *testing.T) {
 func (b bed) longhorn(t *testing.T) {
 	b.release(t, "longhorn", "charts.longhorn.io", "longhorn", "values: {defaultSettings: {createDefaultDiskLabeledNodes: true}}")
 	b.awaitRelease(t, "longhorn", installed)
+	// A replica goes to the first node that is up.
+	b.Await(t, "True True True", "get", "nodes.longhorn.io", "-o=jsonpath={.items[*].status.conditions[0].status}")
 	for _, tag := range []string{"absent", "fast"} {
 		b.Apply(t, fmt.Sprintf(`
 apiVersion: storage.k8s.io/v1

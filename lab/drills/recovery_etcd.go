@@ -76,7 +76,7 @@ func loseTwoServers(ctx context.Context, l *harness.Lab, snapshot string) error 
 		return steps(
 			func() error { return cmp.Or(l.Erase(servers[0]), l.Kill(servers[2])) },
 			// A VM that is merely off could wake up with the old etcd.
-			refusedWith(restore, "nothing was stopped", servers[2]+" does not answer, but Proxmox still has its VM"),
+			refusedWith(restore, "nothing was changed", servers[2]+" does not answer, and Proxmox has not said that its VM is gone"),
 			func() error { return l.Erase(servers[2]) },
 			restore,
 		)
@@ -88,7 +88,7 @@ func loseAllServers(ctx context.Context, l *harness.Lab, _ string) error {
 	restore := coldstart(ctx, l, "restore", "etcd", "latest", "--yes")
 	return withoutGit(l, func() error {
 		return steps(
-			refusedWith(coldstart(ctx, l, "restore", "forget-host", servers[1].Host, "--yes"), "is not dead"),
+			refusedWith(coldstart(ctx, l, "restore", "forget-host", servers[1].Host, "--yes"), "so its VM is not lost"),
 			func() error {
 				return cmp.Or(l.Proxmox.LoseHost(servers[1].Host), l.Erase(servers[0].Name, servers[2].Name))
 			},
