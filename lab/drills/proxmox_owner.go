@@ -52,6 +52,8 @@ func migratedVM(ctx context.Context, l *harness.Lab) error {
 			return err
 		},
 		refreshState(ctx, l),
+		upAfter(ctx, l), // each Node's zone follows its host
+		areOn("pve3", "pve4"),
 		previewIsEmpty(ctx, l),
 
 		// The stack file still names the hosts that they left.
