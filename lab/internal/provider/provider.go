@@ -52,6 +52,8 @@ type Plugin struct {
 	Name, Version string
 	Configure     func(Properties) error
 	Resources     map[string]Resource
+	// Functions take no arguments.
+	Functions map[string]func(context.Context) (Properties, error)
 	// Bridged makes it act as a plugin made from a Terraform provider. Create and
 	// Update then return the whole state, which is saved even beside an error. An
 	// ignored path keeps its value from state, and a refresh changes inputs too.
@@ -131,6 +133,19 @@ func (s *server) Configure(_ context.Context, req *rpc.ConfigureRequest) (*rpc.C
 		err = s.plugin.Configure(args)
 	}
 	return &rpc.ConfigureResponse{SupportsPreview: true}, err
+}
+
+func (s *server) Invoke(ctx context.Context, req *rpc.InvokeRequest) (*rpc.InvokeResponse, error) {
+	function := s.plugin.Functions[req.Tok]
+	if function == nil {
+		return nil, fmt.Errorf("the lab's %s plugin has no function %s", s.plugin.Name, req.Tok)
+	}
+	result, err := function(ctx)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := plugin.MarshalProperties(result, wire)
+	return &rpc.InvokeResponse{Return: encoded}, err
 }
 
 func (s *server) Check(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {

@@ -26,7 +26,34 @@ func Serve([]string) error {
 	return provider.Serve(provider.Plugin{
 		Name: "proxmoxve", Version: binding.PluginVersion, Configure: api.configure, Bridged: true,
 		Resources: map[string]provider.Resource{binding.VMType: vmKind{api}, binding.FileType: fileKind{api}},
+		// The first release calls these, in the drill that upgrades from it.
+		Functions: map[string]func(context.Context) (provider.Properties, error){
+			"proxmoxve:index/getVmsLegacy:getVmsLegacy":               api.guests("qemu", "vms"),
+			"proxmoxve:index/getContainersLegacy:getContainersLegacy": api.guests("lxc", "containers"),
+		},
 	})
+}
+
+// guests is a function that lists the guests of one kind.
+func (c *client) guests(kind, output string) func(context.Context) (provider.Properties, error) {
+	type guest struct {
+		ID   int    `json:"vmId"`
+		Name string `json:"name"`
+		Host string `json:"nodeName"`
+	}
+	return func(ctx context.Context) (provider.Properties, error) {
+		var all []proxmox.Resource
+		if err := c.get(ctx, "/cluster/resources", &all); err != nil {
+			return nil, err
+		}
+		found := []guest{}
+		for _, r := range all {
+			if r.Type == kind {
+				found = append(found, guest{r.VMID, r.Name, r.Node})
+			}
+		}
+		return provider.Encode(map[string][]guest{output: found})
+	}
 }
 
 func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ";", " ")) }
