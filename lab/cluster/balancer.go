@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"coldstart/lab/internal/proc"
 )
 
 const (
@@ -106,7 +108,7 @@ func (b *balancer) watch(ctx context.Context) error {
 		} else if time.Since(seen) > outageGrace {
 			return errors.New("no server answers")
 		}
-		sleep(ctx, accessPeriod)
+		proc.Sleep(ctx, accessPeriod)
 	}
 	return ctx.Err()
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +10,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"coldstart/lab/cluster/internal/kube"
 )
@@ -25,20 +26,10 @@ const (
 	importerPhase = "cdi.kubevirt.io/storage.pod.phase"
 )
 
-// cdiAdmission is the part of CDI's webhook that refuses a DataVolume whose claim exists.
-//
-//go:embed cdi_admission.yaml
-var cdiAdmission []byte
-
 type (
 	phased struct {
 		Phase string `json:"phase"`
 	}
-	installation = kube.Object[struct {
-		Config struct {
-			ScratchClass *string `json:"scratchSpaceStorageClass"`
-		} `json:"config"`
-	}, phased]
 
 	storageProfile  = kube.Object[claimProperties, unread]
 	claimProperties struct {
@@ -62,45 +53,15 @@ type (
 )
 
 var (
-	cdis            = kube.Custom[installation](cdiAPI, "CDI", "cdis")
+	cdis            = kube.Custom[anyObject](cdiAPI, "CDI", "cdis")
 	storageProfiles = kube.Custom[storageProfile](cdiAPI, "StorageProfile", "storageprofiles")
 	dataVolumes     = kube.Custom[dataVolume](cdiAPI, "DataVolume", "datavolumes")
 )
 
-// deploy is what the KubeVirt and CDI operators do once their object exists, and not before:
-// register the other CRDs and start a controller. It reports whether that controller is running.
-func (s *session) deploy(p *kube.Pass, kind kube.Kind[installation], operatorImage, set, controller, account string) bool {
-	operator, objects := running(p, operatorImage), kind.All(p)
-	if operator == nil || len(objects) == 0 || !s.register(p, set) {
-		return false
-	}
-	owner := objects[0]
-	_ = kube.ServiceAccounts.CreateAs(p, "", &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: operator.Namespace, Name: account}})
-	p.Once("rights of "+account, nil, func() error {
-		binding, err := kube.Parse(fmt.Appendf(nil, `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": %[1]q},
-			"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "ServiceAccount", "name": %[1]q, "namespace": %[2]q}]}`, account, operator.Namespace))
-		return cmp.Or(err, p.Client.Apply(p, operatorImage, "", binding...))
-	})
-	spec := podSpec("quay.io/kubevirt/" + controller)
-	spec.ServiceAccountName = account
-	kube.Deployments.Ensure(p, deployment(metav1.ObjectMeta{Namespace: operator.Namespace, Name: controller, OwnerReferences: kind.Owner(owner)}, spec))
-	if running(p, controller) == nil {
-		if owner.Status.Phase == "" {
-			kind.SetStatus(p, owner, phased{"Deploying"})
-		}
-		return false
-	}
-	return kind.SetStatus(p, owner, phased{"Deployed"})
-}
-
-func (s *session) reconcileCDI(p *kube.Pass) {
-	if !s.deploy(p, cdis, "cdi-operator", "cdi", "cdi-controller", "cdi-sa") {
+func reconcileCDI(p *kube.Pass) {
+	if running(p, "cdi-controller") == nil {
 		return
 	}
-	p.Once("admission of DataVolumes", nil, func() error {
-		policy, err := kube.Parse(cdiAdmission)
-		return cmp.Or(err, p.Client.Apply(p, "cdi-operator", "", policy...))
-	})
 	for _, class := range kube.StorageClasses.All(p) {
 		_ = storageProfiles.CreateAs(p, "", &storageProfile{ObjectMeta: metav1.ObjectMeta{Name: class.Name}})
 	}
@@ -183,11 +144,13 @@ func importDisk(p *kube.Pass, dv *dataVolume) (phase string, problem error) {
 	}
 	importer := importerPod(dv.Namespace, "importer-"+dv.Name)
 	importer.OwnerReferences = dataVolumes.Owner(dv)
-	for _, name := range needed {
+	for i, name := range needed {
 		if !bound(p, dv.Namespace, name) {
 			return "Pending", fmt.Errorf("claim %s is not bound", name)
 		}
-		mountClaim(&importer.Spec, name)
+		importer.Spec.Volumes = append(importer.Spec.Volumes, corev1.Volume{Name: fmt.Sprint("volume-", i), VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+		}})
 	}
 	if err := kube.Pods.CreateAs(p, cdiAccount, importer); err != nil {
 		return "ImportScheduled", err
@@ -209,7 +172,9 @@ func scratchClaim(p *kube.Pass, dv *dataVolume, target *corev1.PersistentVolumeC
 	scratch.Labels = map[string]string{notBackedUp: "true"}
 	scratch.Spec.AccessModes, scratch.Spec.StorageClassName = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, target.Spec.StorageClassName
 	for _, cdi := range cdis.All(p) {
-		scratch.Spec.StorageClassName = cmp.Or(cdi.Spec.Config.ScratchClass, target.Spec.StorageClassName)
+		if class, set, _ := unstructured.NestedString(cdi.Spec, "config", "scratchSpaceStorageClass"); set {
+			scratch.Spec.StorageClassName = &class
+		}
 	}
 	size := target.Spec.Resources.Requests.Storage().Value() / 100 * 106
 	scratch.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}
@@ -250,10 +215,8 @@ func adopt(p *kube.Pass, dv *dataVolume, claim *corev1.PersistentVolumeClaim) (p
 
 // importerPod carries CDI's own labels, and none of the DataVolume's.
 func importerPod(namespace, name string) *corev1.Pod {
-	pod := &corev1.Pod{
+	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": "containerized-data-importer", "cdi.kubevirt.io": "importer"}},
-		Spec:       podSpec("quay.io/kubevirt/cdi-importer"),
+		Spec:       corev1.PodSpec{RestartPolicy: corev1.RestartPolicyOnFailure, Containers: []corev1.Container{{Name: "importer", Image: "quay.io/kubevirt/cdi-importer"}}},
 	}
-	pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
-	return pod
 }

@@ -14,6 +14,7 @@ import (
 
 	"coldstart/internal/settings"
 	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/internal/proc"
 )
 
 // Check is a claim about a converged cluster. Run says what it saw, or why the claim is false.
@@ -30,7 +31,7 @@ func Checks(dir string, s *settings.Settings) []Check {
 	a := apps{prefix: s.Platform.LabelPrefix, public: s.Platform.Public.Enabled}
 	checks := []Check{{"every tier is Ready", eventually(tiersReady)}}
 	if s.Platform.VMs.Enabled {
-		checks = append(checks, DisksImported)
+		checks = append(checks, Check{"VM disks are imported", eventually(disksImported)})
 	}
 	return append(checks,
 		Check{"every workload is admitted and ready", eventually(a.workloadsReady)},
@@ -40,9 +41,6 @@ func Checks(dir string, s *settings.Settings) []Check {
 		Check{"no tier needed a failed attempt", func(context.Context, *rest.Config) (string, error) { return firstAttempts(dir) }},
 	)
 }
-
-// DisksImported is the check that every DataVolume was imported, and that its VM runs.
-var DisksImported = Check{"VM disks are imported", eventually(disksImported)}
 
 type probe func(context.Context, *kube.Client) (string, error)
 
@@ -62,7 +60,7 @@ func eventually(look probe) func(context.Context, *rest.Config) (string, error) 
 		defer cancel()
 		detail, err := look(ctx, c)
 		for err != nil && ctx.Err() == nil {
-			sleep(ctx, time.Second)
+			proc.Sleep(ctx, 300*time.Millisecond)
 			// An attempt that the deadline cut short says less than the one before it.
 			if d, e := look(ctx, c); ctx.Err() == nil {
 				detail, err = d, e
@@ -119,7 +117,7 @@ func disksImported(ctx context.Context, c *kube.Client) (string, error) {
 		}
 		seen = append(seen, fmt.Sprintf("%s/%s as %s, %s", dv.Namespace, dv.Name, claim.Spec.AccessModes[0], *claim.Spec.VolumeMode))
 	}
-	machines, listErr := virtualMachines.List(ctx, c, "", "")
+	machines, listErr := kube.Custom[kube.Object[unread, machineStatus]]("kubevirt.io/v1", "VirtualMachine", "virtualmachines").List(ctx, c, "", "")
 	for _, vm := range machines {
 		if !vm.Status.Ready && vm.Status.Printable != "Stopped" {
 			return "", fmt.Errorf("the VM %s/%s is not running: %s", vm.Namespace, vm.Name, vm.Status.problem("Ready"))
@@ -226,15 +224,13 @@ func (a apps) importerAdmission(ctx context.Context, c *kube.Client) (string, er
 	egress, auth := a.prefix+"/egress-class", a.prefix+"/auth-mode"
 	admit := func(user, presetAuth string) (map[string]string, error) {
 		// The group gets each identity past RBAC, so that only the policies can tell them apart.
-		client, err := c.As(user, "system:masters")
-		if err != nil {
-			return nil, err
-		}
+		client := c.As(user, "system:masters")
 		pod := importerPod(namespaces[0], "importer-probe")
 		if presetAuth != "" {
 			pod.Labels[auth] = presetAuth
 		}
-		if pod, err = kube.Pods.Create(ctx, client, pod, metav1.DryRunAll); err != nil {
+		pod, err := kube.Pods.Create(ctx, client, pod, metav1.DryRunAll)
+		if err != nil {
 			return nil, err
 		}
 		return pod.Labels, nil

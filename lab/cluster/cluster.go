@@ -7,20 +7,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"k8s.io/client-go/rest"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"coldstart/lab/cluster/internal/kube"
+	"coldstart/lab/internal/proc"
 	"coldstart/lab/mirror/crds"
 )
 
@@ -34,7 +35,6 @@ type Options struct {
 	Exports string
 	// Address is where the API servers can call webhooks on this network namespace.
 	Address netip.Addr
-	Tools   Tools
 	// Access is asked twice a second, and returns false while there is no cluster.
 	Access func() (Access, bool) `json:"-"`
 	// Datapath is nil where Cilium is a stand-in.
@@ -52,51 +52,10 @@ type Access struct {
 	Machines map[string]int
 }
 
-// Tools are the paths of the real programs.
-type Tools struct {
-	ControllerManager, Scheduler          string
-	SourceController, KustomizeController string
-	Kyverno, KyvernoBackground            string
-	Helm                                  string
-}
-
-// ToolsIn finds each program in the first folder that has it, or else leaves it to PATH.
-func ToolsIn(dirs ...string) Tools {
-	find := func(name string) string {
-		for _, dir := range dirs {
-			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-				return path
-			}
-		}
-		return name
-	}
-	return Tools{
-		ControllerManager: find("kube-controller-manager"), Scheduler: find("kube-scheduler"),
-		SourceController: find("source-controller"), KustomizeController: find("kustomize-controller"),
-		Kyverno: find("kyverno"), KyvernoBackground: find("kyverno-background-controller"), Helm: find("helm"),
-	}
-}
-
-// Check returns an error that names each program that is missing.
-func (t Tools) Check() error {
-	var missing error
-	for _, path := range []string{t.ControllerManager, t.Scheduler, t.SourceController, t.KustomizeController, t.Kyverno, t.KyvernoBackground} {
-		_, err := exec.LookPath(path)
-		missing = errors.Join(missing, err)
-	}
-	return missing
-}
-
 // Run serves whatever cluster Access points at, until the context ends. When every
 // server is down, all that it started stops too, and starts afresh when one returns.
 func Run(ctx context.Context, o Options) error {
-	if err := o.Tools.Check(); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(o.Dir, 0o755); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(filepath.Join(o.Dir, "stand-ins.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
+	file, err := proc.OpenLog(filepath.Join(o.Dir, "stand-ins.log"))
 	if err != nil {
 		return err
 	}
@@ -104,7 +63,7 @@ func Run(ctx context.Context, o Options) error {
 	logger := log.New(file, "", log.Ltime|log.Lmicroseconds)
 	definitions, recorder := crds.From(o.Upstream), newRecorder(o.Dir)
 
-	for ; ctx.Err() == nil; sleep(ctx, accessPeriod) {
+	for ; ctx.Err() == nil; proc.Sleep(ctx, accessPeriod) {
 		access, exists := o.Access()
 		if !exists {
 			continue
@@ -114,7 +73,7 @@ func Run(ctx context.Context, o Options) error {
 			return err
 		}
 		if b.choose(ctx) {
-			s := &session{Options: o, access: access, log: logger, crds: definitions, recorder: recorder}
+			s := &session{Options: o, access: access, log: logger, crds: definitions, recorder: recorder, manifests: map[string][]*unstructured.Unstructured{}}
 			if err := s.run(ctx, b); err != nil {
 				return err
 			}
@@ -133,6 +92,8 @@ type session struct {
 	crds     *crds.Source
 	recorder *recorder
 	workers  sync.WaitGroup
+	// manifests are those that the operators have rendered.
+	manifests map[string][]*unstructured.Unstructured
 }
 
 func (s *session) run(ctx context.Context, b *balancer) (err error) {
@@ -155,7 +116,7 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 		return err
 	}
 	cache, err := kube.NewCache(ctx, client, s.log)
-	if err != nil {
+	if err := cmp.Or(err, s.furnish(command{name: "helm", user: kube.ServiceAccount("flux-system", "helm-controller")})); err != nil {
 		return err
 	}
 	nodes := reconcileNodes
@@ -165,22 +126,17 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 		return fmt.Errorf("starting Kubernetes' controllers: %w", err)
 	}
 	for name, reconcile := range map[string]func(*kube.Pass){
-		"kubelet":             newKubelet(s).reconcile,
-		"certgen":             reconcileHubbleCertificates,
-		"node-status":         nodes,
-		"cilium-operator":     (&ciliumOperator{session: s}).reconcile,
-		"helm-controller":     newHelmController(s).reconcile,
-		"device-plugin":       reconcileDevices,
-		"image-automation":    reconcileImages,
-		"longhorn-manager":    s.reconcileLonghorn,
-		"virt-operator":       s.reconcileKubeVirt,
-		"cdi-operator":        s.reconcileCDI,
-		"cert-manager":        reconcileCertificates,
-		"cloudnative-pg":      reconcileDatabases,
-		"keycloak-operator":   reconcileKeycloak,
-		"prometheus-operator": reconcilePrometheus,
-		"velero":              reconcileVelero,
-		"timeline":            s.recorder.reconcile,
+		"kubelet":          newKubelet(s).reconcile,
+		"certgen":          reconcileHubbleCertificates,
+		"node-status":      nodes,
+		"cilium-operator":  (&ciliumOperator{session: s}).reconcile,
+		"helm-controller":  newHelmController(s).reconcile,
+		"device-plugin":    reconcileDevices,
+		"longhorn-manager": s.reconcileLonghorn,
+		"cdi-controller":   reconcileCDI,
+		"operators":        s.operate(),
+		"velero":           reconcileVelero,
+		"timeline":         s.recorder.reconcile,
 	} {
 		s.workers.Go(func() { cache.Loop(name, reconcile) })
 	}
@@ -192,21 +148,8 @@ func (s *session) run(ctx context.Context, b *balancer) (err error) {
 // register creates a set of CRDs, as the operator that owns them does when it starts.
 func (s *session) register(p *kube.Pass, set string) bool {
 	return p.Once("CRDs of "+set, nil, func() error {
-		manifest, err := s.crds.Manifest(set)
-		if err != nil {
-			return err
-		}
-		definitions, err := kube.Parse([]byte(manifest))
-		if err != nil {
-			return err
-		}
-		return p.Client.Register(p, definitions)
+		manifest, missing := s.crds.Manifest(set)
+		definitions, err := kube.Parse(manifest)
+		return cmp.Or(missing, err, p.Client.Apply(p, set, definitions...))
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

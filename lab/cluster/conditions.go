@@ -47,9 +47,3 @@ type named struct {
 	Name      string `json:"name"`
 	Namespace string `json:"namespace,omitempty"`
 }
-
-// keyRef is one key of a Secret.
-type keyRef struct {
-	Name string `json:"name"`
-	Key  string `json:"key"`
-}

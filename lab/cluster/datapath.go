@@ -17,6 +17,7 @@ import (
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/pki"
+	"coldstart/lab/internal/proc"
 )
 
 // Datapath makes Cilium real: its agents and operators run, and each pod gets a network.
@@ -106,7 +107,7 @@ func (d *datapath) connect(p *kube.Pass, pod *corev1.Pod, node *corev1.Node) (ad
 		d.workers.Go(func() {
 			if network.pod, network.err = host.AddPod(p, pod); network.err != nil {
 				d.log.Printf("pod %s/%s: %v", pod.Namespace, pod.Name, network.err)
-				sleep(p, 2*time.Second)
+				proc.Sleep(p, 2*time.Second)
 			}
 			network.done.Store(true)
 			p.Wake()

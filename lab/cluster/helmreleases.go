@@ -2,23 +2,20 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
-	"coldstart/lab/cluster/internal/helm"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/internal/images"
 )
@@ -35,24 +32,25 @@ type (
 		Chart struct {
 			Spec helmChartSpec `json:"spec"`
 		} `json:"chart"`
-		ReleaseName      string          `json:"releaseName"`
-		TargetNamespace  string          `json:"targetNamespace"`
-		StorageNamespace string          `json:"storageNamespace"`
-		DependsOn        []named         `json:"dependsOn"`
-		Suspend          bool            `json:"suspend"`
-		Timeout          metav1.Duration `json:"timeout"`
-		Install          struct {
+		ReleaseName     string          `json:"releaseName"`
+		TargetNamespace string          `json:"targetNamespace"`
+		DependsOn       []named         `json:"dependsOn"`
+		Suspend         bool            `json:"suspend"`
+		Timeout         metav1.Duration `json:"timeout"`
+		Install         struct {
 			CreateNamespace bool `json:"createNamespace"`
 			DisableWait     bool `json:"disableWait"`
 		} `json:"install"`
-		Values     helm.Values `json:"values"`
+		Values     json.RawMessage `json:"values"`
 		ValuesFrom []struct {
 			named
 			ValuesKey  string `json:"valuesKey"`
 			TargetPath string `json:"targetPath"`
 			Optional   bool   `json:"optional"`
 		} `json:"valuesFrom"`
-		PostRenderers []helm.PostRenderer `json:"postRenderers"`
+		PostRenderers []struct {
+			Kustomize map[string]json.RawMessage `json:"kustomize"`
+		} `json:"postRenderers"`
 	}
 	helmReleaseStatus struct {
 		fluxStatus
@@ -95,28 +93,17 @@ type helmController struct {
 	attempts map[types.UID]*attempt
 }
 
-// attempt is one install or upgrade.
+// attempt is one install or upgrade. Its results may be read once it is done.
 type attempt struct {
-	digest    string
-	started   time.Time
-	installed helm.Installed
-	err       error
+	digest  string
+	started time.Time
+	done    atomic.Bool
+	objects []*unstructured.Unstructured
+	err     error
 }
 
 func newHelmController(s *session) *helmController {
 	return &helmController{session: s, attempts: map[types.UID]*attempt{}}
-}
-
-func releaseOf(hr *helmRelease) helm.Release {
-	name := hr.Name
-	if hr.Spec.TargetNamespace != "" {
-		name = hr.Spec.TargetNamespace + "-" + name
-	}
-	return helm.Release{
-		Name:             cmp.Or(hr.Spec.ReleaseName, name),
-		Namespace:        cmp.Or(hr.Spec.TargetNamespace, hr.Namespace),
-		StorageNamespace: cmp.Or(hr.Spec.StorageNamespace, hr.Namespace),
-	}
 }
 
 func chartOf(hr *helmRelease) *helmChart {
@@ -140,7 +127,7 @@ func (h *helmController) reconcile(p *kube.Pass) {
 		switch {
 		case hr.DeletionTimestamp != nil:
 			chart := chartOf(hr)
-			if (hr.Spec.Suspend || p.OK(releaseOf(hr).Uninstall(p, p.Client))) && p.OK(helmCharts.Delete(p, p.Client, chart.Namespace, chart.Name, metav1.DeleteOptions{})) {
+			if (hr.Spec.Suspend || p.OK(h.uninstall(p, hr))) && p.OK(helmCharts.Delete(p, p.Client, chart.Namespace, chart.Name, metav1.DeleteOptions{})) {
 				setFinalizers(p, hr, nil)
 			}
 		case hr.Spec.Suspend:
@@ -178,7 +165,7 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 	chart := helmCharts.Find(p, chartOf(hr).Namespace, chartOf(hr).Name)
 	if chart == nil || !chart.Status.current(chart) || chart.Status.Artifact == nil {
 		if !hr.Status.current(hr) {
-			report("SourceNotReady", fmt.Errorf("HelmChart %s is not ready%s", chartOf(hr).Name, chartProblem(chart)))
+			report("SourceNotReady", fmt.Errorf("HelmChart %s is not ready: %s", chartOf(hr).Name, cmp.Or(chart, &helmChart{}).Status.problem("Ready")))
 		}
 		return
 	}
@@ -187,7 +174,7 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 		report("ValuesFailed", err)
 		return
 	}
-	text, _ := json.Marshal([]any{releaseOf(hr), chart.Spec.Chart, chart.Status.Artifact.Revision, values, hr.Spec.PostRenderers}) // all of it came from JSON
+	text, _ := json.Marshal([]any{releaseFlags(hr), chart.Spec.Chart, chart.Status.Artifact.Revision, values, hr.Spec.PostRenderers}) // all of it came from JSON
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(text))
 	// Like the real controller, it does not look at the pods of a release that once became ready.
 	if hr.Status.Digest == digest && hr.Status.is("Ready") {
@@ -202,10 +189,18 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 	}
 
 	a := h.attempts[hr.UID]
-	if a == nil || a.digest != digest || a.err != nil && time.Since(a.started) > helmRetry {
+	if a == nil || a.done.Load() && (a.digest != digest || a.err != nil && time.Since(a.started) > helmRetry) {
 		a = &attempt{digest: digest, started: time.Now()}
-		a.installed, a.err = h.install(p, hr, chart.Status.Artifact.URL, values)
 		h.attempts[hr.UID] = a
+		h.workers.Go(func() {
+			a.objects, a.err = h.install(p, hr, chart.Status.Artifact.URL, values)
+			a.done.Store(true)
+			p.Wake()
+		})
+	}
+	if !a.done.Load() {
+		report("Progressing", errors.New("running Helm"))
+		return
 	}
 	status.Digest = digest
 	if a.err != nil {
@@ -213,8 +208,8 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 		report("InstallFailed", a.err)
 		return
 	}
-	for _, object := range a.installed.Objects {
-		problem := unready(p, object.GetKind(), object.GetNamespace(), object.GetName())
+	for _, object := range a.objects {
+		problem := unready(p, object.GetKind(), cmp.Or(object.GetNamespace(), hr.Spec.TargetNamespace, hr.Namespace), object.GetName())
 		if problem == nil || hr.Spec.Install.DisableWait {
 			continue
 		}
@@ -227,71 +222,4 @@ func (h *helmController) release(p *kube.Pass, hr *helmRelease) {
 		return
 	}
 	report("InstallSucceeded", nil)
-}
-
-func chartProblem(chart *helmChart) string {
-	if chart != nil {
-		for _, c := range chart.Status.Conditions {
-			if c.Type == "Ready" {
-				return ": " + c.Message
-			}
-		}
-	}
-	return ""
-}
-
-func composeValues(p *kube.Pass, hr *helmRelease) (helm.Values, error) {
-	values := helm.Values{}
-	for _, from := range hr.Spec.ValuesFrom {
-		key := cmp.Or(from.ValuesKey, "values.yaml")
-		data, err := reference{from.Kind == "Secret", from.Name, &from.Optional, []string{key}}.read(p, hr.Namespace)
-		if err != nil {
-			return nil, fmt.Errorf("could not resolve chart values reference: %w", err)
-		}
-		var layer helm.Values
-		if text, found := data[key]; found && from.TargetPath != "" {
-			var value any = text
-			for _, step := range slices.Backward(strings.Split(from.TargetPath, ".")) {
-				layer = helm.Values{step: value}
-				value = layer
-			}
-		} else if err := yaml.Unmarshal([]byte(text), &layer); err != nil {
-			return nil, fmt.Errorf("%s %s, key %s: %w", from.Kind, from.Name, key, err)
-		}
-		values = helm.Merge(values, layer)
-	}
-	return helm.Merge(values, hr.Spec.Values), nil
-}
-
-func (h *helmController) install(p *kube.Pass, hr *helmRelease, url string, values helm.Values) (helm.Installed, error) {
-	request, err := http.NewRequestWithContext(p, http.MethodGet, url, nil)
-	if err != nil {
-		return helm.Installed{}, err
-	}
-	transport := &http.Transport{DisableKeepAlives: true}
-	if h.RealK3s {
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return h.dialArtifacts(ctx, p) }
-	}
-	response, err := (&http.Client{Timeout: time.Minute, Transport: transport}).Do(request)
-	if err != nil {
-		return helm.Installed{}, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	chart, err := helm.Load(response.Body)
-	if err != nil {
-		return helm.Installed{}, fmt.Errorf("%s (%s): %w", url, response.Status, err)
-	}
-	chart.Helm = h.Tools.Helm
-	// Policies tell who made an object, so Helm must act under the controller's name.
-	client, err := p.Client.As(kube.ServiceAccount("flux-system", "helm-controller"))
-	if err != nil {
-		return helm.Installed{}, err
-	}
-	release := releaseOf(hr)
-	if hr.Spec.Install.CreateNamespace {
-		if err := kube.Namespaces.CreateAs(p, "", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: release.Namespace}}); err != nil {
-			return helm.Installed{}, err
-		}
-	}
-	return release.Install(p, client, chart, values, hr.Spec.PostRenderers...)
 }

@@ -47,7 +47,10 @@ type podState struct {
 }
 
 func (k *kubelet) reconcile(p *kube.Pass) {
-	crashing := crashingImages(p)
+	var crashing string
+	if fault := kube.ConfigMaps.Find(p, metav1.NamespaceSystem, "lab-crashing-images"); fault != nil {
+		crashing = fault.Data["image"]
+	}
 	networked := map[string]bool{}
 	for _, agent := range readyPods(p, ciliumAgent) {
 		networked[agent.Spec.NodeName] = true
@@ -133,7 +136,7 @@ func (k *kubelet) keepRunning(p *kube.Pass, c command) {
 	}
 }
 
-func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networked bool, crashing []string) podState {
+func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networked bool, crashing string) podState {
 	// What a pod needs in order to start, it does not need in order to go on running.
 	if pod.Status.Phase != corev1.PodRunning || k.RealK3s && gate(pod).Reason != string(corev1.PodRunning) {
 		if !pod.Spec.HostNetwork && !networked {
@@ -151,7 +154,8 @@ func (k *kubelet) judge(p *kube.Pass, pod *corev1.Pod, node *corev1.Node, networ
 		}
 	}
 	for _, container := range containers(pod) {
-		if slices.ContainsFunc(crashing, func(image string) bool { return sameImage(images.Original(container.Image), image) }) {
+		// Without a tag, it means every tag.
+		if tag, same := strings.CutPrefix(images.Original(container.Image), crashing); same && (tag == "" || tag[0] == ':' || tag[0] == '@') {
 			return podState{corev1.PodRunning, "CrashLoopBackOff", "back-off restarting failed container " + container.Name}
 		}
 	}

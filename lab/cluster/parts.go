@@ -32,7 +32,7 @@ func Parts(level Level) []Part {
 	if level.Cilium {
 		network = Part{"Cilium", true, "its chart and CNI plugin, and its agents and operator as processes; no Envoy, so a stand-in writes the Gateways' status"}
 	}
-	helm := Part{"helm-controller", false, "renders those charts, keeps Helm's release records and waits for the workloads"}
+	helm := Part{"helm-controller", false, "runs the real Helm on those charts, without their hooks, and waits for the workloads"}
 	if level.HelmController {
 		helm = Part{"helm-controller", true, "as a pod"}
 	}

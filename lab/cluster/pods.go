@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -159,7 +158,7 @@ func needSecret(p *kube.Pass, namespace, name string, keys ...string) error {
 	return err
 }
 
-// unready says why a workload has not rolled out, or returns nil. Other kinds have nothing to wait for.
+// unready says why a workload has not rolled out, a claim is not bound or a disk is not imported.
 func unready(p *kube.Pass, kind, namespace, name string) error {
 	var selector *metav1.LabelSelector
 	done := false
@@ -179,8 +178,15 @@ func unready(p *kube.Pass, kind, namespace, name string) error {
 			selector = d.Spec.Selector
 			done = d.Status.ObservedGeneration == d.Generation && min(d.Status.NumberReady, d.Status.UpdatedNumberScheduled) == d.Status.DesiredNumberScheduled
 		}
-	default:
-		return nil
+	case kube.Pods.Kind:
+		if pod := kube.Pods.Find(p, namespace, name); pod != nil {
+			selector, done = &metav1.LabelSelector{MatchLabels: pod.Labels}, podReady(pod)
+		}
+	case kube.Claims.Kind:
+		done = bound(p, namespace, name)
+	case dataVolumes.Kind:
+		dv := dataVolumes.Find(p, namespace, name)
+		done = dv != nil && dv.Status.Phase == imported
 	}
 	if done {
 		return nil
@@ -210,41 +216,6 @@ func hasLabels(labels, wanted map[string]string) bool {
 		}
 	}
 	return true
-}
-
-// The rest builds the workloads that operators create.
-
-func podSpec(image string) corev1.PodSpec {
-	return corev1.PodSpec{Containers: []corev1.Container{{Name: imageName(image), Image: image}}}
-}
-
-func mountClaim(spec *corev1.PodSpec, claim string) {
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: fmt.Sprint("volume-", len(spec.Volumes)), VolumeSource: corev1.VolumeSource{
-		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
-	}})
-}
-
-func mountSecret(spec *corev1.PodSpec, name string, keys ...string) {
-	source := &corev1.SecretVolumeSource{SecretName: name}
-	for _, key := range keys {
-		source.Items = append(source.Items, corev1.KeyToPath{Key: key, Path: key})
-	}
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: fmt.Sprint("volume-", len(spec.Volumes)), VolumeSource: corev1.VolumeSource{Secret: source}})
-}
-
-func statefulSet(meta metav1.ObjectMeta, labels map[string]string, replicas *int32, spec corev1.PodSpec) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
-		Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
-	}}
-}
-
-func deployment(meta metav1.ObjectMeta, spec corev1.PodSpec) *appsv1.Deployment {
-	labels := map[string]string{"app": meta.Name}
-	return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
-	}}
 }
 
 // ownedBy is the metadata of an object that goes with its owner.

@@ -19,6 +19,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"coldstart/lab/internal/cilium"
+	"coldstart/lab/internal/proc"
 )
 
 // command is a real program and how to run it.
@@ -49,27 +50,27 @@ func (p *process) stop() {
 	<-p.done
 }
 
-// start runs the command until the context ends, and calls changed when its readiness does.
-func (s *session) start(ctx context.Context, c command, changed func()) (*process, error) {
-	home := filepath.Join(s.scratch, c.name)
-	if err := os.MkdirAll(s.dataDir(c.name), 0o700); err != nil {
-		return nil, err
-	}
+// furnish writes a command's files and its kubeconfig.
+func (s *session) furnish(c command) error {
+	err := os.MkdirAll(s.dataDir(c.name), 0o700)
 	for name, text := range c.files {
-		if err := os.WriteFile(filepath.Join(s.dataDir(c.name), name), []byte(text), 0o600); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(err, os.WriteFile(filepath.Join(s.dataDir(c.name), name), []byte(text), 0o600))
 	}
-	err := clientcmd.WriteToFile(clientcmdapi.Config{
+	return cmp.Or(err, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: cmp.Or(c.server, s.endpoint), CertificateAuthorityData: s.access.CA}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {ClientCertificateData: s.access.Cert, ClientKeyData: s.access.Key, Impersonate: c.user}},
 		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 		CurrentContext: "lab",
-	}, s.kubeconfig(c.name))
-	if err != nil {
+	}, s.kubeconfig(c.name)))
+}
+
+// start runs the command until the context ends, and calls changed when its readiness does.
+func (s *session) start(ctx context.Context, c command, changed func()) (*process, error) {
+	home := filepath.Join(s.scratch, c.name)
+	if err := s.furnish(c); err != nil {
 		return nil, err
 	}
-	output, err := os.OpenFile(filepath.Join(s.Dir, c.name+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
+	output, err := proc.OpenLog(filepath.Join(s.Dir, c.name+".log"))
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func (s *session) start(ctx context.Context, c command, changed func()) (*proces
 	s.workers.Go(func() {
 		defer close(p.done)
 		defer func() { _ = output.Close() }()
-		for ; ctx.Err() == nil; sleep(ctx, 2*time.Second) {
+		for ; ctx.Err() == nil; proc.Sleep(ctx, 2*time.Second) {
 			cmd := exec.CommandContext(ctx, c.path, c.args...)
 			cmd.Dir, cmd.Stdout, cmd.Stderr = home, output, output
 			// Less garbage collection: the lab is short of processor time, not memory.
@@ -143,12 +144,12 @@ func (s *session) startControlPlane(ctx context.Context) error {
 		ranges = []string{"--allocate-node-cidrs", "--cluster-cidr=" + s.Datapath.PodCIDR.String()}
 	}
 	for _, c := range []command{
-		{name: "kube-controller-manager", path: s.Tools.ControllerManager, args: append(ranges,
+		{name: "kube-controller-manager", path: "kube-controller-manager", args: append(ranges,
 			"--controllers="+strings.Join(enabled, ","), "--use-service-account-credentials",
 			"--node-monitor-period=1s", fmt.Sprintf("--node-monitor-grace-period=%s", nodeGrace), "--node-eviction-rate=10",
 			"--kube-api-qps=200", "--kube-api-burst=400",
 		)},
-		{name: "kube-scheduler", path: s.Tools.Scheduler},
+		{name: "kube-scheduler", path: "kube-scheduler"},
 	} {
 		c.args = append(c.args, "--kubeconfig="+s.kubeconfig(c.name), "--leader-elect=false", "--secure-port=0")
 		if _, err := s.start(ctx, c, func() {}); err != nil {

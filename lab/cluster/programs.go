@@ -34,20 +34,20 @@ func (s *session) command(pod *corev1.Pod) (command, bool) {
 	}
 	switch c.name {
 	case "source-controller":
-		c.path = s.Tools.SourceController
+		c.path = c.name
 		flux("127.0.0.1:19440")
 		c.args = append(c.args, "--storage-path="+s.dataDir(c.name), "--storage-addr=127.0.0.1:19090", "--storage-adv-addr=127.0.0.1:19090")
 	case "kustomize-controller":
-		c.path = s.Tools.KustomizeController
+		c.path = c.name
 		flux("127.0.0.1:19441")
 	case "kyverno":
-		c.path = s.Tools.Kyverno
+		c.path = c.name
 		kyverno("18000")
 		webhook := net.JoinHostPort(s.Address.String(), "9443")
 		c.args = append(c.args, "--serverIP="+webhook)
 		c.readiness = "https://127.0.0.1:9443/health/readiness"
 	case "background-controller":
-		c.name, c.path = "kyverno-background-controller", s.Tools.KyvernoBackground
+		c.name, c.path = "kyverno-background-controller", "kyverno-background-controller"
 		kyverno("18001")
 	}
 	return c, c.path != ""

@@ -1,95 +1,93 @@
-//go:build linux
-
-// Package drills breaks things in the lab and checks what the program does. A
-// drill is one file that calls register.
+// Package drills breaks things in the lab and checks what the program does. A drill is one file in
+// scripts/, which testscript runs. commands.go and commands.sh say what a script can do.
 package drills
 
 import (
 	"cmp"
-	"context"
+	"embed"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
-
-	"coldstart/lab/harness"
 )
 
-// DefaultStack is the stack that a drill starts from, unless its Setup names another.
-const DefaultStack = "dev"
+//go:embed scripts
+var scripts embed.FS
 
-// Setup is the lab that a drill starts in. Drills that name the same *Setup share
-// one lab and run in the order of their names, so each must leave it as it found
-// it. After a failure, the rest get a new lab.
-type Setup struct {
-	Stack string
-	// Set are edits to the stack file, as for Lab.EditStack.
-	Set []string
-	// Converged starts the drill with the stack up and every tier Ready.
-	Converged bool
-	// RealCilium and RealK3s need root.
-	RealCilium, RealK3s bool
-	// Tools are optional programs that its drills run.
-	Tools []string
-	// Prepare gathers what else they need, before the lab is sealed. It may change
-	// the options, and returns the host to launch the lab with.
-	Prepare func(context.Context, *harness.Host, *harness.Options) (*harness.Host, error)
-	// Deadline replaces the usual bound on each drill's time.
-	Deadline time.Duration
-}
+const extension = ".txtar"
 
-// Drill is one exercise.
+// Drill is one script.
 type Drill struct {
 	Name string
-	// Claim is what the drill shows when it passes.
+	// Claim is the script's opening comment: what it shows when it passes.
 	Claim string
-	Setup *Setup
-	// Last marks a drill that ruins a shared lab. It runs after the others, and
-	// any further one gets a lab of its own.
-	Last bool
-	// Upgrades marks a drill that takes k3s to its next patch release.
-	Upgrades bool
-	Run      func(context.Context, *harness.Lab) error
+	// Lab is the name of its Setup.
+	Lab string
+	// First gives it the lab before anything is built. Last says that no drill can follow it.
+	First, Last bool
+	// OnRealK3s says that it does not rely on the stand-in for k3s.
+	OnRealK3s bool
+	// Tools are the optional programs that it runs.
+	Tools []string
+
+	text []byte
+	// file is set for a script that is not one of the lab's own.
+	file string
 }
 
-// lean turns off the optional parts of the platform, which most drills do not need.
-var lean = []string{
-	"platform.vms.enabled=false", "platform.login.enabled=false", "platform.monitoring.enabled=false",
-	"platform.imageAutomation.enabled=false", "platform.backups.enabled=false", "platform.publicDns.enabled=false",
-	"platform.public.enabled=false", "platform.issuer=private",
-}
+var headPattern = regexp.MustCompile(`^((?:#.*\n)+)lab (\S+)(.*)\n`)
 
-// with returns base and more edits, without changing base.
-func with(base []string, more ...string) []string { return slices.Concat(base, more) }
-
-// OnRealK3s are the drills that run by default on real k3s. Many of the others rely on its stand-in.
-var OnRealK3s = []string{
-	"bad-k3s-option", "bad-kube-vip", "power-cut", "real-app", "replace-founder", "restore", "restore-after-key-rotation", "scale", "upgrade",
-}
-
-var registry []Drill
-
-func register(d Drill) { registry = append(registry, d) }
-
-// Select returns the named drills, or all for no names, in the order they run.
-func Select(names []string) ([]Drill, error) {
-	var chosen []Drill
-	var known []string
-	for _, d := range registry {
-		if known = append(known, d.Name); len(names) == 0 || slices.Contains(names, d.Name) {
-			chosen = append(chosen, d)
+func parse(file string, text []byte) (Drill, error) {
+	head := headPattern.FindStringSubmatch(string(text))
+	if head == nil || setups[head[2]] == nil {
+		return Drill{}, fmt.Errorf("%s must start with its claim as a comment, and then a line \"lab NAME\"; the labs are %s",
+			file, strings.Join(slices.Sorted(maps.Keys(setups)), ", "))
+	}
+	d := Drill{Name: strings.TrimSuffix(filepath.Base(file), extension), Lab: head[2], text: text}
+	d.Claim = strings.TrimSpace(strings.ReplaceAll("\n"+head[1], "\n#", ""))
+	for _, word := range strings.Fields(head[3]) {
+		if flag := map[string]*bool{"first": &d.First, "last": &d.Last, "real-k3s": &d.OnRealK3s}[word]; flag != nil {
+			*flag = true
+		} else if tool, named := strings.CutPrefix(word, "needs="); named {
+			d.Tools = append(d.Tools, tool)
+		} else {
+			return d, fmt.Errorf("%s: after the lab's name come first, last, real-k3s or needs=TOOL, not %q", file, word)
 		}
 	}
-	slices.Sort(known)
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("no drill is called %q; choose from %s", name, strings.Join(known, ", "))
-		}
+	return d, nil
+}
+
+// Select returns the drills of these names, or all for no names. A name that ends in .txtar is the path of a script.
+func Select(names []string) (chosen []Drill, err error) {
+	files, _ := fs.Glob(scripts, "scripts/*"+extension) // The pattern is sound.
+	for i, file := range files {
+		files[i] = strings.TrimSuffix(filepath.Base(file), extension)
 	}
-	rank := map[bool]int{true: 1}
-	slices.SortFunc(chosen, func(a, b Drill) int { return cmp.Or(rank[a.Last]-rank[b.Last], strings.Compare(a.Name, b.Name)) })
+	if len(names) == 0 {
+		names = files
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		text, err := scripts.ReadFile("scripts/" + name + extension)
+		file := ""
+		if strings.HasSuffix(name, extension) {
+			file, _ = filepath.Abs(name) // If this fails, so does the next line.
+			text, err = os.ReadFile(file)
+		} else if err != nil {
+			err = fmt.Errorf("no drill is called %q; choose from %s", name, strings.Join(files, ", "))
+		}
+		d, malformed := parse(name, text)
+		if err := cmp.Or(err, malformed); err != nil {
+			return nil, err
+		}
+		d.file = file
+		chosen = append(chosen, d)
+	}
 	return chosen, nil
 }
 
@@ -102,27 +100,39 @@ func List(out io.Writer, drills []Drill) error {
 	return table.Flush()
 }
 
-// bySetup sorts drills into those that can share a lab. Those that take longest come first, so that
-// they do not end long after the others, and those on real Cilium last.
-func bySetup(drills []Drill) (queues [][]Drill) {
+// plan sorts drills into as few labs as it can. In each, at most one comes first and one last, and
+// the others are dealt out between. The longest start first, so that none ends long after the rest.
+func plan(drills []Drill) (labs [][]Drill) {
+	byLab := map[string][]Drill{}
 	for _, d := range drills {
-		if i := slices.IndexFunc(queues, func(q []Drill) bool { return q[0].Setup == d.Setup }); i >= 0 {
-			queues[i] = append(queues[i], d)
+		if d.First && d.Last {
+			labs = append(labs, []Drill{d})
 		} else {
-			queues = append(queues, []Drill{d})
+			byLab[d.Lab] = append(byLab[d.Lab], d)
 		}
 	}
-	rank := map[bool]int{true: 1}
-	slices.SortStableFunc(queues, func(a, b []Drill) int {
-		return cmp.Or(rank[a[0].Setup.RealCilium]-rank[b[0].Setup.RealCilium], cmp.Compare(b[0].Setup.Deadline, a[0].Setup.Deadline), len(b)-len(a))
-	})
-	return queues
-}
-
-// nextGroup returns the first drill of a queue, with those that can follow it in its lab.
-func nextGroup(queue []Drill) []Drill {
-	if last := slices.IndexFunc(queue, func(d Drill) bool { return d.Last }); last >= 0 {
-		return queue[:last+1]
+	for _, name := range slices.Sorted(maps.Keys(byLab)) {
+		var firsts, between, lasts []Drill
+		for _, d := range byLab[name] {
+			switch {
+			case d.First:
+				firsts = append(firsts, d)
+			case d.Last:
+				lasts = append(lasts, d)
+			default:
+				between = append(between, d)
+			}
+		}
+		groups := make([][]Drill, max(1, len(firsts), len(lasts)))
+		for _, kind := range [][]Drill{firsts, between, lasts} {
+			for i, d := range kind {
+				groups[i%len(groups)] = append(groups[i%len(groups)], d)
+			}
+		}
+		labs = append(labs, groups...)
 	}
-	return queue
+	slices.SortStableFunc(labs, func(a, b []Drill) int {
+		return cmp.Or(cmp.Compare(setups[b[0].Lab].Deadline, setups[a[0].Lab].Deadline), len(b)-len(a))
+	})
+	return labs
 }

@@ -1,91 +1,129 @@
-//go:build linux
-
 package drills
 
 import (
-	"context"
+	"cmp"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
+	rules "coldstart/internal/doctor"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/proxmox"
 )
 
-// The nodes of proxmoxLab.
-const (
-	protectedServer = "server"
-	plainWorker     = "worker"
-)
-
-// twoVMs is the smallest stack with a VM that is protected and one that is not.
-var twoVMs = with(lean,
-	"servers=[{name: server, address: 192.168.2.10, vmId: 210, host: pve1, protect: true}]",
-	"workers=[{name: worker, address: 192.168.2.11, vmId: 211, host: pve2, disks: [{name: data, size: 100GB}]}]",
-	"nodeDefaults={memory: 8GB, rootDisk: 40GB}",
-)
-
-// proxmoxLab is shared by drills that leave its two VMs running, though their hosts and sizes move on.
-// The first of them builds the cluster, and none waits for its tiers.
-var proxmoxLab = &Setup{Stack: "prod", Set: with(twoVMs, "rollout.waitForTiers=false")}
-
-// buildOnce builds the cluster of a shared lab, unless an earlier drill has.
-func buildOnce(ctx context.Context, l *harness.Lab) error {
-	if len(l.Proxmox.Guests()) > 0 {
-		return nil
-	}
-	return steps(upAfter(ctx, l), func() error { return l.Connect(ctx) })
+// vm prints "none" for an option that the VM does not run with.
+func vm(s *script, args []string) (string, error) {
+	return each(args[0], func(node string) (said string, _ error) {
+		vm, err := s.VM(node)
+		facts := map[string]string{
+			"host": vm.Host, "status": vm.Status, "incarnation": strconv.Itoa(vm.Incarnation), "instance": vm.InstanceID, "boots": strconv.Itoa(vm.Boots),
+			"unplugged": strconv.Itoa(vm.Unplugged), "pending": fmt.Sprint(vm.Pending), "ties": fmt.Sprintf("%+v", vm.Ties), "options": fmt.Sprint(vm.Config),
+		}
+		for _, field := range args[1:] {
+			said += cmp.Or(facts[field], vm.Config[field], "none") + " "
+		}
+		return said, err
+	})
 }
 
-// sameVMs wraps a drill in which no VM may be rebuilt or repeat its first boot, and that leaves nothing to do.
-func sameVMs(run drillFunc) drillFunc {
-	return func(ctx context.Context, l *harness.Lab) error {
-		if err := buildOnce(ctx, l); err != nil {
-			return err
+// proxmoxEvent is what can happen in Proxmox, beside what qm does.
+func proxmoxEvent(s *script, args []string) (said string, err error) {
+	c, event, rest := s.Proxmox, args[0], args[1:]
+	has := func(word string) bool { return slices.Contains(rest, word) }
+	id := 0
+	if len(rest) > 0 {
+		id, _ = strconv.Atoi(rest[0]) // Only some events start with a VM's id.
+	}
+	switch event {
+	case "up", "down", "token-expired":
+		c.SetOutage(map[string]proxmox.Outage{"down": proxmox.APIDown, "token-expired": proxmox.TokenExpired}[event])
+	case "version":
+		c.SetVersion(rest[0])
+	case "grant":
+		c.Grant(rest...)
+	case "withhold": // these privileges, and no others
+		c.Withhold(rest...)
+	case "readme-role":
+		s.GrantRole()
+	case "storage-full", "storage-free":
+		c.SetStorageFull(rest[0], event == "storage-full")
+	case "host-down":
+		err = c.HostDown(rest[0])
+	case "host-up":
+		err = c.HostUp(rest[0])
+	case "host-lost":
+		err = c.LoseHost(rest[0])
+	case "foreign-vm": // ID HOST NAME
+		err = c.AddForeignVM(rest[1], id, rest[2])
+	case "map": // KIND NAME HOST
+		c.AddMapping(rest[0], rest[1], rest[2])
+	case "unmap": // KIND NAME
+		c.RemoveMapping(rest[0], rest[1])
+	case "ha": // ID DELAY
+		delay, malformed := time.ParseDuration(rest[1])
+		err = cmp.Or(malformed, c.ManageWithHA(id, delay))
+	case "no-ha":
+		err = c.ReleaseFromHA(id)
+	case "ties": // ID, and those that it has
+		c.SetTies(id, proxmox.Ties{BackupJob: has("backup-job"), ReplicationJob: has("replication-job"), UnreferencedDisk: has("unreferenced-disk")})
+	case "calls":
+		for _, call := range c.Calls() {
+			said += call.Method + " " + call.Path + "\n"
 		}
-		var checks []func() error
-		for _, n := range l.Settings.Nodes() {
-			before, err := l.VM(n.Name)
-			if err != nil {
-				return err
+	default:
+		s.ts.Fatalf("Proxmox knows no event %q", event)
+	}
+	return said, err
+}
+
+// privileges lives through a VM's life twice. The first time, Proxmox records what each stage is the first to need.
+// The second time, each stage is tried without each of those before it may pass. A file of the script prepares each stage.
+func privileges(s *script, stages []string) (string, error) {
+	unused, needed := s.Proxmox.Privileges(), map[string][]string{}
+	for _, withholding := range []bool{false, true} {
+		for stage := range slices.Chunk(stages, 2) {
+			prepare, verb := stage[0], stage[1]
+			if err := s.do("sh", prepare); err != nil {
+				return "", err
 			}
-			checks = append(checks, vmIs(l, n.Name, "the same VM, with the same cloud-init instance", func(vm proxmox.VM) bool {
-				return vm.Incarnation == before.Incarnation && vm.InstanceID == before.InstanceID && vm.Running
-			}))
+			for _, privilege := range needed[prepare] {
+				refusal := "Permission check failed"
+				// Proxmox then hides the mapping, pool or bridge from the program's own check.
+				if slices.Contains([]string{rules.MappingUse, "Pool.Audit", "SDN.Use"}, privilege) {
+					refusal = "give the token " + privilege
+				}
+				s.Proxmox.Withhold(privilege)
+				if _, err := s.pastDiskGap(verb); harness.Refused(err, refusal) != nil {
+					return "", fmt.Errorf("%s without %s: %w", verb, privilege, harness.Refused(err, refusal))
+				}
+			}
+			s.Proxmox.Withhold()
+			before := len(s.Proxmox.Calls())
+			if _, err := s.pastDiskGap(verb); err != nil {
+				return "", err
+			}
+			for _, call := range s.Proxmox.Calls()[before:] {
+				for _, privilege := range call.Needed {
+					if i := slices.Index(unused, privilege); i >= 0 {
+						needed[prepare], unused = append(needed[prepare], privilege), slices.Delete(unused, i, i+1)
+					}
+				}
+			}
 		}
-		if err := run(ctx, l); err != nil {
-			return err
+		if !withholding && len(unused) > 0 {
+			return "", fmt.Errorf("no call needed %s; take that out of the README's role", strings.Join(unused, " or "))
 		}
-		return steps(append(checks, func() error { return nodesAsListed(ctx, l) }, previewIsEmpty(ctx, l))...)
 	}
+	return fmt.Sprint(needed), nil
 }
 
-// vmIs is a step that requires something of a node's VM, as Proxmox has it.
-func vmIs(l *harness.Lab, node, wanted string, holds func(proxmox.VM) bool) func() error {
-	return func() error {
-		vm, err := l.VM(node)
-		if err == nil && !holds(vm) {
-			err = fmt.Errorf("%s should be %s, and is %+v", node, wanted, vm)
-		}
-		return err
+// pastDiskGap runs Pulumi twice if need be. The real plugin sends a disk that its state lacks to Proxmox, and then fails once over that gap.
+func (s *script) pastDiskGap(verb string) (string, error) {
+	said, err := s.Pulumi(s.ctx, verb)
+	if err != nil && strings.Contains(err.Error(), "Defined disk interface not supported") {
+		return s.Pulumi(s.ctx, verb)
 	}
-}
-
-// vmHasMemory is a step that requires the memory that the VM runs with, not what is pending.
-func vmHasMemory(l *harness.Lab, node string, mib int) func() error {
-	return vmIs(l, node, fmt.Sprintf("running with %d MiB", mib), func(vm proxmox.VM) bool { return vm.Config["memory"] == fmt.Sprint(mib) })
-}
-
-func vmHasDisk(l *harness.Lab, node, slot string, gib int) func() error {
-	return vmIs(l, node, fmt.Sprintf("given %d GiB in %s", gib, slot), func(vm proxmox.VM) bool { return vm.DiskGiB(slot) == gib })
-}
-
-// upAfter is a step that edits the stack file and runs pulumi up.
-func upAfter(ctx context.Context, l *harness.Lab, edits ...string) func() error {
-	return func() error { return apply(ctx, l, edits...) }
-}
-
-func refreshState(ctx context.Context, l *harness.Lab) func() error {
-	return func() error {
-		_, err := l.Pulumi(ctx, "refresh", "--yes", "--skip-preview")
-		return err
-	}
+	return said, err
 }

@@ -1,8 +1,7 @@
-//go:build linux
-
 package drills
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,9 +21,6 @@ import (
 
 // Role is the name under which the lab's binary runs drills, in the sandbox.
 const Role = "lab-drills"
-
-// deadline bounds one drill, or the setting up of its lab.
-const deadline = 20 * time.Minute
 
 // report is drills.json. A drill's time leaves out the setting up of its lab.
 type report struct {
@@ -43,11 +38,10 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Dr
 			defer console.Close()
 			o.Console = console
 		}
+		// After a failure, the rest get a new lab.
 		for len(pending) > 0 {
-			results, err := launch(ctx, host, o, nextGroup(pending))
-			pending = slices.DeleteFunc(pending, func(d Drill) bool {
-				return slices.ContainsFunc(results, func(r progress.Step) bool { return r.Name == d.Name })
-			})
+			results, err := launch(ctx, host, o, pending)
+			pending = pending[len(results):]
 			recording.Lock()
 			all.Drills = append(all.Drills, results...)
 			err = cmp.Or(err, harness.WriteJSON(filepath.Join(o.Out, "drills.json"), all))
@@ -59,26 +53,26 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Dr
 		return nil
 	}
 	var labs errgroup.Group
+	var alone [][]Drill
 	labs.SetLimit(jobs)
-	for _, queue := range bySetup(chosen) {
-		if o.RealK3s || o.RealCilium || queue[0].Setup.RealCilium {
-			// Cilium's agents and k3s's controllers give up when they are short of processor time.
-			if err := cmp.Or(labs.Wait(), work(queue)); err != nil {
-				return err
-			}
-			continue
+	for _, group := range plan(chosen) {
+		// Cilium's agents and k3s's controllers give up when they are short of processor time.
+		if o.RealK3s || o.RealCilium || setups[group[0].Lab].RealCilium {
+			alone = append(alone, group)
+		} else {
+			labs.Go(func() error { return work(group) })
 		}
-		labs.Go(func() error { return work(queue) })
 	}
-	if err := labs.Wait(); err != nil {
-		return err
+	outcome := labs.Wait()
+	for i := 0; i < len(alone) && outcome == nil; i++ {
+		outcome = work(alone[i])
 	}
+
 	fmt.Println()
-	var outcome error
 	for _, result := range all.Drills {
 		fmt.Printf("%s %-32s %6.1f s\n", progress.Mark(result.Passed), result.Name, result.Seconds)
 		if !result.Passed {
-			outcome = fmt.Errorf("a drill failed; the logs are in %s", filepath.Join(o.Out, "drills"))
+			outcome = cmp.Or(outcome, fmt.Errorf("a drill failed; the logs are in %s", filepath.Join(o.Out, "drills")))
 		}
 	}
 	return outcome
@@ -86,21 +80,25 @@ func Run(ctx context.Context, host *harness.Host, o harness.Options, chosen []Dr
 
 // launch returns the results of the drills that ran, which are at least the first.
 func launch(ctx context.Context, host *harness.Host, o harness.Options, group []Drill) ([]progress.Step, error) {
-	setup := group[0].Setup
-	o.Stack, o.Set, o.Out = cmp.Or(setup.Stack, DefaultStack), with(setup.Set, o.Set...), filepath.Join(o.Out, "drills", group[0].Name)
-	o.Tools, o.RealCilium, o.RealK3s = setup.Tools, o.RealCilium || setup.RealCilium, o.RealK3s || setup.RealK3s
+	setup := setups[group[0].Lab]
+	o.Stack, o.Set, o.Out = setup.Stack, slices.Concat(setup.Set, o.Set), filepath.Join(o.Out, "drills", group[0].Name)
+	o.RealCilium, o.RealK3s, o.Inputs = o.RealCilium || setup.RealCilium, o.RealK3s || setup.RealK3s, map[string]string{}
 	var names []string
 	for _, d := range group {
-		names, o.FromEarlierK3s = append(names, d.Name), o.FromEarlierK3s || d.Upgrades
+		names, o.Tools, o.Inputs[d.Name] = append(names, cmp.Or(d.file, d.Name)), append(o.Tools, d.Tools...), d.file
+		o.FromEarlierK3s = o.FromEarlierK3s || bytes.Contains(d.text, []byte("$NEXT_K3S"))
 	}
 	err := o.CheckRoot()
+	if setup.S3 && err == nil {
+		err = o.WithS3()
+	}
 	if setup.Prepare != nil && err == nil {
 		host, err = setup.Prepare(ctx, host, &o)
 	}
 	if err != nil {
 		// The other drills can still run.
-		fmt.Fprintf(os.Stderr, "error: %s cannot run: %v\n", names[0], err)
-		return []progress.Step{{Name: names[0]}}, ctx.Err()
+		fmt.Fprintf(os.Stderr, "error: %s cannot run: %v\n", group[0].Name, err)
+		return []progress.Step{{Name: group[0].Name}}, ctx.Err()
 	}
 	var status proc.ExitError
 	if err := host.Launch(ctx, o, Role, names...); err != nil && !errors.As(err, &status) {
@@ -108,9 +106,9 @@ func launch(ctx context.Context, host *harness.Host, o harness.Options, group []
 	}
 	var ran report
 	text, _ := os.ReadFile(filepath.Join(o.Out, "report.json"))
-	if _ = json.Unmarshal(text, &ran); status != 0 {
+	if _ = json.Unmarshal(text, &ran); status != 0 && len(ran.Drills) < len(group) {
 		// The sandbox crashed, in the drill after the last one that it reported.
-		ran.Drills = append(ran.Drills, progress.Step{Name: names[min(len(ran.Drills), len(names)-1)]})
+		ran.Drills = append(ran.Drills, progress.Step{Name: group[len(ran.Drills)].Name})
 	}
 	return ran.Drills, nil
 }
@@ -125,13 +123,14 @@ func RunGroup(args []string) error {
 	if err != nil {
 		return err
 	}
-	out := progress.New(os.Stdout)
+	group = plan(group)[0]
+	ctx, out := context.Background(), progress.New(os.Stdout)
 	var l *harness.Lab
 	err = out.Step("set up a lab for "+group[0].Name, func() (err error) {
-		if l, err = harness.Start(context.Background(), o, out); err != nil || !group[0].Setup.Converged {
+		if l, err = harness.Start(ctx, o, out); err != nil || group[0].First {
 			return err
 		}
-		return bounded(l, deadline, func(ctx context.Context, l *harness.Lab) error { return l.Converge(ctx) })
+		return l.Converge(ctx)
 	})
 	var ran report
 	noLab := err != nil
@@ -140,7 +139,12 @@ func RunGroup(args []string) error {
 			// With no lab to run in, the whole group fails, and is not set up again.
 			ran.Drills = append(ran.Drills, progress.Step{Name: d.Name})
 		} else if err == nil {
-			err = out.Step(d.Name, func() error { return cmp.Or(bounded(l, cmp.Or(d.Setup.Deadline, deadline), d.Run), leaks(l)) })
+			err = out.Step(d.Name, func() error {
+				failure := d.run(ctx, l)
+				// Failures are when secrets get printed.
+				_, leaks := l.FindLeaks()
+				return errors.Join(failure, leaks)
+			})
 			steps := out.Steps()
 			ran.Drills = append(ran.Drills, steps[len(steps)-1])
 		}
@@ -152,16 +156,4 @@ func RunGroup(args []string) error {
 		fmt.Fprintln(os.Stderr, "error:", err)
 	}
 	return nil
-}
-
-func bounded(l *harness.Lab, limit time.Duration, run func(context.Context, *harness.Lab) error) error {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, fmt.Errorf("the drill took over %s", limit))
-	defer cancel()
-	return run(ctx, l)
-}
-
-// leaks runs after every drill, since failures are when secrets get printed.
-func leaks(l *harness.Lab) error {
-	_, err := l.FindLeaks()
-	return err
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package harness
 
 import (
@@ -13,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"coldstart/lab/cluster"
@@ -39,7 +38,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	port, err := l.lan.Plug(address, l.Settings.Network.Gateway)
+	port, err := l.LAN.Plug(address, l.Settings.Network.Gateway)
 	if err := cmp.Or(err, os.MkdirAll(l.ClusterDir(), 0o755)); err != nil {
 		return err
 	}
@@ -48,7 +47,7 @@ func (l *Lab) startCluster(ctx context.Context) error {
 		return err
 	}
 	defer output.Close()
-	options := cluster.Options{Dir: l.ClusterDir(), Exports: sandbox.Exports, Upstream: os.Getenv(provider.UpstreamVariable), Address: address.Addr(), Tools: cluster.ToolsIn(binDir), RealK3s: l.RealK3s}
+	options := cluster.Options{Dir: l.ClusterDir(), Exports: sandbox.Exports, Upstream: os.Getenv(provider.UpstreamVariable), Address: address.Addr(), RealK3s: l.RealK3s}
 	if l.RealCilium {
 		options.Datapath = &cluster.Datapath{Source: l.Inputs[ciliumSource], PodCIDR: l.Settings.Network.PodCIDR}
 	}
@@ -113,6 +112,9 @@ func (l *Lab) readAccess(last cluster.Access) cluster.Access {
 	}
 	return first
 }
+
+// ownGroup keeps a background process out of reach of the shell's Ctrl-C.
+func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 // RunCluster is the process behind RoleCluster.
 func RunCluster(args []string) error {

@@ -1,5 +1,3 @@
-//go:build linux
-
 package harness
 
 import (
@@ -8,18 +6,14 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"coldstart/internal/catalog"
-	"coldstart/internal/settings"
 	"coldstart/lab/internal/k3s"
 	"coldstart/lab/internal/machine"
-	"coldstart/lab/internal/stackfile"
 	"coldstart/lab/internal/toolbox"
 )
 
@@ -30,12 +24,8 @@ func k3sInput(version string) string { return "k3s " + version }
 
 // prepareK3s adds what real k3s needs to the options: its releases, and the images that its kubelets run.
 func (h *Host) prepareK3s(ctx context.Context, o *Options) error {
-	file, err := os.ReadFile(filepath.Join(o.Project, "Pulumi."+o.Stack+".yaml"))
-	if err == nil {
-		file, err = stackfile.Edit(file, o.Set...)
-	}
-	s, problems := settings.Parse(o.Stack, file)
-	if err := cmp.Or(err, problems.Err()); err != nil {
+	s, err := o.settings()
+	if err != nil {
 		return err
 	}
 	versions := []string{s.Versions.K3s}
@@ -46,16 +36,14 @@ func (h *Host) prepareK3s(ctx context.Context, o *Options) error {
 		}
 		versions, o.Set = append(versions, earlier), append(slices.Clone(o.Set), "versions.k3s="+earlier)
 	}
-	inputs := map[string]string{}
 	for _, version := range versions {
 		if _, missing := o.overlaid(k3sReleases + "/" + version + "/" + toolbox.K3sFile()); missing != nil {
-			if inputs[k3sInput(version)], err = h.box.K3s(ctx, version); err != nil {
+			if o.Inputs[k3sInput(version)], err = h.box.K3s(ctx, version); err != nil {
 				return err
 			}
 		}
 	}
-	maps.Copy(inputs, o.Inputs)
-	o.Inputs, o.Tools = inputs, append([]string{"kube-proxy"}, o.Tools...)
+	o.Tools = append([]string{"kube-proxy"}, o.Tools...)
 
 	wanted := toolbox.Wanted{K3s: s.Versions.K3s, KubeVip: s.Versions.KubeVip, KubeVipProgram: o.Real["kube-vip"]}
 	apps, err := catalog.Definitions(o.Project, s)

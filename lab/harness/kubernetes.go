@@ -1,5 +1,3 @@
-//go:build linux
-
 package harness
 
 import (
@@ -7,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -23,10 +21,9 @@ import (
 
 const kubeconfigFile = homeDir + "/kubeconfig"
 
-// Connect reads the stack's kubeconfig output, which Kubectl, Get and Config use
-// from then on.
+// Connect saves the stack's kubeconfig output, which kubectl, Get and Config use from then on.
 func (l *Lab) Connect(ctx context.Context) error {
-	text, err := l.Output(ctx, "kubeconfig")
+	text, err := proc.Output(l.Command(ctx, "pulumi", "stack", "output", "kubeconfig", "--show-secrets", "--stack", l.Stack))
 	if err := cmp.Or(err, os.WriteFile(kubeconfigFile, []byte(text), 0o600)); err != nil {
 		return err
 	}
@@ -42,13 +39,7 @@ func (l *Lab) Config() (*rest.Config, error) {
 	return clientcmd.BuildConfigFromFlags("", kubeconfigFile)
 }
 
-// Kubectl runs kubectl on the operator's machine, with the exported kubeconfig.
-func (l *Lab) Kubectl(ctx context.Context, args ...string) (string, error) {
-	return proc.Output(exec.CommandContext(ctx, "kubectl", args...))
-}
-
-// Get reads an API path with the exported kubeconfig, over a new connection.
-// It costs far less than Kubectl, so it suits polling.
+// Get reads an API path with the exported kubeconfig, over a new connection. It costs far less than kubectl, so it suits polling.
 func (l *Lab) Get(ctx context.Context, path string, result any) error {
 	config, err := l.Config()
 	if err != nil {
@@ -75,42 +66,46 @@ func (l *Lab) Ping(ctx context.Context) error {
 	return l.Get(ctx, "/api/v1/namespaces/kube-system", nil)
 }
 
-// CheckTiers returns an error unless every tier of the graph is Ready.
-func (l *Lab) CheckTiers(ctx context.Context) (count int, err error) {
-	var list struct {
-		Items []struct {
-			Metadata metav1.ObjectMeta
-			Status   struct{ Conditions []metav1.Condition }
+// CheckTiers returns an error unless the named tiers, or else all, are Ready with the commit that Flux has fetched.
+func (l *Lab) CheckTiers(ctx context.Context, names ...string) error {
+	var source struct {
+		Status struct{ Artifact struct{ Revision string } }
+	}
+	err := l.Get(ctx, "/apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories/flux-system", &source)
+	// From the last, which is the likeliest to be behind.
+	for _, tier := range slices.Backward(tiers.Graph(l.Settings)) {
+		if len(names) > 0 && !slices.Contains(names, tier.Name) {
+			continue
+		}
+		var live struct {
+			Status struct {
+				LastAppliedRevision string
+				Conditions          []metav1.Condition
+			}
+		}
+		if err := cmp.Or(err, l.Get(ctx, "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux-system/kustomizations/"+tier.Name, &live)); err != nil {
+			return err
+		}
+		ready := cmp.Or(meta.FindStatusCondition(live.Status.Conditions, "Ready"), &metav1.Condition{Message: "it has no status"})
+		if ready.Status != metav1.ConditionTrue || live.Status.LastAppliedRevision != source.Status.Artifact.Revision {
+			return fmt.Errorf("tier %s is not Ready with the latest commit: %s", tier.Name, ready.Message)
 		}
 	}
-	if err := l.Get(ctx, "/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux-system/kustomizations", &list); err != nil {
-		return 0, err
-	}
-	ready := map[string]metav1.Condition{}
-	for _, item := range list.Items {
-		if i := slices.IndexFunc(item.Status.Conditions, func(c metav1.Condition) bool { return c.Type == "Ready" }); i >= 0 {
-			ready[item.Metadata.Name] = item.Status.Conditions[i]
-		}
-	}
-	graph := tiers.Graph(l.Settings)
-	for _, tier := range graph {
-		if condition := ready[tier.Name]; condition.Status != metav1.ConditionTrue {
-			return 0, fmt.Errorf("tier %s is not Ready: %s", tier.Name, cmp.Or(condition.Message, "it has no status"))
-		}
-	}
-	return len(graph), nil
+	return nil
+}
+
+// AwaitTiers waits for less than a wave's timeout, so a tier that has to run into that is a failure.
+func (l *Lab) AwaitTiers(ctx context.Context, names ...string) error {
+	return proc.Wait(ctx, "the tiers", 4*time.Minute, func() error { return l.CheckTiers(ctx, names...) })
 }
 
 // Converge runs pulumi up, connects, and waits for the tiers that up does not wait for.
 func (l *Lab) Converge(ctx context.Context) error {
-	if _, err := l.Up(ctx); err != nil {
+	if _, err := l.Pulumi(ctx, "up"); err != nil {
 		return err
 	}
-	if err := l.Connect(ctx); err != nil {
+	if err := l.Connect(ctx); err != nil || !l.Settings.Rollout.WaitForTiers {
 		return err
 	}
-	return proc.Wait(ctx, "every tier", 3*time.Minute, func() error {
-		_, err := l.CheckTiers(ctx)
-		return err
-	})
+	return l.AwaitTiers(ctx)
 }

@@ -1,8 +1,7 @@
-//go:build linux
-
 package harness
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -13,8 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"coldstart/internal/bucket"
 	"coldstart/internal/settings"
@@ -37,7 +36,7 @@ const (
 // Lab is a running lab. It ends with the process that started it.
 type Lab struct {
 	Options
-	// Dir is the copy of the project that Pulumi runs.
+	// Dir is the owner's checkout: the copy of the project that Pulumi runs.
 	Dir string
 	// Settings are the copy's, as of the last edit.
 	Settings *settings.Settings
@@ -45,20 +44,24 @@ type Lab struct {
 	// Proxmox holds the VMs, and Git serves the repository that Flux follows.
 	Proxmox *proxmox.Cluster
 	Git     *mirror.Git
+	LAN     *network.Network
+	// S3 waits for the S3 server. It is nil in a lab without one.
+	S3 func() (*bucket.Bucket, error)
+	// ChartsOffline takes every chart repository away.
+	ChartsOffline atomic.Bool
 
-	lan            *network.Network
 	bastion        *machine.Machine
 	existing       sync.Map // *machine.Machine by name
 	sshKey, sshPub string
-	runs           int
-	s3             *bucket.Bucket
+	runs           atomic.Int32
+	// followed is the stack file as Follow last saw it.
+	followed []byte
 
 	mu sync.Mutex
 	// markers maps each secret to its name.
 	markers map[string]string
 	// releases are k3s binaries by version.
-	releases      map[string][]byte
-	chartsOffline bool
+	releases map[string][]byte
 }
 
 // Start builds the network and the services, and readies a copy of the project
@@ -67,7 +70,7 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	l := &Lab{Options: o, Progress: out, markers: map[string]string{}, releases: map[string][]byte{}}
 	out.Notef("%s", o.PartsInUse())
 	var err error
-	if l.lan, err = network.New(); err != nil {
+	if l.LAN, err = network.New(); err != nil {
 		return nil, err
 	}
 	if l.sshKey, l.sshPub, err = machine.NewKey(); err != nil {
@@ -78,28 +81,20 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 	}
 	tokenSecret := "marker-" + rand.Text()
 	token := "coldstart@pve!lab=" + tokenSecret
-	l.Proxmox = proxmox.NewCluster(l.lan, l.Logs(), token)
+	l.Proxmox = proxmox.NewCluster(l.LAN, l.Logs(), token)
 	if err := l.adopt(); err != nil {
 		return nil, err
 	}
-	if err := l.checkCiliumVersion(); err != nil {
+	if pinned, built := l.Settings.Versions.Cilium, settings.DefaultVersions().Cilium; l.RealCilium && pinned != built {
+		return nil, fmt.Errorf("versions.cilium is %s, and the lab's real Cilium is %s; add --set versions.cilium=%[2]s", pinned, built)
+	}
+	l.GrantRole()
+	if err := errors.Join(os.MkdirAll(l.Share(), 0o755), l.serve(ctx), l.startCluster(ctx), l.furnishLaptop(ctx), l.initStack(ctx)); err != nil {
 		return nil, err
-	}
-	l.grantRole()
-	if err := errors.Join(os.MkdirAll(l.Share(), 0o755), l.serve(ctx), l.startCluster(ctx), l.initStack(ctx)); err != nil {
-		return nil, err
-	}
-	prepared, err := mirror.Prepare(ctx, mirror.Project{Dir: l.Dir, Stack: l.Stack, CLI: binDir + "/coldstart"})
-	if err != nil {
-		return nil, fmt.Errorf("vendoring and making the platform's secrets: %w", err)
-	}
-	secrets := map[string]string{"proxmoxToken": token, "sshPrivateKey": l.sshKey, "gitPrivateKey": l.Git.DeployKey, "ageKey": prepared.AgeKey}
-	if l.Settings.Etcd.S3.Bucket != "" {
-		secrets["etcdS3AccessKey"], secrets["etcdS3SecretKey"] = "marker-"+rand.Text(), "marker-"+rand.Text()
 	}
 	l.Mark("the Proxmox token's secret", tokenSecret)
-	if err := l.SetSecrets(ctx, secrets); err != nil {
-		return nil, err
+	if err := l.makeSecrets(ctx, token); err != nil {
+		return nil, fmt.Errorf("vendoring and making the stack's secrets: %w", err)
 	}
 	return l, l.Push(ctx, "Rehearse "+l.Stack)
 }
@@ -119,7 +114,7 @@ func (l *Lab) adopt() error {
 	}
 	if err == nil {
 		file, err = stackfile.Edit(file, append([]string{
-			"proxmox.endpoint=" + ProxmoxEndpoint,
+			"proxmox.endpoint=https://" + proxmoxAddress,
 			"git.url=" + l.Git.URL(gitAddress), "git.knownHosts=" + strconv.Quote(l.Git.KnownHosts(gitAddress)),
 			"mirrors.image=" + mirrorURL, "mirrors.k3s=" + mirrorURL, "mirrors.manifests=" + mirrorURL, "mirrors.charts=" + mirrorURL,
 			// Checksums of the real downloads cannot match the stand-ins.
@@ -136,10 +131,10 @@ func (l *Lab) adopt() error {
 	l.Dir = filepath.Join(repoDir, s.Git.Directory)
 	// The user's secrets are encrypted to a key that the lab does not have.
 	skip := []string{".git", ".lab", "lab", "bin", "dist", "coldstart", name, filepath.Join("gitops", "secrets", l.Stack)}
-	if err := cmp.Or(copyTree(l.Project, l.Dir, skip), os.WriteFile(l.stackFile(), file, 0o644)); err != nil {
+	if err := cmp.Or(copyTree(l.Project, l.Dir, skip), os.WriteFile(l.StackFile(), file, 0o644)); err != nil {
 		return err
 	}
-	return l.EditStack()
+	return l.Follow()
 }
 
 func copyTree(from, to string, skip []string) error {
@@ -163,69 +158,42 @@ func copyTree(from, to string, skip []string) error {
 	})
 }
 
-func (l *Lab) stackFile() string { return filepath.Join(l.Dir, "Pulumi."+l.Stack+".yaml") }
+// StackFile is the path of the copy's stack file.
+func (l *Lab) StackFile() string { return filepath.Join(l.Dir, settings.FileName(l.Stack)) }
 
 // EditStack changes the copy's stack file, as in servers[0].memory=16GB. A value
 // is YAML, an empty one removes the key, and an index one past the end adds an
-// item. The network follows the edit. One that leaves the settings invalid is
-// still written, for Pulumi to refuse.
+// item.
 func (l *Lab) EditStack(assignments ...string) error {
-	file, err := os.ReadFile(l.stackFile())
+	file, err := os.ReadFile(l.StackFile())
 	if err == nil {
 		file, err = stackfile.Edit(file, assignments...)
 	}
 	if err != nil {
 		return err
 	}
-	return l.WriteStack(file)
+	return cmp.Or(os.WriteFile(l.StackFile(), file, 0o644), l.Follow())
 }
 
-// ReadStack returns the copy's stack file, so that WriteStack can put it back.
-func (l *Lab) ReadStack() ([]byte, error) { return os.ReadFile(l.stackFile()) }
-
-// WriteStack replaces the copy's stack file.
-func (l *Lab) WriteStack(file []byte) error {
+// Follow makes the network, Proxmox and the existing machines fit the stack file, whoever has edited it.
+func (l *Lab) Follow() error {
+	file, _ := os.ReadFile(l.StackFile()) // One that is missing changes nothing.
+	if bytes.Equal(file, l.followed) {
+		return nil
+	}
+	l.followed = file
 	s, problems := settings.Parse(l.Stack, file)
-	if err := os.WriteFile(l.stackFile(), file, 0o644); err != nil || problems.Err() != nil {
-		return err
+	if len(file) == 0 || problems.Err() != nil {
+		return nil //nolint:nilerr // it is for Pulumi to refuse
 	}
 	l.mu.Lock()
 	l.furnish(s, l.Settings == nil)
 	l.Settings = s
 	l.mu.Unlock()
+
 	plan := network.NewPlan(s)
-	if err := cmp.Or(l.lan.Apply(plan), l.installExisting(s)); err != nil || !plan.Bastion.IsValid() || l.bastion != nil {
+	if err := cmp.Or(l.LAN.Apply(plan), l.installExisting(s)); err != nil || !plan.Bastion.IsValid() || l.bastion != nil {
 		return err
 	}
 	return l.startBastion(plan)
-}
-
-// startBastion runs a real sshd on the router, and puts its host key in the stack.
-func (l *Lab) startBastion(plan network.Plan) (err error) {
-	l.bastion, err = machine.New(l.lan, l.Logs(), machine.Config{
-		Name: "bastion", User: cmp.Or(l.Settings.SSH.Bastion.User, l.Settings.SSH.User), Keys: []string{l.sshPub}, Listen: plan.Bastion,
-	})
-	if err != nil {
-		return err
-	}
-	key, err := l.bastion.HostKey()
-	return cmp.Or(err, l.bastion.PowerOn(machine.Hardware{}), l.EditStack("ssh.bastion.hostKey="+key))
-}
-
-// SetSecrets stores secret settings with Pulumi's own CLI, and marks them.
-func (l *Lab) SetSecrets(ctx context.Context, secrets map[string]string) error {
-	args := []string{"config", "set-all"}
-	for key, value := range secrets {
-		l.Mark(key, strings.TrimSpace(value))
-		args = append(args, "--secret", key+"="+value)
-	}
-	if _, err := l.Pulumi(ctx, args...); err != nil {
-		return err
-	}
-	return l.EditStack()
-}
-
-// Push commits the copy of the project to the branch that Flux follows.
-func (l *Lab) Push(ctx context.Context, message string) error {
-	return l.Git.Publish(ctx, repoDir, l.Settings.Git.Branch, message)
 }

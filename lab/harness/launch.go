@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package harness drives a lab: Launch makes the sandbox, and inside it Start
 // returns a Lab on which to run Pulumi and break things.
 package harness
@@ -20,10 +18,12 @@ import (
 
 	"coldstart/internal/settings"
 	"coldstart/lab/cluster"
+	"coldstart/lab/internal/cilium"
 	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/provider"
 	"coldstart/lab/internal/sandbox"
+	"coldstart/lab/internal/stackfile"
 	"coldstart/lab/internal/systemd"
 	"coldstart/lab/internal/toolbox"
 )
@@ -56,8 +56,20 @@ type Options struct {
 	Tools []string
 	// Inputs are the host's files and folders that a drill reads, by names of its own.
 	Inputs map[string]string
+	// ShowSteps prints each step of an update as it ends.
+	ShowSteps bool
 	// Console receives what the lab prints, in place of the terminal.
 	Console io.Writer `json:"-"`
+}
+
+// settings are those of the stack, with the edits.
+func (o Options) settings() (*settings.Settings, error) {
+	file, err := os.ReadFile(filepath.Join(o.Project, settings.FileName(o.Stack)))
+	if err == nil {
+		file, err = stackfile.Edit(file, o.Set...)
+	}
+	s, problems := settings.Parse(o.Stack, file)
+	return s, cmp.Or(err, problems.Err())
 }
 
 // CheckRoot says why this account cannot run the real parts that need root.
@@ -136,6 +148,16 @@ func (h *Host) Box() *toolbox.Box { return h.box }
 // CLI is the path of the project's coldstart command.
 func (h *Host) CLI() string { return h.programs["coldstart"] }
 
+// ciliumSource names Cilium's module among a lab's inputs.
+const ciliumSource = "cilium"
+
+// prepareCilium adds what real Cilium needs to the options.
+func (h *Host) prepareCilium(ctx context.Context, o *Options) (err error) {
+	o.Tools = append([]string{cilium.Agent, cilium.Operator, cilium.Plugin}, o.Tools...)
+	o.Inputs[ciliumSource], err = h.box.Source(ctx, "cilium", "github.com/cilium/cilium")
+	return cmp.Or(err, h.box.Require(ctx, cilium.Packages))
+}
+
 // Launch runs the lab's binary in a new sandbox, in the given role. Its first
 // argument is o as JSON, for ParseOptions.
 func (h *Host) Launch(ctx context.Context, o Options, role string, args ...string) error {
@@ -147,6 +169,9 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 	if o.Real, err = findReal(o); err != nil {
 		return err
 	}
+	if o.Inputs = maps.Clone(o.Inputs); o.Inputs == nil {
+		o.Inputs = map[string]string{}
+	}
 	if o.RealCilium {
 		if err := h.prepareCilium(ctx, &o); err != nil {
 			return err
@@ -157,12 +182,12 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 			return err
 		}
 	}
+	if s, err := o.settings(); err == nil && s.Platform.Backups.OnShare() {
+		o.Tools = append(slices.Clone(o.Tools), cluster.RcloneTool)
+	}
 	encoded, err := json.Marshal(o)
 	if err != nil {
 		return err
-	}
-	if s, problems := settings.LoadFile(o.Project, o.Stack); problems.Err() == nil && s.Platform.Backups.OnShare() {
-		o.Tools = append(slices.Clone(o.Tools), cluster.RcloneTool)
 	}
 	programs, err := h.box.Gather(ctx, o.Tools...)
 	if err != nil {

@@ -1,58 +1,56 @@
-//go:build linux
-
 package harness
 
 import (
+	"cmp"
+	_ "embed"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
 	"time"
 
 	"coldstart/internal/doctor"
 	"coldstart/internal/settings"
-	"coldstart/lab/internal/machine"
 	"coldstart/lab/internal/proxmox"
 )
 
-// Role returns the privileges that a project's README tells its reader to give the token.
-func Role(project string) ([]string, error) {
-	path := filepath.Join(project, "README.md")
-	page, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
+// GrantRole gives the token the role in the checkout's README, and no other. A project with a README of its own gets what the doctor asks for.
+func (l *Lab) GrantRole() {
+	page, _ := os.ReadFile(filepath.Join(l.Dir, "README.md"))
 	role, err := proxmox.ParseRole(page)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return role, nil
-}
-
-// grantRole gives the token the README's role. A project with a README of its own gets what the doctor asks for.
-func (l *Lab) grantRole() {
-	role, err := Role(l.Project)
-	if err != nil {
-		l.Progress.Notef("the Proxmox token gets the privileges that coldstart doctor asks for: %v", err)
+		l.Progress.Notef("the Proxmox token gets the privileges that coldstart doctor asks for: README.md: %v", err)
 		for _, need := range doctor.Needs(l.Settings) {
 			role = append(role, need.Privileges...)
 		}
 	}
+	l.Proxmox.Revoke(l.Proxmox.Privileges()...)
 	l.Proxmox.Grant(role...)
 	if pool := l.Settings.Proxmox.Pool; pool != "" {
-		page, _ := os.ReadFile(filepath.Join(l.Project, "README.md")) // without one, the token is not confined
 		l.Proxmox.Confine(page, pool, l.Settings.Image.Datastore)
 	}
 }
 
-// Absent is the name of a host or a storage that never exists.
-const Absent = "absent"
+const (
+	// absent is the name of a host or a storage that never exists.
+	absent = "absent"
+	// spareHost is empty, so that a VM always has somewhere to go.
+	spareHost = "pve-spare"
+)
 
 // furnish makes the hosts, storages and mappings that the settings name exist. Bridges and VLANs are
 // those that the stack named at first, so that an edit can name one that is missing.
 func (l *Lab) furnish(s *settings.Settings, first bool) {
 	l.Proxmox.AddStorage(s.Image.Datastore, proxmox.ContentImport)
 	for _, node := range s.VMs() {
-		if node.Host == Absent || node.Datastore == Absent {
+		if node.Host == absent || node.Datastore == absent {
 			continue
 		}
 		l.Proxmox.AddHost(node.Host)
@@ -70,38 +68,75 @@ func (l *Lab) furnish(s *settings.Settings, first bool) {
 			}
 		}
 	}
+	l.Proxmox.AddHost(spareHost)
 }
 
-// VM returns a snapshot of a node's VM.
-func (l *Lab) VM(node string) (vm proxmox.VM, err error) {
-	err = l.each([]string{node}, func(g *proxmox.Guest) error {
-		vm, _ = l.Proxmox.VM(g.ID())
-		return nil
-	})
-	return vm, err
+//go:embed qm.sh
+var qmScript []byte
+
+var errQMUsage = errors.New("the lab's qm has: list, start VM, stop VM, shutdown VM, destroy VM, migrate VM HOST, and set VM --OPTION VALUE... " +
+	"VM is an id or a name, or several with commas")
+
+// installQM gives the owner's machine a few commands of Proxmox's qm.
+func (l *Lab) installQM() error {
+	listener, err := net.Listen("unix", homeDir+"/qm.sock")
+	if err != nil {
+		return err
+	}
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		line, err := io.ReadAll(r.Body)
+		if err := cmp.Or(err, l.qm(w, strings.Fields(string(line)))); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	})}
+	go func() { _ = server.Serve(listener) }() // it ends with the lab
+	return os.WriteFile(binDir+"/qm", qmScript, 0o755)
 }
 
-// Shutdown powers the nodes off cleanly.
-func (l *Lab) Shutdown(names ...string) error {
-	return l.eachMachine(names, func(m *machine.Machine) error { m.Shutdown(); return nil })
+// VM returns a snapshot of the VM with that name or id.
+func (l *Lab) VM(name string) (proxmox.VM, error) {
+	for _, vm := range l.Proxmox.VMs() {
+		if vm.Name == name || strconv.Itoa(vm.ID) == name {
+			return vm, nil
+		}
+	}
+	return proxmox.VM{}, fmt.Errorf("there is no VM %s; see qm list", name)
 }
 
-// Migrate moves a node's VM to another host while it runs.
-func (l *Lab) Migrate(node, host string) error {
-	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.Migrate(g.ID(), host) })
-}
-
-// ManageWithHA puts a node's VM under Proxmox's HA manager, which acts on each request after a delay.
-func (l *Lab) ManageWithHA(node string, delay time.Duration) error {
-	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.ManageWithHA(g.ID(), delay) })
-}
-
-// AddDisk adds a disk to a node's VM by hand, at a slot such as scsi5.
-func (l *Lab) AddDisk(node, slot string, gib int) error {
-	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.AddDisk(g.ID(), slot, gib) })
-}
-
-// Configure changes a node's VM by hand, as qm set does. The option delete lists those to remove.
-func (l *Lab) Configure(node string, options map[string]string) error {
-	return l.each([]string{node}, func(g *proxmox.Guest) error { return l.Proxmox.Configure(g.ID(), options) })
+func (l *Lab) qm(out io.Writer, args []string) error {
+	// Every migration in the lab is a live one, with the disks.
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--online" || arg == "--with-local-disks" })
+	if slices.Equal(args, []string{"list"}) {
+		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		_, _ = fmt.Fprintln(table, "VMID\tNAME\tSTATUS\tHOST")
+		for _, vm := range l.Proxmox.VMs() {
+			_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", vm.ID, vm.Name, vm.Status, vm.Host)
+		}
+		return table.Flush()
+	}
+	if len(args) < 2 {
+		return errQMUsage
+	}
+	for name := range strings.SplitSeq(args[1], ",") {
+		vm, err := l.VM(name)
+		switch verb, rest := args[0], args[2:]; {
+		case err != nil:
+		case verb == "migrate" && len(rest) == 1:
+			err = l.Proxmox.Migrate(vm.ID, rest[0])
+		case verb == "set" && len(rest)%2 == 0:
+			options := map[string]string{}
+			for pair := range slices.Chunk(rest, 2) {
+				options[strings.TrimPrefix(pair[0], "--")] = pair[1]
+			}
+			err = l.Proxmox.Configure(vm.ID, options)
+		case len(rest) == 0 && proxmox.Actions[verb] != nil:
+			err = l.Proxmox.Act(vm.ID, verb)
+		default:
+			err = errQMUsage
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

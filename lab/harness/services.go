@@ -1,5 +1,3 @@
-//go:build linux
-
 package harness
 
 import (
@@ -33,9 +31,6 @@ var (
 	proxmoxAddress = network.Services.String() + ":8006"
 	webhookAddress = network.Services.String() + ":8443"
 )
-
-// ProxmoxEndpoint is where the lab's Proxmox answers.
-var ProxmoxEndpoint = "https://" + proxmoxAddress
 
 const proxmoxCA = sandbox.Root + "/proxmox-ca"
 
@@ -78,7 +73,7 @@ func (l *Lab) serve(ctx context.Context) error {
 		},
 		gitAddress: func(listener net.Listener) error { return l.Git.Serve(ctx, listener) },
 	} {
-		listener, err := l.lan.Router.Listen(address)
+		listener, err := l.LAN.Router.Listen(address)
 		if err != nil {
 			return err
 		}
@@ -89,13 +84,6 @@ func (l *Lab) serve(ctx context.Context) error {
 		}()
 	}
 	return nil
-}
-
-// SetChartsOffline takes every chart repository away, or brings them back.
-func (l *Lab) SetChartsOffline(offline bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.chartsOffline = offline
 }
 
 func (l *Lab) mirror() http.Handler {
@@ -112,9 +100,9 @@ func (l *Lab) mirror() http.Handler {
 			options.Versions = l.Settings.Versions
 			current = mirror.New(options)
 		}
-		rest, offline := current, l.chartsOffline
+		rest := current
 		l.mu.Unlock()
-		if offline && (path.Base(r.URL.Path) == "index.yaml" || path.Ext(r.URL.Path) == ".tgz") {
+		if l.ChartsOffline.Load() && (path.Base(r.URL.Path) == "index.yaml" || path.Ext(r.URL.Path) == ".tgz") {
 			http.Error(w, "the chart repositories are offline", http.StatusServiceUnavailable)
 			return
 		}

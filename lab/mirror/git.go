@@ -88,22 +88,6 @@ func (g *Git) KnownHosts(hostport string) string {
 	return knownhosts.Line([]string{hostport}, g.host.PublicKey())
 }
 
-// Publish commits all of workDir that its .gitignore files allow, on top of the branch.
-func (g *Git) Publish(ctx context.Context, workDir, branch, message string) error {
-	for _, args := range [][]string{
-		{"symbolic-ref", "HEAD", "refs/heads/" + branch},
-		{"add", "--all"},
-		{"commit", "--quiet", "--allow-empty", "--message", message},
-	} {
-		cmd := git(ctx, append([]string{"--git-dir", g.dir, "--work-tree", "."}, args...)...)
-		cmd.Dir = workDir
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("publish %s: git %s: %w: %s", workDir, args[0], err, out)
-		}
-	}
-	return nil
-}
-
 // Serve answers on the listener until the context ends.
 func (g *Git) Serve(ctx context.Context, listener net.Listener) error {
 	config := &ssh.ServerConfig{PublicKeyCallback: func(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {

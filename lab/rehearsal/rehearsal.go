@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package rehearsal takes a stack from nothing to every tier Ready and back to
 // nothing, and checks the project's promises on the way.
 package rehearsal
@@ -53,8 +51,8 @@ func Run(args []string) error {
 	ctx, out, start := context.Background(), progress.New(os.Stdout), time.Now()
 	r := &rehearsal{report: Report{Stack: o.Stack, Parts: parts(o)}}
 	err = out.Step("set up the lab", func() (err error) {
-		if r.Lab, err = harness.Start(ctx, o, out); err == nil && slices.Contains(o.Tools, harness.S3Tool) {
-			_, err = r.S3(ctx)
+		if r.Lab, err = harness.Start(ctx, o, out); err == nil && r.S3 != nil {
+			_, err = r.S3()
 		}
 		return err
 	})
@@ -72,7 +70,7 @@ func Run(args []string) error {
 		return failed
 	}
 	if shell {
-		if failed := r.Shell(); failed != nil {
+		if failed := r.Shell(ctx); failed != nil {
 			return failed
 		}
 	}
@@ -123,7 +121,7 @@ func (r *rehearsal) expectVMs(want int) error {
 }
 
 func (r *rehearsal) previewEmpty(ctx context.Context) error {
-	_, err := r.Preview(ctx)
+	_, err := r.Pulumi(ctx, "preview")
 	return cmp.Or(err, r.expectVMs(0))
 }
 
@@ -134,7 +132,7 @@ func (r *rehearsal) refuseAddressInUse(ctx context.Context) error {
 		return nil
 	}
 	address := vms[0].Address
-	leave, err := r.Occupy(address)
+	stranger, err := r.Occupy(address)
 	if err != nil {
 		return err
 	}
@@ -146,8 +144,8 @@ func (r *rehearsal) refuseAddressInUse(ctx context.Context) error {
 		}
 		stop()
 	}()
-	refusal := harness.Refused(r.Up(ctx))(address.String(), "in use")
-	return cmp.Or(r.expectVMs(0), refusal, leave())
+	_, err = r.Pulumi(ctx, "up")
+	return cmp.Or(r.expectVMs(0), harness.Refused(err, address.String(), "in use"), stranger.Delete())
 }
 
 func (r *rehearsal) up(ctx context.Context) error {
@@ -158,8 +156,12 @@ func (r *rehearsal) up(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	state, err := r.Export(ctx)
+	state, err := r.export(ctx)
 	return cmp.Or(err, os.WriteFile(filepath.Join(r.Out, "state.json"), []byte(state), 0o644))
+}
+
+func (r *rehearsal) export(ctx context.Context) (string, error) {
+	return proc.Output(r.Command(ctx, "pulumi", "stack", "export"))
 }
 
 func (r *rehearsal) checkEtcd(context.Context) error {
@@ -186,12 +188,12 @@ func (r *rehearsal) checkPlatform(ctx context.Context) error {
 }
 
 func (r *rehearsal) previewAgain(ctx context.Context) error {
-	_, err := r.Preview(ctx, "--expect-no-changes", "--diff")
+	_, err := r.Pulumi(ctx, "preview", "--expect-no-changes", "--diff")
 	return err
 }
 
 func (r *rehearsal) previewRefreshed(ctx context.Context) error {
-	if _, err := r.Pulumi(ctx, "refresh", "--yes", "--skip-preview"); err != nil {
+	if _, err := r.Pulumi(ctx, "refresh"); err != nil {
 		return err
 	}
 	return r.previewAgain(ctx)
@@ -199,8 +201,8 @@ func (r *rehearsal) previewRefreshed(ctx context.Context) error {
 
 func (r *rehearsal) refuseDestroy(ctx context.Context) error {
 	before, err := r.countResources(ctx)
-	refusal := harness.Refused(r.Pulumi(ctx, "destroy", "--yes", "--skip-preview"))("protect")
-	return cmp.Or(err, r.expectVMs(len(r.Settings.VMs())), refusal, r.expectResources(ctx, before))
+	_, refusal := r.Pulumi(ctx, "destroy")
+	return cmp.Or(err, r.expectVMs(len(r.Settings.VMs())), harness.Refused(refusal, "protect"), r.expectResources(ctx, before))
 }
 
 func (r *rehearsal) unprotect(ctx context.Context) error {
@@ -213,7 +215,7 @@ func (r *rehearsal) unprotect(ctx context.Context) error {
 	if err := r.EditStack(edits...); err != nil {
 		return err
 	}
-	_, err := r.Up(ctx)
+	_, err := r.Pulumi(ctx, "up")
 	return err
 }
 
@@ -224,23 +226,20 @@ func (r *rehearsal) failOver(ctx context.Context) error {
 		return err
 	}
 	limit := time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second + failoverMargin
-	holder, err := r.VIPHolder()
-	if err != nil {
-		return err
-	}
+	before := r.VIPHolders()
 	start := time.Now()
-	if err := r.Kill(holder); err != nil {
-		return err
+	for _, holder := range before {
+		holder.Kill()
 	}
 	// It waits well past the limit, so that a slow move is measured and not just missed.
 	if err := proc.Wait(ctx, "the exported kubeconfig to work again", 3*limit, func() error { return r.Ping(ctx) }); err != nil {
 		return err
 	}
-	took := time.Since(start)
-	next, err := r.VIPHolder()
-	if err != nil {
-		return err
+	took, after := time.Since(start), r.VIPHolders()
+	if len(before) != 1 || len(after) != 1 {
+		return fmt.Errorf("%d machines held the VIP, and then %d", len(before), len(after))
 	}
+	holder, next := before[0].Name(), after[0].Name()
 	r.report.Failover = &Failover{From: holder, To: next, Seconds: progress.Seconds(took), LimitSeconds: limit.Seconds()}
 	timed := "the kube-vip stand-in"
 	if r.IsReal("kube-vip") {
@@ -254,7 +253,7 @@ func (r *rehearsal) failOver(ctx context.Context) error {
 }
 
 func (r *rehearsal) destroy(ctx context.Context) error {
-	if _, err := r.Destroy(ctx, "--skip-preview"); err != nil {
+	if _, err := r.Pulumi(ctx, "destroy"); err != nil {
 		return err
 	}
 	return cmp.Or(r.expectResources(ctx, 0), r.expectVMs(0))
@@ -270,7 +269,7 @@ func (r *rehearsal) countResources(ctx context.Context) (int, error) {
 	var state struct {
 		Deployment struct{ Resources []resource }
 	}
-	text, err := r.Export(ctx)
+	text, err := r.export(ctx)
 	err = cmp.Or(err, json.Unmarshal([]byte(text), &state))
 	return len(slices.DeleteFunc(state.Deployment.Resources, func(r resource) bool { return !r.Custom || strings.HasSuffix(r.URN, "/backup-probe") })), err
 }

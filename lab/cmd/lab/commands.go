@@ -1,5 +1,3 @@
-//go:build linux
-
 package main
 
 import (
@@ -9,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +23,7 @@ func commandLine(args []string) error {
 		Use: "lab", Short: "Rehearse a cold start with no hardware",
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(rehearseCommand(), drillCommand(), benchCommand(), toolsCommand())
+	root.AddCommand(rehearseCommand(), drillCommand(), toolsCommand())
 	root.SetArgs(args)
 	// sshd, ip and nft are in sbin, which a user's PATH may lack.
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin"); err != nil {
@@ -93,7 +92,7 @@ at the stack's own addresses, in a sandbox with no route out.`,
 			if err != nil {
 				return err
 			}
-			o.Stack = stack
+			o.Stack, o.ShowSteps = stack, true
 			if shell {
 				args, o.Project = append(args, rehearsal.ShellArgument), cmp.Or(o.Project, checkout())
 				if err := o.WithS3(); err != nil {
@@ -122,12 +121,12 @@ func drillCommand() *cobra.Command {
 		Long:    "Runs the named drills, or all of them, and writes drills.json.",
 		Example: "  lab drill --list\n  lab drill vip-cannot-announce",
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if len(names) == 0 && o.RealK3s {
-				names = drills.OnRealK3s
-			}
 			chosen, err := drills.Select(names)
 			if err != nil {
 				return err
+			}
+			if len(names) == 0 && o.RealK3s {
+				chosen = slices.DeleteFunc(chosen, func(d drills.Drill) bool { return !d.OnRealK3s })
 			}
 			if list {
 				return drills.List(os.Stdout, chosen)

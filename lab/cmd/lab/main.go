@@ -1,5 +1,3 @@
-//go:build linux
-
 // Command lab rehearses the coldstart program against throw-away machines.
 // Under other names, the same binary is each of the lab's stand-ins.
 package main
@@ -11,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"coldstart/lab/bench"
 	"coldstart/lab/drills"
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/command"
@@ -31,7 +28,6 @@ var roles = map[string]func(args []string) error{
 	sandbox.StageCgroup:         sandbox.HoldCgroup,
 	rehearsal.Role:              rehearsal.Run,
 	drills.Role:                 drills.RunGroup,
-	bench.Role:                  bench.Measure,
 	harness.RoleCluster:         harness.RunCluster,
 	machine.RoleBoot:            machine.Boot,
 	machine.RoleManager:         machine.Manage,

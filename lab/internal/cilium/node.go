@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package cilium is what real Cilium needs of a node in the lab: the mounts and the
 // cgroup that its containers would have, and network namespaces for pods.
 package cilium

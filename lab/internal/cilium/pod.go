@@ -1,5 +1,3 @@
-//go:build linux
-
 package cilium
 
 import (
@@ -95,7 +93,7 @@ func (p *Pod) Listen(port Port) error {
 	if p.listeners[port] != nil {
 		return nil
 	}
-	listener, err := echo.Listen(p.network, p.object.Namespace+"/"+p.object.Name, port.Protocol, netip.AddrPortFrom(p.Address, port.Number), nil)
+	listener, err := echo.Listen(p.network, port.Protocol, netip.AddrPortFrom(p.Address, port.Number), nil)
 	if err == nil {
 		p.listeners[port] = listener
 	}

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package debian runs a real Debian 13 machine under emulation, with the
 // hardware and the cloud-init seed that Proxmox would give it.
 package debian

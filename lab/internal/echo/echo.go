@@ -1,13 +1,11 @@
-//go:build linux
-
 // Package echo is the listener in the lab's pods and on its router. It tells each
-// caller whom it has reached, and from which address it was seen.
+// caller from which address it was seen.
 package echo
 
 import (
+	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"net"
 	"net/netip"
@@ -16,20 +14,13 @@ import (
 	"coldstart/lab/internal/network"
 )
 
-// Answer is what a listener says.
-type Answer struct {
-	Listener string
-	Caller   netip.Addr
-}
-
 // Listen answers at an address, for "tcp" or "udp". It tells seen, which may be nil, of each caller.
-func Listen(place *network.Namespace, name, protocol string, at netip.AddrPort, seen func(netip.Addr)) (listener io.Closer, err error) {
+func Listen(place *network.Namespace, protocol string, at netip.AddrPort, seen func(netip.Addr)) (listener io.Closer, err error) {
 	answer := func(caller netip.AddrPort) []byte {
 		if seen != nil {
 			seen(caller.Addr().Unmap())
 		}
-		text, _ := json.Marshal(Answer{name, caller.Addr().Unmap()}) // a string and an address always encode
-		return text
+		return []byte(caller.Addr().Unmap().String() + "\n")
 	}
 	err = place.Do(func() error {
 		if protocol == "udp" {
@@ -72,17 +63,18 @@ func serveTCP(socket *net.TCPListener, answer func(netip.AddrPort) []byte) {
 }
 
 // Call asks a listener from a namespace. Packets that are dropped show as a timeout.
-func Call(ctx context.Context, from *network.Namespace, protocol string, to netip.AddrPort, patience time.Duration) (answer Answer, err error) {
+func Call(ctx context.Context, from *network.Namespace, protocol string, to netip.AddrPort, patience time.Duration) (seenAs string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := from.DialContext(ctx, protocol, to.String())
 	if err != nil {
-		return answer, err
+		return "", err
 	}
 	defer conn.Close()
 	if protocol == "udp" {
 		_, err = conn.Write([]byte{0})
 	}
-	err = cmp.Or(err, conn.SetDeadline(time.Now().Add(patience)), json.NewDecoder(conn).Decode(&answer))
-	return answer, err
+	err = cmp.Or(err, conn.SetDeadline(time.Now().Add(patience)))
+	seenAs, silent := bufio.NewReader(conn).ReadString('\n')
+	return seenAs, cmp.Or(err, silent)
 }

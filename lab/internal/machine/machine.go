@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package machine is a throw-away computer: its own network, mount and PID
 // namespaces, a disk in memory, the real sshd and sudo, and shims for what a
 // namespace cannot have.
@@ -97,11 +95,7 @@ func (m *Machine) Path(elements ...string) string {
 }
 
 // Running reports whether the machine is on.
-func (m *Machine) Running() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.process != nil
-}
+func (m *Machine) Running() bool { return m.PID() != 0 }
 
 // PID is the id of the machine's first process, or 0 while it is off.
 func (m *Machine) PID() int {
@@ -260,18 +254,17 @@ func (m *Machine) Isolate(isolated bool) error {
 	return m.port.Isolate(isolated)
 }
 
-// Console returns a command that runs as root in the machine, with no SSH.
-func (m *Machine) Console(args ...string) (*exec.Cmd, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.process == nil {
-		return nil, fmt.Errorf("%s is off", m.config.Name)
+// Run runs a command as root on the machine's console, with no SSH, and returns its output.
+func (m *Machine) Run(args ...string) (string, error) {
+	pid := m.PID()
+	if pid == 0 {
+		return "", fmt.Errorf("%s is off", m.config.Name)
 	}
-	enter := []string{"--target", fmt.Sprint(m.process.Pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
+	enter := []string{"--target", fmt.Sprint(pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
 	if m.runsContainers() {
 		enter = append(enter, "--user")
 	}
-	return exec.Command("nsenter", slices.Concat(enter, []string{"env", "-i"}, environment, args)...), nil
+	return proc.Output(exec.Command("nsenter", slices.Concat(enter, []string{"env", "-i"}, environment, args)...))
 }
 
 func randomBytes(n int) []byte {

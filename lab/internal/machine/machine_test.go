@@ -1,4 +1,4 @@
-//go:build linux && realtools
+//go:build realtools
 
 package machine
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package proxmox stands in for a Proxmox VE cluster at its HTTP API, so that the
 // real proxmoxve plugin runs against it. Parameters, privileges, tasks and errors
 // follow qemu-server 9.2, pve-storage 9.1 and pve-manager 9.2. The exported
@@ -125,12 +123,7 @@ func (c *Cluster) AddVLAN(tag int) {
 	c.vlans = append(c.vlans, tag)
 }
 
-// HostAddress is the address that a host says it has. Nothing answers there.
-func (c *Cluster) HostAddress(name string) netip.Addr {
-	defer c.lock()()
-	return c.hostAddress(name)
-}
-
+// hostAddress is the address that a host says it has. Nothing answers there.
 func (c *Cluster) hostAddress(name string) netip.Addr {
 	i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name })
 	return netip.AddrFrom4([4]byte{198, 19, 255, byte(1 + i)})
@@ -192,13 +185,13 @@ func (c *Cluster) AddForeignVM(hostName string, id int, name string) error {
 	return v.configure(map[string]string{"name": name, "memory": "2048", "scsi0": "local-lvm:8"}, nil)
 }
 
-// VM returns a snapshot of the VM with that id.
-func (c *Cluster) VM(id int) (VM, bool) {
+// VMs returns a snapshot of each VM, in the order of their ids.
+func (c *Cluster) VMs() (all []VM) {
 	defer c.lock()()
-	if v := c.vms[id]; v != nil {
-		return v.snapshot(), true
+	for _, v := range c.sortedVMs() {
+		all = append(all, v.snapshot())
 	}
-	return VM{}, false
+	return all
 }
 
 func (c *Cluster) onVM(id int, do func(*vm) error) error {
@@ -212,8 +205,11 @@ func (c *Cluster) onVM(id int, do func(*vm) error) error {
 // Migrate moves a VM and its disks to another host, without stopping it.
 func (c *Cluster) Migrate(id int, hostName string) error {
 	return c.onVM(id, func(v *vm) error {
-		target := c.addHost(hostName)
-		if target == v.host || target.down || target.lost || v.host.down {
+		target, err := c.host(hostName)
+		if err != nil {
+			return fmt.Errorf("there is no host %s", hostName)
+		}
+		if target == v.host || target.down || v.host.down {
 			return fmt.Errorf("can't migrate VM %d from %s to %s: it takes two hosts that are up", id, v.host.name, hostName)
 		}
 		for _, d := range drives(v.config) {
@@ -243,16 +239,6 @@ func (c *Cluster) ReleaseFromHA(id int) error {
 	return c.onVM(id, func(v *vm) error {
 		v.ha = nil
 		return nil
-	})
-}
-
-// AddDisk adds a disk by hand, at a slot such as scsi5, on the storage of the VM's first disk.
-func (c *Cluster) AddDisk(id int, slot string, gib int) error {
-	return c.onVM(id, func(v *vm) error {
-		if !drivePattern.MatchString(slot) || v.config[slot] != "" {
-			return fmt.Errorf("%s is not a free slot of VM %d", slot, id)
-		}
-		return v.configure(map[string]string{slot: fmt.Sprint(ParseDrive(v.config["scsi0"]).Storage(), ":", gib)}, nil)
 	})
 }
 

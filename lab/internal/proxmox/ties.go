@@ -1,5 +1,3 @@
-//go:build linux
-
 package proxmox
 
 import "fmt"
@@ -16,12 +14,6 @@ type Ties struct {
 func (c *Cluster) SetTies(id int, ties Ties) {
 	defer c.lock()()
 	c.ties[id] = ties
-}
-
-// Ties returns the ties of an id.
-func (c *Cluster) Ties(id int) Ties {
-	defer c.lock()()
-	return c.ties[id]
 }
 
 func (r *request) listReplications() (any, error) {

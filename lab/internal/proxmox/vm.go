@@ -1,5 +1,3 @@
-//go:build linux
-
 package proxmox
 
 import (
@@ -41,7 +39,9 @@ type haResource struct {
 type VM struct {
 	ID         int
 	Name, Host string
-	Running    bool
+	// Status is running or stopped.
+	Status string
+	Ties   Ties
 	// Incarnation differs between any two VMs ever created, so it shows whether one was rebuilt.
 	Incarnation int
 	Boots       int
@@ -59,7 +59,7 @@ func (v VM) DiskGiB(slot string) int { return ParseDrive(v.Config[slot]).GiB() }
 
 func (v *vm) snapshot() VM {
 	return VM{
-		ID: v.id, Name: v.config["name"], Host: v.host.name, Running: v.running(), Incarnation: v.incarnation, Boots: v.boots,
+		ID: v.id, Name: v.config["name"], Host: v.host.name, Status: v.status(), Ties: v.cluster.ties[v.id], Incarnation: v.incarnation, Boots: v.boots,
 		Config: maps.Clone(v.config), Pending: maps.Clone(v.pending), InstanceID: v.instanceID, Unplugged: v.unplugged,
 	}
 }
@@ -194,28 +194,19 @@ func (v *vm) attachDisks() error {
 	return v.machine.SetDisks(disks)
 }
 
-// Guest is a VM that has a machine.
-type Guest struct {
-	*machine.Machine
-	vm *vm
-}
-
-// Guests returns the VMs that have machines, in the order of their ids.
-func (c *Cluster) Guests() (all []*Guest) {
+// Guests returns the machines of the VMs, in the order of their ids.
+func (c *Cluster) Guests() (all []*machine.Machine) {
 	defer c.lock()()
 	for _, v := range c.sortedVMs() {
 		if v.machine != nil {
-			all = append(all, &Guest{v.machine, v})
+			all = append(all, v.machine)
 		}
 	}
 	return all
 }
 
-// ID is the VM's id.
-func (g *Guest) ID() int { return g.vm.id }
+// Actions are what an owner can do to a VM behind Pulumi's back. Protection stops none of them.
+var Actions = map[string]func(*vm) error{"start": (*vm).start, "stop": (*vm).stop, "shutdown": (*vm).shutdown, "destroy": (*vm).destroy}
 
-// Start powers the VM on, with its pending changes.
-func (g *Guest) Start() error { return g.vm.cluster.onVM(g.vm.id, (*vm).start) }
-
-// Remove erases a VM behind Pulumi's back, protected or not.
-func (c *Cluster) Remove(g *Guest) error { return c.onVM(g.vm.id, (*vm).destroy) }
+// Act does one of the Actions.
+func (c *Cluster) Act(id int, action string) error { return c.onVM(id, Actions[action]) }

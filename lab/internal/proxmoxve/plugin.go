@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package proxmoxve stands in for the proxmoxve plugin 8.3.0, on machines that
 // lack it. It is a client of Proxmox's API, and keeps the real plugin's faults.
 // Its tests run against both, when the real one is on the PATH.

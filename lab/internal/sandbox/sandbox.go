@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package sandbox runs the lab in new user, network, mount and PID namespaces.
 // Inside there is no route out and the host's files are read-only. The sandbox
 // ends with its first process, so nothing outlives a crash or Ctrl-C.

@@ -3,8 +3,6 @@
 package kube
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,15 +10,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -28,10 +24,9 @@ import (
 
 // Client talks to one API server as one user.
 type Client struct {
-	config    *rest.Config
-	dynamic   dynamic.Interface
-	raw       rest.Interface
-	discovery sync.Map // schema.GroupVersionKind to metav1.APIResource
+	config  *rest.Config
+	dynamic dynamic.Interface
+	raw     rest.Interface
 }
 
 // NewClient returns a client with no rate limit.
@@ -39,22 +34,20 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	raw, err := rest.UnversionedRESTClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	return &Client{config: config, raw: raw, dynamic: dynamic.New(raw)}, nil
+	return &Client{config: config, raw: raw, dynamic: dynamic.New(raw)}, err
+}
+
+// As returns a client whose requests RBAC and admission see as that user's.
+func (c *Client) As(user string, groups ...string) *Client {
+	config := rest.CopyConfig(c.config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	other, _ := NewClient(config) // The rest of it has made a client before.
+	return other
 }
 
 // ServiceAccount is the user name of a ServiceAccount.
 func ServiceAccount(namespace, name string) string {
 	return "system:serviceaccount:" + namespace + ":" + name
-}
-
-// As returns a client whose requests RBAC and admission see as that user's.
-func (c *Client) As(user string, groups ...string) (*Client, error) {
-	config := rest.CopyConfig(c.config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
-	return NewClient(config)
 }
 
 // Token returns a new one of a ServiceAccount's.
@@ -169,120 +162,26 @@ func ignoreNotFound(err error) error {
 }
 
 // Parse splits a YAML stream into objects.
-func Parse(manifest []byte) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
-	reader := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(manifest)))
-	for {
-		doc, err := reader.Read()
-		if errors.Is(err, io.EOF) {
+func Parse(manifest string) (objects []*unstructured.Unstructured, _ error) {
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
 			return nil, err
-		}
-		if doc, err = yaml.ToJSON(bytes.TrimPrefix(doc, []byte("---\n"))); err != nil {
-			return nil, err
-		}
-		if string(doc) == "null" {
-			continue
-		}
-		object := &unstructured.Unstructured{}
-		if err := object.UnmarshalJSON(doc); err != nil {
-			return nil, err
-		}
-		objects = append(objects, object)
-	}
-}
-
-// ErrNoKind means that the server does not serve an object's kind.
-var ErrNoKind = errors.New("no matches for kind")
-
-// For finds where an object of any kind lives. A namespaced one that names no namespace gets the given one.
-func (c *Client) For(ctx context.Context, object *unstructured.Unstructured, namespace string) (dynamic.ResourceInterface, error) {
-	gvk := object.GroupVersionKind()
-	if _, known := c.discovery.Load(gvk); !known {
-		if err := c.discover(ctx, gvk.GroupVersion()); err != nil {
-			return nil, err
+		} else if object.Object != nil {
+			objects = append(objects, object)
 		}
 	}
-	found, known := c.discovery.Load(gvk)
-	if !known {
-		return nil, fmt.Errorf("%w %q in version %q", ErrNoKind, gvk.Kind, gvk.GroupVersion())
-	}
-	resource := found.(metav1.APIResource)
-	if !resource.Namespaced {
-		object.SetNamespace("")
-	} else if object.GetNamespace() == "" {
-		object.SetNamespace(namespace)
-	}
-	return c.dynamic.Resource(gvk.GroupVersion().WithResource(resource.Name)).Namespace(object.GetNamespace()), nil
-}
-
-func (c *Client) discover(ctx context.Context, version schema.GroupVersion) error {
-	root := "/apis"
-	if version.Group == "" {
-		root = "/api"
-	}
-	text, err := c.raw.Get().AbsPath(root, version.String()).Do(ctx).Raw()
-	if err != nil {
-		return ignoreNotFound(err)
-	}
-	var list metav1.APIResourceList
-	if err := json.Unmarshal(text, &list); err != nil {
-		return err
-	}
-	for _, resource := range list.APIResources {
-		if !strings.Contains(resource.Name, "/") {
-			c.discovery.Store(version.WithKind(resource.Kind), resource)
-		}
-	}
-	return nil
 }
 
 // Apply applies objects in order, server-side, taking over their fields.
-func (c *Client) Apply(ctx context.Context, manager, namespace string, objects ...*unstructured.Unstructured) error {
-	for _, object := range objects {
-		resource, err := c.For(ctx, object, namespace)
-		if err == nil {
-			_, err = resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: manager, Force: true})
-		}
-		if err != nil {
-			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+func (c *Client) Apply(ctx context.Context, manager string, objects ...*unstructured.Unstructured) error {
+	for _, o := range objects {
+		resource, _ := meta.UnsafeGuessKindToResource(o.GroupVersionKind()) // right for every kind that the lab applies
+		if _, err := c.dynamic.Resource(resource).Namespace(o.GetNamespace()).Apply(ctx, o.GetName(), o, metav1.ApplyOptions{FieldManager: manager, Force: true}); err != nil {
+			return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
 		}
 	}
 	return nil
-}
-
-// Register creates the CRDs that are missing, and waits until all are served.
-func (c *Client) Register(ctx context.Context, definitions []*unstructured.Unstructured) error {
-	for _, crd := range definitions {
-		if _, err := CRDs.in(c, "").Create(ctx, crd, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("CRD %s: %w", crd.GetName(), err)
-		}
-	}
-	for _, crd := range definitions {
-		if err := c.awaitServed(ctx, crd); err != nil {
-			return fmt.Errorf("waiting for CRD %s to be served: %w", crd.GetName(), err)
-		}
-	}
-	return nil
-}
-
-func (c *Client) awaitServed(ctx context.Context, crd *unstructured.Unstructured) error {
-	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
-	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	versions, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	list, _ := versions.([]any)
-	probe := &unstructured.Unstructured{}
-	for _, item := range list {
-		if version, _ := item.(map[string]any); version["served"] == true {
-			probe.SetGroupVersionKind(schema.GroupVersionKind{Group: group, Version: fmt.Sprint(version["name"]), Kind: kind})
-		}
-	}
-	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		_, err := c.For(ctx, probe, "")
-		if errors.Is(err, ErrNoKind) {
-			return false, nil
-		}
-		return true, err
-	})
 }

@@ -80,6 +80,9 @@ func (p *Pass) Once(key string, inputs any, work func() error) bool {
 	return true
 }
 
+// Forget makes Once do its work again.
+func (p *Pass) Forget(key string) { delete(p.written, key) }
+
 // SetStatus writes an object's status, if it differs from what this loop wrote last.
 func (k Kind[T]) SetStatus(p *Pass, object metav1.Object, status any) bool {
 	return p.Once(fmt.Sprintf("status of %s %s (%s)", k.Kind, object.GetName(), object.GetUID()), status, func() error {
@@ -92,14 +95,14 @@ func (k Kind[T]) Ensure(p *Pass, object *T) bool {
 	meta := any(object).(metav1.Object)
 	key := k.Kind + " " + meta.GetNamespace() + "/" + meta.GetName()
 	if k.Find(p, meta.GetNamespace(), meta.GetName()) == nil {
-		delete(p.written, key)
+		p.Forget(key)
 	}
 	return p.Once(key, object, func() error {
 		u, err := k.encode(object)
 		if err != nil {
 			return err
 		}
-		return p.Client.Apply(p, p.name, "", u)
+		return p.Client.Apply(p, p.name, u)
 	})
 }
 
@@ -110,10 +113,7 @@ func (k Kind[T]) CreateAs(p *Pass, user string, object *T) error {
 	if k.Find(p, meta.GetNamespace(), meta.GetName()) != nil {
 		return nil
 	}
-	client, err := p.Client.As(user)
-	if err == nil {
-		_, err = k.Create(p, client, object)
-	}
+	_, err := k.Create(p, p.Client.As(user), object)
 	if apierrors.IsAlreadyExists(err) || p.OK(err) {
 		return nil
 	}

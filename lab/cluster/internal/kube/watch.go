@@ -132,3 +132,11 @@ func (k Kind[T]) Find(p *Pass, namespace, name string) *T {
 	object, _ := item.(*T)
 	return object
 }
+
+// Meta is Find for callers that take any kind.
+func (k Kind[T]) Meta(p *Pass, namespace, name string) metav1.Object {
+	if object := k.Find(p, namespace, name); object != nil {
+		return any(object).(metav1.Object)
+	}
+	return nil
+}
