@@ -2,7 +2,9 @@ export CGO_ENABLED := 0
 # Real CRDs, chart defaults and plugin schemas. `make test` says so when it has none.
 export COLDSTART_UPSTREAM ?= $(abspath $(wildcard ../shared/upstream))
 
-LAB := go -C lab run ./cmd/lab
+# The lab is built from Linux namespaces, and compiles nowhere else.
+LINUX := $(filter Linux,$(shell uname -s))
+LAB = $(if $(LINUX),go -C lab run ./cmd/lab,$(error The lab needs Linux namespaces, which this system does not have. Run it in a Linux VM))
 
 .PHONY: build test test-tools lint rehearse drill bench dist newcomer
 
@@ -12,7 +14,7 @@ build:
 test:
 	go test ./...
 	go -C examples/own-machines test ./...
-	go -C lab test ./...
+	$(if $(LINUX),go -C lab test ./...,@echo "Skipped: the tests of the lab, which needs Linux.")
 	@[ -n "$(COLDSTART_UPSTREAM)" ] || echo "Skipped: the comparisons with upstream's CRDs, chart values and k3s flags. COLDSTART_UPSTREAM names no folder of them."
 	@for program in jq curl ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
 
@@ -43,10 +45,11 @@ rehearse:
 drill:
 	$(LAB) drill $(DRILLS) $(if $(JOBS),--jobs $(JOBS)) $(PARTS_IN_USE)
 
-# PARTS="compile scale" runs only those of the lab's parts, and REPO="ROOT ENTRY_DIR" adds a real Flux repository. See docs/performance.md.
+# BENCH=Preview runs only those of the lab's that match, and REPO="ROOT ENTRY_DIR" adds a real Flux repository. See docs/performance.md.
+BENCH ?= .
 bench:
 	go test -run '^$$' -bench . -benchmem ./internal/catalog ./stacks
-	$(LAB) bench $(PARTS)
+	go -C lab test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./cmd/lab
 	FLUX="$$($(LAB) tools --path flux)" go test -run '^$$' -bench . -timeout 30m ./cmd/coldstart -repository "$(REPO)"
 
 # From the last commit. VERSION defaults to git describe, and TARGETS to all four.

@@ -16,9 +16,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"k8s.io/client-go/rest"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/internal/proc"

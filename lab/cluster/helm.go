@@ -25,11 +25,13 @@ import (
 	"coldstart/lab/internal/proc"
 )
 
-// releaseFlags name a HelmRelease's release. Helm's command keeps the history beside the release, whatever storageNamespace says.
+// releaseFlags name a HelmRelease's release. Helm's command keeps the history beside the release, so a label says where it belongs.
 func releaseFlags(hr *helmRelease) []string {
 	name := strings.TrimPrefix(hr.Spec.TargetNamespace+"-"+hr.Name, "-")
 	return []string{cmp.Or(hr.Spec.ReleaseName, name), "--namespace=" + cmp.Or(hr.Spec.TargetNamespace, hr.Namespace)}
 }
+
+func storageOf(hr *helmRelease) string { return cmp.Or(hr.Spec.StorageNamespace, hr.Namespace) }
 
 // helm runs the real Helm in a folder. Policies tell who made an object, so it acts under the controller's name.
 func (s *session) helm(ctx context.Context, dir, verb string, hr *helmRelease, args ...string) (string, error) {
@@ -67,7 +69,7 @@ func (s *session) install(p *kube.Pass, hr *helmRelease, url string, values []st
 	chart, err := s.fetchChart(p, url)
 	files := fstest.MapFS{"chart.tgz": {Data: chart}}
 	args := []string{"./chart.tgz", "--install", "--take-ownership", "--disable-openapi-validation", "--history-max=2", "--output=json",
-		fmt.Sprint("--create-namespace=", hr.Spec.Install.CreateNamespace)}
+		"--labels=storage=" + storageOf(hr), fmt.Sprint("--create-namespace=", hr.Spec.Install.CreateNamespace)}
 	for i, layer := range values {
 		files[fmt.Sprint("values-", i)], args = &fstest.MapFile{Data: []byte(layer)}, append(args, fmt.Sprint("--values=values-", i))
 	}
@@ -83,7 +85,7 @@ func (s *session) install(p *kube.Pass, hr *helmRelease, url string, values []st
 		args = append(args, "--post-renderer=sh", "--post-renderer-args=-c", "--post-renderer-args="+script)
 	}
 	dir := s.dataDir(string(hr.UID))
-	if err := cmp.Or(err, os.RemoveAll(dir), os.CopyFS(dir, files), s.unlock(p, hr)); err != nil {
+	if err := cmp.Or(err, os.RemoveAll(dir), os.CopyFS(dir, files), readHistory(p, hr)); err != nil {
 		return nil, err
 	}
 	var release struct{ Manifest string }
@@ -95,11 +97,16 @@ func (s *session) install(p *kube.Pass, hr *helmRelease, url string, values []st
 	return kube.Parse(strings.Join(slices.DeleteFunc(strings.Split(release.Manifest, "\n---\n"), others), "\n---\n"))
 }
 
-// unlock forgets an attempt that a power cut interrupted, as the real controller does.
-func (s *session) unlock(p *kube.Pass, hr *helmRelease) error {
-	pending, err := kube.Secrets.List(p, p.Client, cmp.Or(hr.Spec.TargetNamespace, hr.Namespace), "owner=helm,status in (pending-install,pending-upgrade),name="+releaseFlags(hr)[0])
-	for _, record := range pending {
-		err = cmp.Or(err, kube.Secrets.Delete(p, p.Client, record.Namespace, record.Name, metav1.DeleteOptions{}))
+// readHistory forgets an attempt that a power cut interrupted, as the real controller does. It refuses
+// a history that the real one would not find, and so would start a second release beside.
+func readHistory(p *kube.Pass, hr *helmRelease) error {
+	records, err := kube.Secrets.List(p, p.Client, cmp.Or(hr.Spec.TargetNamespace, hr.Namespace), "owner=helm,name="+releaseFlags(hr)[0])
+	for _, record := range records {
+		if cmp.Or(record.Labels["storage"], record.Namespace) != storageOf(hr) {
+			return fmt.Errorf("the release %s keeps its history in another namespace than %s", record.Labels["name"], storageOf(hr))
+		} else if strings.HasPrefix(record.Labels["status"], "pending-") {
+			err = cmp.Or(err, kube.Secrets.Delete(p, p.Client, record.Namespace, record.Name, metav1.DeleteOptions{}))
+		}
 	}
 	return err
 }

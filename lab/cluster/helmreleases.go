@@ -12,9 +12,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"coldstart/lab/cluster/internal/kube"
 	"coldstart/lab/internal/images"
@@ -32,12 +31,13 @@ type (
 		Chart struct {
 			Spec helmChartSpec `json:"spec"`
 		} `json:"chart"`
-		ReleaseName     string          `json:"releaseName"`
-		TargetNamespace string          `json:"targetNamespace"`
-		DependsOn       []named         `json:"dependsOn"`
-		Suspend         bool            `json:"suspend"`
-		Timeout         metav1.Duration `json:"timeout"`
-		Install         struct {
+		ReleaseName      string          `json:"releaseName"`
+		TargetNamespace  string          `json:"targetNamespace"`
+		StorageNamespace string          `json:"storageNamespace"`
+		DependsOn        []named         `json:"dependsOn"`
+		Suspend          bool            `json:"suspend"`
+		Timeout          metav1.Duration `json:"timeout"`
+		Install          struct {
 			CreateNamespace bool `json:"createNamespace"`
 			DisableWait     bool `json:"disableWait"`
 		} `json:"install"`

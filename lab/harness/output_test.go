@@ -31,11 +31,11 @@ func TestFindLeaksSeesEverySpelling(t *testing.T) {
 }
 
 func TestRefusedReadsOnlyTheDiagnostics(t *testing.T) {
-	const output = "creating vm\nDiagnostics:\nin use"
-	failed := errors.New("exit status 1")
-	require.NoError(t, Refused(output, failed)("in use"))
-	require.ErrorContains(t, Refused(output, failed)("creating vm"), "does not say")
-	require.ErrorContains(t, Refused(output, nil)("in use"), "should have been refused")
+	failed := errors.New(diagnostics("creating vm\nDiagnostics:\nin use\nOutputs:\nvip"))
+	require.NoError(t, Refused(failed, "in use"))
+	require.ErrorContains(t, Refused(failed, "creating vm"), "does not say")
+	require.ErrorContains(t, Refused(failed, "vip"), "does not say")
+	require.ErrorContains(t, Refused(nil, "in use"), "should have been refused")
 }
 
 func TestOneLabAtATimeWritesToAFolder(t *testing.T) {
