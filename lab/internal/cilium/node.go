@@ -3,6 +3,7 @@
 package cilium
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,23 +117,12 @@ func (n *Node) mount(cgroup, source string) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
-	for _, step := range []func() error{
-		func() error { return unix.Mount("sysfs", "/sys", "sysfs", unix.MS_RDONLY, "") },
-		func() error { return unix.Mount("bpf", "/sys/fs/bpf", "bpf", 0, "") },
-		func() error {
-			return sandbox.Bind(filepath.Join(sandbox.WritableProc, "sys/net"), "/proc/sys/net", true)
-		},
-		func() error { return sandbox.Tmpfs(runDir) },
-		func() error { return sandbox.Bind(cgroup, cgroupRoot, true) },
-		func() error { return os.Symlink(n.Root, nodeRoot) },
+	return cmp.Or(
+		sandbox.Mount("sysfs", "/sys", unix.MS_RDONLY), sandbox.Mount("bpf", "/sys/fs/bpf", 0),
+		sandbox.Bind(sandbox.WritableProc+"/sys/net", "/proc/sys/net", true),
+		sandbox.Tmpfs(runDir), sandbox.Bind(cgroup, cgroupRoot, true), os.Symlink(n.Root, nodeRoot),
 		// A copy, since the agent sets the modes of these files.
-		func() error { return os.CopyFS(libDir+"/bpf", os.DirFS(filepath.Join(source, "bpf"))) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
+		os.CopyFS(libDir+"/bpf", os.DirFS(filepath.Join(source, "bpf"))))
 }
 
 // Start starts a command on the node, in its cgroup.

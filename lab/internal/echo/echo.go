@@ -15,49 +15,41 @@ import (
 )
 
 // Listen answers at an address, for "tcp" or "udp". It tells seen, which may be nil, of each caller.
-func Listen(place *network.Namespace, protocol string, at netip.AddrPort, seen func(netip.Addr)) (listener io.Closer, err error) {
-	answer := func(caller netip.AddrPort) []byte {
+func Listen(place *network.Namespace, protocol string, at netip.AddrPort, seen func(netip.Addr)) (io.Closer, error) {
+	answer := func(from net.Addr) []byte {
+		caller := netip.MustParseAddrPort(from.String()).Addr()
 		if seen != nil {
-			seen(caller.Addr().Unmap())
+			seen(caller)
 		}
-		return []byte(caller.Addr().Unmap().String() + "\n")
+		return []byte(caller.String() + "\n")
 	}
-	err = place.Do(func() error {
-		if protocol == "udp" {
-			socket, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at))
-			if err == nil {
-				listener = socket
-				go serveUDP(socket, answer)
-			}
-			return err
-		}
-		socket, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
+	if protocol == "udp" {
+		socket, err := network.In(place, func() (net.PacketConn, error) { return net.ListenPacket("udp4", at.String()) })
 		if err == nil {
-			listener = socket
-			go serveTCP(socket, answer)
+			go serveUDP(socket, answer)
 		}
-		return err
-	})
-	return listener, err
+		return socket, err
+	}
+	socket, err := place.Listen(at.String())
+	if err == nil {
+		go serveTCP(socket, answer)
+	}
+	return socket, err
 }
 
-func serveUDP(socket *net.UDPConn, answer func(netip.AddrPort) []byte) {
+func serveUDP(socket net.PacketConn, answer func(net.Addr) []byte) {
 	for {
-		_, caller, err := socket.ReadFromUDPAddrPort(make([]byte, 1))
+		_, caller, err := socket.ReadFrom(make([]byte, 1))
 		if err != nil {
 			return
 		}
-		_, _ = socket.WriteToUDPAddrPort(answer(caller), caller)
+		_, _ = socket.WriteTo(answer(caller), caller)
 	}
 }
 
-func serveTCP(socket *net.TCPListener, answer func(netip.AddrPort) []byte) {
-	for {
-		conn, err := socket.AcceptTCP()
-		if err != nil {
-			return
-		}
-		_, _ = conn.Write(answer(conn.RemoteAddr().(*net.TCPAddr).AddrPort()))
+func serveTCP(socket net.Listener, answer func(net.Addr) []byte) {
+	for conn, err := socket.Accept(); err == nil; conn, err = socket.Accept() {
+		_, _ = conn.Write(answer(conn.RemoteAddr()))
 		_ = conn.Close()
 	}
 }

@@ -77,22 +77,23 @@ func (n *Namespace) Do(do func() error) error {
 	})
 }
 
-// Listen opens a TCP port in the namespace.
-func (n *Namespace) Listen(address string) (listener net.Listener, err error) {
+// In makes something in a namespace, such as a socket.
+func In[T any](n *Namespace, open func() (T, error)) (made T, err error) {
 	err = n.Do(func() error {
-		listener, err = net.Listen("tcp4", address)
+		made, err = open()
 		return err
 	})
-	return listener, err
+	return made, err
+}
+
+// Listen opens a TCP port in the namespace.
+func (n *Namespace) Listen(address string) (net.Listener, error) {
+	return In(n, func() (net.Listener, error) { return net.Listen("tcp4", address) })
 }
 
 // DialContext connects from the namespace.
-func (n *Namespace) DialContext(ctx context.Context, protocol, address string) (conn net.Conn, err error) {
-	err = n.Do(func() error {
-		conn, err = new(net.Dialer).DialContext(ctx, protocol, address)
-		return err
-	})
-	return conn, err
+func (n *Namespace) DialContext(ctx context.Context, protocol, address string) (net.Conn, error) {
+	return In(n, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, protocol, address) })
 }
 
 // IP runs ip(8) commands in the namespace.
@@ -106,12 +107,10 @@ func (n *Namespace) NFT(rules string) error { return n.feed(rules, "nft", "-f", 
 func (n *Namespace) feed(input, name string, args ...string) error {
 	cmd := exec.Command(name, args...)
 	cmd.Stdin = strings.NewReader(input + "\n")
-	return n.Do(func() error {
-		if _, err := proc.Output(cmd); err != nil {
-			return fmt.Errorf("%w\nwith input:\n%s", err, input)
-		}
-		return nil
-	})
+	if _, err := In(n, func() (string, error) { return proc.Output(cmd) }); err != nil {
+		return fmt.Errorf("%w\nwith input:\n%s", err, input)
+	}
+	return nil
 }
 
 // Path names the namespace for other processes.

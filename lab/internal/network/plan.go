@@ -18,8 +18,6 @@ var (
 	// Services is where the mirror, the git server and Proxmox listen.
 	Services = netip.MustParseAddr("198.18.0.1")
 	operator = netip.MustParseAddr("198.18.0.2")
-	// named are the addresses given to hosts that a stack names.
-	named = netip.MustParseAddr("198.18.1.1")
 )
 
 // Forward is a port forward on the router.
@@ -77,11 +75,8 @@ func (p *Plan) alias(host string) netip.Addr {
 	address, err := netip.ParseAddr(host)
 	if err != nil {
 		if _, known := p.Hosts[host]; !known {
-			next := named
-			for range len(p.Hosts) {
-				next = next.Next()
-			}
-			p.Hosts[host] = next
+			// The hosts that a stack names are numbered from 198.18.1.1.
+			p.Hosts[host] = netip.AddrFrom4([4]byte{198, 18, 1, byte(1 + len(p.Hosts))})
 		}
 		address = p.Hosts[host]
 	}

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -9,13 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -122,12 +119,11 @@ func newCgroup() (name string, release func(), err error) {
 		_ = hold.Close()
 		_ = holder.Wait()
 	}
-	lines := bufio.NewScanner(answer)
-	if !lines.Scan() {
+	if _, err := fmt.Fscanln(answer, &name); err != nil {
 		release()
 		return "", nil, errors.New("no cgroup could be made for the lab")
 	}
-	return lines.Text(), release, nil
+	return name, release, nil
 }
 
 // HoldCgroup makes the cgroups, prints their name, and removes them once its input ends.
@@ -145,22 +141,9 @@ func HoldCgroup([]string) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	}
 	// A cgroup can go only when its processes have, and they end with the sandbox.
+	// Its files cannot be removed, which RemoveAll forgives once their folder has gone.
 	for _, dir := range dirs {
-		err = errors.Join(err, proc.Wait(context.Background(), "the removal of "+dir, time.Minute, func() error { return removeCgroup(dir) }))
-	}
-	return err
-}
-
-func removeCgroup(top string) (err error) {
-	var dirs []string
-	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, missing error) error {
-		if missing == nil && entry.IsDir() {
-			dirs = append(dirs, path)
-		}
-		return nil
-	})
-	for _, dir := range slices.Backward(dirs) {
-		err = errors.Join(err, os.Remove(dir))
+		err = errors.Join(err, proc.Wait(context.Background(), "the removal of "+dir, time.Minute, func() error { return os.RemoveAll(dir) }))
 	}
 	return err
 }

@@ -20,69 +20,48 @@ func seal(spec Spec) error {
 		return fmt.Errorf("making mounts private: %w", err)
 	}
 	// What is to stay reachable is cloned before anything hides or locks it.
-	var trees []*tree
-	keep := func(source, target string, writable bool) error {
-		t, err := cloneTree(source, target, writable)
-		trees = append(trees, t)
-		return err
+	var kept []func() error
+	var err error
+	keep := func(source, target string, writable bool) {
+		attach, missing := clone(source, target, writable)
+		kept, err = append(kept, attach), cmp.Or(err, missing)
 	}
 	for _, path := range spec.Visible {
 		if slices.ContainsFunc(hidden, func(dir string) bool { return strings.HasPrefix(path, dir+"/") }) {
-			if err := keep(path, path, false); err != nil {
-				return err
-			}
+			keep(path, path, false)
 		}
 	}
 	for _, path := range spec.Writable {
-		if err := keep(path, path, true); err != nil {
-			return err
-		}
+		keep(path, path, true)
 	}
 	if spec.Cgroup != "" {
 		for _, hierarchy := range hierarchies(hostCgroups) {
-			if err := keep(filepath.Join(hostCgroups, hierarchy, spec.Cgroup), filepath.Join(cgroups, hierarchy), true); err != nil {
-				return err
-			}
+			keep(filepath.Join(hostCgroups, hierarchy, spec.Cgroup), filepath.Join(cgroups, hierarchy), true)
 		}
 	}
 	for name, path := range spec.Programs {
-		if err := keep(path, filepath.Join(Root, "bin", name), false); err != nil {
-			return err
-		}
+		keep(path, filepath.Join(Root, "bin", name), false)
 	}
-	if err := ReadOnly("/"); err != nil {
-		return err
-	}
+	// Nothing is written until the host's files are read-only and its sockets are hidden.
+	err = cmp.Or(err, readOnly("/"))
 	for _, dir := range hidden {
-		if _, err := os.Stat(dir); err != nil {
-			continue
-		}
-		if err := Tmpfs(dir); err != nil {
-			return err
+		if Exists(dir) {
+			err = cmp.Or(err, Tmpfs(dir))
 		}
 	}
-	if err := os.Chmod("/run", 0o755); err != nil {
+	if err != nil {
 		return err
 	}
-	for _, t := range trees {
-		if err := t.attach(); err != nil {
-			return err
-		}
+	err = os.Chmod("/run", 0o755)
+	for _, attach := range kept {
+		err = cmp.Or(err, attach())
 	}
 	if spec.Containers {
-		if err := os.MkdirAll(Shared, 0o755); err != nil {
-			return err
-		}
+		err = cmp.Or(err, os.MkdirAll(Shared, 0o755))
 	}
 	// A machine can mount its own /proc only while one is visible with nothing
 	// mounted over it. This one is the way to the namespaces' own sysctls, too.
-	if err := os.MkdirAll(WritableProc, 0o700); err != nil {
-		return err
-	}
-	if err := unix.Mount("proc", WritableProc, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return fmt.Errorf("mounting proc: %w", err)
-	}
-	return Proc("/proc")
+	return cmp.Or(err, os.MkdirAll(WritableProc, 0o700), Mount("proc", WritableProc, Inert), Proc("/proc"))
 }
 
 // WritableProc is a /proc for the lab's own use. No machine can see it.
@@ -91,19 +70,13 @@ const WritableProc = Root + "/.private/proc"
 // Proc mounts a /proc whose sysctls are read-only: root mapped to root could
 // otherwise change the host's.
 func Proc(dir string) error {
-	if err := unix.Mount("proc", dir, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return fmt.Errorf("mounting %s: %w", dir, err)
-	}
+	err := Mount("proc", dir, Inert)
 	for _, name := range []string{"sys", "sysrq-trigger", "irq", "bus"} {
-		path := filepath.Join(dir, name)
-		if _, err := os.Stat(path); err != nil {
-			continue
-		}
-		if err := Bind(path, path, false); err != nil {
-			return err
+		if path := filepath.Join(dir, name); Exists(path) {
+			err = cmp.Or(err, Bind(path, path, false))
 		}
 	}
-	return nil
+	return err
 }
 
 // ProcWithNetwork is Proc, but for the sysctls under net, which belong to the caller's network namespace.
@@ -111,19 +84,22 @@ func ProcWithNetwork(dir string) error {
 	return cmp.Or(Proc(dir), Bind(WritableProc+"/sys/net", dir+"/sys/net", true))
 }
 
-// Tmpfs mounts an empty memory-backed file system.
-func Tmpfs(dir string, options ...string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, strings.Join(options, ",")); err != nil {
-		return fmt.Errorf("mounting a tmpfs on %s: %w", dir, err)
+// Inert are the flags of a mount that holds no programs and no devices.
+const Inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
+// Mount mounts a file system that needs no device on a folder, which is made if it is missing.
+func Mount(kind, dir string, flags uintptr, options ...string) error {
+	if err := cmp.Or(os.MkdirAll(dir, 0o755), unix.Mount(kind, dir, kind, flags, strings.Join(options, ","))); err != nil {
+		return fmt.Errorf("mounting %s on %s: %w", kind, dir, err)
 	}
 	return nil
 }
 
-// ReadOnly makes a mount, and all below it, read-only.
-func ReadOnly(dir string) error {
+// Tmpfs mounts an empty memory-backed file system.
+func Tmpfs(dir string, options ...string) error { return Mount("tmpfs", dir, 0, options...) }
+
+// readOnly makes a mount, and all below it, read-only.
+func readOnly(dir string) error {
 	if err := unix.MountSetattr(unix.AT_FDCWD, dir, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return fmt.Errorf("making %s read-only (needs Linux 5.12): %w", dir, err)
 	}
@@ -132,21 +108,15 @@ func ReadOnly(dir string) error {
 
 // Bind shows a file or folder at target, which is made if it is missing.
 func Bind(source, target string, writable bool) error {
-	t, err := cloneTree(source, target, writable)
+	attach, err := clone(source, target, writable)
 	if err != nil {
 		return err
 	}
-	return t.attach()
+	return attach()
 }
 
-// tree is a bind mount that is not attached yet.
-type tree struct {
-	fd            int
-	target        string
-	dir, writable bool
-}
-
-func cloneTree(source, target string, writable bool) (*tree, error) {
+// clone prepares a bind mount, which can be attached even after its source is out of view.
+func clone(source, target string, writable bool) (attach func() error, err error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return nil, err
@@ -155,31 +125,25 @@ func cloneTree(source, target string, writable bool) (*tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("binding %s: %w", source, err)
 	}
-	return &tree{fd: fd, target: target, dir: info.IsDir(), writable: writable}, nil
-}
-
-func (t *tree) attach() error {
-	defer unix.Close(t.fd)
-	if _, err := os.Stat(t.target); err != nil {
-		if err := t.makeTarget(); err != nil {
-			return err
+	return func() (err error) {
+		defer unix.Close(fd)
+		if info.IsDir() {
+			err = os.MkdirAll(target, 0o755)
+		} else if !Exists(target) {
+			err = cmp.Or(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, nil, 0o644))
 		}
-	}
-	if err := unix.MoveMount(t.fd, "", unix.AT_FDCWD, t.target, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS); err != nil {
-		return fmt.Errorf("mounting on %s: %w", t.target, err)
-	}
-	if t.writable {
-		return nil
-	}
-	return ReadOnly(t.target)
+		if err := cmp.Or(err, unix.MoveMount(fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS)); err != nil {
+			return fmt.Errorf("mounting on %s: %w", target, err)
+		}
+		if writable {
+			return nil
+		}
+		return readOnly(target)
+	}, nil
 }
 
-func (t *tree) makeTarget() error {
-	if t.dir {
-		return os.MkdirAll(t.target, 0o755)
-	}
-	if err := os.MkdirAll(filepath.Dir(t.target), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(t.target, nil, 0o644)
+// Exists reports whether a path leads to a file or a folder.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

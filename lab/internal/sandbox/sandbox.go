@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,10 +33,7 @@ const Exports = Root + "/exports"
 const Shared = Root + "/shared"
 
 // HasContainers reports whether this sandbox's machines run containers.
-func HasContainers() bool {
-	_, err := os.Stat(Shared)
-	return err == nil
-}
+func HasContainers() bool { return Exists(Shared) }
 
 // The stages of the first process, which are names of the lab's binary.
 const (
@@ -67,12 +65,11 @@ type Spec struct {
 
 // Run runs spec.Args in a new sandbox. A non-zero status is a proc.ExitError.
 func Run(ctx context.Context, spec Spec) error {
-	ids, err := newIDMap()
+	mapIDs, err := idMapper()
 	if err != nil {
 		return err
 	}
 	namespaces := uintptr(syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC)
-	mapIDs := ids.apply
 	if spec.BPF || spec.Containers {
 		var remove func()
 		if spec.Cgroup, remove, err = newCgroup(); err != nil {
@@ -85,10 +82,7 @@ func Run(ctx context.Context, spec Spec) error {
 	} else {
 		namespaces |= syscall.CLONE_NEWUSER
 	}
-	encoded, err := json.Marshal(spec)
-	if err != nil {
-		return err
-	}
+	encoded, _ := json.Marshal(spec) // Plain data always encodes.
 	wait, release, err := os.Pipe()
 	if err != nil {
 		return err
@@ -119,9 +113,8 @@ func Run(ctx context.Context, spec Spec) error {
 	if _, err := release.Write([]byte{1}); err != nil {
 		return err
 	}
-	var exit *exec.ExitError
-	if err = cmd.Wait(); errors.As(err, &exit) && exit.ExitCode() > 0 {
-		return proc.ExitError(exit.ExitCode())
+	if err = cmd.Wait(); cmd.ProcessState.ExitCode() > 0 {
+		return proc.ExitError(cmd.ProcessState.ExitCode())
 	}
 	return err
 }
@@ -146,13 +139,18 @@ func Map(args []string) error {
 	return syscall.Exec("/proc/self/exe", append([]string{StageInit}, args...), os.Environ())
 }
 
+// FirstProcess decodes the one argument of a role that changes mounts. It refuses any process but the first of a PID namespace.
+func FirstProcess(args []string, spec any) error {
+	if len(args) != 1 || os.Getpid() != 1 {
+		return errors.New("this role is only for the first process of a sandbox or of a machine")
+	}
+	return json.Unmarshal([]byte(args[0]), spec)
+}
+
 // Init is the second stage: it seals the sandbox, starts the work and reaps.
 func Init(args []string) error {
 	var spec Spec
-	if len(args) != 1 || os.Getpid() != 1 {
-		return errors.New("this role is only for the sandbox's first process")
-	}
-	if err := json.Unmarshal([]byte(args[0]), &spec); err != nil {
+	if err := FirstProcess(args, &spec); err != nil {
 		return err
 	}
 	// The pipe closes when the lab's outer process dies, however it dies.
@@ -187,10 +185,8 @@ func Init(args []string) error {
 		case done != pid:
 		case status.Signaled():
 			return proc.ExitError(128 + int(status.Signal()))
-		case status.ExitStatus() != 0:
-			return proc.ExitError(status.ExitStatus())
 		default:
-			return nil
+			return proc.ExitError(status.ExitStatus())
 		}
 	}
 }
@@ -198,8 +194,7 @@ func Init(args []string) error {
 // Inside returns an error unless this process runs in a sandbox. Code that
 // dials a stack's addresses calls it first.
 func Inside() error {
-	first, err := os.ReadFile("/proc/1/cmdline")
-	if err != nil || len(first) < len(StageInit) || string(first[:len(StageInit)]) != StageInit {
+	if first, _ := os.ReadFile("/proc/1/cmdline"); !bytes.HasPrefix(first, []byte(StageInit)) {
 		return errors.New("refusing to use a stack's addresses outside the lab's sandbox")
 	}
 	return nil
