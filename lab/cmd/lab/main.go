@@ -34,7 +34,6 @@ var roles = map[string]func(args []string) error{
 	k3s.Role:                    k3s.Main,
 	kubevip.Role:                kubevip.Main,
 	"systemctl":                 systemd.Systemctl,
-	"journalctl":                systemd.Journalctl,
 	"pulumi-resource-command":   command.Serve,
 	"pulumi-resource-proxmoxve": proxmoxve.Serve,
 }

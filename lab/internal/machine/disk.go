@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -31,29 +32,22 @@ const userID = 1000
 const local = ".local"
 
 // borrowed are the parts of the host's /etc that its programs need in order to run.
-var borrowed = []string{"alternatives", "ld.so.cache", "mke2fs.conf", "protocols", "services", "ssl/openssl.cnf"}
+var borrowed = []string{"/etc/alternatives", "/etc/ld.so.cache", "/etc/mke2fs.conf", "/etc/protocols", "/etc/services", "/etc/ssl/openssl.cnf"}
+
+// folders are on a fresh disk, beside those that hold its files.
+var folders = []string{
+	"dev", "proc", "sys", "run", "tmp", "usr", "opt", "mnt", "root", "var/tmp", "var/empty", "var/lib/dpkg/info", "var/lib/apt/lists", systemd.Journal,
+	"etc/ssl", "etc/sysctl.d", "etc/modules-load.d", "etc/modprobe.d", "etc/default", "etc/apt/apt.conf.d", "etc/cloud/cloud.cfg.d",
+	"etc/systemd/system/multi-user.target.wants", local + "/bin", local + "/sbin", local + "/lib", local + "/libexec", local + "/share",
+}
 
 // install writes a fresh system disk, as an image and cloud-init would leave it.
 func (m *Machine) install() error {
-	sshd, err := exec.LookPath("sshd")
-	if err != nil {
-		return err
-	}
-	for _, dir := range []string{
-		"dev", "proc", "sys", "run", "tmp", "usr", "opt", "mnt", "root", "var/tmp", "var/empty", "var/lib/dpkg/info", "var/lib/apt/lists", systemd.Journal,
-		"etc/ssl", "etc/sysctl.d", "etc/modules-load.d", "etc/modprobe.d", "etc/default", "etc/apt/apt.conf.d", "etc/cloud/cloud.cfg.d",
-		"etc/systemd/system/multi-user.target.wants", local + "/bin", local + "/sbin", local + "/lib", local + "/libexec", local + "/share",
-	} {
-		if err := os.MkdirAll(m.Path(dir), 0o755); err != nil {
-			return err
-		}
-	}
-	for _, name := range borrowed {
-		if _, err := os.Stat("/etc/" + name); err == nil {
-			if err := proc.Run("cp", "-R", "/etc/"+name, m.Path("etc", name)); err != nil {
-				return err
-			}
-		}
+	sshd, noSSHD := exec.LookPath("sshd")
+	sudo, noSudo := exec.LookPath("sudo")
+	err := cmp.Or(noSSHD, noSudo)
+	for _, dir := range folders {
+		err = cmp.Or(err, os.MkdirAll(m.Path(dir), 0o755))
 	}
 	c := m.config
 	permit := "auth required pam_permit.so\naccount required pam_permit.so\nsession required pam_permit.so\n"
@@ -76,17 +70,17 @@ func (m *Machine) install() error {
 		"home/" + c.User + "/.ssh/authorized_keys": strings.Join(c.Keys, "\n") + "\n",
 	}
 	for name, text := range files {
-		if err := writeFile(m.Path(name), []byte(text), 0o644); err != nil {
-			return err
-		}
+		err = cmp.Or(err, writeFile(m.Path(name), []byte(text), 0o644))
 	}
-	return errors.Join(
+	present := slices.DeleteFunc(slices.Clone(borrowed), func(path string) bool { return !sandbox.Exists(path) })
+	return cmp.Or(err,
+		proc.Run("cp", append([]string{"-R", "--parents", "--target-directory", m.disk}, present...)...),
 		os.Chmod(m.Path("etc/sudoers"), 0o440),
 		os.Chmod(m.Path("var/tmp"), 0o777|fs.ModeSticky),
 		proc.Run("chown", "-R", fmt.Sprintf("%d:%[1]d", userID), m.Path("home", c.User)),
 		os.Symlink(systemd.VendorUnits+"/ssh.service", m.Path("etc/systemd/system/multi-user.target.wants/ssh.service")),
 		m.installShims(),
-		m.installSudo(),
+		m.installSudo(sudo),
 		m.NewHostKey(),
 	)
 }
@@ -97,31 +91,21 @@ func (m *Machine) installShims() error {
 		script, _ := shims.ReadFile("shims/" + entry.Name())
 		err = errors.Join(err, writeFile(m.Path(local, "sbin", strings.TrimSuffix(entry.Name(), ".sh")), script, 0o755))
 	}
-	for _, name := range []string{"systemctl", "journalctl"} {
-		err = errors.Join(err, os.Symlink(sandbox.Self, m.Path(local, "sbin", name)))
-	}
-	return err
+	return errors.Join(err, os.Symlink(sandbox.Self, m.Path(local, "sbin", "systemctl")))
 }
 
 // installSudo copies the real sudo, which must belong to the sandbox's root.
 // The host's own does not when the lab runs without root.
-func (m *Machine) installSudo() error {
-	sudo, err := exec.LookPath("sudo")
-	if err != nil {
-		return err
-	}
+func (m *Machine) installSudo(sudo string) error {
 	own := m.Path(local, "sbin", "sudo")
-	if err := errors.Join(proc.Run("cp", sudo, own), os.Chmod(own, 0o755|fs.ModeSetuid)); err != nil {
-		return err
-	}
+	err := cmp.Or(proc.Run("cp", sudo, own), os.Chmod(own, 0o755|fs.ModeSetuid))
 	for _, plugin := range []string{"/usr/libexec/sudo/sudoers.so", "/usr/lib/sudo/sudoers.so"} {
-		if _, err := os.Stat(plugin); err == nil {
-			return errors.Join(
-				proc.Run("cp", plugin, m.Path(local, "lib")),
+		if sandbox.Exists(plugin) {
+			return cmp.Or(err, proc.Run("cp", plugin, m.Path(local, "lib")),
 				writeFile(m.Path("etc/sudo.conf"), []byte("Plugin sudoers_policy /usr/local/lib/sudoers.so\n"), 0o644))
 		}
 	}
-	return nil
+	return err
 }
 
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
@@ -129,10 +113,7 @@ const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
 // NewHostKey gives the machine a new SSH identity, from its next start on.
 func (m *Machine) NewHostKey() error {
 	private, public, err := NewKey()
-	if err != nil {
-		return err
-	}
-	return errors.Join(
+	return cmp.Or(err,
 		writeFile(m.Path(hostKeyPath), []byte(private), 0o600),
 		writeFile(m.Path(hostKeyPath+".pub"), []byte(public+" root@"+m.config.Name+"\n"), 0o644))
 }
@@ -148,64 +129,15 @@ func (m *Machine) HostKey() (string, error) {
 func NewKey() (private, public string, err error) {
 	key := ed25519.NewKeyFromSeed(randomBytes(ed25519.SeedSize))
 	block, err := ssh.MarshalPrivateKey(key, "")
-	if err != nil {
-		return "", "", err
-	}
-	half, err := ssh.NewPublicKey(key.Public())
-	if err != nil {
+	half, unusable := ssh.NewPublicKey(key.Public())
+	if err := cmp.Or(err, unusable); err != nil {
 		return "", "", err
 	}
 	return string(pem.EncodeToMemory(block)), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(half))), nil
 }
 
-// Disk is a virtual disk. It is a file with a MiB for each GiB, on which the
-// real mkfs, blkid and resize2fs work.
-type Disk struct {
-	// Slot is its number on the SCSI bus. The system disk's is 0.
-	Slot   int
-	Serial string
-	GiB    int
-}
-
-// SetDisks adds, grows and removes disks, also while the machine runs.
-func (m *Machine) SetDisks(disks []Disk) error {
-	byID := m.Path("dev/disk/by-id")
-	if err := errors.Join(os.RemoveAll(byID), os.MkdirAll(byID, 0o755)); err != nil {
-		return err
-	}
-	kept := map[string]bool{}
-	for _, disk := range disks {
-		device := fmt.Sprintf("sd%c", 'a'+disk.Slot)
-		kept[device] = true
-		file, err := os.OpenFile(m.Path("dev", device), os.O_CREATE|os.O_WRONLY, 0o660)
-		if err != nil {
-			return err
-		}
-		// As under QEMU, the link is named after the serial when there is one.
-		id := disk.Serial
-		if id == "" {
-			id = fmt.Sprintf("drive-scsi%d", disk.Slot)
-		}
-		err = errors.Join(file.Truncate(int64(disk.GiB)<<20), file.Close(),
-			os.Symlink("../../"+device, filepath.Join(byID, "scsi-0QEMU_QEMU_HARDDISK_"+id)))
-		if err != nil {
-			return err
-		}
-	}
-	present, err := filepath.Glob(m.Path("dev/sd?"))
-	for _, path := range present {
-		if device := filepath.Base(path); !kept[device] {
-			err = errors.Join(err, os.Remove(path))
-		}
-	}
-	return err
-}
-
 func writeFile(path string, data []byte, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, mode)
+	return cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, mode))
 }
 
 var keepsHostKeys = regexp.MustCompile(`(?m)^ssh_deletekeys: *false`)

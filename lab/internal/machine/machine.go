@@ -4,6 +4,7 @@
 package machine
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -34,23 +35,6 @@ type Config struct {
 	// Listen is where sshd listens.
 	Listen netip.AddrPort
 }
-
-// Hardware is what a machine sees of its VM. It changes only at power-on.
-type Hardware struct {
-	Cores     int
-	MemoryMiB int
-	// Devices are the names in /dev of what is passed through. No such files are made.
-	Devices []string
-	// Cards are the network cards after the first.
-	Cards []network.Card
-	// Unplugged leaves the machine with no network.
-	Unplugged bool
-	// BootID is new at each power-on.
-	BootID string
-}
-
-// HardwareFile holds the running machine's Hardware as JSON.
-const HardwareFile = "/run/hardware.json"
 
 // Machine is one computer, on or off.
 type Machine struct {
@@ -120,10 +104,7 @@ func (m *Machine) boot(hardware Hardware) (err error) {
 	}
 	hardware.BootID = fmt.Sprintf("%x", randomBytes(16))
 	spec := bootSpec{Name: m.config.Name, Disk: m.disk, Logs: m.logs, Hardware: hardware, Containers: m.runsContainers()}
-	encoded, err := json.Marshal(spec)
-	if err != nil {
-		return err
-	}
+	encoded, _ := json.Marshal(spec) // Plain data always encodes.
 	console, err := proc.OpenLog(filepath.Join(m.logs, "console.log"))
 	if err != nil {
 		return err
@@ -194,14 +175,12 @@ func (m *Machine) plug(pid int, hardware Hardware) error {
 		return err
 	}
 	for _, card := range hardware.Cards {
-		if err := m.port.AddCard(card); err != nil {
-			return err
-		}
+		err = cmp.Or(err, m.port.AddCard(card))
 	}
 	if m.isolated {
-		return m.port.Isolate(true)
+		err = cmp.Or(err, m.port.Isolate(true))
 	}
-	return nil
+	return err
 }
 
 func (m *Machine) unplug() {

@@ -25,7 +25,8 @@ import (
 // TestMain lets the test binary play the parts of the lab's own.
 func TestMain(m *testing.M) {
 	role := map[string]func([]string) error{
-		sandbox.StageMap: sandbox.Map, sandbox.StageInit: sandbox.Init, RoleBoot: Boot, RoleManager: Manage, "systemctl": systemd.Systemctl,
+		sandbox.StageMap: sandbox.Map, sandbox.StageInit: sandbox.Init, sandbox.StageCgroup: sandbox.HoldCgroup,
+		RoleBoot: Boot, RoleManager: Manage, "systemctl": systemd.Systemctl,
 	}[filepath.Base(os.Args[0])]
 	if role == nil {
 		os.Exit(m.Run())
@@ -77,6 +78,28 @@ func TestTheSandboxIsSealed(t *testing.T) {
 	}
 }
 
+func TestASandboxLeavesNoCgroup(t *testing.T) {
+	if sandbox.Inside() == nil {
+		require.NoError(t, os.MkdirAll(sandbox.UnifiedCgroup()+"/machine/pod", 0o755))
+		return
+	}
+	if err := sandbox.CheckContainers(); err != nil {
+		t.Skip(err)
+	}
+	cgroups := func() []string {
+		unified, _ := filepath.Glob("/sys/fs/cgroup/coldstart-lab-*")
+		split, _ := filepath.Glob("/sys/fs/cgroup/*/coldstart-lab-*")
+		return append(unified, split...)
+	}
+	before := cgroups()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	require.NoError(t, sandbox.Run(t.Context(), sandbox.Spec{
+		Containers: true, Programs: map[string]string{"lab": self}, Args: []string{"test", "-test.run=^" + t.Name() + "$"},
+	}))
+	require.Subset(t, before, cgroups())
+}
+
 func TestAMachine(t *testing.T) {
 	if !inSandbox(t) {
 		return
@@ -122,8 +145,17 @@ func TestAMachine(t *testing.T) {
 		{"apt-get update; apt-get install -y open-iscsi", "Could not get lock"},
 		{"apt-get install -y open-scsi", "Unable to locate package open-scsi"},
 		{"apt-get install -y open-iscsi; systemctl enable iscsid; dpkg-query -W open-iscsi", "open-iscsi\t1"},
-		{"sysctl -w net.bridge.bridge-nf-call-iptables=1", "cannot stat"},
-		{"modprobe br-netfilter; sysctl -w net.bridge.bridge-nf-call-iptables=1", "= 1"},
+		{"echo net.bridge.bridge-nf-call-iptables = 1 >/etc/sysctl.d/a.conf; sysctl -q -p /etc/sysctl.d/a.conf", "cannot stat"},
+		{"modprobe br-netfilter; sysctl -q --system && echo set to $(cat /run/sysctl/net.bridge.*)", "set to 1\n"},
+		{"sysctl -w vm.panic_on_oom=1", "does not know"},
+		{"apt-get purge -y open-iscsi", "Invalid operation"},
+		{`dpkg-query -W -f "\${Status}" open-iscsi`, "install ok installed"},
+		{"dpkg-query -W nfs-common", "no packages found"},
+		{"echo dbus 2 Debian >/var/lib/archive; apt-get -q -y update; apt-get -q -y --with-new-pkgs upgrade", "1 upgraded"},
+		{"journalctl --unit iscsid --boot --lines 5 --output cat --no-pager", "No entries"},
+		{"systemctl start iscsid; journalctl -u iscsid -n 1 --since @1", "Starting iscsid.service"},
+		{"journalctl -u ssh --since @4000000000 | wc -l | sed s/^/lines=/", "lines=0"},
+		{"journalctl -u ssh --follow", "does not know"},
 		{"modprobe nosuch", "not found"},
 		{"test -w /proc/sys/kernel/panic || test -w /usr/bin || test -e /run/lab/disks || echo sealed", "sealed"},
 		{"mkdir /mnt/d; echo LABEL=data /mnt/d ext4 nofail >/etc/fstab; mount /mnt/d", "can't find LABEL=data"},

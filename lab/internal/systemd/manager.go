@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,60 +9,59 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync"
+
+	"github.com/spf13/pflag"
+
+	"coldstart/lab/internal/proc"
 )
 
-const socketPath = "/run/systemd/private"
+const (
+	// Journal is the folder with one log per unit.
+	Journal = "/var/log/journal"
+	// VendorUnits is where packages put their units. A node's /usr is the host's.
+	VendorUnits = "/var/lib/systemd/system"
+	// RebootFile is on the disk of a machine that shut down in order to start again.
+	RebootFile = "/var/lib/systemd/reboot"
 
-// RebootFile is on the disk of a machine that shut down in order to start again.
-const RebootFile = "/var/lib/systemd/reboot"
+	socketPath = "/run/systemd/private"
+)
+
+var errNotFound = errors.New("unit not found")
 
 // Manager holds a machine's services.
 type Manager struct {
 	// admin and vendor are the folders of unit files; admin wins.
-	admin, vendor string
-	journal       string
+	admin, vendor, journal string
 	// shutDown ends Serve.
 	shutDown context.CancelFunc
-
-	mu       sync.Mutex
-	services map[string]*service
+	// services has a *service for each name.
+	services sync.Map
 	// loaded keeps each unit's text until daemon-reload, as systemd does.
-	loaded map[string]string
+	loaded sync.Map
 }
-
-// VendorUnits is where packages put their units. A node's /usr is the host's.
-const VendorUnits = "/var/lib/systemd/system"
 
 // NewManager returns the manager of the machine that calls it.
 func NewManager() *Manager {
-	return &Manager{admin: "/etc/systemd/system", vendor: VendorUnits, journal: Journal, services: map[string]*service{}, loaded: map[string]string{}}
+	return &Manager{admin: "/etc/systemd/system", vendor: VendorUnits, journal: Journal}
 }
 
-// Serve starts the enabled units and answers systemctl. When ctx ends, it stops
-// every service.
+// Serve starts the enabled units and answers systemctl. When ctx ends, it stops every service.
 func (m *Manager) Serve(ctx context.Context) error {
 	ctx, m.shutDown = context.WithCancel(ctx)
 	defer m.shutDown()
-	if err := os.MkdirAll(filepath.Dir(socketPath), 0o755); err != nil {
-		return err
-	}
+	_ = os.MkdirAll(filepath.Dir(socketPath), 0o755) // Without the folder, the next line fails.
 	listener, err := net.Listen("unix", socketPath)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	enabled, _ := filepath.Glob(filepath.Join(m.admin, "multi-user.target.wants", "*"))
+	enabled, _ := filepath.Glob(m.link("*"))
 	for _, link := range enabled {
-		if reply := m.Systemctl([]string{"start", "--no-block", filepath.Base(link)}); reply.Status != 0 {
-			fmt.Fprint(os.Stderr, reply.Stderr)
-		}
+		fmt.Fprint(os.Stderr, m.Systemctl([]string{"start", "--no-block", filepath.Base(link)}).Stderr)
 	}
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			break
-		}
+	for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 		go func() {
 			defer conn.Close()
 			var args []string
@@ -70,134 +70,192 @@ func (m *Manager) Serve(ctx context.Context) error {
 			}
 		}()
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, s := range m.services {
-		<-s.stop()
+	for _, s := range m.services.Range {
+		<-s.(*service).stop()
 	}
-	return nil
-}
-
-func (m *Manager) reboot() error {
-	if err := os.WriteFile(RebootFile, nil, 0o644); err != nil {
-		return err
-	}
-	m.shutDown()
 	return nil
 }
 
 func (m *Manager) service(name string) *service {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.services[name] == nil {
-		m.services[name] = &service{name: name, journal: m.journal, state: state{active: "inactive", sub: "dead", result: "success"}}
-	}
-	return m.services[name]
+	s, _ := m.services.LoadOrStore(name, &service{
+		name: name, logPath: filepath.Join(m.journal, name+".log"), state: state{active: "inactive"}, cancel: func() {},
+	})
+	return s.(*service)
 }
 
-var (
-	errNotFound = errors.New("not found")
-	errMasked   = errors.New("is masked")
-)
-
-// file finds a unit's file.
-func (m *Manager) file(name string) (string, error) {
-	if target, _ := os.Readlink(filepath.Join(m.admin, name)); target == os.DevNull {
-		return "", errMasked
-	}
-	for _, dir := range []string{m.admin, m.vendor} {
-		if path := filepath.Join(dir, name); exists(path) {
-			return path, nil
-		}
-	}
-	return "", errNotFound
+// link is the path that exists while a unit is enabled.
+func (m *Manager) link(name string) string {
+	return filepath.Join(m.admin, "multi-user.target.wants", name)
 }
 
-// read returns a unit's text as it is on disk now, with its drop-ins.
-func (m *Manager) read(name string) (string, error) {
-	path, err := m.file(name)
-	if err != nil {
-		return "", err
+// read returns a unit's file, and its text as it is on disk now, with its drop-ins.
+func (m *Manager) read(name string) (file, text string, err error) {
+	if file = filepath.Join(m.admin, name); !exists(file) {
+		file = filepath.Join(m.vendor, name)
+	}
+	if !exists(file) {
+		return "", "", errNotFound
 	}
 	dropIns, _ := filepath.Glob(filepath.Join(m.admin, name+".d", "*.conf"))
-	var all []byte
-	for _, path := range append([]string{path}, dropIns...) {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			return "", err
-		}
-		all = append(append(all, text...), '\n')
+	for _, path := range append([]string{file}, dropIns...) {
+		part, unreadable := os.ReadFile(path)
+		text, err = text+string(part)+"\n", cmp.Or(err, unreadable)
 	}
-	return string(all), nil
+	return file, text, err
 }
 
 // load returns the unit as last loaded, and whether the disk has moved on since.
-func (m *Manager) load(name string) (unit *Unit, stale bool, err error) {
-	text, err := m.read(name)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, known := m.loaded[name]; !known || errors.Is(err, errMasked) {
-		if err != nil {
-			return nil, false, err
-		}
-		m.loaded[name] = text
+func (m *Manager) load(name string) (u *unit, stale bool, err error) {
+	_, text, err := m.read(name)
+	if _, known := m.loaded.Load(name); !known && err != nil {
+		return nil, false, err
 	}
-	if unit, err = ParseUnit(m.loaded[name]); err != nil {
-		return nil, false, fmt.Errorf("has a bad unit file setting: %w", err)
-	}
-	return unit, m.loaded[name] != text, nil
+	loaded, _ := m.loaded.LoadOrStore(name, text)
+	u, err = parseUnit(loaded.(string))
+	return u, loaded != text, err
 }
 
-func (m *Manager) reload() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	clear(m.loaded)
-}
-
-func (m *Manager) links(name string) []string {
-	links, _ := filepath.Glob(filepath.Join(m.admin, "*.wants", name))
-	return links
-}
-
+// enable reloads the manager too, as systemctl does unless it is asked not to.
 func (m *Manager) enable(name string) error {
-	// Enabling reloads the manager, unless asked not to.
-	m.reload()
-	unit, _, err := m.load(name)
-	if err != nil {
+	m.loaded.Clear()
+	u, _, err := m.load(name)
+	if err != nil || u.settings["WantedBy"] == "" || exists(m.link(name)) {
 		return err
 	}
-	path, _ := m.file(name)
-	for _, target := range unit.WantedBy {
-		link := filepath.Join(m.admin, target+".wants", name)
-		if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+	file, _, err := m.read(name)
+	return cmp.Or(err, os.MkdirAll(m.link(""), 0o755), os.Symlink(file, m.link(name)))
+}
+
+// Reply is the outcome of one systemctl call.
+type Reply struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Systemctl is the systemctl command: it hands its arguments to the manager.
+func Systemctl(args []string) error {
+	conn, err := net.Dial("unix", socketPath)
+	if err != nil {
+		return fmt.Errorf("systemctl needs root here: %w", err)
+	}
+	defer conn.Close()
+	var reply Reply
+	if err := errors.Join(json.NewEncoder(conn).Encode(args), json.NewDecoder(conn).Decode(&reply)); err != nil {
+		return err
+	}
+	fmt.Print(reply.Stdout)
+	fmt.Fprint(os.Stderr, reply.Stderr)
+	return proc.ExitError(reply.Status)
+}
+
+// call is a parsed systemctl command line.
+type call struct {
+	Reply
+	noBlock, now, quiet, value bool
+	property                   string
+}
+
+// Systemctl carries out one systemctl command line.
+func (m *Manager) Systemctl(args []string) Reply {
+	var c call
+	flags := pflag.NewFlagSet("systemctl", pflag.ContinueOnError)
+	flags.BoolVar(&c.noBlock, "no-block", false, "")
+	flags.BoolVar(&c.now, "now", false, "")
+	flags.BoolVar(&c.quiet, "quiet", false, "")
+	flags.BoolVar(&c.value, "value", false, "")
+	flags.StringVar(&c.property, "property", "", "")
+	switch err := flags.Parse(args); {
+	case err == nil && flags.Arg(0) == "daemon-reload":
+		m.loaded.Clear()
+	case err == nil && flags.Arg(0) == "reboot":
+		if err := os.WriteFile(RebootFile, nil, 0o644); err != nil {
+			return Reply{Stderr: fmt.Sprintf("Failed to reboot: %v\n", err), Status: 1}
+		}
+		m.shutDown()
+	case err != nil || flags.NArg() < 2:
+		return Reply{Stderr: fmt.Sprintf("the lab's systemctl cannot understand %q\n", args), Status: 1}
+	}
+	verb := flags.Arg(0)
+	for _, name := range flags.Args()[1:] {
+		if filepath.Ext(name) == "" {
+			name += ".service"
+		}
+		if err := m.act(&c, verb, name); err != nil {
+			c.Stderr += fmt.Sprintf("Failed to %s %s: %v\n", verb, name, err)
+			if c.Status = 1; errors.Is(err, errNotFound) && verb != "enable" && verb != "disable" {
+				c.Status = 5
+			}
+		}
+	}
+	return c.Reply
+}
+
+func (m *Manager) act(c *call, verb, name string) error {
+	s := m.service(name)
+	now := s.current()
+	_, _, missing := m.read(name)
+	switch verb {
+	case "start", "restart":
+		u, stale, err := m.load(name)
+		if stale {
+			c.Stderr += fmt.Sprintf("Warning: The unit file of %s changed on disk. Run 'systemctl daemon-reload'.\n", name)
+		}
+		if err != nil || verb == "start" && (now.active == "active" || now.active == "activating") {
 			return err
 		}
-		if err := os.Symlink(path, link); err != nil && !errors.Is(err, os.ErrExist) {
+		return c.await(s.restart(u))
+	case "stop":
+		if missing != nil && now.active == "inactive" {
+			return missing
+		}
+		return c.await(s.stop())
+	case "enable":
+		if err := m.enable(name); err != nil || !c.now {
 			return err
 		}
+		return m.act(c, "start", name)
+	case "disable":
+		if err := cmp.Or(os.RemoveAll(m.link(name)), missing); err != nil || !c.now {
+			return err
+		}
+		return m.act(c, "stop", name)
+	case "is-active", "status":
+		c.answer(now.active, "active", 3)
+	case "is-enabled":
+		enabled := "disabled"
+		if missing == nil && exists(m.link(name)) {
+			enabled = "enabled"
+		}
+		c.answer(enabled, "enabled", 1)
+	case "show":
+		value, known := map[string]string{"InvocationID": now.invocation, "NRestarts": strconv.Itoa(now.restarts)}[c.property]
+		if !known || !c.value {
+			return errors.New("the lab's systemctl shows only the --value of InvocationID or NRestarts")
+		}
+		c.Stdout += value + "\n"
+	default:
+		return errors.New("the lab's systemctl lacks this verb")
 	}
 	return nil
 }
 
-func (m *Manager) disable(name string) error {
-	_, err := m.file(name)
-	if errors.Is(err, errMasked) {
+func (c *call) await(outcome <-chan error) error {
+	if c.noBlock {
 		return nil
 	}
-	for _, link := range m.links(name) {
-		err = errors.Join(err, os.Remove(link))
-	}
-	return err
+	return <-outcome
 }
 
-func (m *Manager) fileState(name string) string {
-	switch _, err := m.file(name); {
-	case errors.Is(err, errMasked):
-		return "masked"
-	case err != nil:
-		return ""
-	case len(m.links(name)) > 0:
-		return "enabled"
+func (c *call) answer(got, want string, otherwise int) {
+	if !c.quiet {
+		c.Stdout += got + "\n"
 	}
-	return "disabled"
+	if got != want {
+		c.Status = otherwise
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -3,13 +3,11 @@ package systemd
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -21,37 +19,23 @@ import (
 // Path is every service's and every login's PATH. The shims come first.
 const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Journal is the folder with one log per unit.
-const Journal = "/var/log/journal"
-
 const stopTimeout = 20 * time.Second
 
-// state is what systemctl show reports about a running service.
+// state is what systemctl reports about a service.
 type state struct {
-	active, sub, result string
-	invocation          string
-	pid, restarts, exit int
-	since               time.Time
+	active, invocation string
+	restarts           int
 }
 
-// service runs one unit.
+// service runs one unit. It has one job at a time, which is a start or a stop.
 type service struct {
-	name string
-	// journal is the folder for its log.
-	journal string
-	// jobs keeps starts and stops in the order they were asked for.
-	jobs   sync.Mutex
+	name, logPath string
+	// busy is held by the job that is at work.
+	busy sync.Mutex
+
+	mu     sync.Mutex
+	state  state
 	cancel context.CancelFunc
-	done   chan struct{}
-
-	mu    sync.Mutex
-	state state
-}
-
-func (s *service) update(change func(*state)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.state)
 }
 
 func (s *service) current() state {
@@ -60,130 +44,105 @@ func (s *service) current() state {
 	return s.state
 }
 
-// start queues a start, after a stop if asked. The channel gives the outcome of
-// the first attempt.
-func (s *service) start(unit *Unit, restart bool) <-chan error {
-	s.jobs.Lock()
-	defer s.jobs.Unlock()
-	outcome := make(chan error, 1)
-	if now := s.current().active; !restart && (now == "active" || now == "activating") {
-		outcome <- nil
-		return outcome
+// update changes the state, unless a later job has replaced the one that asks.
+func (s *service) update(job context.Context, change func(*state)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if job.Err() == nil {
+		change(&s.state)
 	}
-	previous := s.halt()
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	s.cancel, s.done = cancel, done
-	s.update(func(st *state) { st.active, st.sub = "activating", "start" })
+}
+
+// queue cancels the current job, and does the work once that has ended.
+// The channel gives the first outcome that the work reports, or nil when it ends.
+func (s *service) queue(meanwhile string, work func(job context.Context, report func(error))) <-chan error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cancel()
+	job, cancel := context.WithCancel(context.Background())
+	s.cancel, s.state.active = cancel, meanwhile
+	outcome, first := make(chan error, 1), new(sync.Once)
+	report := func(err error) { first.Do(func() { outcome <- err }) }
 	go func() {
-		defer close(done)
-		<-previous
-		s.supervise(ctx, unit, sync.OnceFunc(func() { outcome <- s.startError() }))
+		s.busy.Lock()
+		defer s.busy.Unlock()
+		work(job, report)
+		report(nil)
 	}()
 	return outcome
 }
 
-func (s *service) startError() error {
-	if s.current().result == "success" {
-		return nil
-	}
-	return fmt.Errorf("Job for %s failed because the control process exited with error code.", s.name) //nolint:staticcheck // systemd's words
+func (s *service) stop() <-chan error {
+	return s.queue("deactivating", func(job context.Context, _ func(error)) {
+		s.update(job, func(st *state) { st.active = "inactive" })
+	})
 }
 
-// stop queues a stop. The channel closes when it is done.
-func (s *service) stop() <-chan struct{} {
-	s.jobs.Lock()
-	defer s.jobs.Unlock()
-	previous, done := s.halt(), make(chan struct{})
-	s.done = done
-	s.update(func(st *state) { st.active, st.sub = "deactivating", "stop-sigterm" })
-	go func() {
-		defer close(done)
-		<-previous
-		s.update(func(st *state) {
-			if st.active == "deactivating" {
-				st.active, st.sub = "inactive", "dead"
-			}
-		})
-	}()
-	return done
-}
-
-func (s *service) halt() <-chan struct{} {
-	if s.cancel == nil {
-		s.cancel, s.done = func() {}, make(chan struct{})
-		close(s.done)
-	}
-	s.cancel()
-	return s.done
-}
-
-func (s *service) supervise(ctx context.Context, unit *Unit, settled func()) {
-	defer settled()
-	log, err := proc.OpenLog(filepath.Join(s.journal, s.name+".log"))
-	if err != nil {
-		s.update(func(st *state) { st.active, st.sub, st.result = "failed", "failed", "resources" })
-		return
-	}
-	defer log.Close()
-	for restarts := 0; ctx.Err() == nil; restarts++ {
-		s.update(func(st *state) {
-			*st = state{active: "activating", sub: "start", result: "success", restarts: restarts, invocation: rand.Text()}
-		})
-		note(log, "Starting %s...", s.name)
-		err := s.attempt(ctx, unit, log, func() {
-			s.update(func(st *state) { st.active, st.sub, st.since = "active", "running", time.Now() })
-			settled()
-		})
-		if ctx.Err() != nil {
-			note(log, "Stopped %s.", s.name)
-			return
+// restart stops the service if it runs, and keeps it up as the unit says. The channel gives the outcome of the first attempt.
+func (s *service) restart(u *unit) <-chan error {
+	return s.queue("activating", func(job context.Context, report func(error)) {
+		settle := func(active string, err error) {
+			s.update(job, func(st *state) { st.active = active })
+			report(err)
 		}
-		again := unit.Restart == "always" || (unit.Restart == "on-failure" && err != nil)
+		log, err := proc.OpenLog(s.logPath)
 		if err != nil {
-			note(log, "%s: Failed: %v", s.name, err)
-		}
-		s.update(func(st *state) {
-			if err != nil {
-				st.result = "exit-code"
-			}
-			switch {
-			case again:
-				st.active, st.sub = "activating", "auto-restart"
-			case err != nil:
-				st.active, st.sub = "failed", "failed"
-			case unit.RemainAfterExit:
-				st.active, st.sub = "active", "exited"
-			default:
-				st.active, st.sub = "inactive", "dead"
-			}
-		})
-		settled()
-		if !again || !proc.Sleep(ctx, unit.RestartDelay) {
+			settle("failed", err)
 			return
 		}
-	}
+		defer log.Close()
+		delay, _ := time.ParseDuration(u.settings["RestartSec"]) // The parser has checked it.
+		for restarts := 0; job.Err() == nil; restarts++ {
+			s.update(job, func(st *state) { *st = state{"activating", rand.Text(), restarts} })
+			note(log, "Starting %s...", s.name)
+			err := u.attempt(job, log, func() { settle("active", nil) })
+			if job.Err() != nil {
+				note(log, "Stopped %s.", s.name)
+				return
+			}
+			if err != nil {
+				note(log, "%s: Failed: %v", s.name, err)
+			}
+			next := u.stateAfter(err)
+			settle(next, err)
+			if next != "activating" || !proc.Sleep(job, delay) {
+				return
+			}
+		}
+	})
 }
 
+// note writes a line of the manager's own. The journalctl shim reads its time.
 func note(log io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintf(log, "%s systemd: %s\n", time.Now().Format(time.RFC3339), fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(log, "%s systemd: %s\n", time.Now().UTC().Format(time.RFC3339), fmt.Sprintf(format, args...))
+}
+
+// stateAfter is the state of a service whose commands have ended. An activating one starts again.
+func (u *unit) stateAfter(failure error) string {
+	switch restart := u.settings["Restart"]; {
+	case restart == "always", restart == "on-failure" && failure != nil:
+		return "activating"
+	case failure != nil:
+		return "failed"
+	case u.settings["RemainAfterExit"] == "yes":
+		return "active"
+	}
+	return "inactive"
 }
 
 // attempt runs the unit's commands once, and calls ready when the unit is up.
-func (s *service) attempt(ctx context.Context, unit *Unit, log *os.File, ready func()) error {
-	env, err := environment(unit)
-	if err != nil {
-		return err
-	}
-	started := func() {}
-	for _, command := range unit.Pre {
-		if err := s.exec(ctx, unit, command, env, log, started); err != nil {
+func (u *unit) attempt(ctx context.Context, log *os.File, ready func()) error {
+	env, started := []string{"PATH=" + Path}, func() {}
+	for _, line := range u.pre {
+		if err := u.run(ctx, line, env, log, started); err != nil {
 			return err
 		}
 	}
-	switch unit.Type {
+	switch u.settings["Type"] {
+	case "simple":
+		started = ready
 	case "notify":
-		socket, err := net.ListenPacket("unixgram", "@"+s.name+"-"+rand.Text())
+		socket, err := net.ListenPacket("unixgram", "@notify-"+rand.Text())
 		if err != nil {
 			return err
 		}
@@ -195,69 +154,31 @@ func (s *service) attempt(ctx context.Context, unit *Unit, log *os.File, ready f
 				ready()
 			}
 		}()
-	case "simple", "exec":
-		started = ready
 	}
-	for _, command := range unit.Start {
-		if err := s.exec(ctx, unit, command, env, log, started); err != nil {
-			return err
-		}
-	}
-	return nil
+	return u.run(ctx, u.settings["ExecStart"], env, log, started)
 }
 
-func (s *service) exec(ctx context.Context, unit *Unit, command Command, env []string, log *os.File, started func()) error {
-	program := command.Args[0]
-	// A shim answers for the real program at whatever system path it is called by.
-	if shim := filepath.Join("/usr/local/sbin", filepath.Base(program)); exists(shim) {
-		program = shim
-	}
-	cmd := exec.CommandContext(ctx, program, command.Args[1:]...)
+// run runs one Exec line to its end.
+func (u *unit) run(ctx context.Context, line string, env []string, log *os.File, started func()) error {
+	line, optional := strings.CutPrefix(line, "-")
+	words := strings.Fields(line)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = stopTimeout
 	err := cmd.Start()
 	if err == nil {
-		s.update(func(st *state) { st.pid = cmd.Process.Pid })
 		started()
 		err = cmd.Wait()
-		if unit.KillMode != "process" {
+		if u.settings["KillMode"] != "process" {
 			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		}
 	}
-	s.update(func(st *state) {
-		// 203 is systemd's status for a program that could not be run.
-		if st.pid, st.exit = 0, 203; cmd.ProcessState != nil {
-			st.exit = cmd.ProcessState.ExitCode()
-		}
-	})
-	if command.Optional {
+	if optional {
 		return ctx.Err()
 	}
 	return err
-}
-
-func environment(unit *Unit) ([]string, error) {
-	env := append([]string{"PATH=" + Path}, unit.Environment...)
-	for _, name := range unit.EnvironmentFiles {
-		path, optional := strings.CutPrefix(name, "-")
-		text, err := os.ReadFile(path)
-		if err != nil && (!optional || !errors.Is(err, os.ErrNotExist)) {
-			return nil, fmt.Errorf("loading environment files: %w", err)
-		}
-		for line := range strings.Lines(string(text)) {
-			if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && !strings.HasPrefix(key, "#") {
-				env = append(env, key+"="+strings.Trim(value, `"'`))
-			}
-		}
-	}
-	return env, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // Notify tells the manager that the calling service is ready.

@@ -1,65 +1,56 @@
 package systemd
 
 import (
-	"math/rand/v2"
-	"strings"
+	"os"
+	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
 func TestParseUnit(t *testing.T) {
-	unit, err := ParseUnit(`[Unit]
-ExecStart=/in/the/wrong/section
+	u, err := parseUnit(`[Unit]
+Description=A service
 [Service]
 # Restart=no
 Type=notify
 ExecStartPre=-/sbin/modprobe overlay
-ExecStart=/old
-Restart=always
-RestartSec=5
+ExecStart=/bin/sleep 1
+RestartSec=5s
 [Install]
 WantedBy=multi-user.target
 [Service]
-ExecStart=
-ExecStart=/bin/sh -c \
-  'echo "a b"'
+ExecStartPre=/from/a/drop-in
 `)
 	require.NoError(t, err)
-	require.Equal(t, &Unit{
-		Type: "notify", Restart: "always", RestartDelay: 5 * time.Second, KillMode: "control-group", WantedBy: []string{"multi-user.target"},
-		Pre:   []Command{{Args: []string{"/sbin/modprobe", "overlay"}, Optional: true}},
-		Start: []Command{{Args: []string{"/bin/sh", "-c", `echo "a b"`}}},
-	}, unit)
+	require.Equal(t, &unit{
+		pre:      []string{"-/sbin/modprobe overlay", "/from/a/drop-in"},
+		settings: map[string]string{"Type": "notify", "ExecStart": "/bin/sleep 1", "RestartSec": "5s", "WantedBy": "multi-user.target"},
+	}, u)
 }
 
 func TestParseUnitRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		"[Unit]\nExecStart=/bin/true":                "no ExecStart",
+		"[Service]\nType=simple":                     "no ExecStart",
+		"[Unit]\nExecStart=/bin/true":                "does not know",
+		"[Service]\nExecStart=/a\nEnvironment=A=b":   "does not know",
 		"[Service]\nExecStart=/a\nExecStart=/b":      "more than one ExecStart",
-		"[Service]\nExecStart=bin/true":              "absolute path",
-		"[Service]\nExecStart=/a 'b":                 "unbalanced",
-		"[Service]\nExecStart=/a\nRestart=sometimes": "must be one of",
+		"[Service]\nExecStart=bin/true":              "must match",
+		"[Service]\nExecStart=/a 'b'":                "must match",
+		"[Service]\nExecStart=/a\nRestart=sometimes": "must match",
 	} {
-		_, err := ParseUnit(text)
+		_, err := parseUnit(text)
 		require.ErrorContains(t, err, want)
 	}
 }
 
-func TestQuotedWordsComeBack(t *testing.T) {
-	random, escape := rand.New(rand.NewPCG(3, 4)), strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-	for range 300 {
-		var words, quoted []string
-		for range 1 + random.IntN(4) {
-			word := make([]byte, random.IntN(6))
-			for i := range word {
-				word[i] = "a \t'\"\\$"[random.IntN(7)]
-			}
-			words, quoted = append(words, string(word)), append(quoted, `"`+escape.Replace(string(word))+`"`)
-		}
-		got, err := splitWords(strings.Join(quoted, " "))
+func TestTheProgramsUnitsAreUnderstood(t *testing.T) {
+	files, _ := filepath.Glob("../../../components/*/*.service")
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
 		require.NoError(t, err)
-		require.Equal(t, words, got)
+		_, err = parseUnit(string(text))
+		require.NoError(t, err, file)
 	}
 }

@@ -10,14 +10,10 @@ available=" ca-certificates chrony cloud-guest-utils conntrack cryptsetup crypts
 # Debian keeps firmware in a component of its own.
 sources=/etc/apt/sources.list.d/debian.sources
 if [ ! -e "$sources" ] || grep -q non-free-firmware "$sources"; then available+="firmware-amd-graphics firmware-intel-graphics firmware-misc-nonfree "; fi
+declare -A units=(["open-iscsi"]=iscsid ["multipath-tools"]=multipathd ["qemu-guest-agent"]=qemu-guest-agent)
 state=/var/lib/dpkg pending=/var/lib/apt/lists/pending
 
 fail() { echo "E: $*" >&2; exit 100; }
-
-unit() {
-  printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n' \
-    >"/var/lib/systemd/system/$1"
-}
 
 # A kernel is a new package. It asks for a reboot only through a hook of unattended-upgrades.
 upgrade() {
@@ -39,27 +35,26 @@ yes=false patient=false simulate=false new_packages=false words=()
 while [ $# -gt 0 ]; do
   case $1 in
     -o) shift; [[ $1 != DPkg::Lock::Timeout=* ]] || patient=true ;;
-    -oDPkg::Lock::Timeout=*) patient=true ;;
-    --yes | --assume-yes | -qq) yes=true ;;
+    -y) yes=true ;;
     -s) simulate=true ;;
     --with-new-pkgs) new_packages=true ;;
-    --*) ;;
-    -*y*) yes=true ;;
-    -*) ;;
+    -q | --no-install-recommends) ;;
+    -*) fail "the lab does not know the option $1" ;;
     *) words+=("$1") ;;
   esac
   shift
 done
+[[ ${words[*]} =~ ^(update|upgrade|install\ .+)$ ]] || fail "Invalid operation ${words[*]}"
 
 if $simulate && [ "${words[*]}" = upgrade ]; then
   upgrade
   exit 0
 fi
-[ "$(id -u)" = 0 ] || fail "Could not open lock file $state/lock-frontend - open (13: Permission denied)"
+[ "$EUID" = 0 ] || fail "Could not open lock file $state/lock-frontend - open (13: Permission denied)"
 [ -e /run/cloud-init/result.json ] || fail "Could not get lock $state/lock-frontend. It is held by cloud-init"
 
 # The lock timeout covers dpkg's lock, but not the lock on the lists.
-if [ "${words[0]:-}" = update ]; then
+if [ "${words[0]}" = update ]; then
   if mkdir "$state/lists-lock-met" 2>/dev/null; then
     fail "Could not get lock /var/lib/apt/lists/lock. It is held by process 1 (apt-daily)"
   fi
@@ -76,14 +71,10 @@ for package in "${words[@]:1}"; do
   [[ -e $pending && $available == *[[:space:]]"$package"[[:space:]]* ]] || fail "Unable to locate package $package"
 done
 for package in "${words[@]:1}"; do
-  case ${words[0]}:$package in
-    install:open-iscsi) unit iscsid.service; unit iscsid.socket; unit open-iscsi.service ;;
-    install:multipath-tools) unit multipathd.service; unit multipathd.socket ;;
-    install:qemu-guest-agent | install:chrony | install:systemd-timesyncd) unit "$package.service" ;;
-    install:*) ;;
-    remove:* | purge:*) rm -f "$state/info/$package.list"; continue ;;
-    *) fail "Invalid operation ${words[0]}" ;;
-  esac
+  if [[ -n ${units[$package]:-} ]]; then
+    printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n' \
+      >"/var/lib/systemd/system/${units[$package]}.service"
+  fi
   touch "$state/info/$package.list"
   echo "Setting up $package ..."
 done

@@ -2,9 +2,6 @@
 # Shim: first boot ends a moment after sshd starts.
 set -euo pipefail
 
-[ "${1:-}" = status ] || { echo "cloud-init: the lab knows only 'status'" >&2; exit 2; }
-until [ -e /run/cloud-init/result.json ]; do
-  [[ " $* " == *" --wait "* ]] || { echo "status: running"; exit 0; }
-  sleep 0.2
-done
+[ "$*" = 'status --wait' ] || { echo "cloud-init: the lab knows only 'status --wait'" >&2; exit 1; }
+until [ -e /run/cloud-init/result.json ]; do sleep 0.1; done
 echo "status: done"

@@ -4,18 +4,13 @@
 set -euo pipefail
 shopt -s nullglob
 
-# find_device resolves the first field of an fstab line.
+# find_device resolves LABEL=NAME in an fstab line. It finds no device by any other form.
 find_device() {
   local device
-  case $1 in
-    UUID=* | LABEL=*)
-      for device in /dev/sd?; do
-        [ "$(blkid -p -o value -s "${1%%=*}" "$device")" != "${1#*=}" ] || { echo "$device"; return; }
-      done
-      return 1
-      ;;
-    *) realpath -e "$1" 2>/dev/null ;;
-  esac
+  for device in /dev/sd?; do
+    [ "LABEL=$(blkid -p -o value -s LABEL "$device")" != "$1" ] || { echo "$device"; return; }
+  done
+  return 1
 }
 
 attach() {
