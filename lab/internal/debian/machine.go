@@ -61,16 +61,10 @@ func New(ctx context.Context, config Config) (*Machine, error) {
 	if err := sandbox.Inside(); err != nil {
 		return nil, err
 	}
-	m := &Machine{Config: config, dir: filepath.Join(sandbox.Root, "debian")}
 	private, public, err := machine.NewKey()
-	if err != nil {
-		return nil, err
-	}
-	if m.signer, err = ssh.ParsePrivateKey([]byte(private)); err != nil {
-		return nil, err
-	}
-	m.publicKey = public
-	err = cmp.Or(os.Mkdir(m.dir, 0o755), proc.Run("cp", "--sparse=always", filepath.Join(m.Image, "disk.img"), m.diskFile(0)))
+	signer, unusable := ssh.ParsePrivateKey([]byte(private))
+	m := &Machine{Config: config, dir: filepath.Join(sandbox.Root, "debian"), publicKey: public, signer: signer}
+	err = cmp.Or(err, unusable, os.Mkdir(m.dir, 0o755), proc.Run("cp", "--sparse=always", filepath.Join(m.Image, "disk.img"), m.diskFile(0)))
 	for _, disk := range m.Disks {
 		err = errors.Join(err, proc.Run("truncate", fmt.Sprintf("--size=%dG", disk.GiB), m.diskFile(disk.Slot)))
 	}
@@ -129,7 +123,7 @@ func (m *Machine) Start(ctx context.Context) error {
 		return errors.Join(err, context.Cause(running))
 	}
 	// sshd first listens once cloud-init has made the user and the host keys.
-	for proc.Sleep(running, 5*time.Second) {
+	for proc.Sleep(running, 2*time.Second) {
 		if _, _, err := m.Run(running, "true", ""); err == nil || strings.Contains(err.Error(), "host key mismatch") {
 			return err
 		}
@@ -149,10 +143,7 @@ func (m *Machine) AwaitOff(ctx context.Context) error {
 
 // Grow enlarges a disk of the running machine, as Proxmox does.
 func (m *Machine) Grow(slot, gib int) error {
-	return m.monitor("block_resize", struct {
-		Device string `json:"device"`
-		Size   int64  `json:"size"`
-	}{fmt.Sprint("drive-scsi", slot), int64(gib) << 30})
+	return m.monitor("block_resize", map[string]any{"device": fmt.Sprint("drive-scsi", slot), "size": int64(gib) << 30})
 }
 
 // monitor runs a QMP command. It skips the greeting and the events that come before the reply.
