@@ -18,7 +18,7 @@ func TestGitServesTheDeployKeyAlone(t *testing.T) {
 	if _, err := exec.LookPath("ssh"); err != nil {
 		t.Skip("needs an SSH client")
 	}
-	dir, work := t.TempDir(), t.TempDir()
+	dir := t.TempDir()
 	server, err := mirror.NewGit(filepath.Join(dir, "served.git"))
 	require.NoError(t, err)
 	other, err := mirror.NewGit(filepath.Join(dir, "other.git"))
@@ -38,23 +38,39 @@ func TestGitServesTheDeployKeyAlone(t *testing.T) {
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}
+	must := func(key string, args ...string) {
+		t.Helper()
+		out, err := git(key, args...)
+		require.NoError(t, err, out)
+	}
+	refused := func(key, url, why string) {
+		t.Helper()
+		out, err := git(key, "ls-remote", url)
+		require.Error(t, err)
+		assert.Contains(t, out, why)
+	}
+	url := server.URL(address)
 
-	require.NoError(t, os.WriteFile(filepath.Join(work, "old"), nil, 0o644))
-	require.NoError(t, server.Publish(t.Context(), work, "live", "First"))
-	require.NoError(t, os.Rename(filepath.Join(work, "old"), filepath.Join(work, "new")))
-	require.NoError(t, server.Publish(t.Context(), work, "live", "Second"))
+	must("deploy", "clone", url, "work")
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "work", "file"), nil, 0o644))
+	must("deploy", "-C", "work", "add", "file")
+	must("deploy", "-C", "work", "-c", "user.name=lab", "-c", "user.email=lab@lab.invalid", "commit", "--message=First")
+	must("deploy", "-C", "work", "push", "origin", "HEAD:refs/heads/main")
+	must("deploy", "clone", url, "clone")
+	assert.FileExists(t, filepath.Join(dir, "clone", "file"))
 
-	out, err := git("deploy", "clone", "--branch=live", server.URL(address), "clone")
-	require.NoError(t, err, out)
-	assert.FileExists(t, filepath.Join(dir, "clone", "new"))
-	assert.NoFileExists(t, filepath.Join(dir, "clone", "old"))
-	out, err = git("deploy", "-C", "clone", "push", "origin", "HEAD~1:refs/heads/pushed")
-	require.NoError(t, err, out)
-
-	out, err = git("stranger", "ls-remote", server.URL(address))
+	refused("stranger", url, "Permission denied")
+	refused("deploy", strings.Replace(url, "git@", "root@", 1), "Permission denied")
+	refused("deploy", strings.Replace(url, "lab.git", "typo.git", 1), "not found")
+	out, err := git("deploy", "archive", "--remote="+url, "main")
 	require.Error(t, err)
-	assert.Contains(t, out, "Permission denied")
-	out, err = git("deploy", "ls-remote", strings.Replace(server.URL(address), "lab.git", "typo.git", 1))
-	require.Error(t, err)
-	assert.Contains(t, out, "not found")
+	assert.Contains(t, out, "only git is served")
+
+	server.SetOffline(true)
+	refused("deploy", url, "Could not read from remote repository")
+	server.SetOffline(false)
+
+	require.NoError(t, server.SetDeployKeys(other.DeployKey))
+	refused("deploy", url, "Permission denied")
+	must("stranger", "ls-remote", url)
 }
