@@ -2,6 +2,7 @@ package toolbox
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -17,9 +18,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/opencontainers/go-digest"
 
 	"coldstart/internal/atomicfile"
+	"coldstart/lab/internal/images"
 )
 
 // folder holds what came from one address. A new version has a new address, and so a new folder.
@@ -32,92 +36,87 @@ func (b *Box) downloaded(t Tool) string { return filepath.Join(b.folder(t.Downlo
 // fromMakers gets what it can of the makers' own builds, and says why it cannot get the rest.
 // The downloads run together, so that servers which do not answer cost one wait.
 func (b *Box) fromMakers(ctx context.Context, tools []Tool) {
-	try := func(step string, do func() error) {
-		if err := b.Progress.Step(step, do); err != nil {
-			b.Progress.Notef("%v", err)
-		}
-	}
-	plugins := slices.DeleteFunc(slices.Clone(tools), func(t Tool) bool { return t.Plugin == "" })
-	pulumi, _ := lookUp("pulumi")
-	if len(plugins) > 0 {
-		tools = append(b.missing([]Tool{pulumi}), tools...)
-	}
 	var running sync.WaitGroup
+	defer running.Wait()
 	started := map[Download]bool{}
 	for _, t := range tools {
-		if d := t.Download; d.Address != "" && t.Plugin == "" && !started[d] {
+		if d := t.Download; d.Address != "" && !started[d] {
 			started[d] = true
-			running.Go(func() { try("download "+d.Address, func() error { return b.download(ctx, d, heldBy(d)...) }) })
-		}
-	}
-	running.Wait()
-	for _, t := range plugins {
-		if cli := b.find(pulumi); cli != "" {
-			try("install "+t.Name+" with Pulumi", func() error { return b.installPlugin(ctx, cli, t) })
+			held := slices.DeleteFunc(slices.Clone(Catalog), func(other Tool) bool { return other.Download != d })
+			running.Go(func() {
+				if err := b.download(ctx, d, held...); err != nil {
+					b.Progress.Notef("%v", err)
+				}
+			})
 		}
 	}
 }
 
-func heldBy(d Download) []Tool {
-	return slices.DeleteFunc(slices.Clone(Catalog), func(t Tool) bool { return t.Download != d })
-}
-
-// download takes tools out of a release file or an image.
+// download takes tools out of a release file or an image. It keeps all of them or none.
 func (b *Box) download(ctx context.Context, d Download, tools ...Tool) error {
-	folder := b.folder(d)
-	draft := folder + ".part"
-	defer func() { _ = os.RemoveAll(draft) }()
-	if err := cmp.Or(os.RemoveAll(draft), os.MkdirAll(draft, 0o755), os.MkdirAll(folder, 0o755)); err != nil {
-		return err
-	}
-	wanted := programs{}
+	draft, wanted, fetch := b.folder(d)+".part", programs{}, b.release
 	for _, t := range tools {
 		wanted[cmp.Or(t.File, t.Name)] = filepath.Join(draft, t.Name)
 	}
-	fetch, drafts := b.release, slices.Collect(maps.Values(wanted))
 	if d.Checksums == "" {
 		fetch = b.image
 	}
-	if err := fetch(ctx, d, wanted); err != nil {
-		return err
-	}
-	if len(wanted) > 0 {
-		return fmt.Errorf("it holds no program called %s", strings.Join(slices.Sorted(maps.Keys(wanted)), " or "))
-	}
-	for _, file := range drafts {
-		if err := os.Rename(file, filepath.Join(folder, filepath.Base(file))); err != nil {
+	return b.Progress.Step("download "+d.Address, func() error {
+		defer os.RemoveAll(draft)
+		if err := cmp.Or(os.RemoveAll(draft), os.MkdirAll(draft, 0o755)); err != nil {
 			return err
 		}
-	}
-	return nil
+		if err := fetch(ctx, d, wanted); err != nil {
+			return err
+		}
+		if len(wanted) > 0 {
+			return fmt.Errorf("it holds no program called %s", strings.Join(slices.Sorted(maps.Keys(wanted)), " or "))
+		}
+		return cmp.Or(os.RemoveAll(b.folder(d)), os.Rename(draft, b.folder(d)))
+	})
 }
 
+// release unpacks a file only once all of it has matched its checksum.
 func (b *Box) release(ctx context.Context, d Download, wanted programs) error {
 	sum, err := b.published(ctx, d)
 	if err != nil {
 		return err
 	}
-	body, err := b.web.get(ctx, d.Address)
+	file, err := b.web.get(ctx, d.Address, maxRelease)
 	if err != nil {
 		return err
 	}
-	defer body.Close()
-	return verified(body, sum, func(file io.Reader) error {
-		if strings.HasSuffix(d.Address, ".tar.gz") {
-			return wanted.extract(file)
-		}
+	if got := digest.FromBytes(file); got != sum {
+		return fmt.Errorf("its checksum is %s, but its maker published %s", got, sum)
+	}
+	if !strings.HasSuffix(d.Address, ".tar.gz") {
 		return wanted.save(path.Base(d.Address), file)
-	})
+	}
+	archive, err := gzip.NewReader(bytes.NewReader(file))
+	if err != nil {
+		return err
+	}
+	return wanted.extract(archive)
+}
+
+// image reads all of an image first, since the registry's client checks a layer's digest at its end.
+func (b *Box) image(ctx context.Context, d Download, wanted programs) error {
+	once := remote.WithRetryPredicate(func(error) bool { return false }) // A silent server costs one wait.
+	_, image, err := images.Resolve(ctx, b.web, d.Address, once)
+	if err != nil {
+		return err
+	}
+	sum, sumErr := image.Digest()
+	archive, err := io.ReadAll(mutate.Extract(image))
+	if err := cmp.Or(sumErr, err); err != nil {
+		return err
+	}
+	return cmp.Or(b.remember(d, digest.Digest(sum.String())), wanted.extract(bytes.NewReader(archive)))
 }
 
 // published returns the maker's checksum of a release file, from a list as sha256sum prints it or from a file of that sum alone.
 func (b *Box) published(ctx context.Context, d Download) (digest.Digest, error) {
-	body, err := b.web.get(ctx, d.Checksums)
-	if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	list, err := io.ReadAll(io.LimitReader(body, 1<<20))
+	list, err := b.web.get(ctx, d.Checksums, maxList)
 	if err != nil {
 		return "", err
 	}
@@ -145,38 +144,11 @@ func (b *Box) remember(d Download, sum digest.Digest) error {
 	return err
 }
 
-// verified passes a download to use, but only once all of it has matched its checksum.
-func verified(body io.Reader, want digest.Digest, use func(io.Reader) error) error {
-	file, err := os.CreateTemp("", "coldstart-download-")
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := os.Remove(file.Name()); err != nil {
-		return err
-	}
-	got, err := digest.FromReader(io.TeeReader(body, file))
-	if err != nil {
-		return err
-	}
-	if got != want {
-		return fmt.Errorf("its checksum is %s, but its maker published %s", got, want)
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	return use(file)
-}
-
 // programs maps the name of each program that is still to be found in a download to the path that it goes to.
 type programs map[string]string
 
 func (p programs) extract(archive io.Reader) error {
-	plain, err := gzip.NewReader(archive)
-	if err != nil {
-		return err
-	}
-	for files := tar.NewReader(plain); len(p) > 0; {
+	for files := tar.NewReader(archive); len(p) > 0; {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -184,7 +156,8 @@ func (p programs) extract(archive io.Reader) error {
 			return err
 		}
 		if name := path.Base(header.Name); p[name] != "" && header.Typeflag == tar.TypeReg && header.Mode&0o111 != 0 {
-			if err := p.save(name, files); err != nil {
+			program, err := io.ReadAll(files)
+			if err = cmp.Or(err, p.save(name, program)); err != nil {
 				return err
 			}
 		}
@@ -192,12 +165,7 @@ func (p programs) extract(archive io.Reader) error {
 	return nil
 }
 
-func (p programs) save(name string, content io.Reader) error {
-	file, err := os.OpenFile(p[name], os.O_CREATE|os.O_WRONLY|os.O_EXCL, 0o755)
-	if err != nil {
-		return err
-	}
-	delete(p, name)
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
+func (p programs) save(name string, program []byte) error {
+	defer delete(p, name)
+	return atomicfile.Create(p[name], program, 0o755)
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/require"
 
 	"coldstart/internal/atomicfile"
@@ -31,13 +30,8 @@ func TestWithTheMakersBuildsNothingIsCompiledAndNothingIsFetchedTwice(t *testing
 	paths, err := box.Gather(t.Context(), names...)
 	require.NoError(t, err)
 	for _, name := range names {
-		if name != "pulumi-resource-kubernetes" {
-			require.Equal(t, string(build(name)), contents(t, paths[name]))
-		}
+		require.Equal(t, string(build(name)), contents(t, paths[name]))
 	}
-	sum := digest.FromBytes(m.files[strings.TrimPrefix(providerRelease.Address, "https://")])
-	require.Contains(t, contents(t, paths["pulumi-resource-kubernetes"]),
-		"--server "+box.web.mirror.String()+"github.com/pulumi/pulumi-kubernetes/releases/download/v"+providerVersion+" --checksum "+sum.Encoded())
 	require.Len(t, slices.DeleteFunc(m.requests(), func(address string) bool { return "https://"+address != pulumiRelease.Address }), 1, "one archive holds two tools")
 
 	again, err := box.Gather(t.Context(), names...)
@@ -57,12 +51,13 @@ func TestOnlyWhatCannotBeDownloadedIsBuilt(t *testing.T) {
 		{"a login page comes in place of the checksum", "helm", "no SHA-256 checksum", func(_ *testing.T, m *makers, d Download) { m.set(d.Checksums, []byte("<html>\n")) }},
 		{"a file is not the published one", "kubectl", "but its maker published", func(_ *testing.T, m *makers, d Download) { m.set(d.Address, []byte("other")) }},
 		{"an archive lacks a program", "etcd", "no program called etcdctl", func(t *testing.T, m *makers, d Download) { m.release(d, archive(t, map[string][]byte{"etcd": nil})) }},
-		{"an image is missing", "kyverno", "not found", func(_ *testing.T, m *makers, _ Download) {
+		{"an image is missing", "kyverno", "404 Not Found", func(_ *testing.T, m *makers, _ Download) {
 			m.set("ghcr.io/v2/kyverno/kyverno/manifests/v"+kyvernoVersion, nil)
 		}},
-		{"a layer is not the published one", "kyverno", "but its maker published", func(t *testing.T, m *makers, _ Download) {
+		{"a layer is not the published one", "kyverno", "error verifying sha256 checksum", func(t *testing.T, m *makers, _ Download) {
 			m.set(blobAddress(layer(t)), bytes.Repeat([]byte{0}, len(layer(t))))
 		}},
+		{"a plugin is not the published one", "pulumi-resource-kubernetes", "but its maker published", func(_ *testing.T, m *makers, d Download) { m.set(d.Address, []byte("other")) }},
 		{"a plugin's checksum is missing", "pulumi-resource-kubernetes", "404 Not Found", func(_ *testing.T, m *makers, d Download) { m.set(d.Checksums, nil) }},
 	} {
 		t.Run(c.claim, func(t *testing.T) {

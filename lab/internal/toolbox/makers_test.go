@@ -17,7 +17,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/stretchr/testify/require"
-	"oras.land/oras-go/v2/content"
 )
 
 // makers stands in for the makers' servers, as a mirror of them. Its registry wants a token and redirects to its blobs, as GitHub's does.
@@ -28,17 +27,8 @@ type makers struct {
 	asked []string
 }
 
-// fakePulumi installs a plugin if it is given a server and a checksum, and notes its arguments in that plugin.
-const fakePulumi = `[ "$1 $2 $3 $8 ${10}" = "plugin install resource --server --checksum" ] || exit 1
-dir=$PULUMI_HOME/plugins/resource-$4-v$5 && mkdir -p "$dir" && echo "$@" >"$dir/pulumi-resource-$4" && chmod +x "$dir/pulumi-resource-$4"`
-
 // build is what the stand-in publishes as a tool.
-func build(name string) []byte {
-	if name == "pulumi" {
-		return []byte("#!/bin/sh\nPATH=/usr/bin:/bin\n" + fakePulumi)
-	}
-	return []byte("the maker's " + name)
-}
+func build(name string) []byte { return []byte("the maker's " + name) }
 
 // withMakers turns a box's downloads on, from a stand-in that has the whole catalog.
 func withMakers(t *testing.T, box *Box) *makers {
@@ -115,9 +105,13 @@ func (m *makers) release(d Download, file []byte) {
 	m.set(d.Checksums, []byte(list))
 }
 
+func descriptor(mediaType string, blob []byte) ocispec.Descriptor {
+	return ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(blob), Size: int64(len(blob))}
+}
+
 func blobAddress(blob []byte) string { return "blobs.test/" + digest.FromBytes(blob).String() }
 
-// push publishes an image for two architectures. The layer under the program's, and the other architecture's, cannot be fetched.
+// push publishes an image for two architectures. The other architecture's layer cannot be fetched.
 func (m *makers) push(t *testing.T, d Download, layer []byte) {
 	t.Helper()
 	repository, tag, _ := strings.Cut(strings.Replace(d.Address, "/", "/v2/", 1), ":")
@@ -126,17 +120,17 @@ func (m *makers) push(t *testing.T, d Download, layer []byte) {
 		require.NoError(t, err)
 		m.set(repository+"/manifests/"+digest.FromBytes(text).String(), text)
 		m.set(repository+"/manifests/"+tag, text)
-		return content.NewDescriptorFromBytes(mediaType, text)
+		return descriptor(mediaType, text)
 	}
 	describe := func(blob []byte) ocispec.Descriptor {
-		return content.NewDescriptorFromBytes(ocispec.MediaTypeImageLayerGzip, blob)
+		return descriptor(ocispec.MediaTypeImageLayerGzip, blob)
 	}
 	top := archive(t, map[string][]byte{"bin/other": nil})
 	m.set(blobAddress(layer), layer)
 	m.set(blobAddress(top), top)
-	base := describe([]byte("base"))
-	other := put(ocispec.MediaTypeImageManifest, ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Layers: []ocispec.Descriptor{base}})
-	ours := put(ocispec.MediaTypeImageManifest, ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Layers: []ocispec.Descriptor{base, describe(layer), describe(top)}})
+	missing := describe([]byte("missing"))
+	other := put(ocispec.MediaTypeImageManifest, ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: missing, Layers: []ocispec.Descriptor{missing}})
+	ours := put(ocispec.MediaTypeImageManifest, ocispec.Manifest{MediaType: ocispec.MediaTypeImageManifest, Config: missing, Layers: []ocispec.Descriptor{describe(layer), describe(top)}})
 	other.Platform, ours.Platform = &ocispec.Platform{OS: "linux", Architecture: "mips"}, &ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH}
 	put(ocispec.MediaTypeImageIndex, ocispec.Index{MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{other, ours}})
 }

@@ -1,6 +1,7 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,20 +15,17 @@ import (
 // fromPackages gets a tool from conda-forge or from Debian.
 func (b *Box) fromPackages(ctx context.Context, t Tool) error {
 	if _, missing := exec.LookPath("micromamba"); missing == nil && t.Conda != "" {
-		return b.Progress.Step("install "+t.Conda+" from conda-forge", func() error { return b.install(ctx, t) })
+		prefix, verb := filepath.Join(b.Cache, "conda"), "install"
+		if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err != nil {
+			verb = "create"
+		}
+		cmd := exec.CommandContext(ctx, "micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", t.Conda)
+		return b.Progress.Step("install "+t.Conda+" from conda-forge", func() error { return b.run(cmd) })
 	}
 	if t.Debian != nil {
 		return b.Progress.Step("unpack "+t.Name+" from the system's packages", func() error { return b.unpack(ctx, t) })
 	}
 	return fmt.Errorf("%s is not installed; install it, or micromamba to fetch it", t.Name)
-}
-
-func (b *Box) install(ctx context.Context, t Tool) error {
-	prefix, verb := filepath.Join(b.Cache, "conda"), "install"
-	if _, err := os.Stat(filepath.Join(prefix, "conda-meta")); err != nil {
-		verb = "create"
-	}
-	return b.run(exec.CommandContext(ctx, "micromamba", verb, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", t.Conda))
 }
 
 // unpack takes one program out of a package. Installing the package would need root, and start its server.
@@ -74,4 +72,15 @@ func (b *Box) Require(ctx context.Context, programs map[string]string) error {
 		}
 		return nil
 	})
+}
+
+// PluginPath is where Pulumi keeps a version of a resource plugin's program. It is empty while that is half installed.
+func PluginPath(program, version string) string {
+	home, _ := os.UserHomeDir()
+	home = cmp.Or(os.Getenv("PULUMI_HOME"), filepath.Join(home, ".pulumi"))
+	folder := filepath.Join(home, "plugins", strings.TrimPrefix(program, "pulumi-")+"-v"+version)
+	if _, err := os.Stat(folder + ".partial"); err == nil {
+		return ""
+	}
+	return filepath.Join(folder, program)
 }

@@ -1,6 +1,7 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,8 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/progress"
@@ -114,16 +116,10 @@ func (b *Box) find(t Tool) string {
 
 // get tries the quick ways for every tool first, so that it can say how long the rest will take.
 func (b *Box) get(ctx context.Context, tools []Tool) error {
-	if err := os.MkdirAll(filepath.Join(b.Cache, "bin"), 0o755); err != nil {
-		return err
-	}
 	// Labs that start together wait for one build.
-	lock, err := os.Create(filepath.Join(b.Cache, "lock"))
-	if err != nil {
-		return err
-	}
+	lock := flock.New(filepath.Join(b.Cache, "lock"))
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+	if err := cmp.Or(os.MkdirAll(filepath.Join(b.Cache, "bin"), 0o755), lock.Lock()); err != nil {
 		return err
 	}
 	if b.web != nil {

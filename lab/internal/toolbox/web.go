@@ -2,6 +2,7 @@ package toolbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -14,7 +15,7 @@ import (
 // DownloadsVariable is "on", "off", or the URL of a mirror that serves the makers' files as HOST/PATH.
 const DownloadsVariable = "COLDSTART_TOOL_DOWNLOADS"
 
-// web is the way to the makers' servers.
+// web is the way to the makers' servers. A nil one refuses every request.
 type web struct {
 	mirror *url.URL
 	// patience is how long a server may stay silent, so that a machine with no way out learns that soon.
@@ -72,30 +73,34 @@ func (w *web) locate(address *url.URL) *url.URL {
 
 // RoundTrip keeps every request on the mirror if there is one, even after a redirect.
 func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
+	if w == nil {
+		return nil, errors.New(DownloadsVariable + " is off")
+	}
 	sent := request.Clone(request.Context())
 	sent.URL, sent.Host = w.locate(request.URL), ""
 	response, err := w.transport.RoundTrip(sent)
 	if err == nil {
-		// The registry's client answers a challenge only from the host that it asked.
+		// The registry's client judges an answer by the address that it asked.
 		response.Request = request
 	}
 	return response, err
 }
 
-func (w *web) client() *http.Client { return &http.Client{Transport: w} }
+// The sizes beyond which a download is refused, since it is held in memory.
+const maxList, maxRelease = 1 << 20, 1 << 30
 
-func (w *web) get(ctx context.Context, address string) (io.ReadCloser, error) {
+func (w *web) get(ctx context.Context, address string, limit int64) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := w.client().Do(request)
+	response, err := (&http.Client{Transport: w}).Do(request)
 	if err != nil {
 		return nil, err
 	}
+	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		_ = response.Body.Close()
 		return nil, fmt.Errorf("%s: %s", w.locate(request.URL), response.Status)
 	}
-	return response.Body, nil
+	return io.ReadAll(http.MaxBytesReader(nil, response.Body, limit))
 }
