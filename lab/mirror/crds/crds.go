@@ -3,6 +3,7 @@
 package crds
 
 import (
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -49,30 +50,23 @@ type Source struct {
 // From returns the definitions under upstream/crds. With no upstream all are schemaless.
 func From(upstream string) *Source { return &Source{upstream: upstream} }
 
-// Set returns the definitions of one set, each as a line of JSON.
-func (s *Source) Set(set string) ([][]byte, error) {
-	kinds := Kinds(set)
-	if len(kinds) == 0 {
-		return nil, fmt.Errorf("no set of CRDs is named %q", set)
-	}
-	docs := make([][]byte, len(kinds))
-	for i, kind := range kinds {
-		var err error
-		if docs[i], err = s.Definition(kind); err != nil {
-			return nil, err
+// Manifest returns sets of definitions as a YAML stream.
+func (s *Source) Manifest(sets ...string) (string, error) {
+	var out strings.Builder
+	for _, set := range sets {
+		kinds := Kinds(set)
+		if len(kinds) == 0 {
+			return "", fmt.Errorf("no set of CRDs is named %q", set)
+		}
+		for _, kind := range kinds {
+			definition, err := s.Definition(kind)
+			if err != nil {
+				return "", err
+			}
+			fmt.Fprintf(&out, "---\n%s\n", definition)
 		}
 	}
-	return docs, nil
-}
-
-// Manifest returns one set as a YAML stream.
-func (s *Source) Manifest(set string) (string, error) {
-	docs, err := s.Set(set)
-	var out strings.Builder
-	for _, doc := range docs {
-		fmt.Fprintf(&out, "---\n%s\n", doc)
-	}
-	return out.String(), err
+	return out.String(), nil
 }
 
 // Definition returns one CRD as a line of JSON.
@@ -95,11 +89,9 @@ func (s *Source) load(kind Kind) ([]byte, error) {
 		text, err := os.ReadFile(file)
 		if os.IsNotExist(err) {
 			continue
-		} else if err != nil {
-			return nil, err
 		}
 		var crd map[string]any
-		if err := yaml.Unmarshal(text, &crd); err != nil {
+		if err := cmp.Or(err, yaml.Unmarshal(text, &crd)); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 		delete(crd, "status")
@@ -127,4 +119,42 @@ func dropDescriptions(node any) {
 			}
 		}
 	}
+}
+
+// specDefaults are those the real Flux controllers rely on: they dereference these fields unchecked.
+var specDefaults = map[string]map[string]string{
+	"GitRepository": {"timeout": "60s"},
+	"OCIRepository": {"timeout": "60s", "provider": "generic"},
+	"Bucket":        {"timeout": "60s", "provider": "generic"},
+	"HelmChart":     {"version": "*", "reconcileStrategy": "ChartVersion"},
+}
+
+func schemaless(kind Kind) ([]byte, error) {
+	type object = map[string]any
+	const open = "x-kubernetes-preserve-unknown-fields"
+	plural, group, _ := strings.Cut(kind.Name, ".")
+	metadata, spec, subresources := object{"name": kind.Name}, object{}, object{"status": object{}}
+	for field, value := range specDefaults[kind.Kind] {
+		spec[field] = object{"type": "string", "default": value}
+	}
+	root := object{"spec": object{"type": "object", open: true, "properties": spec}}
+	switch {
+	case strings.HasSuffix(group, ".toolkit.fluxcd.io") && kind.Kind != "Alert" && kind.Kind != "Provider":
+		// This default is what keeps a health check waiting until a controller has seen the object.
+		status := object{"observedGeneration": object{"type": "integer"}}
+		root["status"] = object{"type": "object", open: true, "properties": status, "default": object{"observedGeneration": -1}}
+	case strings.HasSuffix(group, ".k8s.io"):
+		metadata["annotations"] = object{"api-approved.kubernetes.io": "unapproved, a stand-in"}
+	case group == "velero.io": // Velero writes status with the rest of the object.
+		subresources = object{}
+	}
+	schema := object{"openAPIV3Schema": object{"type": "object", open: true, "properties": root}}
+	var versions []object
+	for i, version := range kind.Versions {
+		versions = append(versions, object{"name": version, "served": true, "storage": i == 0, "subresources": subresources, "schema": schema})
+	}
+	return json.Marshal(object{
+		"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata,
+		"spec": object{"group": group, "scope": kind.Scope, "versions": versions, "names": object{"plural": plural, "kind": kind.Kind}},
+	})
 }
