@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log"
 	"math"
 	"strings"
 	"sync"
@@ -20,21 +21,21 @@ type Step struct {
 
 // Printer writes plain lines, so that a terminal and a CI log read the same.
 type Printer struct {
+	out   *log.Logger
 	mu    sync.Mutex
-	out   io.Writer
 	steps []Step
 }
 
 // New returns a Printer that writes to out.
-func New(out io.Writer) *Printer { return &Printer{out: out} }
+func New(out io.Writer) *Printer { return &Printer{out: log.New(out, "", 0)} }
 
 // Step runs and times do.
 func (p *Printer) Step(name string, do func() error) error {
-	p.printf("• %s\n", name)
+	p.out.Printf("• %s\n", name)
 	start := time.Now()
 	err := do()
 	step := Step{Name: name, Passed: err == nil, Seconds: Seconds(time.Since(start))}
-	p.printf("%s %s (%.1f s)\n", Mark(step.Passed), name, step.Seconds)
+	p.out.Printf("%s %s (%.1f s)\n", Mark(step.Passed), name, step.Seconds)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.steps = append(p.steps, step)
@@ -46,7 +47,7 @@ func (p *Printer) Step(name string, do func() error) error {
 
 // Notef prints a line under the current step.
 func (p *Printer) Notef(format string, args ...any) {
-	p.printf("    %s\n", fmt.Sprintf(format, args...))
+	p.out.Printf("    %s\n", fmt.Sprintf(format, args...))
 }
 
 // Steps returns the finished steps, in order.
@@ -54,12 +55,6 @@ func (p *Printer) Steps() []Step {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return append([]Step(nil), p.steps...)
-}
-
-func (p *Printer) printf(format string, args ...any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, _ = fmt.Fprintf(p.out, format, args...)
 }
 
 // Mark is the sign for a result.
