@@ -35,7 +35,7 @@ func storageOf(hr *helmRelease) string { return cmp.Or(hr.Spec.StorageNamespace,
 
 // helm runs the real Helm in a folder. Policies tell who made an object, so it acts under the controller's name.
 func (s *session) helm(ctx context.Context, dir, verb string, hr *helmRelease, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "helm", slices.Concat([]string{verb}, releaseFlags(hr), args, []string{"--no-hooks", "--burst-limit=-1"})...)
+	cmd := exec.CommandContext(ctx, "helm", slices.Concat([]string{verb}, releaseFlags(hr), args, []string{"--no-hooks", "--qps=1000", "--burst-limit=1000"})...)
 	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.scratch, "KUBECONFIG=" + s.kubeconfig("helm"), "GOGC=off"}
 	return proc.Output(cmd)
 }

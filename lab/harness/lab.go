@@ -89,7 +89,7 @@ func Start(ctx context.Context, o Options, out *progress.Printer) (*Lab, error) 
 		return nil, fmt.Errorf("versions.cilium is %s, and the lab's real Cilium is %s; add --set versions.cilium=%[2]s", pinned, built)
 	}
 	l.GrantRole()
-	if err := errors.Join(os.MkdirAll(l.Share(), 0o755), l.serve(ctx), l.startCluster(ctx), l.furnishLaptop(ctx), l.initStack(ctx)); err != nil {
+	if err := errors.Join(os.MkdirAll(l.Share(), 0o755), l.serve(ctx), l.startCluster(ctx), l.initStack(ctx), l.furnishLaptop(ctx)); err != nil {
 		return nil, err
 	}
 	l.Mark("the Proxmox token's secret", tokenSecret)

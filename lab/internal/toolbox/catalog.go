@@ -12,7 +12,7 @@ type Tool struct {
 	// Download is its maker's own build, and File its name there if that is not Name.
 	Download Download
 	File     string
-	// Plugin is its version, if it is a plugin that Pulumi installs from Download.
+	// Plugin is its version, if it is a plugin that Pulumi may have installed already.
 	Plugin string
 	// Conda is a conda-forge package that holds it.
 	Conda string
