@@ -3,7 +3,6 @@ package rehearsal
 import (
 	"fmt"
 	"io"
-	"os"
 	"text/tabwriter"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"coldstart/lab/harness"
 	"coldstart/lab/internal/images"
 	"coldstart/lab/internal/progress"
-	"coldstart/lab/internal/provider"
 )
 
 // Report is report.json.
@@ -42,11 +40,7 @@ func parts(o harness.Options) []cluster.Part {
 		if path := o.Real[name]; path != "" {
 			return cluster.Part{Name: name + " plugin", Real: true, Note: path}
 		}
-		upstream, checked := os.Getenv(provider.UpstreamVariable), "; inputs checked against the real schema"
-		if _, err := os.Stat(provider.SchemaPath(upstream, name)); err != nil || upstream == "" {
-			checked = "; no schema at hand to check inputs against"
-		}
-		return cluster.Part{Name: name + " plugin", Note: note + checked}
+		return cluster.Part{Name: name + " plugin", Note: note}
 	}
 	vip := cluster.Part{Name: "kube-vip", Note: "takes the real Lease and moves the real address"}
 	if o.IsReal("kube-vip") {

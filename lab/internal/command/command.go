@@ -1,5 +1,5 @@
-// Package command stands in for Pulumi's command plugin: remote and local
-// Command, with that plugin's rules for diffs, updates and failures.
+// Package command stands in for Pulumi's command plugin, with that plugin's rules
+// for diffs, updates and failures. It has the inputs that the program uses, and refuses the others.
 package command
 
 import (
@@ -7,10 +7,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,101 +21,118 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/diag"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
+	"coldstart/components/shell"
 	"coldstart/lab/internal/provider"
 )
 
 // Serve runs the plugin.
 func Serve([]string) error {
 	return provider.Serve(provider.Plugin{Name: "command", Version: "1.2.1", Resources: map[string]provider.Resource{
-		"command:remote:Command":      kind{runRemote},
-		"command:local:Command":       kind{runLocal},
-		"command:remote:CopyToRemote": copyKind{},
+		"command:remote:Command":      command(runRemote),
+		"command:local:Command":       command(runLocal),
+		"command:remote:CopyToRemote": kind(copyFile),
 	}})
 }
 
-type inputs struct {
-	Create, Update, Delete *string
-	Stdin, Logging, Dir    string
-	Interpreter            []string
-	Environment            map[string]string
-	AddPreviousOutputInEnv *bool
-	Connection             connection
-	Stdout, Stderr         string
-}
-
-// job is one run of a script.
+// job is a resource's inputs, and what one run of its script needs.
 type job struct {
-	inputs
+	Create, Update, Stdin, Logging, RemotePath string
+	Connection                                 connection
+
 	script string
 	// dialTimeout ends the attempts to connect. As with the real plugin, it does not end a script that runs.
-	dialTimeout time.Duration
-	// previous is the last run's output, as variables.
-	previous       map[string]string
+	dialTimeout    time.Duration
+	stdin          io.Reader
 	stdout, stderr io.Writer
-	warn           func(string)
 }
 
-type kind struct {
-	run func(context.Context, job) error
+// kind is a resource that does the same to be created and to be updated. A refresh and a deletion never contact the host.
+func kind(do func(context.Context, provider.Call) (provider.Properties, error)) provider.Resource {
+	return provider.Resource{
+		// Only triggers as a whole replace here. A changed element replaces through the SDK's replaceOnChanges, as with the real plugin.
+		Replaces: func(path string) bool { return path == "triggers" },
+		Create: func(ctx context.Context, c provider.Call) (string, provider.Properties, error) {
+			outputs, err := do(ctx, c)
+			return c.URN.Name() + strings.ToLower(rand.Text()[:8]), outputs, err
+		},
+		Update: do,
+		Read:   func(_ context.Context, state provider.Properties) (provider.Properties, error) { return state, nil },
+		Delete: func(context.Context, provider.Properties) error { return nil },
+	}
 }
 
-// Replaces is true only when triggers as a whole comes or goes. A changed
-// element replaces through the SDK's replaceOnChanges, as with the real plugin.
-func (kind) Replaces(path string, _ provider.Properties) bool { return path == "triggers" }
+type runner func(context.Context, job) error
 
-func (kind) Computed() []string { return []string{"stdout", "stderr"} }
-
-func (k kind) Create(ctx context.Context, c provider.Call) (string, provider.Properties, error) {
-	outputs, err := k.execute(ctx, c, c.News, func(in inputs) *string { return in.Create })
-	return c.URN.Name() + strings.ToLower(rand.Text()[:8]), outputs, err
+func command(run runner) provider.Resource {
+	k := kind(run.execute)
+	k.Computed, k.Check = []string{"stdout", "stderr"}, refuseOtherInputs
+	return k
 }
 
-func (k kind) Update(ctx context.Context, c provider.Call) (provider.Properties, error) {
-	return k.execute(ctx, c, c.News, func(in inputs) *string { return cmp.Or(in.Update, in.Create) })
+func refuseOtherInputs(news provider.Properties) (provider.Properties, error) {
+	for key := range news {
+		if !slices.Contains(strings.Fields("addPreviousOutputInEnv connection create logging stdin triggers update"), string(key)) {
+			return nil, fmt.Errorf("the lab's command plugin has no input %s; use the real plugin", key)
+		}
+	}
+	if !news["addPreviousOutputInEnv"].DeepEquals(resource.NewProperty(false)) {
+		return nil, errors.New("the lab's command plugin needs addPreviousOutputInEnv to be false; use the real plugin")
+	}
+	return news, nil
 }
 
-// Read never contacts the host.
-func (kind) Read(_ context.Context, c provider.Call) (provider.Properties, error) { return c.Olds, nil }
-
-func (k kind) Delete(ctx context.Context, c provider.Call) error {
-	_, err := k.execute(ctx, c, c.Olds, func(in inputs) *string { return in.Delete })
-	return err
-}
-
-func (k kind) execute(ctx context.Context, c provider.Call, props provider.Properties, pick func(inputs) *string) (provider.Properties, error) {
+func (run runner) execute(ctx context.Context, c provider.Call) (provider.Properties, error) {
 	j := job{dialTimeout: c.Timeout}
-	var old inputs
-	if err := cmp.Or(provider.Decode(props, &j.inputs), provider.Decode(c.Olds, &old)); err != nil {
+	if err := provider.Decode(c.News, &j); err != nil {
 		return nil, err
 	}
-	log := func(severity diag.Severity, line string) {
-		if c.Host != nil {
-			_ = c.Host.LogStatus(ctx, severity, c.URN, line)
-		}
+	if j.script = j.Create; len(c.Olds) > 0 {
+		j.script = cmp.Or(j.Update, j.Create)
 	}
 	both := &transcript{}
-	logs := func(stream string) func(string) {
-		if j.Logging != "" && j.Logging != "stdoutAndStderr" && j.Logging != stream {
-			return func(string) {}
-		}
-		return func(line string) { log(diag.Info, line) }
-	}
-	stdout, stderr := &stream{both: both, log: logs("stdout")}, &stream{both: both, log: logs("stderr")}
-	if script := pick(j.inputs); script != nil {
-		j.script, j.stdout, j.stderr = *script, stdout, stderr
-		j.warn = func(line string) { log(diag.Warning, line) }
-		if j.AddPreviousOutputInEnv == nil || *j.AddPreviousOutputInEnv {
-			j.previous = map[string]string{"PULUMI_COMMAND_STDOUT": old.Stdout, "PULUMI_COMMAND_STDERR": old.Stderr}
-		}
-		if err := k.run(ctx, j); err != nil {
-			if _, dialing := err.(dialError); dialing { //nolint:errorlint // never wrapped
-				return nil, err
+	newStream := func(name string) *stream {
+		return &stream{both: both, log: func(line string) {
+			if c.Host != nil && slices.Contains([]string{"", "stdoutAndStderr", name}, j.Logging) {
+				_ = c.Host.LogStatus(ctx, diag.Info, c.URN, line)
 			}
-			// Whatever logging says, as with the real plugin.
-			return nil, fmt.Errorf("%w: running %q:\n%s", err, j.script, both.text.String())
-		}
+		}}
+	}
+	stdout, stderr := newStream("stdout"), newStream("stderr")
+	j.stdin, j.stdout, j.stderr = strings.NewReader(j.Stdin), stdout, stderr
+	err := run(ctx, j)
+	if _, dialing := errors.AsType[dialError](err); dialing {
+		return nil, err
+	}
+	if err != nil { // The output is there whatever logging says, as with the real plugin.
+		return nil, fmt.Errorf("%w: running %q:\n%s", err, j.script, both.text.String())
 	}
 	return provider.Properties{"stdout": stdout.value(), "stderr": stderr.value()}, nil
+}
+
+// copyFile is CopyToRemote, for a single file. Like the real one it writes as the login user; it uses cat where that uses SFTP.
+func copyFile(ctx context.Context, c provider.Call) (provider.Properties, error) {
+	source := c.News["source"]
+	if c.Olds["source"].DeepEquals(source) && c.Olds["remotePath"].DeepEquals(c.News["remotePath"]) {
+		return nil, nil
+	}
+	if !source.IsAsset() || !source.AssetValue().IsPath() {
+		return nil, errors.New("the lab's CopyToRemote copies only a file asset")
+	}
+	file, err := os.Open(source.AssetValue().Path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var stderr bytes.Buffer
+	j := job{stdin: file, stderr: &stderr}
+	if err := provider.Decode(c.News, &j); err != nil {
+		return nil, err
+	}
+	j.script = "mkdir -p " + shell.Quote(path.Dir(j.RemotePath)) + " && cat >" + shell.Quote(j.RemotePath)
+	if err := runRemote(ctx, j); err != nil {
+		return nil, fmt.Errorf("failed to copy to %s: %w: %s", j.RemotePath, err, &stderr)
+	}
+	return nil, nil
 }
 
 // transcript is both streams, in the order they came.
@@ -149,16 +169,7 @@ func (s *stream) value() resource.PropertyValue {
 }
 
 func runLocal(ctx context.Context, j job) error {
-	if len(j.Interpreter) == 0 {
-		j.Interpreter = []string{"/bin/sh", "-c"}
-	}
-	cmd := exec.CommandContext(ctx, j.Interpreter[0], append(j.Interpreter[1:], j.script)...)
-	cmd.Dir, cmd.Env = j.Dir, os.Environ()
-	for _, variables := range []map[string]string{j.Environment, j.previous} {
-		for name, value := range variables {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(j.Stdin), j.stdout, j.stderr
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", j.script)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, j.stdout, j.stderr
 	return cmd.Run()
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/ssh"
 
@@ -15,34 +16,48 @@ import (
 
 func call(t *testing.T, olds, news string) provider.Call {
 	t.Helper()
-	before, err := provider.Encode(json.RawMessage(olds))
-	require.NoError(t, err)
-	after, err := provider.Encode(json.RawMessage(news))
-	require.NoError(t, err)
-	return provider.Call{URN: "urn:pulumi:s::p::command:local:Command::a", Olds: before, News: after}
+	var before, after map[string]any
+	require.NoError(t, json.Unmarshal([]byte(olds), &before))
+	require.NoError(t, json.Unmarshal([]byte(news), &after))
+	return provider.Call{URN: "urn:pulumi:s::p::command:local:Command::a", Olds: resource.NewPropertyMapFromMap(before), News: resource.NewPropertyMapFromMap(after)}
 }
 
 func TestUpdateFallsBackToCreate(t *testing.T) {
 	for news, want := range map[string]string{
-		`{"create": "cat; echo; echo", "stdin": "in"}`:                                "in\n",
-		`{"create": "false", "update": "echo $PULUMI_COMMAND_STDOUT"}`:                "before",
-		`{"create": "echo .$PULUMI_COMMAND_STDOUT", "addPreviousOutputInEnv": false}`: ".",
+		`{"create": "cat; echo; echo", "stdin": "in"}`: "in\n",
+		`{"create": "false", "update": "echo new"}`:    "new",
 	} {
-		outputs, err := kind{runLocal}.Update(t.Context(), call(t, `{"stdout": "before"}`, news))
+		outputs, err := command(runLocal).Update(t.Context(), call(t, `{"stdout": "before"}`, news))
 		require.NoError(t, err)
 		require.Equal(t, want, outputs["stdout"].StringValue())
 	}
 }
 
+func TestACreationNeverRunsTheUpdateScript(t *testing.T) {
+	_, outputs, err := command(runLocal).Create(t.Context(), call(t, `{}`, `{"create": "echo first", "update": "false"}`))
+	require.NoError(t, err)
+	require.Equal(t, "first", outputs["stdout"].StringValue())
+}
+
+func TestAnInputThatTheStandInLacksIsRefused(t *testing.T) {
+	check := func(news string) error {
+		_, err := command(runLocal).Check(call(t, `{}`, news).News)
+		return err
+	}
+	require.NoError(t, check(`{"create": "a", "update": "b", "stdin": "c", "logging": "none", "triggers": [], "addPreviousOutputInEnv": false}`))
+	require.ErrorContains(t, check(`{"delete": "a", "addPreviousOutputInEnv": false}`), "no input delete")
+	require.ErrorContains(t, check(`{"create": "a"}`), "addPreviousOutputInEnv")
+}
+
 func TestAFailureHoldsTheScriptAndItsOutputButNotStdin(t *testing.T) {
-	_, _, err := kind{runLocal}.Create(t.Context(), call(t, `{}`, `{"create": "echo $((40+2)); exit 3", "stdin": "hush", "logging": "none"}`))
+	_, _, err := command(runLocal).Create(t.Context(), call(t, `{}`, `{"create": "echo $((40+2)); exit 3", "stdin": "hush", "logging": "none"}`))
 	require.EqualError(t, err, "exit status 3: running \"echo $((40+2)); exit 3\":\n42\n")
 }
 
 func TestOnlyTriggersAsAWholeReplace(t *testing.T) {
 	diff := func(olds, news string) []string {
 		c := call(t, olds, news)
-		return provider.Diff(kind{}, c.Olds, c.News, nil).Replaces
+		return provider.Diff(command(runLocal), c.Olds, c.News, nil).Replaces
 	}
 	require.Equal(t, []string{"triggers"}, diff(`{}`, `{"triggers": [1]}`))
 	require.Empty(t, diff(`{"triggers": [1], "create": "a"}`, `{"triggers": [2], "create": "b"}`))
@@ -50,12 +65,12 @@ func TestOnlyTriggersAsAWholeReplace(t *testing.T) {
 
 func TestAStaleAgentSocketFailsBeforeAnyDial(t *testing.T) {
 	t.Setenv("SSH_AUTH_SOCK", filepath.Join(t.TempDir(), "gone"))
-	_, err := (&connection{Password: "enough"}).config()
+	_, err := (&connection{}).config()
 	require.ErrorContains(t, err, "dial unix")
 }
 
 func TestAFailedUpdateReturnsNoState(t *testing.T) {
-	outputs, err := kind{runLocal}.Update(t.Context(), call(t, `{"stdout": "before"}`, `{"create": "sh", "stdin": "echo new; exit 1"}`))
+	outputs, err := command(runLocal).Update(t.Context(), call(t, `{"stdout": "before"}`, `{"create": "sh", "stdin": "echo new; exit 1"}`))
 	require.ErrorContains(t, err, "new")
 	require.Nil(t, outputs)
 }

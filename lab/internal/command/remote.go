@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -18,11 +17,10 @@ import (
 )
 
 type connection struct {
-	Host, User, HostKey, AgentSocketPath     string
-	PrivateKey, PrivateKeyPassword, Password string
-	Port, PerDialTimeout                     int
-	DialErrorLimit                           *int
-	Proxy                                    *connection
+	Host, User, HostKey, PrivateKey string
+	Port, PerDialTimeout            int
+	DialErrorLimit                  *int
+	Proxy                           *connection
 }
 
 // dialError is a failure before any script ran.
@@ -41,22 +39,8 @@ func runRemote(ctx context.Context, j job) error {
 	if err != nil {
 		return dialError{err}
 	}
-	for name, value := range j.Environment {
-		if err := session.Setenv(name, value); err != nil {
-			return dialError{fmt.Errorf("could not set environment variable %s; the server's AcceptEnv must name it: %w", name, err)}
-		}
-	}
-	for name, value := range j.previous {
-		if value != "" && session.Setenv(name, value) != nil {
-			j.warn("Unable to set " + name + "; the server's AcceptEnv must name it")
-		}
-	}
-	session.Stdin, session.Stdout, session.Stderr = strings.NewReader(j.Stdin), j.stdout, j.stderr
+	session.Stdin, session.Stdout, session.Stderr = j.stdin, j.stdout, j.stderr
 	return session.Run(j.script)
-}
-
-func (c *connection) address() string {
-	return net.JoinHostPort(c.Host, strconv.Itoa(cmp.Or(c.Port, 22)))
 }
 
 func (c *connection) config() (*ssh.ClientConfig, error) {
@@ -74,19 +58,13 @@ func (c *connection) config() (*ssh.ClientConfig, error) {
 	}
 	if c.PrivateKey != "" {
 		signer, err := ssh.ParsePrivateKey([]byte(c.PrivateKey))
-		if c.PrivateKeyPassword != "" {
-			signer, err = ssh.ParsePrivateKeyWithPassphrase([]byte(c.PrivateKey), []byte(c.PrivateKeyPassword))
-		}
 		if err != nil {
 			return nil, err
 		}
 		config.Auth = append(config.Auth, ssh.PublicKeys(signer))
 	}
-	if c.Password != "" {
-		config.Auth = append(config.Auth, ssh.Password(c.Password))
-	}
 	// The real plugin dials the agent for every connection, and fails if it cannot, whatever key it has.
-	if socket := cmp.Or(c.AgentSocketPath, os.Getenv("SSH_AUTH_SOCK")); socket != "" {
+	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
 		conn, err := net.Dial("unix", socket)
 		if err != nil {
 			return nil, err
@@ -101,9 +79,10 @@ func (c *connection) dial(ctx context.Context) (client *ssh.Client, hangUp func(
 	if err != nil {
 		return nil, nil, err
 	}
+	address := net.JoinHostPort(c.Host, strconv.Itoa(cmp.Or(c.Port, 22)))
 	if c.Proxy == nil {
 		err = c.retry(ctx, func() error {
-			client, err = ssh.Dial("tcp", c.address(), config)
+			client, err = ssh.Dial("tcp", address, config)
 			return err
 		})
 		return client, func() { _ = client.Close() }, err
@@ -114,13 +93,13 @@ func (c *connection) dial(ctx context.Context) (client *ssh.Client, hangUp func(
 	}
 	var tunnel net.Conn
 	err = c.retry(ctx, func() error {
-		tunnel, err = proxy.Dial("tcp", c.address())
+		tunnel, err = proxy.Dial("tcp", address)
 		return err
 	})
 	if err == nil {
 		// The real plugin repeats the handshake on the one tunnel, which cannot
 		// succeed, so a single attempt has the same outcome.
-		conn, channels, requests, failed := ssh.NewClientConn(tunnel, c.address(), config)
+		conn, channels, requests, failed := ssh.NewClientConn(tunnel, address, config)
 		if err = failed; err == nil {
 			return ssh.NewClient(conn, channels, requests), hangUp, nil
 		}
@@ -131,11 +110,7 @@ func (c *connection) dial(ctx context.Context) (client *ssh.Client, hangUp func(
 
 // retry repeats any failure, a refused key included. A limit of -1 never ends.
 func (c *connection) retry(ctx context.Context, try func() error) error {
-	limit := 10
-	if c.DialErrorLimit != nil {
-		limit = *c.DialErrorLimit
-	}
-	pause := 100 * time.Millisecond
+	limit, pause := *cmp.Or(c.DialErrorLimit, new(10)), 100*time.Millisecond
 	for attempt := 1; ; attempt++ {
 		err := try()
 		if err == nil {

@@ -3,6 +3,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,11 +13,17 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/util/deepcopy"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/util/rpcutil/rpcerror"
 	sdk "github.com/pulumi/pulumi/sdk/v3/go/pulumi/provider"
 	rpc "github.com/pulumi/pulumi/sdk/v3/proto/go"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/structpb"
 )
+
+// UpstreamVariable names the optional folder of upstream files.
+const UpstreamVariable = "COLDSTART_UPSTREAM"
 
 // Properties are a resource's inputs or state.
 type Properties = resource.PropertyMap
@@ -24,8 +31,7 @@ type Properties = resource.PropertyMap
 // Call is one operation on a resource.
 type Call struct {
 	URN resource.URN
-	ID  string
-	// Olds is the state. News are the inputs, and are nil on read and delete.
+	// Olds is the state, and News are the inputs.
 	Olds, News Properties
 	Host       *sdk.HostClient
 	// Timeout is the resource's own for a create or an update, or zero.
@@ -33,18 +39,19 @@ type Call struct {
 }
 
 // Resource is one resource type.
-type Resource interface {
-	// Replaces reports whether a change at a path, such as disks[0].size,
-	// replaces the resource.
-	Replaces(path string, news Properties) bool
+type Resource struct {
 	// Computed names the outputs that a preview cannot know.
-	Computed() []string
+	Computed []string
+	// Replaces reports whether a change at a path, such as disks[0].size, replaces the resource.
+	Replaces func(path string) bool
+	// Check returns the inputs with their defaults, or refuses them. It is optional.
+	Check func(news Properties) (Properties, error)
 	// Create and Update return the computed outputs.
-	Create(context.Context, Call) (id string, outputs Properties, err error)
-	Update(context.Context, Call) (Properties, error)
+	Create func(context.Context, Call) (id string, outputs Properties, err error)
+	Update func(context.Context, Call) (Properties, error)
 	// Read returns the live state, or nil if the resource is gone.
-	Read(context.Context, Call) (Properties, error)
-	Delete(context.Context, Call) error
+	Read   func(ctx context.Context, state Properties) (Properties, error)
+	Delete func(ctx context.Context, state Properties) error
 }
 
 // Plugin describes a plugin.
@@ -62,12 +69,8 @@ type Plugin struct {
 
 // Serve runs the plugin until the engine ends it.
 func Serve(p Plugin) error {
-	schema, err := loadSchema(p.Name)
-	if err != nil {
-		return err
-	}
 	return sdk.Main(p.Name, func(host *sdk.HostClient) (rpc.ResourceProviderServer, error) {
-		return &server{plugin: p, schema: schema, host: host}, nil
+		return &server{plugin: p, host: host}, nil
 	})
 }
 
@@ -80,29 +83,19 @@ func Decode(props Properties, into any) error {
 	return json.Unmarshal(encoded, into)
 }
 
-// Encode is the reverse of Decode.
-func Encode(value any) (Properties, error) {
-	var plain map[string]any
-	encoded, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(encoded, &plain)
-	}
-	return resource.NewPropertyMapFromMap(plain), err
-}
-
 type server struct {
 	rpc.UnimplementedResourceProviderServer
 	plugin Plugin
-	schema *schema
 	host   *sdk.HostClient
 }
 
 var wire = plugin.MarshalOptions{KeepUnknowns: true, SkipNulls: true, SkipInternalKeys: true}
 
-func (s *server) call(urn, id string, olds, news *structpb.Struct) (kind Resource, c Call, err error) {
-	c = Call{URN: resource.URN(urn), ID: id, Host: s.host}
-	if kind = s.plugin.Resources[string(c.URN.Type())]; kind == nil {
-		return nil, c, fmt.Errorf("the lab's %s plugin has no resource type %s", s.plugin.Name, c.URN.Type())
+func (s *server) call(urn string, olds, news *structpb.Struct) (kind Resource, c Call, err error) {
+	c = Call{URN: resource.URN(urn), Host: s.host}
+	kind, known := s.plugin.Resources[string(c.URN.Type())]
+	if !known {
+		return kind, c, fmt.Errorf("the lab's %s plugin has no resource type %s", s.plugin.Name, c.URN.Type())
 	}
 	if c.Olds, err = plugin.UnmarshalProperties(olds, wire); err == nil && news != nil {
 		c.News, err = plugin.UnmarshalProperties(news, wire)
@@ -123,8 +116,7 @@ func (s *server) Cancel(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 }
 
 func (s *server) CheckConfig(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {
-	news, err := plugin.UnmarshalProperties(req.News, wire)
-	return &rpc.CheckResponse{Inputs: req.News, Failures: s.schema.checkProvider(news)}, err
+	return &rpc.CheckResponse{Inputs: req.News}, nil
 }
 
 func (s *server) Configure(_ context.Context, req *rpc.ConfigureRequest) (*rpc.ConfigureResponse, error) {
@@ -149,19 +141,17 @@ func (s *server) Invoke(ctx context.Context, req *rpc.InvokeRequest) (*rpc.Invok
 }
 
 func (s *server) Check(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {
-	kind, c, err := s.call(req.Urn, "", req.Olds, req.News)
-	if err != nil {
-		return nil, err
+	kind, c, err := s.call(req.Urn, req.Olds, req.News)
+	if err != nil || kind.Check == nil {
+		return &rpc.CheckResponse{Inputs: req.News}, err
 	}
-	checked := &rpc.CheckResponse{Inputs: req.News, Failures: s.schema.checkResource(string(c.URN.Type()), c.News)}
-	if defaulter, ok := kind.(Defaulter); ok {
-		checked.Inputs, err = plugin.MarshalProperties(defaulter.WithDefaults(c.News), wire)
-	}
-	return checked, err
+	checked, refusal := kind.Check(c.News)
+	inputs, err := plugin.MarshalProperties(checked, wire)
+	return &rpc.CheckResponse{Inputs: inputs}, cmp.Or(refusal, err)
 }
 
 func (s *server) Diff(_ context.Context, req *rpc.DiffRequest) (*rpc.DiffResponse, error) {
-	kind, c, err := s.call(req.Urn, req.Id, req.Olds, req.News)
+	kind, c, err := s.call(req.Urn, req.Olds, req.News)
 	if err != nil {
 		return nil, err
 	}
@@ -175,16 +165,19 @@ func (s *server) Diff(_ context.Context, req *rpc.DiffRequest) (*rpc.DiffRespons
 // Diff compares state with new inputs.
 func Diff(kind Resource, olds, news Properties, ignored []string) *rpc.DiffResponse {
 	result := &rpc.DiffResponse{Changes: rpc.DiffResponse_DIFF_NONE, HasDetailedDiff: true, DetailedDiff: map[string]*rpc.PropertyDiff{}}
-	changes := olds.Diff(news, func(key resource.PropertyKey) bool { return slices.Contains(kind.Computed(), string(key)) })
+	changes := olds.Diff(news, func(key resource.PropertyKey) bool { return slices.Contains(kind.Computed, string(key)) })
 	if changes == nil {
 		return result
 	}
 	for path, change := range plugin.NewDetailedDiffFromObjectDiff(changes, false) {
-		if slices.ContainsFunc(ignored, func(prefix string) bool { return Under(path, prefix) }) {
+		isUnder := func(parent string) bool {
+			return strings.HasPrefix(path+".", parent+".") || strings.HasPrefix(path, parent+"[")
+		}
+		if slices.ContainsFunc(ignored, isUnder) {
 			continue
 		}
 		top := path[:strings.IndexAny(path+".", ".[")]
-		if kind.Replaces(path, news) {
+		if kind.Replaces(path) {
 			change = change.ToReplace()
 			result.Replaces = append(result.Replaces, top)
 		}
@@ -195,18 +188,18 @@ func Diff(kind Resource, olds, news Properties, ignored []string) *rpc.DiffRespo
 	return result
 }
 
-// Under reports whether path is prefix or lies inside it.
-func Under(path, prefix string) bool {
-	return path == prefix || strings.HasPrefix(path, prefix+".") || strings.HasPrefix(path, prefix+"[")
-}
-
-// state is the inputs together with the computed outputs, unknown in a preview.
-func (s *server) state(kind Resource, news, outputs Properties, preview bool) (*structpb.Struct, error) {
+// outcome returns the state after a create or an update: the inputs together with the computed outputs, which are unknown in a preview.
+func (s *server) outcome(kind Resource, id string, news, outputs Properties, preview bool, failure error) (*structpb.Struct, error) {
 	if s.plugin.Bridged && outputs != nil {
-		return plugin.MarshalProperties(outputs, wire)
+		state, err := plugin.MarshalProperties(outputs, wire)
+		if failure != nil && err == nil { // The engine saves the state that comes with this kind of failure.
+			partial := &rpc.ErrorResourceInitFailed{Id: id, Properties: state, Reasons: []string{failure.Error()}}
+			failure = rpcerror.WithDetails(rpcerror.New(codes.Unknown, failure.Error()), partial)
+		}
+		return state, cmp.Or(failure, err)
 	}
 	all := news.Copy()
-	for _, name := range kind.Computed() {
+	for _, name := range kind.Computed {
 		key := resource.PropertyKey(name)
 		if value, ok := outputs[key]; ok {
 			all[key] = value
@@ -214,28 +207,24 @@ func (s *server) state(kind Resource, news, outputs Properties, preview bool) (*
 			all[key] = resource.MakeComputed(resource.NewProperty(""))
 		}
 	}
-	return plugin.MarshalProperties(all, wire)
+	state, err := plugin.MarshalProperties(all, wire)
+	return state, cmp.Or(failure, err)
 }
 
 func (s *server) Create(ctx context.Context, req *rpc.CreateRequest) (*rpc.CreateResponse, error) {
-	kind, c, err := s.call(req.Urn, "", nil, req.Properties)
+	kind, c, err := s.call(req.Urn, nil, req.Properties)
 	c.Timeout = time.Duration(req.Timeout) * time.Second
+	var id string
 	var outputs Properties
 	if err == nil && !req.Preview {
-		c.ID, outputs, err = kind.Create(ctx, c)
+		id, outputs, err = kind.Create(ctx, c)
 	}
-	if err != nil && s.plugin.Bridged {
-		return nil, partial(c.ID, outputs, err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	props, err := s.state(kind, c.News, outputs, req.Preview)
-	return &rpc.CreateResponse{Id: c.ID, Properties: props}, err
+	state, err := s.outcome(kind, id, c.News, outputs, req.Preview, err)
+	return &rpc.CreateResponse{Id: id, Properties: state}, err
 }
 
 func (s *server) Update(ctx context.Context, req *rpc.UpdateRequest) (*rpc.UpdateResponse, error) {
-	kind, c, err := s.call(req.Urn, req.Id, req.Olds, req.News)
+	kind, c, err := s.call(req.Urn, req.Olds, req.News)
 	c.Timeout = time.Duration(req.Timeout) * time.Second
 	var outputs Properties
 	if err == nil && s.plugin.Bridged {
@@ -244,38 +233,76 @@ func (s *server) Update(ctx context.Context, req *rpc.UpdateRequest) (*rpc.Updat
 	if err == nil && !req.Preview {
 		outputs, err = kind.Update(ctx, c)
 	}
-	if err != nil && s.plugin.Bridged {
-		return nil, partial(c.ID, outputs, err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	props, err := s.state(kind, c.News, outputs, req.Preview)
-	return &rpc.UpdateResponse{Properties: props}, err
+	state, err := s.outcome(kind, req.Id, c.News, outputs, req.Preview, err)
+	return &rpc.UpdateResponse{Properties: state}, err
 }
 
 func (s *server) Read(ctx context.Context, req *rpc.ReadRequest) (*rpc.ReadResponse, error) {
-	kind, c, err := s.call(req.Urn, req.Id, req.Properties, req.Inputs)
+	kind, c, err := s.call(req.Urn, req.Properties, req.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	inputs := c.News
-	c.News = nil
-	live, err := kind.Read(ctx, c)
+	live, err := kind.Read(ctx, c.Olds)
 	if err != nil || live == nil {
 		return &rpc.ReadResponse{}, err
 	}
 	read := &rpc.ReadResponse{Id: req.Id, Inputs: req.Inputs}
 	if read.Properties, err = plugin.MarshalProperties(live, wire); err == nil && s.plugin.Bridged {
-		read.Inputs, err = plugin.MarshalProperties(narrowed(live, inputs), wire)
+		read.Inputs, err = plugin.MarshalProperties(narrowed(live, c.News), wire)
 	}
 	return read, err
 }
 
 func (s *server) Delete(ctx context.Context, req *rpc.DeleteRequest) (*emptypb.Empty, error) {
-	kind, c, err := s.call(req.Urn, req.Id, req.Properties, nil)
+	kind, c, err := s.call(req.Urn, req.Properties, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &emptypb.Empty{}, kind.Delete(ctx, c)
+	return &emptypb.Empty{}, kind.Delete(ctx, c.Olds)
+}
+
+// Clone returns a copy that shares nothing with props.
+func Clone(props Properties) Properties { return deepcopy.Copy(props).(Properties) }
+
+// keepIgnored returns news with state's value at each ignored path.
+func keepIgnored(olds, news Properties, ignored []string) Properties {
+	result := resource.NewProperty(Clone(news))
+	for _, text := range ignored {
+		path, err := resource.ParsePropertyPath(text)
+		if err != nil {
+			continue
+		}
+		if old, found := path.Get(resource.NewProperty(olds)); found {
+			path.Set(result, old)
+		} else {
+			path.Delete(result)
+		}
+	}
+	return result.ObjectValue()
+}
+
+// narrow returns value without the keys that shape lacks. State holds many
+// defaults and outputs that no input mentions, and those are not changes.
+func narrow(value, shape resource.PropertyValue) resource.PropertyValue {
+	switch {
+	case value.IsObject() && shape.IsObject():
+		result := Properties{}
+		for key, part := range shape.ObjectValue() {
+			if kept, found := value.ObjectValue()[key]; found {
+				result[key] = narrow(kept, part)
+			}
+		}
+		return resource.NewProperty(result)
+	case value.IsArray() && shape.IsArray():
+		result := append([]resource.PropertyValue{}, value.ArrayValue()...)
+		for i := range min(len(result), len(shape.ArrayValue())) {
+			result[i] = narrow(result[i], shape.ArrayValue()[i])
+		}
+		return resource.NewProperty(result)
+	}
+	return value
+}
+
+func narrowed(props, shape Properties) Properties {
+	return narrow(resource.NewProperty(props), resource.NewProperty(shape)).ObjectValue()
 }

@@ -58,23 +58,19 @@ func (r *request) listPools() (any, error) {
 	if r.pool == "" || r.require("/pool/"+r.pool, "Pool.Audit") != nil {
 		return listNothing(r)
 	}
-	return []map[string]string{{"poolid": r.pool}}, nil
+	return []object{{"poolid": r.pool}}, nil
 }
 
 // Grant gives the token privileges.
 func (c *Cluster) Grant(privileges ...string) {
 	defer c.lock()()
-	for _, privilege := range privileges {
-		c.held[privilege] = true
-	}
+	c.held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.held, privileges))))
 }
 
 // Revoke takes privileges from the token.
 func (c *Cluster) Revoke(privileges ...string) {
 	defer c.lock()()
-	for _, privilege := range privileges {
-		delete(c.held, privilege)
-	}
+	c.held = slices.DeleteFunc(c.held, func(p string) bool { return slices.Contains(privileges, p) })
 }
 
 // Withhold keeps these privileges, and no others, from the token until the next Withhold.
@@ -86,21 +82,21 @@ func (c *Cluster) Withhold(privileges ...string) {
 // Privileges returns those that the token holds.
 func (c *Cluster) Privileges() []string {
 	defer c.lock()()
-	return c.holding(slices.Sorted(maps.Keys(c.held))...)
+	return c.holding(c.held...)
 }
 
 // holding returns those of the privileges that the token holds.
 func (c *Cluster) holding(privileges ...string) []string {
-	return slices.DeleteFunc(slices.Clone(privileges), func(p string) bool { return !c.held[p] || slices.Contains(c.withheld, p) })
+	return slices.DeleteFunc(slices.Clone(privileges), func(p string) bool { return !slices.Contains(c.held, p) || slices.Contains(c.withheld, p) })
 }
 
 // may is for the lists that leave out what the token may not see.
 func (c *Cluster) may(anyOf ...string) bool { return len(c.holding(anyOf...)) > 0 }
 
-// require checks that the token holds one of the privileges, and records it if it holds only one.
+// require checks that the token holds one of the privileges, if any are named, and records it if it holds only one.
 func (r *request) require(path string, anyOf ...string) error {
 	held := r.on(path, r.holding(anyOf...))
-	if len(held) == 0 {
+	if len(held) == 0 && len(anyOf) > 0 {
 		return &apiError{status: http.StatusForbidden, message: fmt.Sprintf("Permission check failed (%s, %s)", path, strings.Join(anyOf, "|"))}
 	}
 	if len(held) == 1 && !slices.Contains(r.call.Needed, held[0]) {
@@ -111,6 +107,12 @@ func (r *request) require(path string, anyOf ...string) error {
 
 func (r *request) requireOnVM(anyOf ...string) error {
 	return r.require("/vms/"+cmp.Or(r.http.PathValue("vmid"), r.params["vmid"]), anyOf...)
+}
+
+// requireOnStorage also requires that the storage exists.
+func (r *request) requireOnStorage(name string, anyOf ...string) (*storage, error) {
+	s, missing := r.storage(name)
+	return s, cmp.Or(r.require("/storage/"+name, anyOf...), missing)
 }
 
 // requireNetwork guards the calls that make a host fetch a URL. Their refusal names no privilege.
@@ -145,8 +147,8 @@ func (r *request) requireStorage(d Drive, vmid string) error {
 	case d.File == physicalDrive && d.IsCDROM():
 		err = r.require("/", "Sys.Console")
 	case newDiskPattern.MatchString(d.File):
-		s, missing := r.storage(d.Storage())
-		if err = cmp.Or(r.require("/storage/"+d.Storage(), "Datastore.AllocateSpace"), missing); err == nil && !slices.Contains(s.content, ContentImages) {
+		var s *storage
+		if s, err = r.requireOnStorage(d.Storage(), "Datastore.AllocateSpace"); err == nil && !slices.Contains(s.content, ContentImages) {
 			err = badParameter("storage", "storage '%s' does not support vm images", d.Storage())
 		}
 	default:
@@ -202,8 +204,8 @@ func (r *request) requireOptions(set map[string]string, vmid string) error {
 
 func (r *request) permissions() (any, error) {
 	propagates := map[string]int{}
-	for _, privilege := range r.on(r.params["path"], r.holding(slices.Collect(maps.Keys(r.held))...)) {
+	for _, privilege := range r.on(r.params["path"], r.holding(r.held...)) {
 		propagates[privilege] = 1
 	}
-	return map[string]map[string]int{cmp.Or(r.params["path"], "/"): propagates}, nil
+	return object{cmp.Or(r.params["path"], "/"): propagates}, nil
 }

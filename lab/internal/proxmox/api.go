@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"coldstart/lab/internal/proc"
 )
@@ -18,9 +20,9 @@ type route struct {
 	pattern string
 	// parameters are the names that it takes. With * among them, serve checks the rest.
 	parameters string
-	// privilege is needed on the VM in the path.
-	privilege string
-	serve     func(*request) (any, error)
+	// privileges are those of which it needs one, on the VM or the storage in the path.
+	privileges string
+	serve      func(*request) (any, error)
 }
 
 const (
@@ -37,29 +39,28 @@ var routes = []route{
 	{"GET /cluster/mapping/pci", "", "", listMappings("pci")},
 	{"GET /cluster/mapping/usb", "", "", listMappings("usb")},
 	{"GET /pools", "", "", (*request).listPools},
-	{"GET /pools/{poolid}", "", "", func(*request) (any, error) { return map[string][]any{"members": {}}, nil }},
+	{"GET /pools/{poolid}", "", "", func(*request) (any, error) { return object{"members": []any{}}, nil }},
 	{"GET /nodes", "", "", (*request).listHosts},
-	{"GET /nodes/{node}/dns", "", "", (*request).readDNS},
 	{"GET /nodes/{node}/network", "type", "", (*request).listBridges},
 	{"GET /nodes/{node}/lxc", "", "", listNothing},
 	{"GET /nodes/{node}/qemu", "full", "", (*request).listVMs},
 
-	{"GET /nodes/{node}/tasks/{upid}/status", "", "", (*request).taskStatus},
-	{"GET /nodes/{node}/tasks/{upid}/log", "start limit", "", (*request).taskLog},
-	{"DELETE /nodes/{node}/tasks/{upid}", "", "", (*request).stopTask},
+	{"GET /nodes/{node}/tasks/{upid}/status", "", "", onTask(func(t task) any { return t })},
+	{"GET /nodes/{node}/tasks/{upid}/log", "start limit", "", onTask(task.log)},
+	{"DELETE /nodes/{node}/tasks/{upid}", "", "", onTask(func(task) any { return nil })}, // every task here soon ends by itself
 
 	{"GET /nodes/{node}/query-url-metadata", "url verify-certificates", "", (*request).queryURL},
 	{"GET /nodes/{node}/storage", "", "", (*request).listStorages},
-	{"POST " + storagePath + "/download-url", "node storage content filename url checksum checksum-algorithm verify-certificates", "", (*request).download},
-	{"GET " + storagePath + "/content", "content", "", (*request).listVolumes},
+	{"POST " + storagePath + "/download-url", "node storage content filename url checksum checksum-algorithm verify-certificates",
+		"Datastore.AllocateTemplate", (*request).download},
+	{"GET " + storagePath + "/content", "content", "Datastore.Audit Datastore.AllocateSpace", (*request).listVolumes},
 	{"GET " + storagePath + "/content/{volume...}", "", "", (*request).readVolume},
-	{"DELETE " + storagePath + "/content/{volume...}", "", "", (*request).deleteVolume},
+	{"DELETE " + storagePath + "/content/{volume...}", "", "Datastore.Allocate", (*request).deleteVolume},
 
 	{"POST /nodes/{node}/qemu", "*", "", (*request).createVM},
 	{"DELETE " + vmPath, "purge destroy-unreferenced-disks", "VM.Allocate", (*request).destroyVM},
-	{"GET " + vmPath + "/config", "current", "VM.Audit", (*request).readConfig},
+	{"GET " + vmPath + "/config", "", "VM.Audit", (*request).readConfig},
 	{"PUT " + vmPath + "/config", "*", "", (*request).updateConfig},
-	{"POST " + vmPath + "/config", "*", "", (*request).updateConfig},
 	{"GET " + vmPath + "/pending", "", "VM.Audit", (*request).readPending},
 	{"PUT " + vmPath + "/resize", "disk size", "VM.Config.Disk", (*request).resizeDisk},
 	// The lab's guests read their cloud-init drive only when they start, and that writes it anyway.
@@ -93,10 +94,14 @@ type request struct {
 	http   *http.Request
 	call   *Call
 	params map[string]string
-	// node and vm are those in the path.
-	node *host
-	vm   *vm
+	// node, vm and store are the host, the VM and the storage in the path.
+	node  *host
+	vm    *vm
+	store string
 }
+
+// object is a JSON object in an answer.
+type object = map[string]any
 
 // apiError is an answer with a status of its own. Any other error is a 500.
 type apiError struct {
@@ -109,8 +114,8 @@ func (e *apiError) Error() string { return e.message }
 
 const (
 	notInSchema = "property is not defined in schema and the schema does not allow additional properties"
-	// StatusUnreachable is the answer of the host that was asked, when it cannot pass a request on.
-	StatusUnreachable = 595
+	// statusUnreachable is the answer of the host that was asked, when it cannot pass a request on.
+	statusUnreachable = 595
 )
 
 var errForbidden = &apiError{status: http.StatusForbidden, message: "Permission check failed"}
@@ -184,17 +189,21 @@ func (r *request) run(route route) (_ any, err error) {
 	if r.http.Header.Get("Authorization") != "PVEAPIToken="+r.token || r.outage == TokenExpired {
 		return nil, &apiError{status: http.StatusUnauthorized, message: "authentication failure"}
 	}
-	if route.privilege != "" {
-		if err := r.requireOnVM(route.privilege); err != nil {
-			return nil, err
-		}
+	r.store = r.http.PathValue("storage")
+	if anyOf := strings.Fields(route.privileges); r.store != "" {
+		_, err = r.requireOnStorage(r.store, anyOf...)
+	} else {
+		err = r.requireOnVM(anyOf...)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if name := r.http.PathValue("node"); name != "" {
 		if r.node, err = r.host(name); err != nil {
 			return nil, err
 		}
 		if r.node.down {
-			return nil, &apiError{status: StatusUnreachable, message: "No route to host"}
+			return nil, &apiError{status: statusUnreachable, message: "No route to host"}
 		}
 	}
 	r.params = map[string]string{}
@@ -213,15 +222,54 @@ func (r *request) run(route route) (_ any, err error) {
 	return route.serve(r)
 }
 
-// take removes a parameter and returns it.
-func (r *request) take(name string) string {
-	defer delete(r.params, name)
-	return r.params[name]
-}
-
 func (c *Cluster) logf(format string, args ...any) {
 	if file, err := proc.OpenLog(filepath.Join(c.logs, "proxmox.log")); err == nil {
 		_, _ = fmt.Fprintf(file, format+"\n", args...)
 		_ = file.Close()
 	}
+}
+
+// task is work that goes on after its call has been answered.
+type task struct {
+	UPID       string `json:"upid"`
+	Node       string `json:"node"`
+	Type       string `json:"type"`
+	Status     string `json:"status"`
+	ExitStatus string `json:"exitstatus,omitempty"`
+}
+
+// fork answers at once with a task's id. Only the task tells of a failure. work runs with the cluster's lock.
+func (r *request) fork(kind, subject string, work func() error) (any, error) {
+	user, _, _ := strings.Cut(r.token, "=")
+	id := fmt.Sprintf("UPID:%s:%08X:00000001:%08X:%s:%s:%s:", r.node.name, len(r.tasks)+1, time.Now().Unix(), kind, subject, user)
+	t := &task{UPID: id, Node: r.node.name, Type: kind, Status: "running"}
+	r.tasks[id] = t
+	go func() {
+		defer r.lock()()
+		outcome := "OK"
+		if err := work(); err != nil {
+			outcome = strings.ReplaceAll(err.Error(), "\n", "; ")
+		}
+		t.Status, t.ExitStatus = "stopped", outcome
+		r.logf("task %s %s: %s", kind, subject, outcome)
+	}()
+	return id, nil
+}
+
+// onTask serves a call about the task in the path.
+func onTask(answer func(task) any) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		if t := r.tasks[r.http.PathValue("upid")]; t != nil && t.Node == r.node.name {
+			return answer(*t), nil
+		}
+		return nil, badParameter("upid", "no such task")
+	}
+}
+
+func (t task) log() any {
+	text := "TASK ERROR: " + t.ExitStatus
+	if t.ExitStatus == "" || t.ExitStatus == "OK" {
+		text = "TASK " + cmp.Or(t.ExitStatus, "RUNNING")
+	}
+	return []object{{"n": 1, "t": text}}
 }

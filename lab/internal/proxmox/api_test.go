@@ -85,10 +85,8 @@ func (a testAPI) ok(line string, parameters ...string) {
 	require.Regexp(a, "^(200 |task OK$)", a.call(line, parameters...))
 }
 
-func (a testAPI) vm() VM {
-	v, _ := a.VM(100)
-	return v
-}
+// vm returns VM 100.
+func (a testAPI) vm() VM { return a.VMs()[0] }
 
 const (
 	putConfig = "PUT /nodes/a/qemu/100/config"
@@ -106,7 +104,11 @@ func TestRefusals(t *testing.T) {
 		{"400 .*sshkeys.*invalid format", putConfig, []string{"sshkeys=ssh-ed25519+AAAA"}},
 		{"500 .*SSH public key validation", putConfig, []string{"sshkeys=nonsense"}},
 		{"500 .*only root", putConfig, []string{"args=-S"}},
-		{"500 .*checksum mismatch", putConfig, []string{"name=b", "digest=0"}},
+		{"400 .*colour.*not defined in schema", putConfig, []string{"scsi1=local-lvm:1,colour=red"}},
+		{"400 .*pcie.*not defined in schema", putConfig, []string{"usb0=mapping=stick,pcie=1"}},
+		{"400 .*invalid configuration ID", putConfig, []string{"hostpci0=mapping=1"}},
+		{"500 .*storage 'zfs' does not exist", "GET /nodes/a/storage/zfs/content", nil},
+		{"501 ", "GET /cluster/resources?type=storage", nil},
 		{"500 .*invalid bootorder", putConfig, []string{"boot=order=scsi7"}},
 		{"500 .*storage 'zfs' does not exist", putConfig, []string{"scsi1=zfs:1"}},
 		{"400 .*does not support vm images", putConfig, []string{"scsi1=local:1"}},
@@ -142,7 +144,7 @@ func TestACallRecordsExactlyThePrivilegesWithoutWhichItFails(t *testing.T) {
 		"":                                       {putConfig, "sshkeys=" + encodedKey(t)},
 		"VM.Config.CDROM":                        {putConfig, "ide3=none,media=cdrom"},
 		"VM.Config.Cloudinit":                    {"PUT /nodes/a/qemu/100/cloudinit"},
-		"VM.Config.Disk Datastore.AllocateSpace": {"PUT /nodes/a/qemu/100/resize", "disk=scsi0", "size=+1G"},
+		"VM.Config.Disk Datastore.AllocateSpace": {"PUT /nodes/a/qemu/100/resize", "disk=scsi0", "size=4G"},
 		"Datastore.Allocate":                     {"DELETE /nodes/a/storage/local/content/local:import%2Fa.qcow2"},
 		"VM.PowerMgmt":                           {setPower + "stop"},
 	} {
@@ -164,9 +166,8 @@ func TestOnlyHardwareThatCannotBeHotPluggedWaitsForAStart(t *testing.T) {
 	a := newAPI(t)
 	a.ok(putConfig, "memory=2048", "cores=2", "name=two", "scsi1=local-lvm:5", "delete=serial0,vcpus")
 	require.Equal(t, map[string]string{"memory": "2048", "serial0": ""}, a.vm().Pending)
-	require.Equal(t, 5, a.vm().DiskGiB("scsi1"))
+	require.Equal(t, 5, ParseDrive(a.vm().Config["scsi1"]).GiB())
 	require.Contains(t, a.call("GET /nodes/a/qemu/100/config"), `"memory":"2048"`)
-	require.Contains(t, a.call("GET /nodes/a/qemu/100/config?current=1"), `"memory":"1024"`)
 	require.Regexp(t, `"value":"1024","pending":"2048".*"value":"socket","delete":1`, a.call("GET /nodes/a/qemu/100/pending"))
 
 	a.ok(setPower + "shutdown")
@@ -187,12 +188,12 @@ func TestUnderHAAShutdownOnlyQueues(t *testing.T) {
 	a := newAPI(t)
 	require.NoError(t, a.ManageWithHA(100, time.Hour))
 	a.ok(setPower + "shutdown")
-	require.True(t, a.vm().Running)
+	require.Equal(t, "running", a.vm().Status)
 	require.Contains(t, a.call("DELETE /nodes/a/qemu/100"), "purge parameter not set")
 
 	require.NoError(t, a.ManageWithHA(100, 0))
 	a.ok(setPower + "shutdown")
-	require.Eventually(t, func() bool { return !a.vm().Running }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return a.vm().Status == "stopped" }, time.Minute, time.Millisecond)
 }
 
 func TestAHostThatIsDownKeepsItsIDs(t *testing.T) {
@@ -210,7 +211,7 @@ func TestAHostThatIsDownKeepsItsIDs(t *testing.T) {
 	a.ok("GET /cluster/nextid?vmid=100")
 }
 
-func TestTheInstanceIDFollowsTheKeysAndAnInheritedSearchDomain(t *testing.T) {
+func TestTheInstanceIDFollowsTheKeysAndTheSearchDomain(t *testing.T) {
 	a := newAPI(t)
 	changes := func(edit func()) bool {
 		before := a.vm().InstanceID
@@ -222,9 +223,7 @@ func TestTheInstanceIDFollowsTheKeysAndAnInheritedSearchDomain(t *testing.T) {
 	}
 	require.False(t, changes(func() { a.ok(putConfig, "memory=2048") }))
 	require.True(t, changes(func() { a.ok(putConfig, "sshkeys="+encodedKey(t)) }))
-	require.True(t, changes(func() { a.SetSearchDomain("a", "one.test") }))
 	require.True(t, changes(func() { a.ok(putConfig, "searchdomain=own.test") }))
-	require.False(t, changes(func() { a.SetSearchDomain("a", "two.test") }))
 }
 
 func TestDownloads(t *testing.T) {
@@ -258,7 +257,7 @@ func TestSizesAndDrivesSurviveBeingWritten(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
 		size := (1 + random.Int64N(5000)) << (10 * random.IntN(5))
-		require.Equal(t, size, parseSize(formatSize(size), 7))
+		require.Equal(t, size, parseSize(formatSize(size)))
 		d := Drive{fmt.Sprint("s:vm-100-disk-", random.IntN(9)), Properties{"size": formatSize(size), "serial": fmt.Sprint(random.Int())}}
 		require.Equal(t, d, ParseDrive(d.String()))
 	}

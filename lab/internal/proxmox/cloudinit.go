@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -71,7 +70,7 @@ func (v *vm) runCloudInit() error {
 	c := v.config
 	data := []string{
 		c["name"], c["searchdomain"], c["ciuser"], c["cipassword"], c["ciupgrade"], strings.Join(sshKeys(c["sshkeys"]), "\n"),
-		strings.Join(v.networkData(), " "), c["nameserver"], cmp.Or(c["searchdomain"], v.host.searchDomain),
+		strings.Join(v.networkData(), " "), c["nameserver"],
 	}
 	last := v.instanceID
 	v.instanceID = fmt.Sprintf("%.20x", sha256.Sum256(fmt.Appendf(nil, "%q", data)))

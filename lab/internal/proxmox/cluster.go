@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -37,7 +36,7 @@ type Cluster struct {
 	created  int
 	tasks    map[string]*task
 	// held are the token's privileges. They hold on every path, unless acl says where.
-	held     map[string]bool
+	held     []string
 	acl      map[string][]string
 	pool     string
 	withheld []string
@@ -45,7 +44,7 @@ type Cluster struct {
 }
 
 type host struct {
-	name, searchDomain string
+	name string
 	// A host that is down is still a member of the cluster. One that is lost is not.
 	down, lost bool
 	// volumes maps a volume id to its size in bytes. No storage is shared.
@@ -57,7 +56,7 @@ type host struct {
 func NewCluster(lan *network.Network, logs, token string, role ...string) *Cluster {
 	c := &Cluster{
 		lan: lan, logs: logs, token: token, version: "9.0.0", bridges: []string{"vmbr0"}, vlans: []int{0}, ties: map[int]Ties{},
-		vms: map[int]*vm{}, tasks: map[string]*task{}, held: map[string]bool{}, mappings: map[mapping][]string{},
+		vms: map[int]*vm{}, tasks: map[string]*task{}, mappings: map[mapping][]string{},
 		// A fresh installation, with Import switched on.
 		storages: map[string]*storage{
 			"local":     {directory: true, content: []string{"backup", ContentImport, "iso", "vztmpl"}},
@@ -97,7 +96,7 @@ func (c *Cluster) addHost(name string) *host {
 	if i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name }); i >= 0 {
 		return c.hosts[i]
 	}
-	h := &host{name: name, searchDomain: "home.arpa", volumes: map[string]int64{}}
+	h := &host{name: name, volumes: map[string]int64{}}
 	c.hosts = append(c.hosts, h)
 	return h
 }
@@ -121,18 +120,6 @@ func (c *Cluster) AddBridge(name string) {
 func (c *Cluster) AddVLAN(tag int) {
 	defer c.lock()()
 	c.vlans = append(c.vlans, tag)
-}
-
-// hostAddress is the address that a host says it has. Nothing answers there.
-func (c *Cluster) hostAddress(name string) netip.Addr {
-	i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name })
-	return netip.AddrFrom4([4]byte{198, 19, 255, byte(1 + i)})
-}
-
-// SetSearchDomain sets a host's own search domain, which a VM without one inherits when it starts.
-func (c *Cluster) SetSearchDomain(name, domain string) {
-	defer c.lock()()
-	c.addHost(name).searchDomain = domain
 }
 
 // onHost changes a host, and then calls do for each of its VMs.
@@ -252,4 +239,18 @@ func (c *Cluster) Configure(id int, options map[string]string) error {
 		}
 	}
 	return c.onVM(id, func(v *vm) error { return v.configure(set, splitList(options["delete"])) })
+}
+
+// Ties are what an owner has attached to a VM's id, outside its configuration. They outlive
+// the VM, unless the call that deletes it asks otherwise.
+type Ties struct {
+	BackupJob, ReplicationJob bool
+	// UnreferencedDisk is a volume that carries the id in its name.
+	UnreferencedDisk bool
+}
+
+// SetTies replaces the ties of an id.
+func (c *Cluster) SetTies(id int, ties Ties) {
+	defer c.lock()()
+	c.ties[id] = ties
 }

@@ -1,10 +1,10 @@
 package proxmox
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,6 +39,8 @@ var (
 	integerOptions = whole(`acpi|autostart|balloon|ciupgrade|cores|cpuunits|kvm|localtime|numa|onboot|protection|reboot|shares|smp|sockets|tablet|tdf|template|vcpus`)
 
 	driveProperties = whole(`aio|backup|cache|discard|format|import-from|(iops|mbps)(_rd|_wr)?(_max)?|iothread|media|queues|replicate|ro|serial|shared|size|ssd`)
+	pciProperties   = whole(`host|mapping|mdev|pcie|rombar|romfile|x-vga|legacy-igd|driver|(sub-)?(vendor|device)-id`)
+	usbProperties   = whole(`host|mapping|usb3`)
 	digits          = whole(`\d+`)
 	macPattern      = regexp.MustCompile(`(?i)([0-9a-f]{2}:){5}[0-9a-f]{2}`)
 	formats         = map[string]*regexp.Regexp{
@@ -70,7 +72,11 @@ func checkOption(name, value string) error {
 	case formats[name] != nil && !formats[name].MatchString(value):
 		return badParameter(name, "invalid format - '%s'", value)
 	case deviceOptions.MatchString(name):
-		return checkDevice(name, value)
+		m := mappingIn(name, value) // Proxmox looks the mapping up only when it plugs the device in.
+		if m.name != "" && !mappingName.MatchString(m.name) {
+			return badParameter(name, "invalid format - invalid configuration ID '%s'", m.name)
+		}
+		return checkProperties(name, ParseProperties(value, "host"), either(m.kind == "pci", pciProperties, usbProperties))
 	case name == "sshkeys":
 		for _, line := range sshKeys(value) {
 			if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {
@@ -79,16 +85,21 @@ func checkOption(name, value string) error {
 		}
 	case drivePattern.MatchString(name):
 		d := ParseDrive(value)
-		for key := range d.Options {
-			if !driveProperties.MatchString(key) {
-				return badParameter(name, "invalid format - %s: %s", key, notInSchema)
-			}
-		}
 		if len(d.Options["serial"]) > 60 {
 			return badParameter(name, "invalid format - serial: value may only be 60 characters long")
 		}
 		if d.Options["import-from"] != "" && d.File != d.Storage()+":0" {
 			return badParameter(name, "'import-from' requires special syntax - use <storage ID>:0,import-from=<source>")
+		}
+		return checkProperties(name, d.Options, driveProperties)
+	}
+	return nil
+}
+
+func checkProperties(option string, p Properties, known *regexp.Regexp) error {
+	for key := range p {
+		if !known.MatchString(key) {
+			return badParameter(option, "invalid format - %s: %s", key, notInSchema)
 		}
 	}
 	return nil
@@ -151,9 +162,7 @@ func withMAC(value string) string {
 		return value
 	}
 	if mac == "" {
-		var random [3]byte
-		_, _ = rand.Read(random[:])
-		mac = fmt.Sprintf("BC:24:11:%02X:%02X:%02X", random[0], random[1], random[2])
+		mac = fmt.Sprintf("BC:24:11:%02X:%02X:%02X", rand.N(256), rand.N(256), rand.N(256))
 	}
 	model := p["model"]
 	delete(p, "model")

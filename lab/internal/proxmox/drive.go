@@ -27,11 +27,13 @@ func ParseProperties(text, defaultKey string) Properties {
 	return p
 }
 
-// String writes the properties in the order of their names.
+// String writes the properties that have a value, in the order of their names.
 func (p Properties) String() string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(p)) {
-		parts = append(parts, key+"="+p[key])
+		if p[key] != "" {
+			parts = append(parts, key+"="+p[key])
+		}
 	}
 	return strings.Join(parts, ",")
 }
@@ -49,7 +51,7 @@ const physicalDrive = "cdrom"
 var (
 	drivePattern   = regexp.MustCompile(`^(ide[0-3]|sata[0-5]|scsi([12]?\d|30)|virtio(\d|1[0-5]))$`)
 	newDiskPattern = regexp.MustCompile(`^[^/:\s]+:(\d+)$`)
-	sizePattern    = regexp.MustCompile(`^(\+?)(\d+(?:\.\d+)?)([KMGT]?)$`)
+	sizePattern    = regexp.MustCompile(`^(\d+(?:\.\d+)?)([KMGT]?)$`)
 )
 
 // ParseDrive reads the value of an option such as scsi0.
@@ -67,7 +69,7 @@ func (d Drive) String() string { return strings.TrimSuffix(d.File+","+d.Options.
 func (d Drive) Storage() string { return strings.Split(d.File, ":")[0] }
 
 // GiB is the drive's size.
-func (d Drive) GiB() int { return int(parseSize(d.Options["size"], 0) >> 30) }
+func (d Drive) GiB() int { return int(parseSize(d.Options["size"]) >> 30) }
 
 // IsCDROM is true for a cloud-init drive too.
 func (d Drive) IsCDROM() bool { return d.Options["media"] == "cdrom" || d.IsCloudInit() }
@@ -88,17 +90,14 @@ func drives(config map[string]string) map[string]Drive {
 	return found
 }
 
-// parseSize returns bytes. A size that begins with + is added to base.
-func parseSize(text string, base int64) int64 {
+// parseSize returns bytes.
+func parseSize(text string) int64 {
 	match := sizePattern.FindStringSubmatch(text)
 	if match == nil {
 		return 0
 	}
-	if match[1] == "" {
-		base = 0
-	}
-	number, _ := strconv.ParseFloat(match[2], 64)
-	return base + int64(number*float64(int64(1)<<(10*strings.Index(" KMGT", match[3]))))
+	number, _ := strconv.ParseFloat(match[1], 64)
+	return int64(number * float64(int64(1)<<(10*strings.Index(" KMGT", match[2]))))
 }
 
 func formatSize(size int64) string {
@@ -123,7 +122,7 @@ func (v *vm) provide(d Drive) (_ Drive, err error) {
 		d.Options = Properties{"media": "cdrom"}
 		return d, err
 	case fresh != nil:
-		size := parseSize(fresh[1]+"G", 0)
+		size := parseSize(fresh[1] + "G")
 		if source := d.Options["import-from"]; source != "" {
 			if size = imageSize; volumes[source] == 0 {
 				return d, fmt.Errorf("cannot import from '%s' - could not get size of the volume on node '%s'", source, v.host.name)
@@ -161,7 +160,7 @@ func (v *vm) allocate(storage, name string, size int64) (string, error) {
 func (v *vm) resize(slot, to string) error {
 	d := ParseDrive(v.config[slot])
 	size := v.host.volumes[d.File]
-	switch wanted := parseSize(to, size); {
+	switch wanted := parseSize(to); {
 	case d.IsCDROM():
 		return errors.New("you can't resize a cdrom")
 	case wanted < size:

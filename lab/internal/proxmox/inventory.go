@@ -2,10 +2,17 @@ package proxmox
 
 import (
 	"fmt"
-	"net/netip"
-	"strconv"
+	"net/http"
+	"slices"
 	"strings"
 )
+
+func either[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
 
 func listNothing(*request) (any, error) { return []string{}, nil }
 
@@ -14,14 +21,7 @@ func (r *request) readVersion() (any, error) {
 	return map[string]string{"version": r.version, "release": release, "repoid": "00000000"}, nil
 }
 
-// before reports whether Proxmox is older than a release.
-func (c *Cluster) before(major, minor int) bool {
-	var gotMajor, gotMinor int
-	_, _ = fmt.Sscanf(c.version, "%d.%d", &gotMajor, &gotMinor)
-	return gotMajor < major || gotMajor == major && gotMinor < minor
-}
-
-// Resource is a row in a list of hosts or VMs.
+// Resource is a row in a list of VMs.
 type Resource struct {
 	ID      string `json:"id,omitempty"`
 	Type    string `json:"type,omitempty"`
@@ -32,37 +32,29 @@ type Resource struct {
 	Tags    string `json:"tags,omitempty"`
 	Lock    string `json:"lock,omitempty"`
 	HAState string `json:"hastate,omitempty"`
-	CPUs    int    `json:"cpus,omitempty"`
-	MaxMem  int64  `json:"maxmem,omitempty"`
 }
 
 func (v *vm) row() Resource {
-	return Resource{
-		VMID: v.id, Name: v.config["name"], Status: v.status(), Tags: v.config["tags"], Lock: v.config["lock"],
-		CPUs: v.number("cores", 1) * v.number("sockets", 1), MaxMem: int64(v.number("memory", 512)) << 20,
-	}
+	return Resource{VMID: v.id, Name: v.config["name"], Status: v.status(), Tags: v.config["tags"], Lock: v.config["lock"]}
 }
 
-func (r *request) hostRows() []Resource {
-	rows := []Resource{}
+func (r *request) listHosts() (any, error) {
+	rows := []object{}
 	for _, h := range r.hosts {
-		row := Resource{ID: "node/" + h.name, Type: "node", Node: h.name, Status: "online"}
-		if h.down {
-			row.Status = "offline"
-		}
 		if !h.lost {
-			rows = append(rows, row)
+			rows = append(rows, object{"id": "node/" + h.name, "type": "node", "node": h.name, "status": either(h.down, "offline", "online")})
 		}
 	}
-	return rows
+	return rows, nil
 }
 
-func (r *request) listHosts() (any, error) { return r.hostRows(), nil }
+// visibleVMs returns the VMs that the token may see.
+func (r *request) visibleVMs() []*vm { return either(r.may("VM.Audit"), r.sortedVMs(), nil) }
 
 func (r *request) listVMs() (any, error) {
 	rows := []Resource{}
-	for _, v := range r.sortedVMs() {
-		if v.host == r.node && r.may("VM.Audit") {
+	for _, v := range r.visibleVMs() {
+		if v.host == r.node {
 			rows = append(rows, v.row())
 		}
 	}
@@ -72,59 +64,51 @@ func (r *request) listVMs() (any, error) {
 // listResources also lists the VMs of a host that is down. Their names and states
 // come from that host's reports, and so are missing.
 func (r *request) listResources() (any, error) {
-	rows, kind := []Resource{}, r.params["type"]
-	for _, v := range r.sortedVMs() {
+	if r.params["type"] != "vm" {
+		return nil, &apiError{status: http.StatusNotImplemented, message: "the lab lists only resources of type vm"}
+	}
+	rows := []Resource{}
+	for _, v := range r.visibleVMs() {
 		row := v.row()
 		if v.host.down {
 			row = Resource{VMID: v.id, Status: "unknown", Tags: row.Tags}
 		}
-		row.ID, row.Type, row.Node, row.CPUs = fmt.Sprint("qemu/", v.id), "qemu", v.host.name, 0
+		row.ID, row.Type, row.Node = fmt.Sprint("qemu/", v.id), "qemu", v.host.name
 		if v.ha != nil {
-			row.HAState = map[bool]string{true: "started", false: "stopped"}[v.running()]
+			row.HAState = either(v.running(), "started", "stopped")
 		}
-		if (kind == "" || kind == "vm") && r.may("VM.Audit") {
-			rows = append(rows, row)
-		}
-	}
-	if kind == "" || kind == "node" {
-		rows = append(rows, r.hostRows()...)
+		rows = append(rows, row)
 	}
 	return rows, nil
 }
 
-// nextID returns a free id, or says whether a given one is free. It needs no privilege.
-func (r *request) nextID() (any, error) {
-	if text := r.params["vmid"]; text != "" {
-		id, err := parseID(text)
-		if err == nil && r.vms[id] != nil {
-			err = badParameter("vmid", "VM %d already exists", id)
+func (r *request) listReplications() (any, error) {
+	jobs := []object{}
+	for _, v := range r.visibleVMs() {
+		if r.ties[v.id].ReplicationJob {
+			jobs = append(jobs, object{"id": fmt.Sprint(v.id, "-0"), "guest": v.id})
 		}
-		return text, err
 	}
-	id := 100
-	for r.vms[id] != nil {
-		id++
-	}
-	return strconv.Itoa(id), nil
+	return jobs, nil
 }
 
-func (r *request) readDNS() (any, error) {
-	return map[string]string{"search": r.node.searchDomain}, r.require("/nodes/"+r.node.name, "Sys.Audit")
+// nextID says whether a given id is free. It needs no privilege.
+func (r *request) nextID() (any, error) {
+	id, err := parseID(r.params["vmid"])
+	if err == nil && r.vms[id] != nil {
+		err = badParameter("vmid", "VM %d already exists", id)
+	}
+	return r.params["vmid"], err
 }
 
 func (r *request) listBridges() (any, error) {
-	type row struct {
-		Iface   string     `json:"iface"`
-		Type    string     `json:"type"`
-		Address netip.Addr `json:"address,omitzero"`
-	}
-	rows := []row{}
 	if !r.may("SDN.Audit", "SDN.Use") {
-		return rows, nil
+		return listNothing(r)
 	}
+	var rows []object
 	for _, name := range r.bridges {
-		rows = append(rows, row{Iface: name, Type: "bridge"})
+		rows = append(rows, object{"iface": name, "type": "bridge"})
 	}
-	rows[0].Address = r.hostAddress(r.node.name)
+	rows[0]["address"] = fmt.Sprint("198.19.255.", 1+slices.Index(r.hosts, r.node)) // nothing answers there
 	return rows, nil
 }

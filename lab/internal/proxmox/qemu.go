@@ -2,11 +2,9 @@ package proxmox
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 )
@@ -83,18 +81,10 @@ func typed(option, value string) any {
 	return value
 }
 
-func (v *vm) digest() string {
-	return fmt.Sprintf("%.20x", sha256.Sum256(fmt.Append(nil, v.config, v.pending)))
-}
-
-// readConfig shows pending changes as if they were made, unless it is asked for the current values.
+// readConfig shows pending changes as if they were made.
 func (r *request) readConfig() (any, error) {
-	config := r.vm.next()
-	if r.params["current"] == "1" {
-		config = r.vm.config
-	}
-	answer := map[string]any{"digest": r.vm.digest()}
-	for option, value := range config {
+	answer := object{}
+	for option, value := range r.vm.next() {
 		answer[option] = typed(option, value)
 	}
 	return answer, nil
@@ -125,9 +115,10 @@ func (r *request) readPending() (any, error) {
 	return rows, nil
 }
 
-// updateConfig changes a VM's options: at once for PUT, and in a task for POST.
+// updateConfig changes a VM's options.
 func (r *request) updateConfig() (any, error) {
-	v, digest, remove := r.vm, r.take("digest"), splitList(r.take("delete"))
+	v, remove := r.vm, splitList(r.params["delete"])
+	delete(r.params, "delete")
 	if len(remove)+len(r.params) == 0 {
 		return nil, errors.New("no options specified")
 	}
@@ -140,36 +131,27 @@ func (r *request) updateConfig() (any, error) {
 			err = cmp.Or(err, r.requireOption(option, ""))
 		}
 	}
-	if digest != "" && digest != v.digest() {
-		err = cmp.Or(err, errors.New("checksum mismatch (file change by other user?)"))
-	}
-	if err := cmp.Or(err, v.checkLock()); err != nil {
+	if err = cmp.Or(err, v.checkLock()); err != nil {
 		return nil, err
 	}
-	update := func() (err error) {
-		next := v.next()
-		for slot, d := range drives(next) {
-			if r.params[slot] != "" || slices.Contains(remove, slot) {
-				err = cmp.Or(err, r.requireDrive(d))
-			}
-		}
-		for _, d := range drives(r.params) {
+	next := v.next()
+	for slot, d := range drives(next) {
+		if r.params[slot] != "" || slices.Contains(remove, slot) {
 			err = cmp.Or(err, r.requireDrive(d))
 		}
-		for _, device := range bootOrder(r.params["boot"]) {
-			if next[device]+r.params[device] == "" || slices.Contains(remove, device) {
-				err = cmp.Or(err, fmt.Errorf("invalid bootorder: device '%s' does not exist", device))
-			}
-		}
-		if err != nil {
-			return err
-		}
-		return v.configure(r.params, remove)
 	}
-	if r.http.Method == http.MethodPost {
-		return r.fork("qmconfig", strconv.Itoa(v.id), update)
+	for _, d := range drives(r.params) {
+		err = cmp.Or(err, r.requireDrive(d))
 	}
-	return nil, update()
+	for _, device := range bootOrder(r.params["boot"]) {
+		if next[device]+r.params[device] == "" || slices.Contains(remove, device) {
+			err = cmp.Or(err, fmt.Errorf("invalid bootorder: device '%s' does not exist", device))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nil, v.configure(r.params, remove)
 }
 
 func (r *request) resizeDisk() (any, error) {

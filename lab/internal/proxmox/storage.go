@@ -70,29 +70,17 @@ func (c *Cluster) write(h *host, id string, size int64) error {
 }
 
 func (r *request) listStorages() (any, error) {
-	type row struct {
-		Storage string `json:"storage"`
-		Type    string `json:"type"`
-		Content string `json:"content"`
-		Active  int    `json:"active"`
-		Enabled int    `json:"enabled"`
-		Shared  int    `json:"shared"`
-		Total   int64  `json:"total"`
-		Avail   int64  `json:"avail"`
+	if !r.may("Datastore.Audit", "Datastore.AllocateSpace") {
+		return listNothing(r)
 	}
-	rows := []row{}
+	const total int64 = 4 << 40
+	var rows []object
 	for _, name := range slices.Sorted(maps.Keys(r.storages)) {
 		s := r.storages[name]
-		entry := row{Storage: name, Type: "lvmthin", Content: strings.Join(s.content, ","), Active: 1, Enabled: 1, Total: 4 << 40}
-		if s.directory {
-			entry.Type = "dir"
-		}
-		if !s.full {
-			entry.Avail = entry.Total
-		}
-		if r.may("Datastore.Audit", "Datastore.AllocateSpace") {
-			rows = append(rows, entry)
-		}
+		rows = append(rows, object{
+			"storage": name, "type": either(s.directory, "dir", "lvmthin"), "content": strings.Join(s.content, ","),
+			"active": 1, "enabled": 1, "shared": 0, "total": total, "avail": either(s.full, 0, total),
+		})
 	}
 	return rows, nil
 }
@@ -106,29 +94,23 @@ type Volume struct {
 }
 
 func (h *host) volume(id string) Volume {
-	v := Volume{ID: id, Content: ContentImages, Format: cmp.Or(strings.TrimPrefix(path.Ext(id), "."), "raw"), Size: h.volumes[id]}
-	if strings.Contains(id, ":"+ContentImport+"/") {
-		v.Content = ContentImport
-	}
-	return v
+	content := either(strings.Contains(id, ":"+ContentImport+"/"), ContentImport, ContentImages)
+	return Volume{ID: id, Content: content, Format: cmp.Or(strings.TrimPrefix(path.Ext(id), "."), "raw"), Size: h.volumes[id]}
 }
 
 func (r *request) listVolumes() (any, error) {
-	name := r.http.PathValue("storage")
-	_, missing := r.storage(name)
 	rows := []Volume{}
 	for _, id := range slices.Sorted(maps.Keys(r.node.volumes)) {
-		if v := r.node.volume(id); strings.HasPrefix(id, name+":") && v.Content == cmp.Or(r.params["content"], v.Content) {
+		if v := r.node.volume(id); strings.HasPrefix(id, r.store+":") && v.Content == cmp.Or(r.params["content"], v.Content) {
 			rows = append(rows, v)
 		}
 	}
-	return rows, cmp.Or(r.require("/storage/"+name, "Datastore.Audit", "Datastore.AllocateSpace"), missing)
+	return rows, nil
 }
 
 // volumeInPath returns the volume's id, which the path may give without its storage.
 func (r *request) volumeInPath() string {
-	prefix := r.http.PathValue("storage") + ":"
-	return prefix + strings.TrimPrefix(r.http.PathValue("volume"), prefix)
+	return r.store + ":" + strings.TrimPrefix(r.http.PathValue("volume"), r.store+":")
 }
 
 func (r *request) readVolume() (any, error) {
@@ -142,14 +124,9 @@ func (r *request) readVolume() (any, error) {
 
 // deleteVolume succeeds for a file that is not there.
 func (r *request) deleteVolume() (any, error) {
-	name := r.http.PathValue("storage")
-	_, missing := r.storage(name)
-	if err := cmp.Or(missing, r.require("/storage/"+name, "Datastore.Allocate")); err != nil {
-		return nil, err
-	}
 	// The plugin does not wait for this task before it downloads the same file again.
 	delete(r.node.volumes, r.volumeInPath())
-	return r.fork("imgdel", name, func() error { return nil })
+	return r.fork("imgdel", r.store, func() error { return nil })
 }
 
 var (
@@ -183,29 +160,27 @@ func (r *request) queryURL() (any, error) {
 		return nil, err
 	}
 	size, err := r.fetch(http.MethodHead, io.Discard)
-	return struct {
-		Filename string `json:"filename"`
-		Size     int64  `json:"size,omitempty"`
-	}{path.Base(r.params["url"]), size}, err
+	return object{"filename": path.Base(r.params["url"]), "size": either(size > 0, &size, nil)}, err
 }
 
 func (r *request) download() (any, error) {
-	name, content, file := r.http.PathValue("storage"), r.params["content"], r.params["filename"]
+	name, content, file := r.store, r.params["content"], r.params["filename"]
 	checksum, algorithm := r.params["checksum"], r.params["checksum-algorithm"]
-	s, missing := r.storage(name)
-	if err := cmp.Or(r.require("/storage/"+name, "Datastore.AllocateTemplate"), r.requireNetwork(), missing); err != nil {
+	if err := r.requireNetwork(); err != nil {
 		return nil, err
 	}
-	switch {
+	var major, minor int
+	_, _ = fmt.Sscanf(r.version, "%d.%d", &major, &minor)
+	switch s := r.storages[name]; {
 	case hashes[algorithm] == nil || (checksum == "") != (algorithm == ""):
 		return nil, badParameter("checksum-algorithm", "the lab takes sha256 or sha512, together with a checksum")
-	case content != ContentImport || r.before(8, 3):
+	case content != ContentImport:
 		return nil, badParameter("content", "upload content-type '%s' is not allowed", content)
 	case !s.directory:
 		return nil, errors.New("can't upload to storage type 'lvmthin', not a file based storage")
 	case !slices.Contains(s.content, content):
 		return nil, fmt.Errorf("storage '%s' is not configured for content-type '%s'", name, content)
-	case !importPattern.MatchString(file), r.before(8, 4) && path.Ext(file) != ".ova":
+	case !importPattern.MatchString(file), major < 8, major == 8 && minor < 4: // Before 8.4, Proxmox downloads no disk image.
 		return nil, badParameter("filename", "invalid filename or wrong extension")
 	}
 	id := name + ":" + content + "/" + file

@@ -54,9 +54,6 @@ type VM struct {
 	InstanceID string
 }
 
-// DiskGiB returns the size of the disk at a slot, or 0 if there is none.
-func (v VM) DiskGiB(slot string) int { return ParseDrive(v.Config[slot]).GiB() }
-
 func (v *vm) snapshot() VM {
 	return VM{
 		ID: v.id, Name: v.config["name"], Host: v.host.name, Status: v.status(), Ties: v.cluster.ties[v.id], Incarnation: v.incarnation, Boots: v.boots,
@@ -81,12 +78,7 @@ func (v *vm) running() bool {
 	return v.on
 }
 
-func (v *vm) status() string {
-	if v.running() {
-		return "running"
-	}
-	return "stopped"
-}
+func (v *vm) status() string { return either(v.running(), "running", "stopped") }
 
 func (v *vm) number(option string, fallback int) int {
 	n, _ := strconv.Atoi(v.config[option])

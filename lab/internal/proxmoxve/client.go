@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/provider"
 )
@@ -26,12 +28,7 @@ var tokenPattern = regexp.MustCompile(`^[^@\s]+@[^!\s]+![^=\s]+=\S+$`)
 
 func (c *client) configure(config provider.Properties) error {
 	// Configuration arrives as text or as typed values, depending on the SDK.
-	get := func(key string) string {
-		if value, ok := config.Mappable()[key]; ok {
-			return fmt.Sprint(value)
-		}
-		return ""
-	}
+	get := func(key resource.PropertyKey) string { return fmt.Sprint(config[key].V) }
 	endpoint := strings.TrimSuffix(get("endpoint"), "/")
 	switch c.token = get("apiToken"); {
 	case !strings.HasPrefix(endpoint, "https://"):
@@ -49,21 +46,8 @@ func (c *client) configure(config provider.Properties) error {
 // form is a call's parameters.
 type form map[string]string
 
-type httpError struct {
-	status int
-	reason string
-}
-
-func (e *httpError) Error() string {
-	return fmt.Sprintf("received an HTTP %d response - Reason: %s", e.status, e.reason)
-}
-
-func statusOf(err error) int {
-	if refusal := (*httpError)(nil); errors.As(err, &refusal) {
-		return refusal.status
-	}
-	return 0
-}
+// remove asks Proxmox to delete an option.
+func (f form) remove(option string) { f["delete"] = strings.TrimPrefix(f["delete"]+","+option, ",") }
 
 func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
 
@@ -99,7 +83,7 @@ func (c *client) do(ctx context.Context, method, path string, parameters form, r
 	for name, problem := range reply.Errors {
 		reason += fmt.Sprintf(" (%s: %s)", name, problem)
 	}
-	return &httpError{response.StatusCode, reason}
+	return fmt.Errorf("received an HTTP %d response - Reason: %s", response.StatusCode, reason)
 }
 
 // poll asks for a task or a VM until it has a status, and returns a task's exit status.

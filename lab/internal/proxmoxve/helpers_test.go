@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -218,9 +219,15 @@ func (w world) remove(s *saved) error {
 	return err
 }
 
-// live returns VM 100 as Proxmox has it.
-func (w world) live() proxmox.VM {
-	vm, found := w.VM(100)
-	require.True(w, found, "VM 100 does not exist")
-	return vm
+// liveVM is a VM as Proxmox has it.
+type liveVM struct{ proxmox.VM }
+
+func (v liveVM) DiskGiB(slot string) int { return proxmox.ParseDrive(v.Config[slot]).GiB() }
+
+// live returns VM 100.
+func (w world) live() liveVM {
+	all := w.VMs()
+	i := slices.IndexFunc(all, func(v proxmox.VM) bool { return v.ID == 100 })
+	require.GreaterOrEqual(w, i, 0, "VM 100 does not exist")
+	return liveVM{all[i]}
 }

@@ -11,55 +11,17 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
+	binding "coldstart/components/proxmox"
 	"coldstart/lab/internal/provider"
 	"coldstart/lab/internal/proxmox"
 )
 
-// vm is the part of a VM's inputs, or of its state, that the stand-in acts on.
+// vm is a VM's inputs, or its state. The switches are pointers because they are on when they are left out.
 type vm struct {
-	NodeName, Name, Description, SCSIHardware, PoolID string
-	VMID                                              int
-	Tags, BootOrders                                  []string
-	Protection                                        bool
-	Started, OnBoot, RebootAfterUpdate                *bool
-	PurgeOnDestroy, DeleteUnreferencedDisksOnDestroy  *bool
-
-	Agent struct {
-		Enabled   bool
-		WaitForIP struct{ Disabled bool }
-	}
-	CPU struct {
-		Type  string
-		Cores int
-	}
-	Memory          struct{ Dedicated int }
-	OperatingSystem struct{ Type string }
-	CDROM           struct{ FileID, Interface string }
-	Disks           []disk
-	NetworkDevices  []struct {
-		Bridge, Model, MACAddress string
-		VLANID, MTU               int
-	}
-	SerialDevices []struct{ Device string }
-	HostPCIs      []struct {
-		Device, Mapping string
-		PCIe, ROMBAR    bool
-	}
-	USBs           []struct{ Mapping string }
-	Initialization struct {
-		DatastoreID string
-		DNS         struct {
-			Domain  string
-			Servers []string
-		}
-		IPConfigs []struct {
-			IPv4 struct{ Address, Gateway string }
-		}
-		UserAccount struct {
-			Username string
-			Keys     []string
-		}
-	}
+	binding.VMArgs
+	Disks                                            []disk
+	Started, OnBoot, RebootAfterUpdate               *bool
+	PurgeOnDestroy, DeleteUnreferencedDisksOnDestroy *bool
 }
 
 type disk struct {
@@ -72,6 +34,9 @@ func (v vm) path() string { return fmt.Sprintf("/nodes/%s/qemu/%d", v.NodeName, 
 
 // enabled is for the switches that are on by default.
 func enabled(option *bool) bool { return option == nil || *option }
+
+// given returns an optional input, or its zero value.
+func given[T any](input *T) T { return *cmp.Or(input, new(T)) }
 
 func flag(on bool) string { return map[bool]string{false: "0", true: "1"}[on] }
 
@@ -95,23 +60,21 @@ func (v vm) options() form {
 		f[v.CDROM.Interface] = "file=" + cmp.Or(v.CDROM.FileID, "cdrom") + ",media=cdrom"
 	}
 	for i, ip := range init.IPConfigs {
-		p := proxmox.Properties{"gw": ip.IPv4.Gateway, "ip": ip.IPv4.Address}
-		maps.DeleteFunc(p, func(_, value string) bool { return value == "" })
-		f[fmt.Sprint("ipconfig", i)] = p.String()
+		f[fmt.Sprint("ipconfig", i)] = proxmox.Properties{"gw": ip.IPv4.Gateway, "ip": ip.IPv4.Address}.String()
 	}
 	for i, serial := range v.SerialDevices {
 		f[fmt.Sprint("serial", i)] = cmp.Or(serial.Device, "socket")
 	}
 	for _, device := range v.HostPCIs {
-		f[device.Device] = "mapping=" + device.Mapping + ",pcie=" + flag(device.PCIe) + ",rombar=" + flag(device.ROMBAR) + ",x-vga=0"
+		f[device.Device] = "mapping=" + device.Mapping + ",pcie=0,rombar=" + flag(device.ROMBAR) + ",x-vga=0"
 	}
 	for i, device := range v.USBs {
 		f[fmt.Sprint("usb", i)] = "mapping=" + device.Mapping + ",usb3=0"
 	}
 	for i, device := range v.NetworkDevices {
 		p := proxmox.Properties{"model": cmp.Or(device.Model, "virtio"), "bridge": cmp.Or(device.Bridge, "vmbr0")}
-		p["macaddr"], p["tag"], p["mtu"] = device.MACAddress, strconv.Itoa(device.VLANID), strconv.Itoa(device.MTU)
-		maps.DeleteFunc(p, func(_, value string) bool { return value == "" || value == "0" })
+		p["macaddr"], p["tag"], p["mtu"] = given(device.MACAddress), strconv.Itoa(device.VLANID), strconv.Itoa(given(device.MTU))
+		maps.DeleteFunc(p, func(_, value string) bool { return value == "0" })
 		f[fmt.Sprint("net", i)] = p.String()
 	}
 	maps.DeleteFunc(f, func(_, value string) bool { return value == "" })
@@ -127,15 +90,12 @@ func (d disk) option() string {
 	if d.ImportFrom != "" {
 		p["file"] = d.DatastoreID + ":0"
 	}
-	maps.DeleteFunc(p, func(_, value string) bool { return value == "" })
 	return p.String()
 }
 
 func disksOf(props provider.Properties) (disks []provider.Properties) {
-	if !props["disks"].IsArray() {
-		return nil
-	}
-	for _, d := range props["disks"].ArrayValue() {
+	list, _ := props["disks"].V.([]resource.PropertyValue)
+	for _, d := range list {
 		if d.IsObject() {
 			disks = append(disks, d.ObjectValue())
 		}
@@ -174,4 +134,47 @@ func observe(state provider.Properties, was vm, config form, running bool) provi
 		}
 	}
 	return live
+}
+
+// deviceSlots says how many slots of each kind the plugin knows.
+var deviceSlots = map[string]int{"hostpci": 16, "usb": 4}
+
+// changeDevices adds to changes. Any change to a kind of device also empties
+// every slot of that kind that is not in the plan, whoever filled it.
+func changeDevices(before, after, changes form) (changed bool) {
+	for kind, count := range deviceSlots {
+		was, is := form{}, form{}
+		for i := range count {
+			slot := fmt.Sprint(kind, i)
+			was[slot], is[slot] = before[slot], after[slot]
+		}
+		if maps.Equal(was, is) {
+			continue
+		}
+		changed = true
+		for slot, value := range is {
+			if value != "" {
+				changes[slot] = value
+			} else {
+				changes.remove(slot)
+			}
+		}
+	}
+	return changed
+}
+
+// observeDevices reads every device into state, also those that were added by hand.
+func observeDevices(config form) (pci, usb []any) {
+	for i := range deviceSlots["hostpci"] {
+		if slot := fmt.Sprint("hostpci", i); config[slot] != "" {
+			p := proxmox.ParseProperties(config[slot], "host")
+			pci = append(pci, map[string]any{"device": slot, "mapping": p["mapping"], "pcie": p["pcie"] == "1", "rombar": p["rombar"] != "0"})
+		}
+	}
+	for i := range deviceSlots["usb"] {
+		if value := config[fmt.Sprint("usb", i)]; value != "" {
+			usb = append(usb, map[string]any{"mapping": proxmox.ParseProperties(value, "host")["mapping"]})
+		}
+	}
+	return pci, usb
 }

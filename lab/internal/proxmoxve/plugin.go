@@ -23,7 +23,7 @@ func Serve([]string) error {
 	api := &client{}
 	return provider.Serve(provider.Plugin{
 		Name: "proxmoxve", Version: binding.PluginVersion, Configure: api.configure, Bridged: true,
-		Resources: map[string]provider.Resource{binding.VMType: vmKind{api}, binding.FileType: fileKind{api}},
+		Resources: map[string]provider.Resource{binding.VMType: api.vms(), binding.FileType: api.files()},
 		// The first release calls these, in the drill that upgrades from it.
 		Functions: map[string]func(context.Context) (provider.Properties, error){
 			"proxmoxve:index/getVmsLegacy:getVmsLegacy":               api.guests("qemu", "vms"),
@@ -34,23 +34,16 @@ func Serve([]string) error {
 
 // guests is a function that lists the guests of one kind.
 func (c *client) guests(kind, output string) func(context.Context) (provider.Properties, error) {
-	type guest struct {
-		ID   int    `json:"vmId"`
-		Name string `json:"name"`
-		Host string `json:"nodeName"`
-	}
 	return func(ctx context.Context) (provider.Properties, error) {
 		var all []proxmox.Resource
-		if err := c.get(ctx, "/cluster/resources", &all); err != nil {
-			return nil, err
-		}
-		found := []guest{}
+		err := c.get(ctx, "/cluster/resources?type=vm", &all)
+		found := []any{}
 		for _, r := range all {
 			if r.Type == kind {
-				found = append(found, guest{r.VMID, r.Name, r.Node})
+				found = append(found, map[string]any{"vmId": r.VMID, "name": r.Name, "nodeName": r.Node})
 			}
 		}
-		return provider.Encode(map[string][]guest{output: found})
+		return resource.NewPropertyMapFromMap(map[string]any{output: found}), err
 	}
 }
 
@@ -66,45 +59,52 @@ func (f file) storage() string { return "/nodes/" + f.NodeName + "/storage/" + f
 
 func (f file) id() string { return f.DatastoreID + ":" + f.ContentType + "/" + f.FileName }
 
-type fileKind struct{ api *client }
-
-func (fileKind) Computed() []string { return []string{"size"} }
-
-func (fileKind) Replaces(path string, _ provider.Properties) bool {
-	return !slices.Contains([]string{"overwrite", "overwriteUnmanaged", "uploadTimeout", "verify"}, path)
+func (c *client) files() provider.Resource {
+	inPlace := []string{"overwrite", "overwriteUnmanaged", "uploadTimeout", "verify"}
+	return provider.Resource{
+		Computed: []string{"size"}, Create: c.download, Delete: c.deleteFile,
+		Replaces: func(path string) bool { return !slices.Contains(inPlace, path) },
+		Update: func(ctx context.Context, call provider.Call) (provider.Properties, error) {
+			return c.findFile(ctx, call.News)
+		},
+		Read: func(ctx context.Context, state provider.Properties) (provider.Properties, error) {
+			live, _ := c.findFile(ctx, state) // The plugin takes any failure, such as a host that is down, for a file that is gone.
+			return live, nil
+		},
+	}
 }
 
-func (k fileKind) Create(ctx context.Context, c provider.Call) (string, provider.Properties, error) {
+func (c *client) download(ctx context.Context, call provider.Call) (string, provider.Properties, error) {
 	var f file
-	if err := provider.Decode(c.News, &f); err != nil {
+	if err := provider.Decode(call.News, &f); err != nil {
 		return "", nil, err
 	}
-	if err := k.api.get(ctx, "/nodes/"+f.NodeName+"/query-url-metadata?url="+url.QueryEscape(f.URL), nil); err != nil {
+	if err := c.get(ctx, "/nodes/"+f.NodeName+"/query-url-metadata?url="+url.QueryEscape(f.URL), nil); err != nil {
 		return "", nil, err
 	}
 	parameters := form{"content": f.ContentType, "filename": f.FileName, "url": f.URL}
 	if f.Checksum != "" {
 		parameters["checksum"], parameters["checksum-algorithm"] = f.Checksum, f.ChecksumAlgorithm
 	}
-	download := func() error { return k.api.task(ctx, http.MethodPost, f.storage()+"/download-url", parameters) }
+	download := func() error { return c.task(ctx, http.MethodPost, f.storage()+"/download-url", parameters) }
 	err := download()
 	if says(err, "refusing to override existing file") && f.OverwriteUnmanaged {
-		err = cmp.Or(k.Delete(ctx, provider.Call{Olds: c.News}), download())
+		err = cmp.Or(c.deleteFile(ctx, call.News), download())
 	}
 	if err != nil {
 		return "", nil, err
 	}
-	state, err := k.find(ctx, c.News)
+	state, err := c.findFile(ctx, call.News)
 	return f.id(), state, err
 }
 
-// find returns state with the file's size, or nil if the file is not on its storage.
-func (k fileKind) find(ctx context.Context, state provider.Properties) (provider.Properties, error) {
+// findFile returns state with the file's size, or nil if the file is not on its storage.
+func (c *client) findFile(ctx context.Context, state provider.Properties) (provider.Properties, error) {
 	var f file
 	var volumes []proxmox.Volume
 	err := provider.Decode(state, &f)
 	if err == nil {
-		err = k.api.get(ctx, f.storage()+"/content?content="+f.ContentType, &volumes)
+		err = c.get(ctx, f.storage()+"/content?content="+f.ContentType, &volumes)
 	}
 	i := slices.IndexFunc(volumes, func(v proxmox.Volume) bool { return v.ID == f.id() })
 	if i < 0 {
@@ -115,20 +115,10 @@ func (k fileKind) find(ctx context.Context, state provider.Properties) (provider
 	return state, nil
 }
 
-func (k fileKind) Update(ctx context.Context, c provider.Call) (provider.Properties, error) {
-	return k.find(ctx, c.News)
-}
-
-// Read takes any failure, such as a host that is down, for a file that is gone.
-func (k fileKind) Read(ctx context.Context, c provider.Call) (provider.Properties, error) {
-	state, _ := k.find(ctx, c.Olds)
-	return state, nil
-}
-
-func (k fileKind) Delete(ctx context.Context, c provider.Call) error {
+func (c *client) deleteFile(ctx context.Context, state provider.Properties) error {
 	var f file
-	if err := provider.Decode(c.Olds, &f); err != nil {
+	if err := provider.Decode(state, &f); err != nil {
 		return err
 	}
-	return k.api.do(ctx, http.MethodDelete, f.storage()+"/content/"+url.PathEscape(f.id()), nil, nil)
+	return c.do(ctx, http.MethodDelete, f.storage()+"/content/"+url.PathEscape(f.id()), nil, nil)
 }

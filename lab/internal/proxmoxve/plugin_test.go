@@ -18,7 +18,7 @@ const dataDisk = `"iothread": true}, {"interface": "scsi1", "datastoreId": "loca
 func TestLifeCycle(t *testing.T) {
 	withEachPlugin(t, func(w world) {
 		s := w.createVM()
-		require.True(w, w.live().Running)
+		require.Equal(w, "running", w.live().Status)
 		require.Equal(w, 40, w.live().DiskGiB("scsi0"))
 		require.NoError(w, w.refresh(s))
 		require.Empty(w, w.diff(s, w.vm()).DetailedDiff)
@@ -47,10 +47,12 @@ func TestADeletionCutsAVMsTiesUnlessStateSaysOtherwise(t *testing.T) {
 		s := w.createVM()
 		require.NoError(w, w.update(s, w.vm(`"serialDevices"`, `"purgeOnDestroy": false, "deleteUnreferencedDisksOnDestroy": false, "serialDevices"`)))
 		require.NoError(w, w.remove(s))
-		require.Equal(w, ties, w.Ties(100))
+		s = w.createVM()
+		require.Equal(w, ties, w.live().Ties)
 
-		require.NoError(w, w.remove(w.createVM()))
-		require.Zero(w, w.Ties(100))
+		require.NoError(w, w.remove(s))
+		w.createVM()
+		require.Zero(w, w.live().Ties)
 	})
 }
 
@@ -145,7 +147,7 @@ func TestAFailedUpdateSavesThePlan(t *testing.T) {
 func TestADiskEditDetachesADiskThatWasAddedByHand(t *testing.T) {
 	withEachPlugin(t, func(w world) {
 		s := w.createVM()
-		require.NoError(w, w.AddDisk(100, "scsi5", 7))
+		require.NoError(w, w.Configure(100, map[string]string{"scsi5": "local-lvm:7"}))
 		require.NoError(w, w.refresh(s))
 		require.Len(w, s.get("disks"), 1)
 		require.NoError(w, w.update(s, w.vm("4096", "8192")))
@@ -162,12 +164,12 @@ func TestAProtectedVMEndsUpStoppedAndUndeleted(t *testing.T) {
 		s := w.createVM(`"protection": false`, `"protection": true`)
 		require.NoError(w, w.ManageWithHA(100, 100*time.Millisecond))
 		require.ErrorContains(w, w.remove(s), "protection mode enabled")
-		require.False(w, w.live().Running)
+		require.Equal(w, "stopped", w.live().Status)
 
 		require.NoError(w, w.refresh(s))
 		require.Contains(w, w.diff(s, w.vm()).DetailedDiff, "started")
 		require.NoError(w, w.update(s, w.vm()))
-		require.True(w, w.live().Running)
+		require.Equal(w, "running", w.live().Status)
 		require.NoError(w, w.remove(s))
 	})
 }
@@ -255,5 +257,19 @@ func TestMappedDevicesComeAndGo(t *testing.T) {
 		require.NoError(w, w.update(s, w.vm(place, place+`"usbs": [],`), "hostpcis"))
 		require.Empty(w, w.live().Config["usb0"]+w.live().Config["usb1"], "the owner's device goes too")
 		require.Contains(w, w.live().Pending["hostpci0"], "mapping=igpu")
+	})
+}
+
+func TestTheFirstReleasesFunctionsListTheGuests(t *testing.T) {
+	withEachPlugin(t, func(w world) {
+		w.createVM()
+		listed, err := w.plugin.Invoke(w.Context(), &rpc.InvokeRequest{Tok: "proxmoxve:index/getVmsLegacy:getVmsLegacy", Args: w.inputs(`{}`)})
+		require.NoError(w, err)
+		s := saved{outputs: listed.Return}
+		require.Equal(w, []any{100.0, "a", "pve1"}, []any{s.get("vms[0].vmId"), s.get("vms[0].name"), s.get("vms[0].nodeName")})
+
+		listed, err = w.plugin.Invoke(w.Context(), &rpc.InvokeRequest{Tok: "proxmoxve:index/getContainersLegacy:getContainersLegacy", Args: w.inputs(`{}`)})
+		require.NoError(w, err)
+		require.Empty(w, listed.Return.AsMap()["containers"])
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/diag"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -19,13 +18,17 @@ import (
 	"coldstart/lab/internal/proxmox"
 )
 
-type vmKind struct{ *client }
+func (c *client) vms() provider.Resource {
+	return provider.Resource{
+		Computed: []string{"ipv4Addresses", "macAddresses"},
+		Replaces: func(path string) bool { return path == "nodeName" || path == "vmId" }, // the bindings have no other such input
+		Check:    withDefaults, Create: c.createVM, Update: c.updateVM, Read: c.readVM, Delete: c.deleteVM,
+	}
+}
 
-func (vmKind) Computed() []string { return []string{"ipv4Addresses", "macAddresses"} }
-
-// WithDefaults adds the defaults that matter. A CD drive with no file is the host's
+// withDefaults adds the defaults that matter. A CD drive with no file is the host's
 // own. A disk's speed never comes back from Proxmox, so it differs for ever.
-func (vmKind) WithDefaults(news provider.Properties) provider.Properties {
+func withDefaults(news provider.Properties) (provider.Properties, error) {
 	inputs := resource.NewPropertyMapFromMap(map[string]any{"cdrom": map[string]any{"fileId": "", "interface": "ide3"}, "started": true, "onBoot": true})
 	maps.Copy(inputs, news)
 	for _, d := range disksOf(inputs) {
@@ -33,26 +36,18 @@ func (vmKind) WithDefaults(news provider.Properties) provider.Properties {
 			d["speed"] = resource.NewPropertyValue(map[string]any{"read": 0, "write": 0})
 		}
 	}
-	return inputs
+	return inputs, nil
 }
 
-func (vmKind) Replaces(path string, news provider.Properties) bool {
-	if path == "nodeName" {
-		return !news["migrate"].DeepEquals(resource.NewProperty(true))
-	}
-	return path == "vmId" || path == "initialization.type" || path == "efiDisk.type" || provider.Under(path, "clone") ||
-		strings.HasSuffix(path, "DataFileId") || (provider.Under(path, "disks") && strings.HasSuffix(path, ".fileId"))
-}
-
-// Create tries again after any 5xx, and then takes "already exists" for its own success, whoever's VM that is.
-func (k vmKind) Create(ctx context.Context, c provider.Call) (string, provider.Properties, error) {
+// createVM tries again after any 5xx, and then takes "already exists" for its own success, whoever's VM that is.
+func (c *client) createVM(ctx context.Context, call provider.Call) (string, provider.Properties, error) {
 	var v vm
-	if err := provider.Decode(c.News, &v); err != nil {
+	if err := provider.Decode(call.News, &v); err != nil {
 		return "", nil, err
 	}
 	id, parameters := strconv.Itoa(v.VMID), v.options()
-	if v.PoolID != "" {
-		parameters["pool"] = v.PoolID
+	if given(v.PoolID) != "" {
+		parameters["pool"] = *v.PoolID
 	}
 	if parameters["vmid"] = id; v.Initialization.DatastoreID != "" {
 		parameters["ide2"] = "file=" + v.Initialization.DatastoreID + ":cloudinit"
@@ -63,9 +58,9 @@ func (k vmKind) Create(ctx context.Context, c provider.Call) (string, provider.P
 			imported = append(imported, d)
 		}
 	}
-	create := func() error { return k.task(ctx, http.MethodPost, "/nodes/"+v.NodeName+"/qemu", parameters) }
+	create := func() error { return c.task(ctx, http.MethodPost, "/nodes/"+v.NodeName+"/qemu", parameters) }
 	err := create()
-	if statusOf(err) >= http.StatusInternalServerError {
+	if says(err, "received an HTTP 5") {
 		if err = create(); says(err, "already exists") {
 			err = nil
 		}
@@ -73,56 +68,56 @@ func (k vmKind) Create(ctx context.Context, c provider.Call) (string, provider.P
 	if err != nil {
 		return "", nil, err
 	}
-	state, err := k.finish(ctx, c.News, v, imported)
+	state, err := c.finish(ctx, call.News, v, imported)
 	return id, state, err
 }
 
 // finish grows disks, brings the VM to its power state and reads it. On a failure,
 // the state is what was planned, and not what Proxmox has.
-func (k vmKind) finish(ctx context.Context, planned provider.Properties, v vm, grow []disk) (provider.Properties, error) {
+func (c *client) finish(ctx context.Context, planned provider.Properties, v vm, grow []disk) (provider.Properties, error) {
 	for _, d := range grow {
-		if err := k.task(ctx, http.MethodPut, v.path()+"/resize", form{"disk": d.Interface, "size": fmt.Sprint(d.Size, "G")}); err != nil {
+		if err := c.task(ctx, http.MethodPut, v.path()+"/resize", form{"disk": d.Interface, "size": fmt.Sprint(d.Size, "G")}); err != nil {
 			return planned, err
 		}
 	}
-	if err := k.power(ctx, v, enabled(v.Started)); err != nil {
+	if err := c.power(ctx, v, enabled(v.Started)); err != nil {
 		return planned, err
 	}
-	if v.Agent.Enabled && !v.Agent.WaitForIP.Disabled {
+	if v.Agent.Enabled && !given(v.Agent.WaitForIP).Disabled {
 		return planned, errors.New("timeout while waiting for the QEMU agent, which the cloud image lacks")
 	}
-	live, err := k.Read(ctx, provider.Call{Olds: planned})
+	live, err := c.readVM(ctx, planned)
 	if live == nil {
 		return planned, cmp.Or(err, fmt.Errorf("VM %d is gone", v.VMID))
 	}
 	return live, nil
 }
 
-func (k vmKind) running(ctx context.Context, v vm) (bool, error) {
+func (c *client) running(ctx context.Context, v vm) (bool, error) {
 	var now proxmox.Resource
-	err := k.get(ctx, v.path()+"/status/current", &now)
+	err := c.get(ctx, v.path()+"/status/current", &now)
 	return now.Status == "running", err
 }
 
 // power starts or stops the VM, and waits for that too, since under HA the task does not.
-func (k vmKind) power(ctx context.Context, v vm, on bool) error {
+func (c *client) power(ctx context.Context, v vm, on bool) error {
 	action, status := "stop", "stopped"
 	if on {
 		action, status = "start", "running"
 	}
-	running, err := k.running(ctx, v)
+	running, err := c.running(ctx, v)
 	if err != nil || running == on {
 		return err
 	}
-	if err = k.task(ctx, http.MethodPost, v.path()+"/status/"+action, nil); err == nil {
-		_, err = k.poll(ctx, v.path()+"/status/current", status)
+	if err = c.task(ctx, http.MethodPost, v.path()+"/status/"+action, nil); err == nil {
+		_, err = c.poll(ctx, v.path()+"/status/current", status)
 	}
 	return err
 }
 
-func (k vmKind) config(ctx context.Context, v vm) (form, error) {
+func (c *client) config(ctx context.Context, v vm) (form, error) {
 	var values map[string]any
-	err := k.get(ctx, v.path()+"/config", &values)
+	err := c.get(ctx, v.path()+"/config", &values)
 	config := form{}
 	for option, value := range values {
 		config[option] = fmt.Sprint(value)
@@ -137,15 +132,15 @@ var (
 	isDrive     = regexp.MustCompile(`^(ide|sata|scsi|virtio)\d+$`)
 )
 
-// Update compares the plan with state, and not with the VM. It addresses the host that is in the plan.
-func (k vmKind) Update(ctx context.Context, c provider.Call) (provider.Properties, error) {
+// updateVM compares the plan with state, and not with the VM. It addresses the host that is in the plan.
+func (c *client) updateVM(ctx context.Context, call provider.Call) (provider.Properties, error) {
 	var was, v vm
-	if err := cmp.Or(provider.Decode(c.Olds, &was), provider.Decode(c.News, &v)); err != nil {
+	if err := cmp.Or(provider.Decode(call.Olds, &was), provider.Decode(call.News, &v)); err != nil {
 		return nil, err
 	}
-	live, err := k.config(ctx, v)
+	live, err := c.config(ctx, v)
 	if err != nil {
-		return c.News, err
+		return call.News, err
 	}
 	changes, before := form{"name": v.Name}, was.options()
 	var reboot, cloudInit bool
@@ -158,25 +153,25 @@ func (k vmKind) Update(ctx context.Context, c provider.Call) (provider.Propertie
 	}
 	reboot = changeDevices(before, v.options(), changes) || reboot
 	grow, refusal := changeDisks(was, v, live, changes)
-	if err = k.do(ctx, http.MethodPut, v.path()+"/config", changes, nil); err == nil && cloudInit {
-		err = k.do(ctx, http.MethodPut, v.path()+"/cloudinit", nil, nil)
+	if err = c.do(ctx, http.MethodPut, v.path()+"/config", changes, nil); err == nil && cloudInit {
+		err = c.do(ctx, http.MethodPut, v.path()+"/cloudinit", nil, nil)
 	}
-	running, unknown := k.running(ctx, v)
+	running, unknown := c.running(ctx, v)
 	switch err = cmp.Or(err, refusal, unknown); {
 	case err != nil || !reboot || !running:
 	case enabled(v.RebootAfterUpdate):
-		err = k.power(ctx, v, false)
+		err = c.power(ctx, v, false)
 	case len(grow) > 0:
-		state, _ := k.Read(ctx, provider.Call{Olds: c.News})
+		state, _ := c.readVM(ctx, call.News)
 		return state, errors.New("cannot resize disks while the VM is running because this change requires the VM to be powered off, " +
 			"but automatic power-offs/reboots are disabled by 'reboot_after_update = false'")
 	default:
-		err = c.Host.Log(ctx, diag.Warning, c.URN, "a reboot is required to apply configuration changes, but automatic reboots are disabled")
+		err = call.Host.Log(ctx, diag.Warning, call.URN, "a reboot is required to apply configuration changes, but automatic reboots are disabled")
 	}
 	if err != nil {
-		return c.News, err
+		return call.News, err
 	}
-	return k.finish(ctx, c.News, v, grow)
+	return c.finish(ctx, call.News, v, grow)
 }
 
 // changeDisks adds to changes, and returns the disks to grow. Any change to any
@@ -190,7 +185,7 @@ func changeDisks(was, v vm, live, changes form) (grow []disk, refusal error) {
 	}
 	for option, value := range live {
 		if isDrive.MatchString(option) && !proxmox.ParseDrive(value).IsCDROM() && find(v.Disks, option) < 0 {
-			changes["delete"] = strings.TrimPrefix(changes["delete"]+","+option, ",")
+			changes.remove(option)
 		}
 	}
 	for _, d := range v.Disks {
@@ -212,11 +207,11 @@ func changeDisks(was, v vm, live, changes form) (grow []disk, refusal error) {
 	return grow, refusal
 }
 
-// Read follows the VM to whichever host has it now.
-func (k vmKind) Read(ctx context.Context, c provider.Call) (provider.Properties, error) {
+// readVM follows the VM to whichever host has it now.
+func (c *client) readVM(ctx context.Context, state provider.Properties) (provider.Properties, error) {
 	var v vm
 	var all []proxmox.Resource
-	if err := cmp.Or(provider.Decode(c.Olds, &v), k.get(ctx, "/cluster/resources?type=vm", &all)); err != nil {
+	if err := cmp.Or(provider.Decode(state, &v), c.get(ctx, "/cluster/resources?type=vm", &all)); err != nil {
 		return nil, err
 	}
 	i := slices.IndexFunc(all, func(r proxmox.Resource) bool { return r.VMID == v.VMID })
@@ -224,33 +219,33 @@ func (k vmKind) Read(ctx context.Context, c provider.Call) (provider.Properties,
 		return nil, nil
 	}
 	v.NodeName = all[i].Node
-	config, err := k.config(ctx, v)
-	running, unknown := k.running(ctx, v)
+	config, err := c.config(ctx, v)
+	running, unknown := c.running(ctx, v)
 	if err := cmp.Or(err, unknown); err != nil {
 		return nil, err
 	}
 	// The plugin looks up each disk's format, which takes a privilege on its storage.
 	for _, d := range v.Disks {
 		if drive := proxmox.ParseDrive(config[d.Interface]); drive.File != "" {
-			if err := k.get(ctx, "/nodes/"+v.NodeName+"/storage/"+drive.Storage()+"/content/"+drive.File, nil); err != nil {
+			if err := c.get(ctx, "/nodes/"+v.NodeName+"/storage/"+drive.Storage()+"/content/"+drive.File, nil); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return observe(c.Olds, v, config, running), nil
+	return observe(state, v, config, running), nil
 }
 
-// Delete fails for a VM that is not on the host that state names. It stops the VM
+// deleteVM fails for a VM that is not on the host that state names. It stops the VM
 // first and never clears protection, so a protected VM ends up stopped and undeleted.
-func (k vmKind) Delete(ctx context.Context, c provider.Call) error {
+func (c *client) deleteVM(ctx context.Context, state provider.Properties) error {
 	var v vm
-	err := provider.Decode(c.Olds, &v)
+	err := provider.Decode(state, &v)
 	if err == nil {
-		err = k.power(ctx, v, false)
+		err = c.power(ctx, v, false)
 	}
 	if err != nil {
 		return err
 	}
 	query := "?destroy-unreferenced-disks=" + flag(enabled(v.DeleteUnreferencedDisksOnDestroy)) + "&purge=" + flag(enabled(v.PurgeOnDestroy))
-	return k.task(ctx, http.MethodDelete, v.path()+query, nil)
+	return c.task(ctx, http.MethodDelete, v.path()+query, nil)
 }

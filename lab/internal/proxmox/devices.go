@@ -5,19 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+
+	"coldstart/lab/internal/network"
 )
 
 var (
 	deviceOptions = whole(`hostpci(\d|1[0-5])|usb(\d|1[0-3])`)
 	mappingName   = whole(`(?i)[a-z][a-z0-9_-]+`)
-	// deviceProperties are by kind of device.
-	deviceProperties = map[string]string{
-		"pci": "host mapping mdev pcie rombar romfile x-vga legacy-igd driver vendor-id device-id sub-vendor-id sub-device-id",
-		"usb": "host mapping usb3",
-	}
 )
 
 // mapping is a cluster-wide name for a device of some hosts.
@@ -42,38 +40,20 @@ func (c *Cluster) RemoveMapping(kind, name string) {
 }
 
 func listMappings(kind string) func(*request) (any, error) {
-	type row struct {
-		ID  string   `json:"id"`
-		Map []string `json:"map"`
-	}
 	return func(r *request) (any, error) {
-		rows := []row{}
+		rows := []object{}
 		for m, hosts := range r.mappings {
 			if m.kind != kind || !r.may("Mapping.Audit", "Mapping.Modify", "Mapping.Use") {
 				continue
 			}
-			entry := row{ID: m.name}
+			var devices []string
 			for _, host := range hosts {
-				entry.Map = append(entry.Map, "id=1234:5678,node="+host)
+				devices = append(devices, "id=1234:5678,node="+host)
 			}
-			rows = append(rows, entry)
+			rows = append(rows, object{"id": m.name, "map": devices})
 		}
 		return rows, nil
 	}
-}
-
-// checkDevice does not look the mapping up: Proxmox does so only when it plugs the device in.
-func checkDevice(option, value string) error {
-	m := mappingIn(option, value)
-	for key := range ParseProperties(value, "host") {
-		if !slices.Contains(strings.Fields(deviceProperties[m.kind]), key) {
-			return badParameter(option, "invalid format - %s: %s", key, notInSchema)
-		}
-	}
-	if m.name != "" && !mappingName.MatchString(m.name) {
-		return badParameter(option, "invalid format - invalid configuration ID '%s'", m.name)
-	}
-	return nil
 }
 
 // requireDevice guards both the device that a slot has and the one that it gets.
@@ -112,4 +92,47 @@ func (v *vm) plugDevices() (files []string, err error) {
 		}
 	}
 	return files, nil
+}
+
+const (
+	maxCards  = 32
+	bridgeMTU = 1500
+)
+
+// plugCards returns the VM's cards after its first, as cloud-init would set them up.
+func (v *vm) plugCards() (further []network.Card, err error) {
+	for slot := range maxCards {
+		option := fmt.Sprint("net", slot)
+		if v.config[option] == "" {
+			continue
+		}
+		card := ParseProperties(v.config[option], "")
+		if bridge := card["bridge"]; bridge != "" && !slices.Contains(v.cluster.bridges, bridge) {
+			return nil, fmt.Errorf("bridge '%s' does not exist", bridge)
+		}
+		if mtu, _ := strconv.Atoi(card["mtu"]); mtu > bridgeMTU {
+			return nil, fmt.Errorf("netdev %s: MTU '%d' is bigger than the bridge MTU '%d'", option, mtu, bridgeMTU)
+		}
+		if slot > 0 {
+			address, _ := netip.ParsePrefix(ParseProperties(v.config[fmt.Sprint("ipconfig", slot)], "")["ip"]) // a card may have none
+			further = append(further, network.Card{Name: fmt.Sprint("eth", slot), MAC: macPattern.FindString(v.config[option]), Address: address})
+		}
+	}
+	return further, nil
+}
+
+// unplugs reports whether Proxmox takes a running VM's card out to change it.
+func unplugs(old, value string) bool {
+	from, to := ParseProperties(old, ""), ParseProperties(value, "")
+	return old != "" && (macPattern.FindString(old) != macPattern.FindString(value) || from["mtu"] != to["mtu"] || from["queues"] != to["queues"])
+}
+
+// networkData is what cloud-init is told of the cards. One without an ipconfig is left out.
+func (v *vm) networkData() (data []string) {
+	for slot := range maxCards {
+		if card, ip := v.config[fmt.Sprint("net", slot)], v.config[fmt.Sprint("ipconfig", slot)]; card != "" && ip != "" {
+			data = append(data, macPattern.FindString(card), ParseProperties(ip, "").String())
+		}
+	}
+	return data
 }
