@@ -10,18 +10,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"net"
 	"os"
 	"os/exec"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/diag"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
 
 	"coldstart/components/shell"
+	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/provider"
 )
 
@@ -172,4 +178,106 @@ func runLocal(ctx context.Context, j job) error {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", j.script)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, j.stdout, j.stderr
 	return cmd.Run()
+}
+
+type connection struct {
+	Host, User, HostKey, PrivateKey string
+	Port, PerDialTimeout            int
+	DialErrorLimit                  *int
+	Proxy                           *connection
+}
+
+// dialError is a failure before any script ran.
+type dialError struct{ error }
+
+func runRemote(ctx context.Context, j job) error {
+	dialing, stop := context.WithTimeout(ctx, cmp.Or(j.dialTimeout, math.MaxInt64))
+	defer stop()
+	client, hangUp, err := j.Connection.dial(dialing)
+	if err != nil {
+		return dialError{err}
+	}
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	session, err := client.NewSession()
+	if err != nil {
+		return dialError{err}
+	}
+	session.Stdin, session.Stdout, session.Stderr = j.stdin, j.stdout, j.stderr
+	return session.Run(j.script)
+}
+
+func (c *connection) config() (*ssh.ClientConfig, error) {
+	config := &ssh.ClientConfig{
+		User:            cmp.Or(c.User, "root"),
+		Timeout:         time.Duration(cmp.Or(c.PerDialTimeout, 15)) * time.Second,
+		HostKeyCallback: ssh.InsecureIgnoreHostKey(), //nolint:gosec // what the real plugin does without hostKey
+	}
+	if c.HostKey != "" {
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(c.HostKey))
+		if err != nil {
+			return nil, fmt.Errorf("failed to parse host key: %w", err)
+		}
+		config.HostKeyCallback, config.HostKeyAlgorithms = ssh.FixedHostKey(key), []string{key.Type()}
+	}
+	if c.PrivateKey != "" {
+		signer, err := ssh.ParsePrivateKey([]byte(c.PrivateKey))
+		if err != nil {
+			return nil, err
+		}
+		config.Auth = append(config.Auth, ssh.PublicKeys(signer))
+	}
+	// The real plugin dials the agent for every connection, and fails if it cannot, whatever key it has.
+	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
+		conn, err := net.Dial("unix", socket)
+		if err != nil {
+			return nil, err
+		}
+		config.Auth = append(config.Auth, ssh.PublicKeysCallback(agent.NewClient(conn).Signers))
+	}
+	return config, nil
+}
+
+func (c *connection) dial(ctx context.Context) (client *ssh.Client, hangUp func(), err error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, nil, err
+	}
+	address := net.JoinHostPort(c.Host, strconv.Itoa(cmp.Or(c.Port, 22)))
+	if c.Proxy == nil {
+		client, err = retry(ctx, c, func() (*ssh.Client, error) { return ssh.Dial("tcp", address, config) })
+		return client, func() { _ = client.Close() }, err
+	}
+	proxy, hangUp, err := c.Proxy.dial(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("proxy: %w", err)
+	}
+	tunnel, err := retry(ctx, c, func() (net.Conn, error) { return proxy.Dial("tcp", address) })
+	if err == nil {
+		// The real plugin repeats the handshake on the one tunnel, which cannot
+		// succeed, so a single attempt has the same outcome.
+		conn, channels, requests, failed := ssh.NewClientConn(tunnel, address, config)
+		if err = failed; err == nil {
+			return ssh.NewClient(conn, channels, requests), hangUp, nil
+		}
+	}
+	hangUp()
+	return nil, nil, err
+}
+
+// retry repeats any failure, a refused key included. A limit of -1 never ends.
+func retry[T any](ctx context.Context, c *connection, try func() (T, error)) (T, error) {
+	limit, pause := *cmp.Or(c.DialErrorLimit, new(10)), 100*time.Millisecond
+	for attempt := 0; ; attempt++ { // the real plugin counts from 0
+		result, err := try()
+		switch {
+		case err == nil:
+			return result, nil
+		case limit >= 0 && attempt >= limit:
+			return result, fmt.Errorf("after %d failed attempts: %w", attempt, err)
+		case !proc.Sleep(ctx, pause):
+			return result, ctx.Err()
+		}
+		pause = min(pause*3/2, 5*time.Second)
+	}
 }

@@ -111,14 +111,6 @@ func (s *server) GetSchema(context.Context, *rpc.GetSchemaRequest) (*rpc.GetSche
 	return &rpc.GetSchemaResponse{Schema: fmt.Sprintf(`{"name": %q}`, s.plugin.Name)}, nil
 }
 
-func (s *server) Cancel(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, nil
-}
-
-func (s *server) CheckConfig(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {
-	return &rpc.CheckResponse{Inputs: req.News}, nil
-}
-
 func (s *server) Configure(_ context.Context, req *rpc.ConfigureRequest) (*rpc.ConfigureResponse, error) {
 	args, err := plugin.UnmarshalProperties(req.Args, wire)
 	if err == nil && s.plugin.Configure != nil {
@@ -166,9 +158,6 @@ func (s *server) Diff(_ context.Context, req *rpc.DiffRequest) (*rpc.DiffRespons
 func Diff(kind Resource, olds, news Properties, ignored []string) *rpc.DiffResponse {
 	result := &rpc.DiffResponse{Changes: rpc.DiffResponse_DIFF_NONE, HasDetailedDiff: true, DetailedDiff: map[string]*rpc.PropertyDiff{}}
 	changes := olds.Diff(news, func(key resource.PropertyKey) bool { return slices.Contains(kind.Computed, string(key)) })
-	if changes == nil {
-		return result
-	}
 	for path, change := range plugin.NewDetailedDiffFromObjectDiff(changes, false) {
 		isUnder := func(parent string) bool {
 			return strings.HasPrefix(path+".", parent+".") || strings.HasPrefix(path, parent+"[")
