@@ -110,9 +110,8 @@ func (r *request) requireOnVM(anyOf ...string) error {
 }
 
 // requireOnStorage also requires that the storage exists.
-func (r *request) requireOnStorage(name string, anyOf ...string) (*storage, error) {
-	s, missing := r.storage(name)
-	return s, cmp.Or(r.require("/storage/"+name, anyOf...), missing)
+func (r *request) requireOnStorage(name string, anyOf ...string) error {
+	return cmp.Or(r.require("/storage/"+name, anyOf...), either(r.storages[name] == nil, fmt.Errorf(noStorage, name), nil))
 }
 
 // requireNetwork guards the calls that make a host fetch a URL. Their refusal names no privilege.
@@ -147,8 +146,8 @@ func (r *request) requireStorage(d Drive, vmid string) error {
 	case d.File == physicalDrive && d.IsCDROM():
 		err = r.require("/", "Sys.Console")
 	case newDiskPattern.MatchString(d.File):
-		var s *storage
-		if s, err = r.requireOnStorage(d.Storage(), "Datastore.AllocateSpace"); err == nil && !slices.Contains(s.content, ContentImages) {
+		err = r.requireOnStorage(d.Storage(), "Datastore.AllocateSpace")
+		if err == nil && !slices.Contains(r.storages[d.Storage()].content, ContentImages) {
 			err = badParameter("storage", "storage '%s' does not support vm images", d.Storage())
 		}
 	default:
@@ -173,20 +172,20 @@ func (r *request) requireDrive(d Drive) error {
 
 // requireOption guards setting or deleting an option that is not a drive.
 func (r *request) requireOption(name, value string) error {
-	group := groupOf(name)
+	anyOf := privilegesFor(name)
 	switch {
 	case deviceOptions.MatchString(name):
 		return r.requireDevice(name, value)
-	case group == nil, strings.HasPrefix(name, "serial") && value != "" && value != "socket":
+	case anyOf == nil, strings.HasPrefix(name, "serial") && value != "" && value != "socket":
 		return fmt.Errorf("only root can set '%s' config", name)
 	case name == "startup":
-		return cmp.Or(r.requireOnVM(group.privileges...), r.require("/", "Sys.Modify"))
+		return cmp.Or(r.requireOnVM(anyOf...), r.require("/", "Sys.Modify"))
 	case strings.HasPrefix(name, "net") && value != "":
 		device := ParseProperties(value, "model")
 		path := strings.TrimSuffix("/sdn/zones/localnetwork/"+device["bridge"]+"/"+device["tag"], "/")
-		return cmp.Or(r.requireOnVM(group.privileges...), r.require(path, "SDN.Use"))
+		return cmp.Or(r.requireOnVM(anyOf...), r.require(path, "SDN.Use"))
 	}
-	return r.requireOnVM(group.privileges...)
+	return r.requireOnVM(anyOf...)
 }
 
 // requireOptions checks the values of options, then their storages, then the rest.

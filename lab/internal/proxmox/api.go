@@ -31,7 +31,7 @@ const (
 )
 
 var routes = []route{
-	{"GET /version", "", "", (*request).readVersion},
+	{"GET /version", "", "", func(r *request) (any, error) { return object{"version": r.version}, nil }},
 	{"GET /access/permissions", "path", "", (*request).permissions},
 	{"GET /cluster/resources", "type", "", (*request).listResources},
 	{"GET /cluster/replication", "", "", (*request).listReplications},
@@ -64,7 +64,7 @@ var routes = []route{
 	{"GET " + vmPath + "/pending", "", "VM.Audit", (*request).readPending},
 	{"PUT " + vmPath + "/resize", "disk size", "VM.Config.Disk", (*request).resizeDisk},
 	// The lab's guests read their cloud-init drive only when they start, and that writes it anyway.
-	{"PUT " + vmPath + "/cloudinit", "", "VM.Config.Cloudinit", func(r *request) (any, error) { return nil, r.vm.checkLock() }},
+	{"PUT " + vmPath + "/cloudinit", "", "VM.Config.Cloudinit", func(*request) (any, error) { return nil, nil }},
 	{"GET " + vmPath + "/status/current", "", "VM.Audit", func(r *request) (any, error) { return r.vm.row(), nil }},
 	{"POST " + vmPath + "/status/start", "timeout", "VM.PowerMgmt", power("qmstart", "hastart", (*vm).start)},
 	{"POST " + vmPath + "/status/stop", "timeout overrule-shutdown", "VM.PowerMgmt", power("qmstop", "hastop", (*vm).stop)},
@@ -112,11 +112,7 @@ type apiError struct {
 
 func (e *apiError) Error() string { return e.message }
 
-const (
-	notInSchema = "property is not defined in schema and the schema does not allow additional properties"
-	// statusUnreachable is the answer of the host that was asked, when it cannot pass a request on.
-	statusUnreachable = 595
-)
+const notInSchema = "property is not defined in schema and the schema does not allow additional properties"
 
 var errForbidden = &apiError{status: http.StatusForbidden, message: "Permission check failed"}
 
@@ -158,11 +154,7 @@ func (c *Cluster) Handler() http.Handler {
 
 func (c *Cluster) answer(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, in *http.Request) {
-		var reply struct {
-			Data    any               `json:"data"`
-			Message string            `json:"message,omitempty"`
-			Errors  map[string]string `json:"errors,omitempty"`
-		}
+		reply := object{}
 		err := in.ParseForm()
 		call := &Call{Method: in.Method, Path: strings.TrimPrefix(in.URL.Path, "/api2/json"), Status: http.StatusOK}
 		defer c.lock()()
@@ -170,15 +162,15 @@ func (c *Cluster) answer(route route) http.HandlerFunc {
 			panic(http.ErrAbortHandler) // the server closes the connection
 		}
 		if err == nil {
-			reply.Data, err = (&request{Cluster: c, http: in, call: call}).run(route)
+			reply["data"], err = (&request{Cluster: c, http: in, call: call}).run(route)
 		}
 		if err != nil {
 			refusal := &apiError{status: http.StatusInternalServerError}
 			_ = errors.As(err, &refusal)
-			call.Status, reply.Data, reply.Message, reply.Errors = refusal.status, nil, err.Error()+"\n", refusal.parameters
+			call.Status, reply = refusal.status, object{"data": nil, "message": err.Error() + "\n", "errors": refusal.parameters}
 		}
 		c.calls = append(c.calls, call)
-		c.logf("%d %s %s %s %s %s", call.Status, call.Method, call.Path, in.Form.Encode(), call.Needed, strings.TrimSpace(reply.Message))
+		c.logf("%d %s %s %s %s %v", call.Status, call.Method, call.Path, in.Form.Encode(), call.Needed, cmp.Or[any](err, ""))
 		w.Header().Set("Content-Type", "application/json;charset=UTF-8")
 		w.WriteHeader(call.Status)
 		_ = json.NewEncoder(w).Encode(reply)
@@ -191,7 +183,7 @@ func (r *request) run(route route) (_ any, err error) {
 	}
 	r.store = r.http.PathValue("storage")
 	if anyOf := strings.Fields(route.privileges); r.store != "" {
-		_, err = r.requireOnStorage(r.store, anyOf...)
+		err = r.requireOnStorage(r.store, anyOf...)
 	} else {
 		err = r.requireOnVM(anyOf...)
 	}
@@ -202,8 +194,8 @@ func (r *request) run(route route) (_ any, err error) {
 		if r.node, err = r.host(name); err != nil {
 			return nil, err
 		}
-		if r.node.down {
-			return nil, &apiError{status: statusUnreachable, message: "No route to host"}
+		if r.node.down { // The host that was asked cannot pass the request on.
+			return nil, &apiError{status: 595, message: "No route to host"}
 		}
 	}
 	r.params = map[string]string{}

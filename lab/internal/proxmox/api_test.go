@@ -48,7 +48,7 @@ func encodedKey(t *testing.T) string {
 
 func newVM(t *testing.T, id int, more ...string) []string {
 	return append([]string{
-		fmt.Sprint("vmid=", id), "name=one", "memory=1024", "cores=2", "serial0=socket", "net0=virtio,bridge=vmbr0", "ide2=local-lvm:cloudinit",
+		fmt.Sprint("vmid=", id), "name=one", "boot=order=scsi0", "memory=1024", "cores=2", "serial0=socket", "net0=virtio,bridge=vmbr0", "ide2=local-lvm:cloudinit",
 		"scsi0=local-lvm:0,import-from=local:import/a.qcow2", "ipconfig0=ip=192.0.2.2/24,gw=192.0.2.1", "ciuser=u", "sshkeys=" + encodedKey(t),
 	}, more...)
 }
@@ -139,7 +139,7 @@ func TestAnotherTokenIsRefused(t *testing.T) {
 
 func TestACallRecordsExactlyThePrivilegesWithoutWhichItFails(t *testing.T) {
 	for want, call := range map[string][]string{
-		"VM.Allocate VM.Config.HWType VM.Config.Options VM.Config.Memory VM.Config.CPU VM.Config.Network SDN.Use Datastore.AllocateSpace": append([]string{"POST /nodes/a/qemu"}, newVM(t, 101)...),
+		"VM.Allocate VM.Config.Disk VM.Config.HWType VM.Config.Options VM.Config.Memory VM.Config.CPU VM.Config.Network SDN.Use Datastore.AllocateSpace": append([]string{"POST /nodes/a/qemu"}, newVM(t, 101)...),
 
 		"":                                       {putConfig, "sshkeys=" + encodedKey(t)},
 		"VM.Config.CDROM":                        {putConfig, "ide3=none,media=cdrom"},
@@ -168,7 +168,7 @@ func TestOnlyHardwareThatCannotBeHotPluggedWaitsForAStart(t *testing.T) {
 	require.Equal(t, map[string]string{"memory": "2048", "serial0": ""}, a.vm().Pending)
 	require.Equal(t, 5, ParseDrive(a.vm().Config["scsi1"]).GiB())
 	require.Contains(t, a.call("GET /nodes/a/qemu/100/config"), `"memory":"2048"`)
-	require.Regexp(t, `"value":"1024","pending":"2048".*"value":"socket","delete":1`, a.call("GET /nodes/a/qemu/100/pending"))
+	require.Regexp(t, `"key":"memory","pending":"2048","value":"1024".*"delete":1,"key":"serial0","value":"socket"`, a.call("GET /nodes/a/qemu/100/pending"))
 
 	a.ok(setPower + "shutdown")
 	a.ok(setPower + "start")

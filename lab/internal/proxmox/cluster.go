@@ -73,11 +73,10 @@ func (c *Cluster) lock() (unlock func()) {
 	return c.mu.Unlock
 }
 
-// unlocked does slow work for a caller that holds the lock.
-func (c *Cluster) unlocked(work func()) {
+// unlock is for slow work in a caller that holds the lock: defer c.unlock()().
+func (c *Cluster) unlock() (lock func()) {
 	c.mu.Unlock()
-	defer c.mu.Lock()
-	work()
+	return c.mu.Lock
 }
 
 // SetVersion sets the version of Proxmox VE, such as 8.3.5.
@@ -214,17 +213,14 @@ func (c *Cluster) Migrate(id int, hostName string) error {
 }
 
 // ManageWithHA puts a VM under the HA manager, which acts on a request to start or stop it after a delay.
-func (c *Cluster) ManageWithHA(id int, delay time.Duration) error {
-	return c.onVM(id, func(v *vm) error {
-		v.ha = &haResource{delay: delay}
-		return nil
-	})
-}
+func (c *Cluster) ManageWithHA(id int, delay time.Duration) error { return c.setHA(id, &delay) }
 
 // ReleaseFromHA undoes ManageWithHA.
-func (c *Cluster) ReleaseFromHA(id int) error {
+func (c *Cluster) ReleaseFromHA(id int) error { return c.setHA(id, nil) }
+
+func (c *Cluster) setHA(id int, delay *time.Duration) error {
 	return c.onVM(id, func(v *vm) error {
-		v.ha = nil
+		v.haDelay = delay
 		return nil
 	})
 }
@@ -238,7 +234,7 @@ func (c *Cluster) Configure(id int, options map[string]string) error {
 			return fmt.Errorf("%s=%s: %w", option, value, err)
 		}
 	}
-	return c.onVM(id, func(v *vm) error { return v.configure(set, splitList(options["delete"])) })
+	return c.onVM(id, func(v *vm) error { return v.configure(set, SplitList(options["delete"])) })
 }
 
 // Ties are what an owner has attached to a VM's id, outside its configuration. They outlive

@@ -12,28 +12,22 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// optionGroup is some of a VM's options. Changing one takes any one of the privileges.
-type optionGroup struct {
-	names      *regexp.Regexp
-	privileges []string
-}
-
 func whole(pattern string) *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)$`) }
 
 const cloudInitOptions = `cicustom|cipassword|citype|ciuser|ciupgrade|nameserver|searchdomain|sshkeys|ipconfig\d+`
 
 var (
-	// optionGroups leaves out drives, whose privileges depend on what they hold.
-	optionGroups = []optionGroup{
-		{whole(`cores|cpu|cpulimit|cpuunits|numa\d*|smp|sockets|vcpus`), []string{"VM.Config.CPU"}},
-		{whole(`memory|balloon|shares`), []string{"VM.Config.Memory"}},
-		{whole(`acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|audio0|rng0|serial[0-3]`), []string{"VM.Config.HWType"}},
-		{whole(`agent|autostart|bios|description|keyboard|localtime|name|onboot|ostype|protection|reboot|startdate|startup|tdf|template|tags`), []string{"VM.Config.Options"}},
-		{whole(`boot|bootdisk|efidisk0|tpmstate0|unused\d+`), []string{"VM.Config.Disk"}},
-		{whole(`net\d+`), []string{"VM.Config.Network"}},
-		{whole(cloudInitOptions), []string{"VM.Config.Cloudinit", "VM.Config.Network"}},
+	// Changing an option takes any one of its privileges. Those of a drive depend on what it holds.
+	optionsByPrivileges = map[string]*regexp.Regexp{
+		"VM.Config.CPU":                         whole(`cores|cpu|cpulimit|cpuunits|numa\d*|smp|sockets|vcpus`),
+		"VM.Config.Memory":                      whole(`memory|balloon|shares`),
+		"VM.Config.HWType":                      whole(`acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|audio0|rng0|serial[0-3]`),
+		"VM.Config.Options":                     whole(`agent|autostart|bios|description|keyboard|localtime|name|onboot|ostype|protection|reboot|startdate|startup|tdf|template|tags`),
+		"VM.Config.Disk":                        whole(`boot|bootdisk|efidisk0|tpmstate0|unused\d+`),
+		"VM.Config.Network":                     whole(`net\d+`),
+		"VM.Config.Cloudinit VM.Config.Network": whole(cloudInitOptions),
 	}
-	rootOptions = whole(`affinity|amd-sev|arch|args|hookscript|hugepages|ivshmem|keephugepages|lock|vmgenid`)
+	rootOptions = whole(`affinity|amd-sev|arch|args|hookscript|hugepages|ivshmem|keephugepages|vmgenid`)
 	// liveOptions reach a running VM at once, with Proxmox's default of hotplug: disk,network,usb.
 	liveOptions    = whole(`description|name|onboot|protection|shares|startup|tags|tablet|cpuunits|cpulimit|net\d+|usb\d+|unused\d+|` + cloudInitOptions)
 	integerOptions = whole(`acpi|autostart|balloon|ciupgrade|cores|cpuunits|kvm|localtime|numa|onboot|protection|reboot|shares|smp|sockets|tablet|tdf|template|vcpus`)
@@ -51,15 +45,17 @@ var (
 	}
 )
 
-func groupOf(option string) *optionGroup {
-	if i := slices.IndexFunc(optionGroups, func(g optionGroup) bool { return g.names.MatchString(option) }); i >= 0 {
-		return &optionGroups[i]
+func privilegesFor(option string) []string {
+	for privileges, names := range optionsByPrivileges {
+		if names.MatchString(option) {
+			return strings.Fields(privileges)
+		}
 	}
 	return nil
 }
 
 func isOption(name string) bool {
-	return groupOf(name) != nil || drivePattern.MatchString(name) || rootOptions.MatchString(name) || deviceOptions.MatchString(name)
+	return privilegesFor(name) != nil || drivePattern.MatchString(name) || rootOptions.MatchString(name) || deviceOptions.MatchString(name)
 }
 
 // checkOption refuses a value that Proxmox's schema would.
@@ -105,11 +101,13 @@ func checkProperties(option string, p Properties, known *regexp.Regexp) error {
 	return nil
 }
 
-func splitList(list string) []string {
+// SplitList returns the items of an option such as tags.
+func SplitList(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(",; ", r) })
 }
 
-func bootOrder(option string) []string { return splitList(ParseProperties(option, "")["order"]) }
+// BootOrder returns the devices in the option boot.
+func BootOrder(option string) []string { return SplitList(ParseProperties(option, "")["order"]) }
 
 // next returns the configuration with its pending changes.
 func (v *vm) next() map[string]string {
@@ -121,7 +119,7 @@ func (v *vm) next() map[string]string {
 
 // configure sets and deletes options. Each change is pending first, and takes effect if it can.
 func (v *vm) configure(set map[string]string, remove []string) error {
-	order := bootOrder(v.next()["boot"])
+	order := BootOrder(v.next()["boot"])
 	reorder := func(devices []string) {
 		order, v.pending["boot"] = devices, "order="+strings.Join(devices, ";")
 	}
@@ -146,7 +144,7 @@ func (v *vm) configure(set map[string]string, remove []string) error {
 				reorder(append(order, option))
 			}
 		case option == "tags":
-			value = strings.Join(slices.Compact(slices.Sorted(slices.Values(splitList(value)))), ";")
+			value = strings.Join(slices.Compact(slices.Sorted(slices.Values(SplitList(value)))), ";")
 		case strings.HasPrefix(option, "net"):
 			value = withMAC(value)
 		}

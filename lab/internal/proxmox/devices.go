@@ -94,10 +94,7 @@ func (v *vm) plugDevices() (files []string, err error) {
 	return files, nil
 }
 
-const (
-	maxCards  = 32
-	bridgeMTU = 1500
-)
+const maxCards, bridgeMTU = 32, 1500
 
 // plugCards returns the VM's cards after its first, as cloud-init would set them up.
 func (v *vm) plugCards() (further []network.Card, err error) {
@@ -125,14 +122,4 @@ func (v *vm) plugCards() (further []network.Card, err error) {
 func unplugs(old, value string) bool {
 	from, to := ParseProperties(old, ""), ParseProperties(value, "")
 	return old != "" && (macPattern.FindString(old) != macPattern.FindString(value) || from["mtu"] != to["mtu"] || from["queues"] != to["queues"])
-}
-
-// networkData is what cloud-init is told of the cards. One without an ipconfig is left out.
-func (v *vm) networkData() (data []string) {
-	for slot := range maxCards {
-		if card, ip := v.config[fmt.Sprint("net", slot)], v.config[fmt.Sprint("ipconfig", slot)]; card != "" && ip != "" {
-			data = append(data, macPattern.FindString(card), ParseProperties(ip, "").String())
-		}
-	}
-	return data
 }

@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -112,15 +111,14 @@ func formatSize(size int64) string {
 const imageSize = 3 << 30
 
 // provide makes or finds a drive's volume, and returns the drive as the configuration keeps it.
-func (v *vm) provide(d Drive) (_ Drive, err error) {
+func (v *vm) provide(d Drive) (Drive, error) {
 	volumes, fresh := v.host.volumes, newDiskPattern.FindStringSubmatch(d.File)
 	switch {
 	case d.File == "none", d.File == physicalDrive:
 		return d, nil
 	case d.File == d.Storage()+":cloudinit":
-		d.File, err = v.allocate(d.Storage(), "cloudinit", 4<<20)
-		d.Options = Properties{"media": "cdrom"}
-		return d, err
+		d = Drive{v.volumeID(d.Storage(), "cloudinit"), Properties{"media": "cdrom"}}
+		return d, v.cluster.write(v.host, d.File, 4<<20)
 	case fresh != nil:
 		size := parseSize(fresh[1] + "G")
 		if source := d.Options["import-from"]; source != "" {
@@ -132,7 +130,8 @@ func (v *vm) provide(d Drive) (_ Drive, err error) {
 		for volumes[v.volumeID(d.Storage(), fmt.Sprint("disk-", number))] != 0 {
 			number++
 		}
-		if d.File, err = v.allocate(d.Storage(), fmt.Sprint("disk-", number), size); err != nil {
+		d.File = v.volumeID(d.Storage(), fmt.Sprint("disk-", number))
+		if err := v.cluster.write(v.host, d.File, size); err != nil {
 			return d, err
 		}
 		delete(d.Options, "import-from")
@@ -149,28 +148,4 @@ func (v *vm) volumeID(storage, name string) string {
 		return fmt.Sprintf("%s:%d/vm-%[2]d-%s.qcow2", storage, v.id, name)
 	}
 	return fmt.Sprintf("%s:vm-%d-%s", storage, v.id, name)
-}
-
-func (v *vm) allocate(storage, name string, size int64) (string, error) {
-	id := v.volumeID(storage, name)
-	return id, v.cluster.write(v.host, id, size)
-}
-
-// resize grows a disk, also while the VM runs.
-func (v *vm) resize(slot, to string) error {
-	d := ParseDrive(v.config[slot])
-	size := v.host.volumes[d.File]
-	switch wanted := parseSize(to); {
-	case d.IsCDROM():
-		return errors.New("you can't resize a cdrom")
-	case wanted < size:
-		return errors.New("shrinking disks is not supported")
-	case wanted > size:
-		if err := v.cluster.write(v.host, d.File, wanted); err != nil {
-			return err
-		}
-		d.Options["size"] = formatSize(wanted)
-		v.config[slot] = d.String()
-	}
-	return v.attachDisks()
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 )
 
 func either[T any](condition bool, yes, no T) T {
@@ -16,11 +15,6 @@ func either[T any](condition bool, yes, no T) T {
 
 func listNothing(*request) (any, error) { return []string{}, nil }
 
-func (r *request) readVersion() (any, error) {
-	release := r.version[:max(0, strings.LastIndex(r.version, "."))]
-	return map[string]string{"version": r.version, "release": release, "repoid": "00000000"}, nil
-}
-
 // Resource is a row in a list of VMs.
 type Resource struct {
 	ID      string `json:"id,omitempty"`
@@ -30,12 +24,11 @@ type Resource struct {
 	VMID    int    `json:"vmid,omitempty"`
 	Name    string `json:"name,omitempty"`
 	Tags    string `json:"tags,omitempty"`
-	Lock    string `json:"lock,omitempty"`
 	HAState string `json:"hastate,omitempty"`
 }
 
 func (v *vm) row() Resource {
-	return Resource{VMID: v.id, Name: v.config["name"], Status: v.status(), Tags: v.config["tags"], Lock: v.config["lock"]}
+	return Resource{VMID: v.id, Name: v.config["name"], Status: v.status(), Tags: v.config["tags"]}
 }
 
 func (r *request) listHosts() (any, error) {
@@ -74,7 +67,7 @@ func (r *request) listResources() (any, error) {
 			row = Resource{VMID: v.id, Status: "unknown", Tags: row.Tags}
 		}
 		row.ID, row.Type, row.Node = fmt.Sprint("qemu/", v.id), "qemu", v.host.name
-		if v.ha != nil {
+		if v.haDelay != nil {
 			row.HAState = either(v.running(), "started", "stopped")
 		}
 		rows = append(rows, row)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 )
 
 func parseID(text string) (int, error) {
@@ -40,12 +41,8 @@ func (r *request) createVM() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if set["boot"] == "" {
-		set["boot"] = "order=scsi0;net0"
-	}
-	v.config["lock"], v.pooled = "create", pool != ""
+	v.pooled = pool != ""
 	return r.fork("qmcreate", r.params["vmid"], func() error {
-		delete(v.config, "lock")
 		err := v.configure(set, nil)
 		if err == nil {
 			err = v.install(ParseDrive(set["scsi0"]).Options["import-from"] != "")
@@ -62,7 +59,7 @@ func (r *request) destroyVM() (any, error) {
 	switch {
 	case v.config["protection"] == "1":
 		return nil, fmt.Errorf("can't remove VM %d - protection mode enabled", v.id)
-	case v.ha != nil && !purge:
+	case v.haDelay != nil && !purge:
 		return nil, fmt.Errorf("unable to remove VM %d - used in HA resources and purge parameter not set", v.id)
 	case ties.ReplicationJob && !purge:
 		return nil, fmt.Errorf("There is a replication job '%d-0' for guest '%[1]d' - Please remove that first", v.id) //nolint:staticcheck // Proxmox's words
@@ -91,24 +88,18 @@ func (r *request) readConfig() (any, error) {
 }
 
 func (r *request) readPending() (any, error) {
-	type row struct {
-		Key     string `json:"key"`
-		Value   any    `json:"value,omitempty"`
-		Pending any    `json:"pending,omitempty"`
-		Delete  int    `json:"delete,omitempty"`
-	}
 	all := maps.Clone(r.vm.config)
 	maps.Copy(all, r.vm.pending)
-	var rows []row
+	var rows []object
 	for _, option := range slices.Sorted(maps.Keys(all)) {
-		entry := row{Key: option}
+		entry := object{"key": option}
 		if value, set := r.vm.config[option]; set {
-			entry.Value = typed(option, value)
+			entry["value"] = typed(option, value)
 		}
 		if value, waits := r.vm.pending[option]; value != "" {
-			entry.Pending = typed(option, value)
+			entry["pending"] = typed(option, value)
 		} else if waits {
-			entry.Delete = 1
+			entry["delete"] = 1
 		}
 		rows = append(rows, entry)
 	}
@@ -117,7 +108,7 @@ func (r *request) readPending() (any, error) {
 
 // updateConfig changes a VM's options.
 func (r *request) updateConfig() (any, error) {
-	v, remove := r.vm, splitList(r.params["delete"])
+	v, remove := r.vm, SplitList(r.params["delete"])
 	delete(r.params, "delete")
 	if len(remove)+len(r.params) == 0 {
 		return nil, errors.New("no options specified")
@@ -131,9 +122,6 @@ func (r *request) updateConfig() (any, error) {
 			err = cmp.Or(err, r.requireOption(option, ""))
 		}
 	}
-	if err = cmp.Or(err, v.checkLock()); err != nil {
-		return nil, err
-	}
 	next := v.next()
 	for slot, d := range drives(next) {
 		if r.params[slot] != "" || slices.Contains(remove, slot) {
@@ -143,7 +131,7 @@ func (r *request) updateConfig() (any, error) {
 	for _, d := range drives(r.params) {
 		err = cmp.Or(err, r.requireDrive(d))
 	}
-	for _, device := range bootOrder(r.params["boot"]) {
+	for _, device := range BootOrder(r.params["boot"]) {
 		if next[device]+r.params[device] == "" || slices.Contains(remove, device) {
 			err = cmp.Or(err, fmt.Errorf("invalid bootorder: device '%s' does not exist", device))
 		}
@@ -154,6 +142,7 @@ func (r *request) updateConfig() (any, error) {
 	return nil, v.configure(r.params, remove)
 }
 
+// resizeDisk grows a disk, also while the VM runs.
 func (r *request) resizeDisk() (any, error) {
 	v, slot, size := r.vm, r.params["disk"], r.params["size"]
 	if !drivePattern.MatchString(slot) {
@@ -163,22 +152,44 @@ func (r *request) resizeDisk() (any, error) {
 		return nil, badParameter("size", "value does not match the regex pattern")
 	}
 	return r.fork("resize", strconv.Itoa(v.id), func() error {
-		if v.config[slot] == "" {
+		d := ParseDrive(v.config[slot])
+		if d.File == "" {
 			return fmt.Errorf("disk '%s' does not exist", slot)
 		}
-		if err := cmp.Or(v.checkLock(), r.require("/storage/"+ParseDrive(v.config[slot]).Storage(), "Datastore.AllocateSpace")); err != nil {
-			return err
+		forbidden := r.require("/storage/"+d.Storage(), "Datastore.AllocateSpace")
+		switch has, wanted := v.host.volumes[d.File], parseSize(size); {
+		case forbidden != nil:
+			return forbidden
+		case d.IsCDROM():
+			return errors.New("you can't resize a cdrom")
+		case wanted < has:
+			return errors.New("shrinking disks is not supported")
+		case wanted > has:
+			if err := r.write(v.host, d.File, wanted); err != nil {
+				return err
+			}
+			d.Options["size"] = formatSize(wanted)
+			v.config[slot] = d.String()
 		}
-		return v.resize(slot, size)
+		return v.attachDisks()
 	})
 }
 
 // power serves a change of power. For a VM under HA, the task only asks the HA manager, and ends.
 func power(kind, haKind string, action func(*vm) error) func(*request) (any, error) {
 	return func(r *request) (any, error) {
-		if r.vm.ha != nil {
-			return r.fork(haKind, strconv.Itoa(r.vm.id), func() error { r.vm.queue(action); return nil })
+		v := r.vm
+		if v.haDelay == nil {
+			return r.fork(kind, strconv.Itoa(v.id), func() error { return action(v) })
 		}
-		return r.fork(kind, strconv.Itoa(r.vm.id), func() error { return action(r.vm) })
+		v.haRequests++
+		this := v.haRequests
+		time.AfterFunc(*v.haDelay, func() {
+			defer r.lock()()
+			if r.vms[v.id] == v && v.haRequests == this {
+				_ = action(v) // whoever asked sees only the VM's state
+			}
+		})
+		return r.fork(haKind, strconv.Itoa(v.id), func() error { return nil })
 	}
 }

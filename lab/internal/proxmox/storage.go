@@ -49,18 +49,14 @@ func (c *Cluster) SetStorageFull(name string, full bool) {
 	c.storages[name].full = full
 }
 
-func (c *Cluster) storage(name string) (*storage, error) {
-	if s := c.storages[name]; s != nil {
-		return s, nil
-	}
-	return nil, fmt.Errorf("storage '%s' does not exist", name)
-}
+const noStorage = "storage '%s' does not exist"
 
 // write makes or grows a volume.
 func (c *Cluster) write(h *host, id string, size int64) error {
-	s, err := c.storage(Drive{File: id}.Storage())
-	if err != nil {
-		return err
+	name := Drive{File: id}.Storage()
+	s := c.storages[name]
+	if s == nil {
+		return fmt.Errorf(noStorage, name)
 	}
 	if s.full {
 		return fmt.Errorf("writing '%s' failed: No space left on device", id)
@@ -136,30 +132,25 @@ var (
 )
 
 // fetch asks for a URL as a host would, and copies the answer to body.
-func (r *request) fetch(method string, body io.Writer) (size int64, err error) {
-	r.unlocked(func() {
-		var request *http.Request
-		var response *http.Response
-		if request, err = http.NewRequest(method, r.params["url"], nil); err != nil {
-			return
-		}
-		if response, err = web.Do(request); err != nil {
-			return
-		}
-		defer response.Body.Close()
-		if size, err = io.Copy(body, response.Body); response.StatusCode != http.StatusOK {
-			err = fmt.Errorf("invalid server response: '%s'", response.Status)
-		}
-		size = max(size, response.ContentLength)
-	})
-	return size, err
+func (r *request) fetch(ask func(url string) (*http.Response, error), body io.Writer) (int64, error) {
+	defer r.unlock()()
+	response, err := ask(r.params["url"])
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return 0, fmt.Errorf("invalid server response: '%s'", response.Status)
+	}
+	size, err := io.Copy(body, response.Body)
+	return max(size, response.ContentLength), err
 }
 
 func (r *request) queryURL() (any, error) {
 	if err := r.requireNetwork(); err != nil {
 		return nil, err
 	}
-	size, err := r.fetch(http.MethodHead, io.Discard)
+	size, err := r.fetch(web.Head, io.Discard)
 	return object{"filename": path.Base(r.params["url"]), "size": either(size > 0, &size, nil)}, err
 }
 
@@ -189,7 +180,7 @@ func (r *request) download() (any, error) {
 			return fmt.Errorf("refusing to override existing file '%s'", id)
 		}
 		digest := hashes[algorithm]()
-		size, err := r.fetch(http.MethodGet, digest)
+		size, err := r.fetch(web.Get, digest)
 		if err != nil {
 			return fmt.Errorf("download failed: %w", err)
 		}

@@ -2,8 +2,13 @@ package proxmox
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,20 +24,15 @@ type vm struct {
 	id, incarnation int
 	// config is in effect. pending waits for a restart, and an empty value there is a deletion.
 	config, pending  map[string]string
-	ha               *haResource
 	boots, unplugged int
 	instanceID       string
 	pooled           bool
+	// The HA manager, if it has the VM, acts on the latest request after haDelay.
+	haDelay    *time.Duration
+	haRequests int
 	// machine is nil for a VM that nobody logs in to. Only then does on count.
 	machine *machine.Machine
 	on      bool
-}
-
-// haResource is a VM's entry in the HA manager.
-type haResource struct {
-	delay time.Duration
-	// queued acts on the latest request.
-	queued *time.Timer
 }
 
 // VM is a snapshot of a virtual machine.
@@ -93,15 +93,12 @@ func (v *vm) start() error {
 	case v.running():
 		return fmt.Errorf("VM %d already running", v.id)
 	}
-	if err := cmp.Or(v.checkLock(), v.applyPending()); err != nil {
+	if err := v.applyPending(); err != nil {
 		return err
 	}
-	cards, err := v.plugCards()
-	if err != nil {
-		return err
-	}
-	devices, err := v.plugDevices()
-	if err != nil {
+	cards, badCard := v.plugCards()
+	devices, badDevice := v.plugDevices()
+	if err := cmp.Or(badCard, badDevice); err != nil {
 		return err
 	}
 	if err := v.runCloudInit(); err != nil {
@@ -126,27 +123,8 @@ func (v *vm) shutdown() error { return v.powerOff((*machine.Machine).Shutdown) }
 
 func (v *vm) powerOff(how func(*machine.Machine)) error {
 	if v.on = false; v.machine != nil {
-		v.cluster.unlocked(func() { how(v.machine) })
-	}
-	return nil
-}
-
-// queue has the HA manager do something later, in place of any earlier request.
-func (v *vm) queue(action func(*vm) error) {
-	if v.ha.queued != nil {
-		v.ha.queued.Stop()
-	}
-	v.ha.queued = time.AfterFunc(v.ha.delay, func() {
-		defer v.cluster.lock()()
-		if v.cluster.vms[v.id] == v {
-			_ = action(v) // whoever asked sees only the VM's state
-		}
-	})
-}
-
-func (v *vm) checkLock() error {
-	if lock := v.config["lock"]; lock != "" {
-		return fmt.Errorf("VM is locked (%s)", lock)
+		defer v.cluster.unlock()()
+		how(v.machine)
 	}
 	return nil
 }
@@ -202,3 +180,78 @@ var Actions = map[string]func(*vm) error{"start": (*vm).start, "stop": (*vm).sto
 
 // Act does one of the Actions.
 func (c *Cluster) Act(id int, action string) error { return c.onVM(id, Actions[action]) }
+
+var userPattern = regexp.MustCompile(`^[a-z_][a-z0-9_-]*$`)
+
+// sshKeys decodes the sshkeys option, which is URL-encoded inside the form's own encoding.
+func sshKeys(option string) []string {
+	text, _ := url.PathUnescape(option)
+	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+}
+
+// machineConfig is what the cloud image would make of the VM. Proxmox would run a
+// VM that fails here, and nobody could log in to it.
+func (v *vm) machineConfig() (machine.Config, error) {
+	ip := ParseProperties(v.config["ipconfig0"], "")
+	address, badAddress := netip.ParsePrefix(ip["ip"])
+	gateway, badGateway := netip.ParseAddr(ip["gw"])
+	config := machine.Config{
+		Name: v.config["name"], User: v.config["ciuser"], Keys: sshKeys(v.config["sshkeys"]),
+		Address: address, Gateway: gateway, Listen: netip.AddrPortFrom(netip.IPv4Unspecified(), 22),
+	}
+	var problems []error
+	require := func(ok bool, problem string) {
+		if !ok {
+			problems = append(problems, errors.New("the lab cannot boot this VM: "+problem))
+		}
+	}
+	require(slices.Contains(BootOrder(v.config["boot"]), "scsi0"), "scsi0 is not in its boot order")
+	require(v.config["serial0"] != "", "it has no serial device, so the cloud image would panic when its disk grows")
+	require(v.config["net0"] != "", "it has no network device")
+	require(slices.ContainsFunc(slices.Collect(maps.Values(drives(v.config))), Drive.IsCloudInit), "it has no cloud-init drive")
+	require(badAddress == nil && badGateway == nil, "cloud-init has no static address and gateway, and the lab has no DHCP")
+	require(userPattern.MatchString(config.User) && len(config.Keys) > 0, "cloud-init has no valid user with a key")
+	return config, errors.Join(problems...)
+}
+
+// install gives a new VM its machine.
+func (v *vm) install(imported bool) error {
+	config, err := v.machineConfig()
+	if !imported {
+		err = errors.Join(errors.New("the lab cannot boot this VM: scsi0 was not imported from an image"), err)
+	}
+	if err != nil || v.cluster.lan == nil {
+		return err
+	}
+	if v.machine, err = machine.New(v.cluster.lan, v.cluster.logs, config); err != nil {
+		v.machine = nil
+		return err
+	}
+	return v.attachDisks()
+}
+
+// runCloudInit follows Proxmox, which writes the cloud-init drive afresh at each
+// start, with a hash of its user and network data as the instance id. A guest
+// that sees a new id goes through its first boot again.
+func (v *vm) runCloudInit() error {
+	c := v.config
+	data := []string{c["name"], c["searchdomain"], c["nameserver"], c["ciuser"], c["cipassword"], c["ciupgrade"], strings.Join(sshKeys(c["sshkeys"]), "\n")}
+	for slot := range maxCards { // cloud-init is not told of a card without an ipconfig
+		if card, ip := c[fmt.Sprint("net", slot)], c[fmt.Sprint("ipconfig", slot)]; card != "" && ip != "" {
+			data = append(data, macPattern.FindString(card), ParseProperties(ip, "").String())
+		}
+	}
+	last := v.instanceID
+	v.instanceID = fmt.Sprintf("%.20x", sha256.Sum256(fmt.Appendf(nil, "%q", data)))
+	if v.machine == nil || last == "" || last == v.instanceID {
+		return nil
+	}
+	config, err := v.machineConfig()
+	if err == nil && config.Address.Addr() != v.machine.Address() {
+		err = errors.New("the lab cannot give an existing VM another address")
+	}
+	if err != nil {
+		return err
+	}
+	return v.machine.RepeatFirstBoot(config.Keys)
+}

@@ -43,7 +43,7 @@ func (c *client) configure(config provider.Properties) error {
 	return nil
 }
 
-// form is a call's parameters.
+// form is a call's parameters. Those that are empty are not sent.
 type form map[string]string
 
 // remove asks Proxmox to delete an option.
@@ -58,7 +58,9 @@ func (c *client) get(ctx context.Context, path string, result any) error {
 func (c *client) do(ctx context.Context, method, path string, parameters form, result any) error {
 	values := url.Values{}
 	for name, value := range parameters {
-		values.Set(name, value)
+		if value != "" {
+			values.Set(name, value)
+		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, strings.NewReader(values.Encode()))
 	if err != nil {

@@ -55,8 +55,7 @@ func (v vm) options() form {
 		"nameserver": strings.Join(init.DNS.Servers, " "), "searchdomain": init.DNS.Domain, "ciuser": init.UserAccount.Username,
 		"sshkeys": strings.ReplaceAll(url.QueryEscape(strings.Join(init.UserAccount.Keys, "\n")), "+", "%20"),
 	}
-	if v.CDROM.Interface != "" {
-		// With no file, this is the host's physical drive.
+	if v.CDROM.Interface != "" { // With no file, this is the host's physical drive.
 		f[v.CDROM.Interface] = "file=" + cmp.Or(v.CDROM.FileID, "cdrom") + ",media=cdrom"
 	}
 	for i, ip := range init.IPConfigs {
@@ -108,8 +107,8 @@ func observe(state provider.Properties, was vm, config form, running bool) provi
 	number := func(option string) int { n, _ := strconv.Atoi(config[option]); return n }
 	seen := map[string]any{
 		"nodeName": was.NodeName, "started": running, "name": config["name"], "description": config["description"],
-		"tags": splitList(config["tags"]), "protection": config["protection"] == "1", "onBoot": config["onboot"] == "1",
-		"bootOrders": splitList(proxmox.ParseProperties(config["boot"], "")["order"]),
+		"tags": proxmox.SplitList(config["tags"]), "protection": config["protection"] == "1", "onBoot": config["onboot"] == "1",
+		"bootOrders": proxmox.BootOrder(config["boot"]),
 		"cpu.cores":  number("cores"), "cpu.type": proxmox.ParseProperties(config["cpu"], "cputype")["cputype"], "memory.dedicated": number("memory"),
 	}
 	seen["agent.enabled"] = proxmox.ParseProperties(config["agent"], "enabled")["enabled"] == "1"
@@ -143,19 +142,16 @@ var deviceSlots = map[string]int{"hostpci": 16, "usb": 4}
 // every slot of that kind that is not in the plan, whoever filled it.
 func changeDevices(before, after, changes form) (changed bool) {
 	for kind, count := range deviceSlots {
-		was, is := form{}, form{}
+		var slots []string
 		for i := range count {
-			slot := fmt.Sprint(kind, i)
-			was[slot], is[slot] = before[slot], after[slot]
+			slots = append(slots, fmt.Sprint(kind, i))
 		}
-		if maps.Equal(was, is) {
+		if !slices.ContainsFunc(slots, func(slot string) bool { return before[slot] != after[slot] }) {
 			continue
 		}
 		changed = true
-		for slot, value := range is {
-			if value != "" {
-				changes[slot] = value
-			} else {
+		for _, slot := range slots {
+			if changes[slot] = after[slot]; after[slot] == "" {
 				changes.remove(slot)
 			}
 		}

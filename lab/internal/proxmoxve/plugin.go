@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 
@@ -47,8 +46,6 @@ func (c *client) guests(kind, output string) func(context.Context) (provider.Pro
 	}
 }
 
-func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ";", " ")) }
-
 // file is the inputs of a download.
 type file struct {
 	NodeName, DatastoreID, ContentType, URL, FileName, Checksum, ChecksumAlgorithm string
@@ -82,10 +79,7 @@ func (c *client) download(ctx context.Context, call provider.Call) (string, prov
 	if err := c.get(ctx, "/nodes/"+f.NodeName+"/query-url-metadata?url="+url.QueryEscape(f.URL), nil); err != nil {
 		return "", nil, err
 	}
-	parameters := form{"content": f.ContentType, "filename": f.FileName, "url": f.URL}
-	if f.Checksum != "" {
-		parameters["checksum"], parameters["checksum-algorithm"] = f.Checksum, f.ChecksumAlgorithm
-	}
+	parameters := form{"content": f.ContentType, "filename": f.FileName, "url": f.URL, "checksum": f.Checksum, "checksum-algorithm": f.ChecksumAlgorithm}
 	download := func() error { return c.task(ctx, http.MethodPost, f.storage()+"/download-url", parameters) }
 	err := download()
 	if says(err, "refusing to override existing file") && f.OverwriteUnmanaged {

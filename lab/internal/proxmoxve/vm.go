@@ -46,17 +46,12 @@ func (c *client) createVM(ctx context.Context, call provider.Call) (string, prov
 		return "", nil, err
 	}
 	id, parameters := strconv.Itoa(v.VMID), v.options()
-	if given(v.PoolID) != "" {
-		parameters["pool"] = *v.PoolID
-	}
-	if parameters["vmid"] = id; v.Initialization.DatastoreID != "" {
+	parameters["vmid"], parameters["pool"] = id, given(v.PoolID)
+	if v.Initialization.DatastoreID != "" {
 		parameters["ide2"] = "file=" + v.Initialization.DatastoreID + ":cloudinit"
 	}
-	var imported []disk
 	for _, d := range v.Disks {
-		if parameters[d.Interface] = d.option(); d.ImportFrom != "" {
-			imported = append(imported, d)
-		}
+		parameters[d.Interface] = d.option()
 	}
 	create := func() error { return c.task(ctx, http.MethodPost, "/nodes/"+v.NodeName+"/qemu", parameters) }
 	err := create()
@@ -68,6 +63,7 @@ func (c *client) createVM(ctx context.Context, call provider.Call) (string, prov
 	if err != nil {
 		return "", nil, err
 	}
+	imported := slices.DeleteFunc(slices.Clone(v.Disks), func(d disk) bool { return d.ImportFrom == "" })
 	state, err := c.finish(ctx, call.News, v, imported)
 	return id, state, err
 }
@@ -93,19 +89,13 @@ func (c *client) finish(ctx context.Context, planned provider.Properties, v vm, 
 	return live, nil
 }
 
-func (c *client) running(ctx context.Context, v vm) (bool, error) {
-	var now proxmox.Resource
-	err := c.get(ctx, v.path()+"/status/current", &now)
-	return now.Status == "running", err
-}
-
 // power starts or stops the VM, and waits for that too, since under HA the task does not.
 func (c *client) power(ctx context.Context, v vm, on bool) error {
 	action, status := "stop", "stopped"
 	if on {
 		action, status = "start", "running"
 	}
-	running, err := c.running(ctx, v)
+	_, running, err := c.inspect(ctx, v)
 	if err != nil || running == on {
 		return err
 	}
@@ -115,14 +105,16 @@ func (c *client) power(ctx context.Context, v vm, on bool) error {
 	return err
 }
 
-func (c *client) config(ctx context.Context, v vm) (form, error) {
+// inspect returns the VM's configuration, and whether it runs.
+func (c *client) inspect(ctx context.Context, v vm) (config form, running bool, err error) {
 	var values map[string]any
-	err := c.get(ctx, v.path()+"/config", &values)
-	config := form{}
+	var now proxmox.Resource
+	err = cmp.Or(c.get(ctx, v.path()+"/config", &values), c.get(ctx, v.path()+"/status/current", &now))
+	config = form{}
 	for option, value := range values {
 		config[option] = fmt.Sprint(value)
 	}
-	return config, err
+	return config, now.Status == "running", err
 }
 
 var (
@@ -138,7 +130,7 @@ func (c *client) updateVM(ctx context.Context, call provider.Call) (provider.Pro
 	if err := cmp.Or(provider.Decode(call.Olds, &was), provider.Decode(call.News, &v)); err != nil {
 		return nil, err
 	}
-	live, err := c.config(ctx, v)
+	live, running, err := c.inspect(ctx, v)
 	if err != nil {
 		return call.News, err
 	}
@@ -156,8 +148,7 @@ func (c *client) updateVM(ctx context.Context, call provider.Call) (provider.Pro
 	if err = c.do(ctx, http.MethodPut, v.path()+"/config", changes, nil); err == nil && cloudInit {
 		err = c.do(ctx, http.MethodPut, v.path()+"/cloudinit", nil, nil)
 	}
-	running, unknown := c.running(ctx, v)
-	switch err = cmp.Or(err, refusal, unknown); {
+	switch err = cmp.Or(err, refusal); {
 	case err != nil || !reboot || !running:
 	case enabled(v.RebootAfterUpdate):
 		err = c.power(ctx, v, false)
@@ -219,9 +210,8 @@ func (c *client) readVM(ctx context.Context, state provider.Properties) (provide
 		return nil, nil
 	}
 	v.NodeName = all[i].Node
-	config, err := c.config(ctx, v)
-	running, unknown := c.running(ctx, v)
-	if err := cmp.Or(err, unknown); err != nil {
+	config, running, err := c.inspect(ctx, v)
+	if err != nil {
 		return nil, err
 	}
 	// The plugin looks up each disk's format, which takes a privilege on its storage.
@@ -239,11 +229,10 @@ func (c *client) readVM(ctx context.Context, state provider.Properties) (provide
 // first and never clears protection, so a protected VM ends up stopped and undeleted.
 func (c *client) deleteVM(ctx context.Context, state provider.Properties) error {
 	var v vm
-	err := provider.Decode(state, &v)
-	if err == nil {
-		err = c.power(ctx, v, false)
+	if err := provider.Decode(state, &v); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := c.power(ctx, v, false); err != nil {
 		return err
 	}
 	query := "?destroy-unreferenced-disks=" + flag(enabled(v.DeleteUnreferencedDisksOnDestroy)) + "&purge=" + flag(enabled(v.PurgeOnDestroy))
