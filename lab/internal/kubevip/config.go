@@ -2,19 +2,27 @@ package kubevip
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
 // config is kube-vip's settings, which are case-sensitive variables.
 type config struct {
 	vip                    netip.Prefix
 	link, node, api        string
-	leases, leaseName      string
+	namespace, leaseName   string
 	duration, renew, retry time.Duration
 }
 
@@ -27,6 +35,7 @@ func parseConfig(args []string, env func(string) string) (c config, err error) {
 			return c, fmt.Errorf("%s is not true, so nothing would announce the control plane's address", name)
 		}
 	}
+	host, err := os.Hostname()
 	seconds := func(name, fallback string) time.Duration {
 		n, failed := strconv.Atoi(cmp.Or(env(name), fallback))
 		if failed != nil {
@@ -35,20 +44,30 @@ func parseConfig(args []string, env func(string) string) (c config, err error) {
 		return time.Duration(n) * time.Second
 	}
 	c = config{
-		link: env("vip_interface"), node: env("vip_nodename"),
-		api:      "https://" + net.JoinHostPort(env("KUBERNETES_SERVICE_HOST"), env("KUBERNETES_SERVICE_PORT")),
-		leases:   "/apis/coordination.k8s.io/v1/namespaces/" + cmp.Or(env("cp_namespace"), "kube-system") + "/leases",
+		link: env("vip_interface"), node: cmp.Or(env("vip_nodename"), host),
+		api:       "https://" + net.JoinHostPort(env("KUBERNETES_SERVICE_HOST"), env("KUBERNETES_SERVICE_PORT")),
+		namespace: cmp.Or(env("cp_namespace"), "kube-system"), leaseName: cmp.Or(env("vip_leasename"), "plndr-cp-lock"),
 		duration: seconds("vip_leaseduration", "15"), renew: seconds("vip_renewdeadline", "10"), retry: seconds("vip_retryperiod", "2"),
-		leaseName: cmp.Or(env("vip_leasename"), "plndr-cp-lock"),
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return c, err
-	case c.duration <= c.renew:
-		return c, errors.New("leaseDuration must be greater than renewDeadline")
-	case c.retry <= 0 || c.renew <= c.retry*12/10:
-		return c, errors.New("renewDeadline must be greater than retryPeriod*JitterFactor")
 	}
 	c.vip, err = netip.ParsePrefix(env("address") + "/" + cmp.Or(env("vip_subnet"), "32"))
 	return c, err
+}
+
+// elector is client-go's leader election, as kube-vip sets it up. It refuses lease times that do not fit together.
+func (c config) elector(api *rest.Config, lead func(context.Context)) (*leaderelection.LeaderElector, error) {
+	client, err := coordination.NewForConfig(api)
+	if err != nil {
+		return nil, err
+	}
+	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			Client: client, LeaseMeta: metav1.ObjectMeta{Namespace: c.namespace, Name: c.leaseName},
+			LockConfig: resourcelock.ResourceLockConfig{Identity: c.node},
+		},
+		LeaseDuration: c.duration, RenewDeadline: c.renew, RetryPeriod: c.retry, ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: lead, OnStoppedLeading: func() {}},
+	})
 }

@@ -1,12 +1,14 @@
 package kubevip
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 )
 
@@ -56,7 +58,10 @@ func TestConfigRefuses(t *testing.T) {
 		"greater than renew":    {`"20"`, `"10"`},
 		"no command":            {"[manager]", "[]"},
 	} {
-		_, err := configOf(pod(t, edit...))
+		c, err := configOf(pod(t, edit...))
+		if err == nil {
+			_, err = c.elector(&rest.Config{}, func(context.Context) {})
+		}
 		require.ErrorContains(t, err, want)
 	}
 }

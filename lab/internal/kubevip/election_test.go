@@ -2,6 +2,7 @@ package kubevip
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -11,8 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
-
-	"coldstart/lab/internal/kube"
+	"k8s.io/client-go/rest"
 )
 
 // leaseServer stores one Lease.
@@ -25,13 +25,19 @@ func (s *leaseServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.Lock()
 	defer s.Unlock()
 	if r.Method != http.MethodGet {
-		s.lease = &coordinationv1.Lease{}
-		_ = json.NewDecoder(r.Body).Decode(s.lease)
+		var sent coordinationv1.Lease
+		_ = json.NewDecoder(r.Body).Decode(&sent)
+		if s.lease != nil && sent.ResourceVersion != s.lease.ResourceVersion {
+			w.WriteHeader(http.StatusConflict)
+			return
+		}
+		s.lease, sent.ResourceVersion = &sent, rand.Text()
 	}
 	if s.lease == nil {
 		http.NotFound(w, r)
 		return
 	}
+	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(s.lease)
 }
 
@@ -40,47 +46,72 @@ func (s *leaseServer) holder(set ...string) string {
 	s.Lock()
 	defer s.Unlock()
 	for _, name := range set {
-		s.lease.Spec.HolderIdentity = &name
+		s.lease.Spec.HolderIdentity, s.lease.ResourceVersion = &name, rand.Text()
 	}
 	return *s.lease.Spec.HolderIdentity
 }
 
-// leading returns two electors, of which the first leads.
-func leading(t *testing.T) (s *leaseServer, a, b *elector) {
+// candidate is one node's election.
+type candidate struct {
+	leads, ended chan struct{}
+	stop         context.CancelFunc
+}
+
+func stand(t *testing.T, server *httptest.Server, name string) candidate {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	node := candidate{make(chan struct{}), make(chan struct{}), stop}
+	c := config{node: name, namespace: "kube-system", leaseName: "lock", duration: time.Hour, renew: time.Second, retry: 10 * time.Millisecond}
+	api := &rest.Config{Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}
+	elector, err := c.elector(api, func(context.Context) { close(node.leads) })
+	require.NoError(t, err)
+	go func() {
+		defer close(node.ended)
+		elector.Run(ctx)
+	}()
+	t.Cleanup(func() { <-node.ended })
+	return node
+}
+
+func await(t *testing.T, event chan struct{}) {
+	t.Helper()
+	select {
+	case <-event:
+	case <-time.After(20 * time.Second):
+		t.Fatal("the election did not get that far")
+	}
+}
+
+// leading returns a server on which the node a leads.
+func leading(t *testing.T) (s *leaseServer, server *httptest.Server, a candidate) {
 	t.Helper()
 	s = &leaseServer{}
-	server := httptest.NewServer(s)
+	server = httptest.NewServer(s)
 	t.Cleanup(server.Close)
-	node := func(name string) *elector {
-		c := config{node: name, leases: "/leases", leaseName: "lock", duration: time.Hour, renew: time.Second, retry: 10 * time.Millisecond}
-		return &elector{config: c, client: kube.New(server.URL, nil, "")}
-	}
-	a, b = node("a"), node("b")
-	require.True(t, a.try(t.Context()))
-	require.False(t, b.try(t.Context()))
-	return s, a, b
+	a = stand(t, server, "a")
+	await(t, a.leads)
+	return s, server, a
 }
 
 func TestALeaderThatIsStoppedReleasesTheLease(t *testing.T) {
-	s, a, b := leading(t)
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	a.hold(stopped)
-	require.Empty(t, s.holder())
-	require.True(t, b.try(t.Context()))
+	s, server, a := leading(t)
+	b := stand(t, server, "b")
+	require.Never(t, func() bool { return s.holder() != "a" }, 100*time.Millisecond, 10*time.Millisecond)
+	a.stop()
+	await(t, b.leads)
 }
 
 func TestANodeNamedAsHolderLeadsAndTheOldLeaderLeavesItsLeaseAlone(t *testing.T) {
-	s, a, b := leading(t)
+	s, server, a := leading(t)
+	b := stand(t, server, "b")
 	s.holder("b")
-	require.True(t, b.try(t.Context()))
-	a.hold(t.Context())
+	await(t, b.leads)
+	await(t, a.ended)
 	require.Equal(t, "b", s.holder())
 }
 
 func TestALeaderTakesBackALeaseWithNoHolder(t *testing.T) {
-	s, a, _ := leading(t)
+	s, _, _ := leading(t)
 	s.holder("")
-	require.True(t, a.try(t.Context()))
-	require.Equal(t, "a", s.holder())
+	require.Eventually(t, func() bool { return s.holder() == "a" }, 20*time.Second, 10*time.Millisecond)
 }

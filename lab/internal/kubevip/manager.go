@@ -12,13 +12,14 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
-	"coldstart/lab/internal/kube"
-	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/proc"
 )
 
@@ -26,74 +27,76 @@ import (
 const arpPeriod = 3 * time.Second
 
 type manager struct {
-	elector
+	config
 	card *net.Interface
+	// holding is locked while the address is announced, so that it is not dropped before it has been added.
+	holding sync.Mutex
 }
 
 // Main is the kube-vip command. Like the real one, it logs an error and exits with 0.
 func Main(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	m, err := newManager(args)
-	if err == nil {
-		err = m.run(ctx)
-	}
-	if err != nil {
+	if err := run(ctx, args); err != nil && ctx.Err() == nil {
 		log.Printf("ERROR %v", err)
 	}
 	return nil
 }
 
 // run ends with the leadership. The address goes only after the Lease has been released.
-func (m *manager) run(ctx context.Context) error {
-	// An address left by a killed predecessor must not stay without the Lease.
-	m.drop()
-	defer m.drop()
-	log.Printf("Attempting to acquire leader lease %s through %s", m.leaseName, m.api)
-	if !m.acquire(ctx) {
-		return nil
-	}
-	log.Printf("Successfully acquired lease; announcing %s on %s", m.vip.Addr(), m.card.Name)
-	if err := proc.Run("ip", "address", "replace", m.vip.String(), "dev", m.card.Name); err != nil {
-		m.release()
-		return err
-	}
-	go func() {
-		for announcing := true; announcing; announcing = proc.Sleep(ctx, arpPeriod) {
-			if err := m.announce(); err != nil {
-				log.Printf("WARN cannot announce the address: %v", err)
-			}
-		}
-	}()
-	m.hold(ctx)
-	return errors.New("lost leadership, restarting kube-vip")
-}
-
-func newManager(args []string) (*manager, error) {
+func run(ctx context.Context, args []string) error {
 	c, err := parseConfig(args, os.Getenv)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if c.link == "" {
-		route, err := proc.Output(exec.Command("ip", "-4", "route", "show", "default"))
-		words := strings.Fields(route)
-		if i := slices.Index(words, "dev"); err == nil && i >= 0 {
-			c.link = words[i+1]
+	m := &manager{config: c}
+	link := cmp.Or(c.link, defaultLink())
+	if m.card, err = net.InterfaceByName(link); err != nil {
+		return fmt.Errorf("%s is not valid interface, reason: get %[1]s failed, error: Link not found", link)
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	api := &rest.Config{Host: c.api, Timeout: 10 * time.Second, BearerTokenFile: TokenFile, TLSClientConfig: rest.TLSClientConfig{CAFile: CAFile}}
+	elector, err := c.elector(api, func(leading context.Context) { fail(m.hold(leading)) })
+	if err != nil {
+		return err
+	}
+	// An address left by a killed predecessor must not stay without the Lease.
+	m.drop()
+	elector.Run(ctx)
+	m.drop()
+	return cmp.Or(context.Cause(ctx), errLost)
+}
+
+var errLost = errors.New("lost leadership, restarting kube-vip")
+
+// defaultLink is the interface of the default route, if there is one.
+func defaultLink() string {
+	route, _ := proc.Output(exec.Command("ip", "-4", "route", "show", "default"))
+	_, after, _ := strings.Cut(route, " dev ")
+	link, _, _ := strings.Cut(after, " ")
+	return link
+}
+
+// hold adds the address, and announces it until the leadership ends.
+func (m *manager) hold(leading context.Context) error {
+	m.holding.Lock()
+	defer m.holding.Unlock()
+	log.Printf("Announcing %s on %s", m.vip.Addr(), m.card.Name)
+	if _, err := proc.Output(exec.CommandContext(leading, "ip", "address", "replace", m.vip.String(), "dev", m.card.Name)); err != nil {
+		return err
+	}
+	wait.Until(func() {
+		if err := m.announce(); err != nil {
+			log.Printf("WARN cannot announce the address: %v", err)
 		}
-	}
-	m := &manager{elector: elector{config: c}}
-	if m.card, err = net.InterfaceByName(c.link); err != nil {
-		return nil, fmt.Errorf("%s is not valid interface, reason: get %[1]s failed, error: Link not found", c.link)
-	}
-	host, hostErr := os.Hostname()
-	token, tokenErr := os.ReadFile(TokenFile)
-	ca, caErr := os.ReadFile(CAFile)
-	trust, err := pki.ClientConfig(ca, pki.Pair{})
-	m.node, m.client = cmp.Or(m.node, host), kube.New(c.api, trust, string(token))
-	return m, cmp.Or(hostErr, tokenErr, caErr, err)
+	}, arpPeriod, leading.Done())
+	return errLost
 }
 
 func (m *manager) drop() {
+	m.holding.Lock()
+	defer m.holding.Unlock()
 	_ = proc.Run("ip", "address", "delete", m.vip.String(), "dev", m.card.Name)
 }
 
