@@ -88,39 +88,31 @@ func (c Config) flags(key string) (flags []string) {
 	return flags
 }
 
-// secret reads a token from the config, from a file that it names, or from the environment.
-func (c Config) secret(key string) string {
-	file, _ := os.ReadFile(c.text(key + "-file"))
-	variable := "K3S_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
-	return password(cmp.Or(c.text(key), strings.TrimSpace(string(file)), os.Getenv(variable)))
-}
-
-// password takes the password out of a token in either form.
-func password(token string) string {
-	if _, credentials, secure := strings.Cut(token, "::"); secure && strings.HasPrefix(token, "K10") {
-		_, token, _ = strings.Cut(credentials, ":")
-	}
-	return token
-}
-
-func (c Config) nodeName() string {
-	host, _ := os.Hostname()
-	return cmp.Or(c.text("node-name"), host)
-}
-
-// nodeAddress is node-ip, which must be this machine's, or else its first address.
-func (c Config) nodeAddress() (string, error) {
-	addresses, err := net.InterfaceAddrs()
-	if err != nil {
-		return "", err
-	}
-	for _, address := range addresses {
-		ip, _, _ := net.ParseCIDR(address.String())
-		if want := c.text("node-ip"); ip.String() == want || (want == "" && ip.To4() != nil && !ip.IsLoopback()) {
-			return ip.String(), nil
+// playable refuses the forms of configuration that k3s takes, but that coldstart never writes and the stand-in does not know.
+func (c Config) playable() error {
+	for _, key := range []string{"token", "node-name", "node-ip"} {
+		if c.text(key) == "" {
+			return fmt.Errorf("the lab's k3s needs %s in its configuration", key)
 		}
 	}
-	return "", fmt.Errorf("node IP %q not found in the host's network interfaces", c.text("node-ip"))
+	for _, key := range []string{"token-file", "agent-token-file", "node-label", "etcd-snapshot-dir"} {
+		if c[key] != nil {
+			return fmt.Errorf("the lab's k3s does not know %s", key)
+		}
+	}
+	if strings.Contains(c.text("token")+c.text("agent-token"), "::") {
+		return errors.New("the lab's k3s does not know tokens of the form K10HASH::USER:PASSWORD")
+	}
+	return nil
+}
+
+// checkAddress refuses a node-ip that is not this machine's.
+func (c Config) checkAddress() error {
+	addresses, err := net.InterfaceAddrs()
+	if slices.ContainsFunc(addresses, func(a net.Addr) bool { return strings.HasPrefix(a.String(), c.text("node-ip")+"/") }) {
+		return nil
+	}
+	return cmp.Or(err, fmt.Errorf("node IP %q not found in the host's network interfaces", c.text("node-ip")))
 }
 
 // critical returns the settings on which all servers must agree.

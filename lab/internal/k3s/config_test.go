@@ -1,6 +1,8 @@
 package k3s
 
 import (
+	"errors"
+	"maps"
 	"path/filepath"
 	"testing"
 
@@ -10,7 +12,7 @@ import (
 func TestLoadConfigLayersFilesAndFlags(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"config.yaml":          "tls-san: [a]\ndisable: traefik,servicelb\ntoken: K10abc::server:se:cret\nserver: old",
+		"config.yaml":          "tls-san: [a]\ndisable: traefik,servicelb\ntoken: se:cret\nserver: old",
 		"config.yaml.d/1.yaml": "tls-san+: b\nserver: new\ncluster-init: true",
 	} {
 		require.NoError(t, writeFile(filepath.Join(dir, name), []byte(text)))
@@ -19,7 +21,7 @@ func TestLoadConfigLayersFilesAndFlags(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "b", "c"}, c.list("tls-san"))
 	require.Equal(t, []string{"traefik", "servicelb"}, c.list("disable"))
-	require.Equal(t, []string{"new", "snap", "se:cret"}, []string{c.text("server"), c.text("name"), c.secret("token")})
+	require.Equal(t, []string{"new", "snap", "se:cret"}, []string{c.text("server"), c.text("name"), c.text("token")})
 	require.True(t, c.on("cluster-init") && c.on("debug"))
 
 	require.NoError(t, writeFile(filepath.Join(dir, "config.yaml"), []byte("a: [")))
@@ -55,12 +57,20 @@ func TestAReusedNameCannotJoinEtcd(t *testing.T) {
 	require.NoError(t, duplicate(members, "cp", "cp-ffffffff"))
 }
 
-func TestAKubeletCannotGiveItselfARole(t *testing.T) {
-	_, err := nodeLabels([]string{"node-role.kubernetes.io/worker=true"})
-	require.ErrorContains(t, err, "node-role.kubernetes.io/worker")
-	labels, err := nodeLabels([]string{"topology.kubernetes.io/zone=a", "disk=ssd"})
-	require.NoError(t, err)
-	require.Equal(t, map[string]string{"topology.kubernetes.io/zone": "a", "disk": "ssd"}, labels)
-	_, err = nodeTaints([]string{"a=b:Never"})
+func TestAConfigurationThatTheStandInDoesNotKnowIsRefused(t *testing.T) {
+	known := Config{"token": {"a"}, "node-name": {"a"}, "node-ip": {"127.0.0.1"}}
+	require.NoError(t, errors.Join(known.playable(), known.checkAddress()))
+	for want, change := range map[string]Config{
+		"needs token": {"token": nil}, "needs node-ip": {"node-ip": nil}, "not found": {"node-ip": {"127.0.0.10"}},
+		"node-label": {"node-label": {"node-role.kubernetes.io/worker=true"}}, "K10": {"token": {"K10abc::server:a"}},
+	} {
+		c := maps.Clone(known)
+		maps.Copy(c, change)
+		require.ErrorContains(t, errors.Join(c.playable(), c.checkAddress()), want)
+	}
+}
+
+func TestATaintNeedsAKnownEffect(t *testing.T) {
+	_, err := nodeTaints([]string{"a=b:Never"})
 	require.ErrorContains(t, err, "invalid taint")
 }

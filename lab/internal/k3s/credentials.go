@@ -2,7 +2,6 @@ package k3s
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -32,7 +31,7 @@ type bootstrap struct {
 }
 
 func newBootstrap(c Config) (b bootstrap, err error) {
-	b = bootstrap{Token: cmp.Or(c.secret("token"), rand.Text()), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{newEncryptionKey()}, Critical: c.critical()}
+	b = bootstrap{Token: c.text("token"), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{newEncryptionKey()}, Critical: c.critical()}
 	for _, name := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca", "service"} {
 		if b.Authorities[name], err = pki.NewCA("k3s-" + name); err != nil {
 			break
@@ -46,7 +45,7 @@ func loadBootstrap(c Config) (b bootstrap, err error) {
 	if err = cmp.Or(err, json.Unmarshal(text, &b)); err != nil {
 		return b, err
 	}
-	if token := c.secret("token"); token != "" && token != b.Token {
+	if c.text("token") != b.Token {
 		return b, errors.New("bootstrap data already found and encrypted with different token")
 	}
 	// A restarted server takes its own config for the cluster's.
@@ -55,7 +54,7 @@ func loadBootstrap(c Config) (b bootstrap, err error) {
 }
 
 func (s *server) agentToken() string {
-	return cmp.Or(s.config.secret("agent-token"), s.bootstrap.Token)
+	return cmp.Or(s.config.text("agent-token"), s.bootstrap.Token)
 }
 
 func (s *server) serviceCIDR() (netip.Prefix, error) {

@@ -52,7 +52,7 @@ func serveAgent(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	if _, err := n.startKubelet(ctx, host, n.config.secret("token")); err != nil {
+	if _, err := n.startKubelet(ctx, host, n.config.text("token")); err != nil {
 		return err
 	}
 	systemd.Notify()
@@ -143,9 +143,8 @@ func (n *node) object() (*corev1.Node, error) {
 	if err = cmp.Or(err, json.Unmarshal(text, &hardware)); err != nil {
 		return nil, err
 	}
-	labels, labelsErr := nodeLabels(n.config.list("node-label"))
 	taints, taintsErr := nodeTaints(n.config.list("node-taint"))
-	labels[corev1.LabelHostname], labels[corev1.LabelOSStable], labels[corev1.LabelArchStable] = n.name, "linux", runtime.GOARCH
+	labels := map[string]string{corev1.LabelHostname: n.name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH}
 	machineID, _ := os.ReadFile("/etc/machine-id")
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:              *resource.NewQuantity(int64(hardware.Cores), resource.DecimalSI),
@@ -173,22 +172,7 @@ func (n *node) object() (*corev1.Node, error) {
 				MachineID: strings.TrimSpace(string(machineID)), BootID: hardware.BootID,
 			},
 		},
-	}, errors.Join(labelsErr, taintsErr, reservedErr)
-}
-
-// nodeLabels refuses the labels that a kubelet may not give itself.
-func nodeLabels(pairs []string) (map[string]string, error) {
-	labels := map[string]string{}
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		domain, _, _ := strings.Cut("."+key, "/")
-		within := func(suffix string) bool { return strings.HasSuffix(domain, suffix) }
-		if (within(".kubernetes.io") || within(".k8s.io")) && !slices.ContainsFunc([]string{".node.kubernetes.io", ".kubelet.kubernetes.io", ".topology.kubernetes.io"}, within) {
-			return labels, fmt.Errorf("kubelet exited: unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [%s]", key)
-		}
-		labels[key] = value
-	}
-	return labels, nil
+	}, errors.Join(taintsErr, reservedErr)
 }
 
 func nodeTaints(specs []string) (taints []corev1.Taint, err error) {

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -98,14 +99,10 @@ func Main(args []string) error {
 		return fmt.Errorf("the lab's k3s has no command %q", strings.Join(args[1:], " "))
 	}
 	config, err := LoadConfig(configDir, rest)
-	if err != nil {
+	if err = cmp.Or(err, config.playable(), config.checkAddress()); err != nil {
 		return err
 	}
-	address, err := config.nodeAddress()
-	if err != nil {
-		return err
-	}
-	err = run(ctx, &node{config: config, version: version, name: config.nodeName(), address: address})
+	err = run(ctx, &node{config: config, version: version, name: config.text("node-name"), address: config.text("node-ip")})
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("level=fatal msg=%q", err.Error())
 	}

@@ -105,7 +105,7 @@ func (n *node) scheduleSnapshots(ctx context.Context) error {
 
 // save returns the snapshot's name once for each place that took it. It only logs failures.
 func (n *node) save(ctx context.Context, request snapshotRequest) (created []string) {
-	dir := cmp.Or(n.config.text("etcd-snapshot-dir"), serverDir+"/db/snapshots")
+	dir := serverDir + "/db/snapshots"
 	name := fmt.Sprintf("%s-%s-%d", request.prefix, n.name, time.Now().Unix())
 	file := filepath.Join(dir, name)
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)

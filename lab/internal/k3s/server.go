@@ -167,7 +167,7 @@ func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	supervisor, err := dialSupervisor(ctx, host, s.config.secret("token"))
+	supervisor, err := dialSupervisor(ctx, host, s.config.text("token"))
 	if err != nil {
 		return "", err
 	}

@@ -82,7 +82,7 @@ func resetCluster(ctx context.Context, n *node) error {
 
 // readBootstrap runs the restored etcd on loopback, without the certificates that are still inside it.
 func (n *node) readBootstrap(ctx context.Context, member string) ([]byte, error) {
-	key, aead, err := sealing(n.config.secret("token"))
+	key, aead, err := sealing(n.config.text("token"))
 	if err != nil {
 		return nil, err
 	}
