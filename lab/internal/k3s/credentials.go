@@ -2,17 +2,21 @@ package k3s
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/pki"
 )
 
@@ -31,7 +35,7 @@ type bootstrap struct {
 }
 
 func newBootstrap(c Config) (b bootstrap, err error) {
-	b = bootstrap{Token: c.text("token"), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{newEncryptionKey()}, Critical: c.critical()}
+	b = bootstrap{Token: c.text("token"), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{randomBytes(32)}, Critical: c.critical()}
 	for _, name := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca", "service"} {
 		if b.Authorities[name], err = pki.NewCA("k3s-" + name); err != nil {
 			break
@@ -41,24 +45,33 @@ func newBootstrap(c Config) (b bootstrap, err error) {
 }
 
 func loadBootstrap(c Config) (b bootstrap, err error) {
-	text, err := os.ReadFile(bootstrapFile)
-	if err = cmp.Or(err, json.Unmarshal(text, &b)); err != nil {
-		return b, err
-	}
-	if c.text("token") != b.Token {
-		return b, errors.New("bootstrap data already found and encrypted with different token")
+	if err = readJSON(bootstrapFile, &b); err == nil && c.text("token") != b.Token {
+		err = errOtherToken
 	}
 	// A restarted server takes its own config for the cluster's.
 	b.Critical = c.critical()
-	return b, nil
+	return b, err
 }
 
-func (s *server) agentToken() string {
-	return cmp.Or(s.config.text("agent-token"), s.bootstrap.Token)
+func randomBytes(count int) []byte {
+	value := make([]byte, count)
+	_, _ = rand.Read(value)
+	return value
 }
 
-func (s *server) serviceCIDR() (netip.Prefix, error) {
-	return netip.ParsePrefix(s.config.critical()["service-cidr"])
+func (s *server) agentToken() string { return cmp.Or(s.config.text("agent-token"), s.bootstrap.Token) }
+
+// serviceAddress is that of the Service kubernetes. The API server refuses a range that does not parse.
+func (s *server) serviceAddress() string {
+	services, _ := netip.ParsePrefix(s.bootstrap.Critical["service-cidr"])
+	return services.Masked().Addr().Next().String()
+}
+
+// dial takes the stems of an authority's and a client's files. If either is missing, every request fails.
+func dial(address, authority, client string) *kube.Client {
+	ca, _ := pki.Load(authority)
+	pair, _ := pki.Load(client)
+	return kube.New("https://"+address, pki.ClientConfig(ca.Cert, pair), "")
 }
 
 // renewalWindow is k3s's CertificateRenewDays.
@@ -72,17 +85,13 @@ func stillGood(stem string, authority pki.Pair, hosts []string) bool {
 		!slices.ContainsFunc(hosts, func(host string) bool { return cert.Leaf.VerifyHostname(host) != nil })
 }
 
-// writeCredentials lays out the files that k3s would.
-func (s *server) writeCredentials() error {
-	services, err := s.serviceCIDR()
-	if err != nil {
-		return err
-	}
+// writeCredentials writes the certificates, the tokens and the admin's kubeconfig.
+func (s *server) writeCredentials() (err error) {
 	for name, pair := range s.bootstrap.Authorities {
 		err = errors.Join(err, pair.Save(tlsDir+"/"+name))
 	}
 	own := []string{"127.0.0.1", "localhost", s.address, s.name}
-	api := append([]string{services.Addr().Next().String(), "kubernetes", "kubernetes.default", "kubernetes.default.svc"}, s.config.list("tls-san")...)
+	api := append([]string{s.serviceAddress(), "kubernetes", "kubernetes.default", "kubernetes.default.svc"}, s.config.list("tls-san")...)
 	for _, c := range []struct {
 		file, authority, name string
 		groups, hosts         []string
@@ -100,12 +109,22 @@ func (s *server) writeCredentials() error {
 		}
 	}
 	admin, adminErr := pki.Load(Admin)
-	ca, encode := s.bootstrap.Authorities["server-ca"].Cert, base64.StdEncoding.EncodeToString
-	return errors.Join(err, adminErr, s.bootstrap.save(),
+	ca := s.bootstrap.Authorities["server-ca"].Cert
+	kubeconfig, encodeErr := clientcmd.Write(clientcmdapi.Config{
+		Clusters:  map[string]*clientcmdapi.Cluster{"default": {Server: "https://127.0.0.1:6443", CertificateAuthorityData: ca}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"default": {ClientCertificateData: admin.Cert, ClientKeyData: admin.Key}},
+		Contexts:  map[string]*clientcmdapi.Context{"default": {Cluster: "default", AuthInfo: "default"}}, CurrentContext: "default",
+	})
+	return errors.Join(err, adminErr, encodeErr, s.bootstrap.save(),
 		writeFile(TokenFile, fmt.Appendf(nil, "K10%x::server:%s\n", sha256.Sum256(ca), s.bootstrap.Token)),
 		writeFile(AgentTokenFile, fmt.Appendf(nil, "K10%x::node:%s\n", sha256.Sum256(ca), s.agentToken())),
-		writeFile(Kubeconfig, fmt.Appendf(nil, adminKubeconfig, encode(ca), encode(admin.Cert), encode(admin.Key))),
+		writeFile(Kubeconfig, kubeconfig),
 	)
+}
+
+func (b bootstrap) encode() []byte {
+	text, _ := json.Marshal(b) // strings and bytes always encode
+	return text
 }
 
 // save writes the files in cred.
@@ -114,31 +133,10 @@ func (b bootstrap) save() error {
 	for i, key := range b.EncryptionKeys {
 		keys = append(keys, fmt.Sprintf(`{"name": "key-%d", "secret": %q}`, len(b.EncryptionKeys)-i, base64.StdEncoding.EncodeToString(key)))
 	}
-	text, err := json.Marshal(b)
-	return errors.Join(err, writeFile(bootstrapFile, text),
+	return errors.Join(writeFile(bootstrapFile, b.encode()),
 		writeFile(encryptionFile, fmt.Appendf(nil, encryptionConfig, b.Critical["secrets-encryption-provider"], strings.Join(keys, ", "))))
 }
 
 const encryptionConfig = `{"kind": "EncryptionConfiguration", "apiVersion": "apiserver.config.k8s.io/v1", "resources": [
   {"resources": ["secrets"], "providers": [{%q: {"keys": [%s]}}, {"identity": {}}]}]}
-`
-
-const adminKubeconfig = `apiVersion: v1
-clusters:
-- cluster:
-    certificate-authority-data: %s
-    server: https://127.0.0.1:6443
-  name: default
-contexts:
-- context:
-    cluster: default
-    user: default
-  name: default
-current-context: default
-kind: Config
-users:
-- name: default
-  user:
-    client-certificate-data: %s
-    client-key-data: %s
 `

@@ -3,21 +3,18 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"log"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"coldstart/lab/internal/kube"
-	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/proc"
-	"coldstart/lab/internal/systemd"
 )
 
 const tombstone = etcdDir + "/tombstone"
@@ -28,6 +25,11 @@ type Member struct {
 	Name      string   `json:"name,omitempty"`
 	PeerURLs  []string `json:"peerURLs,omitempty"`
 	IsLearner bool     `json:"isLearner,omitempty"`
+}
+
+func (m Member) host() string {
+	host, _, _ := strings.Cut(strings.TrimPrefix(m.PeerURLs[0], "https://"), ":")
+	return host
 }
 
 // Membership is etcd's view of its cluster.
@@ -41,11 +43,8 @@ type Membership struct {
 // etcd is a client of one member's JSON gateway.
 type etcd struct{ *kube.Client }
 
-func dialEtcd(host string) (etcd, error) {
-	ca, caErr := pki.Load(tlsDir + "/etcd/server-ca")
-	client, clientErr := pki.Load(tlsDir + "/etcd/client")
-	config, err := pki.ClientConfig(ca.Cert, client)
-	return etcd{kube.New("https://"+host+":2379", config, "")}, cmp.Or(caErr, clientErr, err)
+func dialEtcd(host string) etcd {
+	return etcd{dial(host+":2379", tlsDir+"/etcd/server-ca", tlsDir+"/etcd/client")}
 }
 
 func (e etcd) change(ctx context.Context, verb string, m Member) (result Membership, err error) {
@@ -64,46 +63,42 @@ var MembersCommand = []string{
 	"--key", tlsDir + "/etcd/client.key", "--data", "{}", "https://127.0.0.1:2382/v3/cluster/member/list",
 }
 
-func logPath(name string) string { return filepath.Join(systemd.Journal, name+".log") }
-
 func (n *node) peerURL() string { return "https://" + n.address + ":2380" }
 
-// memberName is the node's name and a random suffix, kept with etcd's data.
-func (n *node) memberName() (string, error) {
-	if name, err := os.ReadFile(etcdDir + "/name"); err == nil {
-		return string(name), nil
+// memberFile keeps the member's name with etcd's data. That is the node's name and a random suffix.
+const memberFile = etcdDir + "/name"
+
+func (n *node) newMemberName() string { return fmt.Sprintf("%s-%x", n.name, randomBytes(4)) }
+
+// memberFlags make a member of the cluster that starts with the initial ones. Two clusters
+// founded at one address must not share an id, so the token is the member's name.
+func (n *node) memberFlags(member string, initial ...string) []string {
+	return []string{
+		"--name=" + member, "--data-dir=" + etcdDir, "--initial-advertise-peer-urls=" + n.peerURL(), "--initial-cluster-token=" + member,
+		"--initial-cluster=" + strings.Join(append(initial, member+"="+n.peerURL()), ","),
 	}
-	suffix := make([]byte, 4)
-	_, _ = rand.Read(suffix)
-	name := fmt.Sprintf("%s-%x", n.name, suffix)
-	return name, writeFile(etcdDir+"/name", []byte(name))
 }
 
-// enrol adds this server to a running cluster as a learner, and returns the
-// members that it starts with.
-func (s *server) enrol(ctx context.Context, peer etcd) (initial []string, err error) {
-	members, err := peer.members(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := duplicate(members, s.name, s.member); err != nil {
+// enrol adds this server to a running cluster as a learner, and returns the other members.
+func (s *server) enrol(ctx context.Context) (others []string, err error) {
+	members, err := s.peer.members(ctx)
+	if err = cmp.Or(err, duplicate(members, s.name, s.member)); err != nil {
 		return nil, err
 	}
 	// An earlier attempt may have been added and never have started.
-	if !slices.ContainsFunc(members, func(m Member) bool { return m.Name == "" && m.PeerURLs[0] == s.peerURL() }) {
+	if !slices.ContainsFunc(members, func(m Member) bool { return m.Name == "" && m.host() == s.address }) {
 		err = retry(ctx, "etcd to accept a learner", func(ctx context.Context) error {
-			added, err := peer.change(ctx, "add", Member{PeerURLs: []string{s.peerURL()}, IsLearner: true})
+			added, err := s.peer.change(ctx, "add", Member{PeerURLs: []string{s.peerURL()}, IsLearner: true})
 			members = added.Members
 			return err
 		})
 	}
 	for _, m := range members {
-		if m.PeerURLs[0] == s.peerURL() {
-			m.Name = s.member
+		if m.host() != s.address {
+			others = append(others, m.Name+"="+m.PeerURLs[0])
 		}
-		initial = append(initial, m.Name+"="+m.PeerURLs[0])
 	}
-	return initial, err
+	return others, err
 }
 
 // duplicate refuses a node whose name an older machine still holds in etcd.
@@ -116,13 +111,16 @@ func duplicate(members []Member, node, own string) error {
 	return nil
 }
 
-// promote makes this learner a voting member, once it has caught up.
-func (s *server) promote(ctx context.Context, peer etcd) error {
+// promote makes a server that joins a voting member, once it has caught up.
+func (s *server) promote(ctx context.Context) error {
+	if s.mode != join {
+		return nil
+	}
 	return retry(ctx, "promotion from learner", func(ctx context.Context) error {
-		members, err := peer.members(ctx)
+		members, err := s.peer.members(ctx)
 		for _, m := range members {
-			if m.PeerURLs[0] == s.peerURL() && m.IsLearner {
-				_, err = peer.change(ctx, "promote", Member{ID: m.ID})
+			if m.host() == s.address && m.IsLearner {
+				_, err = s.peer.change(ctx, "promote", Member{ID: m.ID})
 			}
 		}
 		return err
@@ -131,23 +129,27 @@ func (s *server) promote(ctx context.Context, peer etcd) error {
 
 var removedPattern = regexp.MustCompile(`permanently removed from the cluster|removed from the cluster! Shutting down|has been removed`)
 
-func (s *server) startEtcd(initial []string, exited func(error)) (*child, error) {
+func (s *server) startEtcd(ctx context.Context) error {
+	known, _ := os.ReadFile(memberFile)
+	s.member = cmp.Or(string(known), s.newMemberName())
+	err := writeFile(memberFile, []byte(s.member))
+	var others []string
 	state, metrics := "new", "http://127.0.0.1:2381"
-	if len(initial) > 1 {
+	if err == nil && s.mode == join {
 		state = "existing"
+		others, err = s.enrol(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	if s.config.on("etcd-expose-metrics") {
 		metrics += ",http://" + s.address + ":2381"
 	}
 	certs := tlsDir + "/etcd/"
 	args := []string{
-		"--name=" + s.member, "--data-dir=" + etcdDir,
 		// k3s's own timing, which decides how long the loss of etcd's leader stalls the VIP's lease.
 		"--heartbeat-interval=500", "--election-timeout=5000",
-		"--initial-cluster=" + strings.Join(initial, ","), "--initial-cluster-state=" + state,
-		// Two clusters founded at one address must not share an id.
-		"--initial-cluster-token=" + s.member,
-		"--listen-peer-urls=" + s.peerURL(), "--initial-advertise-peer-urls=" + s.peerURL(),
+		"--initial-cluster-state=" + state, "--listen-peer-urls=" + s.peerURL(),
 		"--listen-client-urls=https://127.0.0.1:2379,https://127.0.0.1:2382,https://" + s.address + ":2379",
 		"--advertise-client-urls=https://" + s.address + ":2379", "--listen-metrics-urls=" + metrics,
 		"--client-cert-auth", "--trusted-ca-file=" + certs + "server-ca.crt",
@@ -155,30 +157,26 @@ func (s *server) startEtcd(initial []string, exited func(error)) (*child, error)
 		"--peer-client-cert-auth", "--peer-trusted-ca-file=" + certs + "peer-ca.crt",
 		"--peer-cert-file=" + certs + "peer-server-client.crt", "--peer-key-file=" + certs + "peer-server-client.key",
 	}
-	return spawn("etcd", append(args, s.config.flags("etcd-arg")...), func(err error) {
-		output, _ := os.ReadFile(logPath("etcd"))
-		if last := proc.Tail(string(output), 200); removedPattern.MatchString(last) {
-			exited(cmp.Or(os.WriteFile(tombstone, nil, 0o600), errors.New("this node has been removed from the cluster")))
-			return
-		}
-		exited(fmt.Errorf("etcd exited (%w): %s", cmp.Or(err, errors.New("status 0")), proc.Tail(string(output), 3)))
-	})
+	return s.spawn(ctx, "etcd", slices.Concat(s.memberFlags(s.member, others...), args, s.config.flags("etcd-arg")), syscall.SIGTERM, etcdExit)
 }
 
-// bury sets a removed member's data aside, so that the server starts as a blank one.
-func bury() error {
-	if _, err := os.Stat(tombstone); errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+// etcdExit explains why etcd ended. A member that was removed leaves a tombstone.
+func etcdExit(output string) error {
+	if removedPattern.MatchString(proc.Tail(output, 200)) {
+		return cmp.Or(os.WriteFile(tombstone, nil, 0o600), errors.New("this node has been removed from the cluster"))
 	}
-	log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
-	return os.Rename(etcdDir, fmt.Sprintf("%s-old-%d", etcdDir, time.Now().Unix()))
+	return errors.New("etcd exited: " + proc.Tail(output, 3))
 }
 
-func writeFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+// setDataAside makes the server a blank one.
+func setDataAside() error {
+	if err := os.Rename(etcdDir, fmt.Sprintf("%s-old-%d", etcdDir, time.Now().Unix())); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return os.WriteFile(path, data, 0o600)
+	return nil
+}
+
+func etcdctl(ctx context.Context, args ...string) error {
+	_, err := proc.Output(exec.CommandContext(ctx, program("etcdctl"), args...))
+	return err
 }

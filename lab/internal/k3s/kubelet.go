@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,67 +37,56 @@ const (
 // turns that into the node's readiness and its pods.
 type kubelet struct {
 	*node
-	ca []byte
 	// apis are the servers to try. The first is the one in use.
 	apis []*kube.Client
 	// hardware is what was last reported of it.
 	hardware map[string]string
 }
 
-func runAgent(ctx context.Context, n *node) error { return narrated(ctx, n, serveAgent) }
-
 func serveAgent(ctx context.Context, n *node) error {
-	host, err := joinHost(n.config.text("server"))
+	host, err := n.joinHost()
 	if err != nil {
 		return err
 	}
-	if _, err := n.startKubelet(ctx, host, n.config.text("token")); err != nil {
+	if err := n.startKubelet(ctx, host); err != nil {
 		return err
 	}
 	systemd.Notify()
 	<-ctx.Done()
-	return nil
+	return context.Cause(ctx)
 }
 
-func (n *node) startKubelet(ctx context.Context, host, token string) (*kubelet, error) {
+func (n *node) startKubelet(ctx context.Context, host string) error {
 	object, err := n.object()
 	if err != nil {
-		return nil, shutdown{err}
+		return shutdown{err}
 	}
 	if err := n.tuneKernel(); err != nil {
-		return nil, err
+		return err
 	}
-	answer, err := n.join(ctx, host, token)
+	answer, err := n.join(ctx, host)
 	if err != nil {
-		return nil, err
-	}
-	config, err := pki.ClientConfig(answer.CA, answer.Kubelet)
-	// Unlike a server's certificates, these are new at every start.
-	if err := errors.Join(err, answer.Kubelet.Save(agentDir+"/client-kubelet"), answer.Kubelet.Save(agentDir+"/serving-kubelet")); err != nil {
-		return nil, err
+		return err
 	}
 	// A server's kubelet uses its own API server. An agent balances over all.
-	k, hosts := &kubelet{node: n, ca: answer.CA}, []string{host}
+	k, hosts := &kubelet{node: n}, []string{host}
 	if host != "127.0.0.1" {
-		hosts = append(slices.Clone(answer.Servers), host)
+		hosts = slices.Concat(answer.Servers, hosts)
 	}
 	for _, host := range hosts {
-		api := kube.New("https://"+host+":6443", config, "")
+		api := kube.New("https://"+host+":6443", pki.ClientConfig(answer.CA, answer.Kubelet), "")
 		api.Timeout = 4 * time.Second
 		k.apis = append(k.apis, api)
 	}
 	if err := retry(ctx, "the node to register", k.withFailover(func(ctx context.Context, api *kube.Client) error { return k.register(ctx, api, object) })); err != nil {
-		return nil, err
-	}
-	if err := startShim(); err != nil {
-		return nil, err
+		return err
 	}
 	go every(ctx, heartbeat, "Renewing the node's lease", k.withFailover(k.renew))
-	return k, serveTLS(ctx, ":10250", answer.Kubelet, http.HandlerFunc(serveLogs), func(error) {})
+	return cmp.Or(startShim(), n.serveTLS(ctx, ":10250", agentDir+"/serving-kubelet", http.HandlerFunc(serveLogs)))
 }
 
 // join asks the configured server, then the ones it has seen before.
-func (n *node) join(ctx context.Context, host, token string) (answer joinAnswer, err error) {
+func (n *node) join(ctx context.Context, host string) (answer joinAnswer, err error) {
 	secret, err := os.ReadFile(passwordFile)
 	if err != nil {
 		secret = []byte(rand.Text())
@@ -110,7 +98,7 @@ func (n *node) join(ctx context.Context, host, token string) (answer joinAnswer,
 	err = retry(ctx, "the agent configuration", func(ctx context.Context) error {
 		var first error
 		for _, host := range append([]string{host}, strings.Fields(string(known))...) {
-			supervisor, err := dialSupervisor(ctx, host, token)
+			supervisor, err := n.dialSupervisor(ctx, host)
 			if err == nil {
 				return supervisor.Post(ctx, "/join", joinRequest{Name: n.name, Password: string(secret), Address: n.address}, &answer)
 			}
@@ -121,7 +109,9 @@ func (n *node) join(ctx context.Context, host, token string) (answer joinAnswer,
 	if err != nil {
 		return answer, err
 	}
-	return answer, writeFile(serversFile, []byte(strings.Join(answer.Servers, "\n")))
+	// Unlike a server's certificates, these are new at every start.
+	return answer, errors.Join(answer.Kubelet.Save(agentDir+"/client-kubelet"), answer.Kubelet.Save(agentDir+"/serving-kubelet"),
+		writeFile(serversFile, []byte(strings.Join(answer.Servers, "\n"))))
 }
 
 func (k *kubelet) withFailover(work func(context.Context, *kube.Client) error) func(context.Context) error {
@@ -139,8 +129,8 @@ func (k *kubelet) withFailover(work func(context.Context, *kube.Client) error) f
 // object is the Node as the config describes it.
 func (n *node) object() (*corev1.Node, error) {
 	var hardware machine.Hardware
-	text, err := os.ReadFile(machine.HardwareFile)
-	if err = cmp.Or(err, json.Unmarshal(text, &hardware)); err != nil {
+	err := readJSON(machine.HardwareFile, &hardware)
+	if err != nil {
 		return nil, err
 	}
 	taints, taintsErr := nodeTaints(n.config.list("node-taint"))

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -86,14 +85,6 @@ func (s *server) reconcileNodes(ctx context.Context) error {
 	return err
 }
 
-func (m Member) host() string {
-	peer, err := url.Parse(m.PeerURLs[0])
-	if err != nil {
-		return ""
-	}
-	return peer.Hostname()
-}
-
 // removeMember removes the member that has both the name and the address in a Node's annotations.
 func (s *server) removeMember(ctx context.Context, node metav1.ObjectMeta) error {
 	name, named := node.Annotations[memberAnnotation]
@@ -112,10 +103,7 @@ func (s *server) removeMember(ctx context.Context, node metav1.ObjectMeta) error
 	}
 	next := slices.IndexFunc(members, func(m Member) bool { return !m.IsLearner && m.Name != name })
 	if status.Leader == members[i].ID && next >= 0 {
-		leader, err := dialEtcd(address)
-		if err != nil {
-			return err
-		}
+		leader := dialEtcd(address)
 		defer leader.Close()
 		if err := leader.Post(ctx, "/v3/maintenance/transfer-leadership", map[string]string{"targetID": members[next].ID}, nil); err != nil {
 			return err

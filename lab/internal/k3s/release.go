@@ -6,15 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log"
-	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
-	"time"
 
 	"coldstart/lab/internal/sandbox"
 )
@@ -80,17 +76,15 @@ func Main(args []string) error {
 		return errors.New("usage: k3s server | agent | kubectl | etcd-snapshot | --version")
 	}
 	version, command, rest := args[0], args[1], args[2:]
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
 	var run func(context.Context, *node) error
 	switch {
 	case command == "--version" || command == "-v":
 		fmt.Printf("k3s version %s (lab stand-in)\n", version)
 		return nil
 	case command == "server":
-		run = runServer
+		run = serve
 	case command == "agent":
-		run = runAgent
+		run = serveAgent
 	case command == "etcd-snapshot" && len(rest) > 0 && rest[0] == "save":
 		run, rest = saveOnDemand, rest[1:]
 	case command == "secrets-encrypt" && len(rest) > 0 && rest[0] == "rotate-keys":
@@ -102,88 +96,14 @@ func Main(args []string) error {
 	if err = cmp.Or(err, config.playable(), config.checkAddress()); err != nil {
 		return err
 	}
-	err = run(ctx, &node{config: config, version: version, name: config.text("node-name"), address: config.text("node-ip")})
-	if err != nil && ctx.Err() == nil {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	n := &node{config: config, version: version, name: config.text("node-name"), address: config.text("node-ip")}
+	if command == "server" || command == "agent" {
+		return n.narrate(ctx, run)
+	}
+	if err := run(ctx, n); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("level=fatal msg=%q", err.Error())
 	}
 	return nil
-}
-
-// node is what every k3s process knows about itself.
-type node struct {
-	config                 Config
-	version, name, address string
-}
-
-// child is a program that the real k3s has built in, and that ends with it.
-type child struct {
-	cmd  *exec.Cmd
-	done chan struct{}
-}
-
-// spawn starts a program with a log of its own, and calls exited when it ends.
-func spawn(name string, args []string, exited func(error)) (*child, error) {
-	output, err := os.Create(logPath(name))
-	if err != nil {
-		return nil, err
-	}
-	defer output.Close()
-	c := &child{cmd: exec.Command(program(name), args...), done: make(chan struct{})}
-	// Memory is cheaper than processor time on the machines that run the lab.
-	c.cmd.Env = []string{"GOGC=200", "ETCD_UNSUPPORTED_ARCH=arm64"}
-	c.cmd.Stdout, c.cmd.Stderr = output, output
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := c.cmd.Start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		err := c.cmd.Wait()
-		close(c.done)
-		exited(err)
-	}()
-	return c, nil
-}
-
-// stop asks the program to end, and kills it after the grace period.
-func (c *child) stop(grace time.Duration) {
-	_ = c.cmd.Process.Signal(syscall.SIGTERM)
-	select {
-	case <-c.done:
-	case <-time.After(grace):
-		_ = c.cmd.Process.Kill()
-		<-c.done
-	}
-}
-
-// every runs work until ctx ends, and logs each new failure once.
-func every(ctx context.Context, pause time.Duration, what string, work func(context.Context) error) {
-	last := ""
-	for ctx.Err() == nil {
-		failure := ""
-		if err := work(ctx); err != nil && ctx.Err() == nil {
-			failure = err.Error()
-		}
-		if failure != "" && failure != last {
-			log.Printf("%s: %s", what, failure)
-		}
-		last = failure
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-	}
-}
-
-// retry repeats work until it succeeds, as k3s does with no deadline.
-func retry(ctx context.Context, what string, work func(context.Context) error) error {
-	attempt, done := context.WithCancel(ctx)
-	defer done()
-	every(attempt, 300*time.Millisecond, "Waiting for "+what, func(ctx context.Context) error {
-		err := work(ctx)
-		if err == nil {
-			done()
-		}
-		return err
-	})
-	return context.Cause(ctx)
 }

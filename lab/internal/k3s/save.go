@@ -8,7 +8,6 @@ import (
 	"log"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -61,9 +60,9 @@ func saveOnDemand(ctx context.Context, n *node) error {
 		return nil
 	}
 	for _, warning := range n.config.saveWarnings() {
-		fmt.Fprintf(os.Stderr, "time=%q level=warning msg=%q\n", time.Now().Format(time.RFC3339), warning)
+		logrus("warning", warning)
 	}
-	if exec.CommandContext(ctx, "systemctl", "is-active", "--quiet", "k3s").Run() != nil {
+	if !serverIsActive(ctx) {
 		return errors.New("failed to get CA certs: dial tcp 127.0.0.1:6443: connect: connection refused")
 	}
 	if n.config.on("etcd-s3") {
@@ -83,7 +82,7 @@ func saveOnDemand(ctx context.Context, n *node) error {
 	defer journal.Close()
 	log.SetOutput(journal)
 	for _, name := range n.save(ctx, request) {
-		fmt.Fprintf(os.Stderr, "time=%q level=info msg=\"Snapshot %s saved.\"\n", time.Now().Format(time.RFC3339), name)
+		logrus("info", "Snapshot "+name+" saved.")
 	}
 	return nil
 }
@@ -111,10 +110,9 @@ func (n *node) save(ctx context.Context, request snapshotRequest) (created []str
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	certs := tlsDir + "/etcd/"
-	mkdirErr := os.MkdirAll(dir, 0o700)
-	_, err := proc.Output(exec.CommandContext(ctx, program("etcdctl"), "--endpoints=https://127.0.0.1:2379", "--cacert="+certs+"server-ca.crt",
+	err := cmp.Or(os.MkdirAll(dir, 0o700), etcdctl(ctx, "--endpoints=https://127.0.0.1:2379", "--cacert="+certs+"server-ca.crt",
 		"--cert="+certs+"client.crt", "--key="+certs+"client.key", "snapshot", "save", file))
-	if err = cmp.Or(mkdirErr, err); err != nil {
+	if err != nil {
 		log.Printf("Failed to take etcd snapshot: %v", err)
 		return nil
 	}

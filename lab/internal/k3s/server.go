@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +19,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"coldstart/lab/internal/kube"
-	"coldstart/lab/internal/pki"
 	"coldstart/lab/internal/proc"
 	"coldstart/lab/internal/systemd"
 )
@@ -30,63 +29,25 @@ var coreDNS []byte
 // server is a running k3s server.
 type server struct {
 	*node
+	mode      start
 	member    string
 	bootstrap bootstrap
-	etcd      etcd
-	admin     *kube.Client
-	// founding is true in the one start that makes the cluster.
-	founding bool
+	// etcd is this server's own member, and peer the one that it joins through.
+	etcd, peer etcd
+	admin      *kube.Client
 	// applied holds each manifest's digest, as of its last successful apply.
 	applied map[string][sha256.Size]byte
 	// reread is when the manifests that have been applied were last read again.
 	reread time.Time
 }
 
-func runServer(ctx context.Context, n *node) error { return narrated(ctx, n, serve) }
-
 func serve(ctx context.Context, n *node) error {
 	if n.config.on("cluster-reset") {
 		return resetCluster(ctx, n)
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
 	s := &server{node: n, applied: map[string][sha256.Size]byte{}}
-
-	initial, peer, err := s.prepare(ctx)
+	err := inOrder(ctx, s.prepare, s.startEtcd, s.promote, s.reconcile, s.startAPIServer, s.finishFounding, s.supervise, s.scheduleSnapshots)
 	if err != nil {
-		return err
-	}
-	store, err := s.startEtcd(initial, fail)
-	if err != nil {
-		return err
-	}
-	defer store.stop(10 * time.Second)
-	if peer != nil {
-		if err := s.promote(ctx, *peer); err != nil {
-			return err
-		}
-	}
-	if err := s.reconcile(ctx); err != nil {
-		return err
-	}
-	api, err := s.startAPIServer(fail)
-	if err != nil {
-		return err
-	}
-	defer api.stop(0)
-	if err := retry(ctx, "the API server", s.ready); err != nil {
-		return err
-	}
-	// An API server that refuses a flag ends k3s before this, and leaves etcd data with which no later start succeeds.
-	if s.founding {
-		if err := retry(ctx, "etcd to take the bootstrap data", s.storeBootstrap); err != nil {
-			return err
-		}
-	}
-	if err := s.supervise(ctx, fail); err != nil {
-		return err
-	}
-	if err := cmp.Or(writeFile(serverDir+"/manifests/coredns.yaml", coreDNS), s.scheduleSnapshots(ctx)); err != nil {
 		return err
 	}
 	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners())
@@ -95,11 +56,10 @@ func serve(ctx context.Context, n *node) error {
 	systemd.Notify()
 	log.Print("k3s is up and running")
 
-	k, err := s.startKubelet(ctx, "127.0.0.1", s.bootstrap.Token)
-	if err != nil {
+	if err := s.startKubelet(ctx, "127.0.0.1"); err != nil {
 		return err
 	}
-	go every(ctx, 500*time.Millisecond, "Running kube-vip", (&vipRunner{kubelet: k, api: s.admin}).sync)
+	go every(ctx, 500*time.Millisecond, "Running kube-vip", (&vipRunner{server: s}).sync)
 	if err := retry(ctx, "the node's roles", s.labelNode); err != nil {
 		return err
 	}
@@ -107,67 +67,42 @@ func serve(ctx context.Context, n *node) error {
 	return context.Cause(ctx)
 }
 
-// ready keeps the log to one line, where the API server lists every check.
-func (s *server) ready(ctx context.Context) error {
-	err := s.admin.Get(ctx, "/readyz", nil)
-	if apierrors.IsInternalError(err) {
-		return errors.New("not ready yet")
-	}
-	return err
-}
-
-// prepare founds, joins or resumes. It returns etcd's first members, and for a
-// joiner the peer that it joins through.
-func (s *server) prepare(ctx context.Context) (initial []string, peer *etcd, err error) {
-	if err := bury(); err != nil {
-		return nil, nil, err
+// prepare founds, joins or resumes, and lays out the files that k3s would.
+func (s *server) prepare(ctx context.Context) (err error) {
+	if _, err := os.Stat(tombstone); err == nil {
+		log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
+		if err := setDataAside(); err != nil {
+			return err
+		}
 	}
 	_, noData := os.Stat(etcdDir + "/member/wal")
-	mode, err := s.config.startMode(noData == nil)
-	if err != nil {
-		return nil, nil, err
-	}
 	var via string
-	switch mode {
-	case resume:
+	switch s.mode, err = s.config.startMode(noData == nil); {
+	case err != nil:
+	case s.mode == resume:
 		s.bootstrap, err = loadBootstrap(s.config)
-	case found:
+	case s.mode == found:
 		log.Print("Managed etcd cluster initializing")
-		s.founding = true
 		s.bootstrap, err = newBootstrap(s.config)
-	case join:
+	case s.mode == join:
 		log.Printf("Joining the cluster at %s", s.config.text("server"))
 		via, err = s.fetchBootstrap(ctx)
 	}
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	if err := s.writeCredentials(); err != nil {
-		return nil, nil, err
-	}
-	admin, adminErr := pki.Load(Admin)
-	config, configErr := pki.ClientConfig(s.bootstrap.Authorities["server-ca"].Cert, admin)
-	s.admin = kube.New("https://127.0.0.1:6443", config, "")
-	var nameErr error
-	s.member, nameErr = s.memberName()
-	s.etcd, err = dialEtcd("127.0.0.1")
-	if err = cmp.Or(err, adminErr, configErr, nameErr); err != nil || mode != join {
-		return []string{s.member + "=" + s.peerURL()}, nil, err
-	}
-	remote, err := dialEtcd(via)
-	if err == nil {
-		initial, err = s.enrol(ctx, remote)
-	}
-	return initial, &remote, err
+	err = cmp.Or(s.writeCredentials(), writeFile(serverDir+"/manifests/coredns.yaml", coreDNS))
+	s.admin, s.etcd, s.peer = dial("127.0.0.1:6443", ServerCA, Admin), dialEtcd("127.0.0.1"), dialEtcd(via)
+	return err
 }
 
 // fetchBootstrap returns the own address of the server that answered.
 func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
-	host, err := joinHost(s.config.text("server"))
+	host, err := s.joinHost()
 	if err != nil {
 		return "", err
 	}
-	supervisor, err := dialSupervisor(ctx, host, s.config.text("token"))
+	supervisor, err := s.dialSupervisor(ctx, host)
 	if err != nil {
 		return "", err
 	}
@@ -182,21 +117,12 @@ func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
 	return answer.Address, cmp.Or(s.config.mismatch(s.bootstrap.Critical), newerOnDisk(s.bootstrap))
 }
 
-func joinHost(server string) (string, error) {
-	u, err := url.Parse(server)
-	if err != nil || u.Scheme != "https" || u.Port() != "6443" {
-		return "", fmt.Errorf("failed to get CA certs: no k3s server listens at %q, which is not https://HOST:6443", server)
-	}
-	return u.Hostname(), nil
-}
+var klogHeader = regexp.MustCompile(`^[IWEF]\d{4} [^\]]*\] `)
 
-func (s *server) startAPIServer(exited func(error)) (*child, error) {
-	services, err := s.serviceCIDR()
-	if err != nil {
-		return nil, err
-	}
+// startAPIServer returns when the API server is ready.
+func (s *server) startAPIServer(ctx context.Context) error {
 	args := []string{
-		"--secure-port=6443", "--advertise-address=" + s.address, "--service-cluster-ip-range=" + services.String(),
+		"--secure-port=6443", "--advertise-address=" + s.address, "--service-cluster-ip-range=" + s.bootstrap.Critical["service-cidr"],
 		"--anonymous-auth=false", "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
 		"--etcd-servers=https://127.0.0.1:2379", "--kubelet-preferred-address-types=InternalIP", "--profiling=false",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local", "--api-audiences=https://kubernetes.default.svc.cluster.local,k3s",
@@ -218,8 +144,18 @@ func (s *server) startAPIServer(exited func(error)) (*child, error) {
 	if s.config.on("secrets-encryption") {
 		args = append(args, "--encryption-provider-config="+encryptionFile)
 	}
-	return spawn("kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), func(error) {
-		exited(shutdown{errors.New("apiserver exited: " + lastWords("kube-apiserver"))})
+	err := s.spawn(ctx, "kube-apiserver", append(args, s.config.flags("kube-apiserver-arg")...), os.Kill, func(output string) error {
+		return shutdown{errors.New("apiserver exited: " + klogHeader.ReplaceAllString(proc.Tail(output, 1), ""))}
+	})
+	if err != nil {
+		return err
+	}
+	return retry(ctx, "the API server", func(ctx context.Context) error {
+		err := s.admin.Get(ctx, "/readyz", nil)
+		if apierrors.IsInternalError(err) {
+			return errors.New("not ready yet") // one line, where the API server lists every check
+		}
+		return err
 	})
 }
 

@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -40,19 +42,27 @@ type joinAnswer struct {
 	Servers []string
 }
 
+// joinHost is the host of the configured server.
+func (n *node) joinHost() (string, error) {
+	u, err := url.Parse(n.config.text("server"))
+	if err != nil || u.Scheme != "https" || u.Port() != "6443" {
+		return "", fmt.Errorf("failed to get CA certs: no k3s server listens at %q, which is not https://HOST:6443", n.config.text("server"))
+	}
+	return u.Hostname(), nil
+}
+
 // dialSupervisor trusts the CA that the server offers, as a short token does,
 // and then checks that the certificate names the host.
-func dialSupervisor(ctx context.Context, host, token string) (*kube.Client, error) {
+func (n *node) dialSupervisor(ctx context.Context, host string) (*kube.Client, error) {
 	base := "https://" + host + ":" + supervisorPort
 	var ca []byte
 	if err := kube.New(base, &tls.Config{InsecureSkipVerify: true}, "").Get(ctx, "/cacerts", &ca); err != nil { //nolint:gosec // see above
 		return nil, fmt.Errorf("failed to get CA certs: %w", err)
 	}
-	config, err := pki.ClientConfig(ca, pki.Pair{})
-	return kube.New(base, config, token), err
+	return kube.New(base, pki.ClientConfig(ca, pki.Pair{}), n.config.text("token")), nil
 }
 
-func (s *server) supervise(ctx context.Context, fail func(error)) error {
+func (s *server) supervise(ctx context.Context) error {
 	mux := http.NewServeMux()
 	handle := func(pattern string, tokens []string, serve func(*http.Request) (any, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -76,24 +86,18 @@ func (s *server) supervise(ctx context.Context, fail func(error)) error {
 		}
 		return s.admit(r.Context(), request)
 	})
-	serving, err := pki.Load(tlsDir + "/serving-kube-apiserver")
-	if err != nil {
-		return err
-	}
-	return serveTLS(ctx, ":"+supervisorPort, serving, mux, fail)
+	return s.serveTLS(ctx, ":"+supervisorPort, tlsDir+"/serving-kube-apiserver", mux)
 }
 
-func serveTLS(ctx context.Context, address string, pair pki.Pair, handler http.Handler, fail func(error)) error {
-	cert, err := pair.TLS()
-	if err != nil {
-		return err
-	}
-	listener, err := tls.Listen("tcp4", address, &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12})
+// serveTLS serves until ctx ends, with the certificate files that have the stem.
+func (n *node) serveTLS(ctx context.Context, address, stem string, handler http.Handler) error {
+	listener, err := net.Listen("tcp4", address)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	go func() { fail((&http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}).Serve(listener)) }()
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	go func() { n.fail(web.ServeTLS(listener, stem+".crt", stem+".key")) }()
 	return nil
 }
 

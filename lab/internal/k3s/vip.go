@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"coldstart/lab/internal/kube"
 	"coldstart/lab/internal/kubevip"
 	"coldstart/lab/internal/proc"
 )
@@ -35,8 +33,7 @@ const (
 
 // vipRunner is the kubelet of the one pod that is a process: this node's kube-vip, real or not.
 type vipRunner struct {
-	*kubelet
-	api *kube.Client
+	*server
 	// exits receives the status of each process that this run of k3s started.
 	exits chan int
 }
@@ -55,12 +52,11 @@ func (c container) running() bool { return running(c.PID, kubevip.Role) }
 
 func (r *vipRunner) sync(ctx context.Context) error {
 	var list corev1.PodList
-	if err := r.api.Get(ctx, systemPods+"?resourceVersion=0&fieldSelector=spec.nodeName="+r.name, &list); err != nil {
+	if err := r.admin.Get(ctx, systemPods+"?resourceVersion=0&fieldSelector=spec.nodeName="+r.name, &list); err != nil {
 		return err
 	}
 	var c container
-	saved, _ := os.ReadFile(vipState)
-	_ = json.Unmarshal(saved, &c)
+	_ = readJSON(vipState, &c)
 	pods := slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return !strings.Contains(p.Spec.Containers[0].Image, kubevip.Role) })
 	live := slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp == nil })
 	if c.running() && (live < 0 || pods[live].UID != c.Pod) {
@@ -70,7 +66,7 @@ func (r *vipRunner) sync(ctx context.Context) error {
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {
 			// As with a real kubelet, the object goes only after its process.
-			err = errors.Join(err, r.api.Do(ctx, http.MethodDelete, systemPods+"/"+pod.Name+"?gracePeriodSeconds=0", nil, nil))
+			err = errors.Join(err, r.admin.Do(ctx, http.MethodDelete, systemPods+"/"+pod.Name+"?gracePeriodSeconds=0", nil, nil))
 		}
 	}
 	if err != nil || live < 0 {
@@ -109,17 +105,11 @@ func (r *vipRunner) ending(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return end
 }
 
-func (r *vipRunner) serviceAddress() string {
-	_, services, _ := net.ParseCIDR(r.config.critical()["service-cidr"])
-	services.IP[len(services.IP)-1]++
-	return services.IP.String()
-}
-
 // start runs kube-vip with its ServiceAccount's token, so that RBAC applies.
 func (r *vipRunner) start(ctx context.Context, pod *corev1.Pod, c container) (container, error) {
 	var issued struct{ Status struct{ Token string } }
 	path := fmt.Sprintf("/api/v1/namespaces/%s/serviceaccounts/%s/token", pod.Namespace, pod.Spec.ServiceAccountName)
-	if err := r.api.Post(ctx, path, json.RawMessage(`{"spec": {"expirationSeconds": 604800}}`), &issued); err != nil {
+	if err := r.admin.Post(ctx, path, json.RawMessage(`{"spec": {"expirationSeconds": 604800}}`), &issued); err != nil {
 		return c, err
 	}
 	output, err := proc.OpenLog(logPath(kubevip.Role))
@@ -127,7 +117,7 @@ func (r *vipRunner) start(ctx context.Context, pod *corev1.Pod, c container) (co
 		return c, err
 	}
 	defer output.Close()
-	if err := errors.Join(writeFile(kubevip.TokenFile, []byte(issued.Status.Token)), writeFile(kubevip.CAFile, r.ca)); err != nil {
+	if err := errors.Join(writeFile(kubevip.TokenFile, []byte(issued.Status.Token)), writeFile(kubevip.CAFile, r.bootstrap.Authorities["server-ca"].Cert)); err != nil {
 		return c, err
 	}
 	args := kubevip.Command(pod.Spec, program(kubevip.Role))
@@ -172,7 +162,7 @@ func (r *vipRunner) report(ctx context.Context, pod *corev1.Pod, c container) er
 		return nil
 	}
 	now := metav1.Now()
-	return r.api.Patch(ctx, systemPods+"/"+pod.Name+"/status", map[string]corev1.PodStatus{"status": {
+	return r.admin.Patch(ctx, systemPods+"/"+pod.Name+"/status", map[string]corev1.PodStatus{"status": {
 		Phase: corev1.PodRunning, HostIP: r.address, PodIP: r.address, ContainerStatuses: []corev1.ContainerStatus{status},
 		Conditions: []corev1.PodCondition{
 			{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: pod.CreationTimestamp},

@@ -107,16 +107,12 @@ func Load(stem string) (Pair, error) {
 	return Pair{cert, key}, errors.Join(certErr, keyErr)
 }
 
-// ClientConfig trusts ca alone, and presents client unless that is empty.
-func ClientConfig(ca []byte, client Pair) (*tls.Config, error) {
+// ClientConfig trusts ca alone, and presents client if that is a certificate with its key.
+func ClientConfig(ca []byte, client Pair) *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	if !config.RootCAs.AppendCertsFromPEM(ca) {
-		return nil, errors.New("the CA is not a PEM certificate")
+	config.RootCAs.AppendCertsFromPEM(ca)
+	if cert, err := client.TLS(); err == nil {
+		config.Certificates = []tls.Certificate{cert}
 	}
-	if client.Cert == nil {
-		return config, nil
-	}
-	cert, err := client.TLS()
-	config.Certificates = []tls.Certificate{cert}
-	return config, err
+	return config
 }
