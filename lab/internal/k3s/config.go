@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -131,13 +132,9 @@ func (c Config) critical() map[string]string {
 
 // mismatch names the critical settings that differ from the cluster's.
 func (c Config) mismatch(cluster map[string]string) error {
-	var keys []string
-	for key, value := range c.critical() {
-		if cluster[key] != value {
-			keys = append(keys, key)
-		}
-	}
-	if slices.Sort(keys); len(keys) > 0 {
+	own := c.critical()
+	maps.DeleteFunc(own, func(key, value string) bool { return cluster[key] == value })
+	if keys := slices.Sorted(maps.Keys(own)); len(keys) > 0 {
 		return fmt.Errorf("critical configuration value mismatch between servers: %s", strings.Join(keys, ", "))
 	}
 	return nil

@@ -129,10 +129,8 @@ func (s *server) promote(ctx context.Context) error {
 
 var removedPattern = regexp.MustCompile(`permanently removed from the cluster|removed from the cluster! Shutting down|has been removed`)
 
-func (s *server) startEtcd(ctx context.Context) error {
-	known, _ := os.ReadFile(memberFile)
-	s.member = cmp.Or(string(known), s.newMemberName())
-	err := writeFile(memberFile, []byte(s.member))
+func (s *server) startEtcd(ctx context.Context) (err error) {
+	s.member, err = remembered(memberFile, s.newMemberName())
 	var others []string
 	state, metrics := "new", "http://127.0.0.1:2381"
 	if err == nil && s.mode == join {

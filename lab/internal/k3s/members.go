@@ -22,25 +22,16 @@ const (
 	removeAnnotation  = "etcd.k3s.cattle.io/remove"
 	removedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
 	nodeFinalizer     = "wrangler.cattle.io/node"
-
-	learnerStallLimit = 5 * time.Minute
 )
 
-// metadataPatch is a merge patch of an object's metadata.
-type metadataPatch struct {
-	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion,omitempty"`
-		Labels          map[string]string  `json:"labels,omitempty"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-		Finalizers      *[]string          `json:"finalizers,omitempty"`
-	} `json:"metadata"`
-}
+// fields is part of a merge patch, in which nil deletes.
+type fields = map[string]any
 
 func (s *server) labelNode(ctx context.Context) error {
-	var patch metadataPatch
-	patch.Metadata.Labels = map[string]string{"node-role.kubernetes.io/control-plane": "true", etcdRoleLabel: "true"}
-	patch.Metadata.Annotations = map[string]*string{memberAnnotation: &s.member, addressAnnotation: &s.address, removedAnnotation: nil}
-	return s.admin.Patch(ctx, "/api/v1/nodes/"+s.name, patch)
+	return s.admin.Patch(ctx, nodesPath+s.name, fields{"metadata": fields{
+		"labels":      fields{"node-role.kubernetes.io/control-plane": "true", etcdRoleLabel: "true"},
+		"annotations": fields{memberAnnotation: s.member, addressAnnotation: s.address, removedAnnotation: nil},
+	}})
 }
 
 // reconcileNodes takes a node out of etcd when it is annotated or deleted, and forgets a deleted
@@ -49,18 +40,17 @@ func (s *server) reconcileNodes(ctx context.Context) error {
 	var nodes metav1.PartialObjectMetadataList
 	err := s.admin.Get(ctx, "/api/v1/nodes?resourceVersion=0", &nodes)
 	for _, n := range nodes.Items {
-		var patch metadataPatch
-		patch.Metadata.ResourceVersion = n.ResourceVersion
+		patch := fields{"resourceVersion": n.ResourceVersion}
 		_, isServer := n.Labels[etcdRoleLabel]
 		isMember, held := isServer && n.Annotations[removedAnnotation] == "", slices.Contains(n.Finalizers, nodeFinalizer)
 		var failed error
 		switch leaving := n.DeletionTimestamp != nil; {
 		case !leaving && !held:
-			patch.Metadata.Finalizers = new(append(n.Finalizers, nodeFinalizer))
+			patch["finalizers"] = append(n.Finalizers, nodeFinalizer)
 		case n.Name == s.name:
 			continue
 		case leaving && held:
-			patch.Metadata.Finalizers = new(slices.DeleteFunc(n.Finalizers, func(f string) bool { return f == nodeFinalizer }))
+			patch["finalizers"] = slices.DeleteFunc(n.Finalizers, func(f string) bool { return f == nodeFinalizer })
 			if isMember {
 				failed = s.removeMember(ctx, n.ObjectMeta)
 			}
@@ -68,15 +58,13 @@ func (s *server) reconcileNodes(ctx context.Context) error {
 				failed = s.admin.Do(ctx, http.MethodDelete, secretsPath+"/"+passwordSecret(n.Name), nil, nil)
 			}
 		case isMember && strings.EqualFold(n.Annotations[removeAnnotation], "true"):
-			patch.Metadata.Annotations = map[string]*string{
-				removedAnnotation: new(n.Annotations[memberAnnotation]), removeAnnotation: nil, memberAnnotation: nil, addressAnnotation: nil,
-			}
+			patch["annotations"] = fields{removedAnnotation: n.Annotations[memberAnnotation], removeAnnotation: nil, memberAnnotation: nil, addressAnnotation: nil}
 			failed = s.removeMember(ctx, n.ObjectMeta)
 		default:
 			continue
 		}
 		if failed == nil || apierrors.IsNotFound(failed) {
-			failed = s.admin.Patch(ctx, "/api/v1/nodes/"+n.Name, patch)
+			failed = s.admin.Patch(ctx, nodesPath+n.Name, fields{"metadata": patch})
 		}
 		if !apierrors.IsConflict(failed) {
 			err = errors.Join(err, failed)
@@ -113,20 +101,14 @@ func (s *server) removeMember(ctx context.Context, node metav1.ObjectMeta) error
 	return err
 }
 
-// dropStalledLearners returns a task that removes a member that has stayed a learner for too long.
-func (s *server) dropStalledLearners() func(context.Context) error {
-	since := map[string]time.Time{}
-	return func(ctx context.Context) error {
-		members, err := s.etcd.members(ctx)
-		for _, m := range members {
-			if !m.IsLearner {
-				continue
-			}
-			if since[m.ID] = cmp.Or(since[m.ID], time.Now()); time.Since(since[m.ID]) > learnerStallLimit {
-				log.Printf("Removing the stalled learner at %s", m.host())
-				_, err = s.etcd.change(ctx, "remove", Member{ID: m.ID})
-			}
+// dropStalledLearners removes a member that has stayed a learner for five minutes.
+func (s *server) dropStalledLearners(ctx context.Context) error {
+	members, err := s.etcd.members(ctx)
+	for _, m := range members {
+		if s.firstSeen[m.ID] = cmp.Or(s.firstSeen[m.ID], time.Now()); m.IsLearner && time.Since(s.firstSeen[m.ID]) > 5*time.Minute {
+			log.Printf("Removing the stalled learner at %s", m.host())
+			_, err = s.etcd.change(ctx, "remove", Member{ID: m.ID})
 		}
-		return err
 	}
+	return err
 }

@@ -157,3 +157,11 @@ func readJSON(path string, value any) error {
 	text, err := os.ReadFile(path)
 	return cmp.Or(err, json.Unmarshal(text, value))
 }
+
+// remembered returns what a file holds. A missing one is written with first.
+func remembered(path, first string) (string, error) {
+	if text, err := os.ReadFile(path); err == nil {
+		return string(text), nil
+	}
+	return first, writeFile(path, []byte(first))
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os/signal"
 	"path/filepath"
@@ -70,29 +69,26 @@ func Checksums(binary []byte) []byte {
 
 func program(name string) string { return filepath.Join(filepath.Dir(sandbox.Self), name) }
 
+var commands = map[string]func(context.Context, *node) error{
+	"server": serve, "agent": serveAgent, "etcd-snapshot save": saveOnDemand, "secrets-encrypt rotate-keys": rotateKeys,
+}
+
 // Main is the k3s command. Its first argument is the version to report.
 func Main(args []string) error {
-	if len(args) < 2 {
-		return errors.New("usage: k3s server | agent | kubectl | etcd-snapshot | --version")
-	}
-	version, command, rest := args[0], args[1], args[2:]
-	var run func(context.Context, *node) error
-	switch {
-	case command == "--version" || command == "-v":
-		fmt.Printf("k3s version %s (lab stand-in)\n", version)
+	if len(args) == 2 && args[1] == "--version" {
+		fmt.Printf("k3s version %s (lab stand-in)\n", args[0])
 		return nil
-	case command == "server":
-		run = serve
-	case command == "agent":
-		run = serveAgent
-	case command == "etcd-snapshot" && len(rest) > 0 && rest[0] == "save":
-		run, rest = saveOnDemand, rest[1:]
-	case command == "secrets-encrypt" && len(rest) > 0 && rest[0] == "rotate-keys":
-		run, rest = rotateKeys, rest[1:]
-	default:
-		return fmt.Errorf("the lab's k3s has no command %q", strings.Join(args[1:], " "))
 	}
-	config, err := LoadConfig(configDir, rest)
+	for words := 1; words < len(args); words++ {
+		if command := strings.Join(args[1:words+1], " "); commands[command] != nil {
+			return run(args[0], command, args[words+1:])
+		}
+	}
+	return fmt.Errorf("the lab's k3s has no command for %q", args)
+}
+
+func run(version, command string, flags []string) error {
+	config, err := LoadConfig(configDir, flags)
 	if err = cmp.Or(err, config.playable(), config.checkAddress()); err != nil {
 		return err
 	}
@@ -100,9 +96,9 @@ func Main(args []string) error {
 	defer stop()
 	n := &node{config: config, version: version, name: config.text("node-name"), address: config.text("node-ip")}
 	if command == "server" || command == "agent" {
-		return n.narrate(ctx, run)
+		return n.narrate(ctx, commands[command])
 	}
-	if err := run(ctx, n); err != nil && ctx.Err() == nil {
+	if err := commands[command](ctx, n); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("level=fatal msg=%q", err.Error())
 	}
 	return nil

@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -123,12 +124,21 @@ func (n *node) save(ctx context.Context, request snapshotRequest) (created []str
 	if !n.config.on("etcd-s3") {
 		return created
 	}
-	if err := n.upload(ctx, file); err != nil {
+	b, folder := n.bucket(), n.config.text("etcd-s3-folder")
+	content, err := os.ReadFile(file)
+	if err == nil {
+		err = b.Put(ctx, path.Join(folder, name), bytes.NewReader(content))
+	}
+	if err != nil {
 		log.Printf("Error received during snapshot upload to S3: %v", err)
 	} else {
 		created = append(created, name)
 	}
-	if err := n.pruneBucket(ctx, request); err != nil {
+	all, err := b.List(ctx, folder)
+	for _, e := range expired(all, request.prefix, request.s3Retention) {
+		err = errors.Join(err, b.Delete(ctx, path.Join(folder, e.Name)))
+	}
+	if err != nil {
 		log.Printf("Failed to apply S3 snapshot retention policy: %v", err)
 	}
 	return created
@@ -153,24 +163,6 @@ func pruneFolder(dir string, request snapshotRequest) error {
 		err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name)))
 	}
 	return err
-}
-
-func (n *node) pruneBucket(ctx context.Context, request snapshotRequest) error {
-	b, folder := n.bucket(), n.config.text("etcd-s3-folder")
-	all, err := b.List(ctx, folder)
-	for _, e := range expired(all, request.prefix, request.s3Retention) {
-		err = errors.Join(err, b.Delete(ctx, path.Join(folder, e.Name)))
-	}
-	return err
-}
-
-func (n *node) upload(ctx context.Context, file string) error {
-	content, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return n.bucket().Put(ctx, path.Join(n.config.text("etcd-s3-folder"), filepath.Base(file)), content)
 }
 
 func (n *node) bucket() *bucket.Bucket {

@@ -35,6 +35,8 @@ type server struct {
 	// etcd is this server's own member, and peer the one that it joins through.
 	etcd, peer etcd
 	admin      *kube.Client
+	// firstSeen is when each member of etcd was first listed, by id.
+	firstSeen map[string]time.Time
 	// applied holds each manifest's digest, as of its last successful apply.
 	applied map[string][sha256.Size]byte
 	// reread is when the manifests that have been applied were last read again.
@@ -45,12 +47,12 @@ func serve(ctx context.Context, n *node) error {
 	if n.config.on("cluster-reset") {
 		return resetCluster(ctx, n)
 	}
-	s := &server{node: n, applied: map[string][sha256.Size]byte{}}
+	s := &server{node: n, firstSeen: map[string]time.Time{}, applied: map[string][sha256.Size]byte{}}
 	err := inOrder(ctx, s.prepare, s.startEtcd, s.promote, s.reconcile, s.startAPIServer, s.finishFounding, s.supervise, s.scheduleSnapshots)
 	if err != nil {
 		return err
 	}
-	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners())
+	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners)
 	go every(ctx, 500*time.Millisecond, "Applying manifests", s.applyManifests)
 	go every(ctx, time.Second, "Reconciling nodes", s.reconcileNodes)
 	systemd.Notify()

@@ -3,6 +3,7 @@ package k3s
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +26,7 @@ import (
 )
 
 const (
+	shimName = "containerd-shim-runc-v2"
 	// vipState survives a restart of k3s, as the container does, but not of the machine.
 	vipState   = "/run/k3s/kube-vip.json"
 	systemPods = "/api/v1/namespaces/kube-system/pods"
@@ -31,11 +34,24 @@ const (
 	settling = 900 * time.Millisecond
 )
 
+// ContainersCommand prints a line for each container process of the node on which it runs.
+// A line is never repeated by a later process.
+var ContainersCommand = []string{"bash", "-c", `for p in /proc/[0-9]*; do
+  IFS= read -rd '' name <"$p/cmdline" || continue
+  [[ $name != *` + shimName + `* && $name != *kube-vip ]] || echo "${name##*/} started at tick $(cut -d' ' -f22 "$p/stat")"
+done 2>/dev/null; true`}
+
+// startShim keeps one idle process in place of the node's containers. Like them, it outlives k3s, and its lock keeps a second from starting.
+func startShim() error {
+	return exec.Command("setsid", "--fork", "flock", "--nonblock", "--no-fork", "/run/k3s-shim.lock",
+		"bash", "-c", `exec -a "$0" sleep infinity`, shimName+"-"+rand.Text()[:8]).Run()
+}
+
 // vipRunner is the kubelet of the one pod that is a process: this node's kube-vip, real or not.
 type vipRunner struct {
 	*server
-	// exits receives the status of each process that this run of k3s started.
-	exits chan int
+	// exit is the status of the last process that this run of k3s started.
+	exit atomic.Int32
 }
 
 // container is the kube-vip process that was last started.
@@ -48,7 +64,10 @@ type container struct {
 	Last *corev1.ContainerStateTerminated
 }
 
-func (c container) running() bool { return running(c.PID, kubevip.Role) }
+func (c container) running() bool {
+	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", c.PID))
+	return strings.Contains(string(command), kubevip.Role)
+}
 
 func (r *vipRunner) sync(ctx context.Context) error {
 	var list corev1.PodList
@@ -78,8 +97,7 @@ func (r *vipRunner) sync(ctx context.Context) error {
 		c = container{}
 	case pod.UID != c.Pod:
 		c, err = r.start(ctx, pod, container{Pod: pod.UID})
-	case c.running():
-	case time.Since(c.Started) > backOff:
+	case !c.running() && time.Since(c.Started) > backOff:
 		c, err = r.start(ctx, pod, container{Pod: pod.UID, Restarts: c.Restarts + 1, Last: r.ending(pod)})
 	}
 	if err != nil {
@@ -91,10 +109,7 @@ func (r *vipRunner) sync(ctx context.Context) error {
 // ending describes the last exit. A kubelet quotes the log only after a failure, and kube-vip
 // exits with 0 on most errors.
 func (r *vipRunner) ending(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-	end := &corev1.ContainerStateTerminated{Reason: "Completed"}
-	for len(r.exits) > 0 {
-		end.ExitCode = int32(<-r.exits) //nolint:gosec // a byte, or -1
-	}
+	end := &corev1.ContainerStateTerminated{Reason: "Completed", ExitCode: r.exit.Swap(0)}
 	if end.ExitCode != 0 {
 		end.Reason = "Error"
 		if pod.Spec.Containers[0].TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
@@ -127,11 +142,9 @@ func (r *vipRunner) start(ctx context.Context, pod *corev1.Pod, c container) (co
 	if err := cmd.Start(); err != nil {
 		return c, err
 	}
-	exits := make(chan int, 1)
-	r.exits = exits
 	go func() {
 		_ = cmd.Wait()
-		exits <- cmd.ProcessState.ExitCode()
+		r.exit.Store(int32(cmd.ProcessState.ExitCode())) //nolint:gosec // a byte, or -1
 	}()
 	c.PID, c.Started = cmd.Process.Pid, time.Now()
 	saved, err := json.Marshal(c)
