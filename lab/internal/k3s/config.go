@@ -47,12 +47,16 @@ func LoadConfig(dir string, args []string) (Config, error) {
 			}
 		}
 	}
+	return c, c.addFlags(args)
+}
+
+func (c Config) addFlags(args []string) error {
 	for i := 0; i < len(args); i++ {
 		flag, isFlag := strings.CutPrefix(args[i], "--")
 		key, value, joined := strings.Cut(flag, "=")
 		switch {
 		case !isFlag:
-			return nil, fmt.Errorf("unexpected argument %q", args[i])
+			return fmt.Errorf("unexpected argument %q", args[i])
 		case joined:
 		case i+1 < len(args) && !strings.HasPrefix(args[i+1], "--"):
 			i++
@@ -62,7 +66,7 @@ func LoadConfig(dir string, args []string) (Config, error) {
 		}
 		c[key] = append(c[key], value)
 	}
-	return c, nil
+	return nil
 }
 
 func (c Config) text(key string) string {
@@ -124,6 +128,7 @@ func (c Config) critical() map[string]string {
 		"disable-cloud-controller": "false", "disable-helm-controller": "false", "disable-network-policy": "false",
 		"disable-kube-proxy": "false", "egress-selector-mode": "agent", "embedded-registry": "false", "flannel-backend": "vxlan",
 		"flannel-external-ip": "false", "flannel-ipv6-masq": "false", "secrets-encryption": "false", "secrets-encryption-provider": "aescbc",
+		"agent-token": c.text("token"),
 	} {
 		values[key] = cmp.Or(c.text(key), fallback)
 	}

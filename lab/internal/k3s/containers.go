@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -47,13 +46,6 @@ func startShim() error {
 		"bash", "-c", `exec -a "$0" sleep infinity`, shimName+"-"+rand.Text()[:8]).Run()
 }
 
-// vipRunner is the kubelet of the one pod that is a process: this node's kube-vip, real or not.
-type vipRunner struct {
-	*server
-	// exit is the status of the last process that this run of k3s started.
-	exit atomic.Int32
-}
-
 // container is the kube-vip process that was last started.
 type container struct {
 	Pod      types.UID
@@ -69,9 +61,10 @@ func (c container) running() bool {
 	return strings.Contains(string(command), kubevip.Role)
 }
 
-func (r *vipRunner) sync(ctx context.Context) error {
+// runVIP is the kubelet of the one pod that is a process: this node's kube-vip, real or not.
+func (s *server) runVIP(ctx context.Context) error {
 	var list corev1.PodList
-	if err := r.admin.Get(ctx, systemPods+"?resourceVersion=0&fieldSelector=spec.nodeName="+r.name, &list); err != nil {
+	if err := s.admin.Get(ctx, systemPods+"?resourceVersion=0&fieldSelector=spec.nodeName="+s.name, &list); err != nil {
 		return err
 	}
 	var c container
@@ -85,7 +78,7 @@ func (r *vipRunner) sync(ctx context.Context) error {
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {
 			// As with a real kubelet, the object goes only after its process.
-			err = errors.Join(err, r.admin.Do(ctx, http.MethodDelete, systemPods+"/"+pod.Name+"?gracePeriodSeconds=0", nil, nil))
+			err = errors.Join(err, s.admin.Do(ctx, http.MethodDelete, systemPods+"/"+pod.Name+"?gracePeriodSeconds=0", nil, nil))
 		}
 	}
 	if err != nil || live < 0 {
@@ -96,20 +89,20 @@ func (r *vipRunner) sync(ctx context.Context) error {
 	case !kubevip.CanPull(pod.Spec.Containers[0].Image):
 		c = container{}
 	case pod.UID != c.Pod:
-		c, err = r.start(ctx, pod, container{Pod: pod.UID})
+		c, err = s.startVIP(ctx, pod, container{Pod: pod.UID})
 	case !c.running() && time.Since(c.Started) > backOff:
-		c, err = r.start(ctx, pod, container{Pod: pod.UID, Restarts: c.Restarts + 1, Last: r.ending(pod)})
+		c, err = s.startVIP(ctx, pod, container{Pod: pod.UID, Restarts: c.Restarts + 1, Last: s.vipEnding(pod)})
 	}
 	if err != nil {
 		return err
 	}
-	return r.report(ctx, pod, c)
+	return s.reportVIP(ctx, pod, c)
 }
 
-// ending describes the last exit. A kubelet quotes the log only after a failure, and kube-vip
+// vipEnding describes the last exit. A kubelet quotes the log only after a failure, and kube-vip
 // exits with 0 on most errors.
-func (r *vipRunner) ending(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-	end := &corev1.ContainerStateTerminated{Reason: "Completed", ExitCode: r.exit.Swap(0)}
+func (s *server) vipEnding(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	end := &corev1.ContainerStateTerminated{Reason: "Completed", ExitCode: s.vipExit.Swap(0)}
 	if end.ExitCode != 0 {
 		end.Reason = "Error"
 		if pod.Spec.Containers[0].TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
@@ -120,39 +113,33 @@ func (r *vipRunner) ending(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return end
 }
 
-// start runs kube-vip with its ServiceAccount's token, so that RBAC applies.
-func (r *vipRunner) start(ctx context.Context, pod *corev1.Pod, c container) (container, error) {
+// startVIP runs kube-vip with its ServiceAccount's token, so that RBAC applies.
+func (s *server) startVIP(ctx context.Context, pod *corev1.Pod, c container) (container, error) {
 	var issued struct{ Status struct{ Token string } }
 	path := fmt.Sprintf("/api/v1/namespaces/%s/serviceaccounts/%s/token", pod.Namespace, pod.Spec.ServiceAccountName)
-	if err := r.admin.Post(ctx, path, json.RawMessage(`{"spec": {"expirationSeconds": 604800}}`), &issued); err != nil {
+	if err := s.admin.Post(ctx, path, json.RawMessage(`{"spec": {"expirationSeconds": 604800}}`), &issued); err != nil {
 		return c, err
 	}
-	output, err := proc.OpenLog(logPath(kubevip.Role))
-	if err != nil {
-		return c, err
-	}
-	defer output.Close()
-	if err := errors.Join(writeFile(kubevip.TokenFile, []byte(issued.Status.Token)), writeFile(kubevip.CAFile, r.bootstrap.Authorities["server-ca"].Cert)); err != nil {
+	if err := errors.Join(writeFile(kubevip.TokenFile, []byte(issued.Status.Token)), writeFile(kubevip.CAFile, s.bootstrap.Authorities["server-ca"].Cert)); err != nil {
 		return c, err
 	}
 	args := kubevip.Command(pod.Spec, program(kubevip.Role))
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = kubevip.Environment(pod.Spec, r.serviceAddress()), output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	cmd.Env, cmd.SysProcAttr = kubevip.Environment(pod.Spec, s.serviceAddress()), &syscall.SysProcAttr{Setsid: true}
+	if err := startLogged(cmd, kubevip.Role); err != nil {
 		return c, err
 	}
 	go func() {
 		_ = cmd.Wait()
-		r.exit.Store(int32(cmd.ProcessState.ExitCode())) //nolint:gosec // a byte, or -1
+		s.vipExit.Store(int32(cmd.ProcessState.ExitCode())) //nolint:gosec // a byte, or -1
 	}()
 	c.PID, c.Started = cmd.Process.Pid, time.Now()
 	saved, err := json.Marshal(c)
 	return c, cmp.Or(err, writeFile(vipState, saved))
 }
 
-// report writes the process's state to its pod.
-func (r *vipRunner) report(ctx context.Context, pod *corev1.Pod, c container) error {
+// reportVIP writes the process's state to its pod.
+func (s *server) reportVIP(ctx context.Context, pod *corev1.Pod, c container) error {
 	spec := pod.Spec.Containers[0]
 	status := corev1.ContainerStatus{
 		Name: spec.Name, Image: spec.Image, RestartCount: c.Restarts, Ready: c.running() && time.Since(c.Started) > settling,
@@ -175,8 +162,8 @@ func (r *vipRunner) report(ctx context.Context, pod *corev1.Pod, c container) er
 		return nil
 	}
 	now := metav1.Now()
-	return r.admin.Patch(ctx, systemPods+"/"+pod.Name+"/status", map[string]corev1.PodStatus{"status": {
-		Phase: corev1.PodRunning, HostIP: r.address, PodIP: r.address, ContainerStatuses: []corev1.ContainerStatus{status},
+	return s.admin.Patch(ctx, systemPods+"/"+pod.Name+"/status", map[string]corev1.PodStatus{"status": {
+		Phase: corev1.PodRunning, HostIP: s.address, PodIP: s.address, ContainerStatuses: []corev1.ContainerStatus{status},
 		Conditions: []corev1.PodCondition{
 			{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: pod.CreationTimestamp},
 			{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: now},

@@ -59,8 +59,6 @@ func randomBytes(count int) []byte {
 	return value
 }
 
-func (s *server) agentToken() string { return cmp.Or(s.config.text("agent-token"), s.bootstrap.Token) }
-
 // serviceAddress is that of the Service kubernetes. The API server refuses a range that does not parse.
 func (s *server) serviceAddress() string {
 	services, _ := netip.ParsePrefix(s.bootstrap.Critical["service-cidr"])
@@ -117,7 +115,7 @@ func (s *server) writeCredentials() (err error) {
 	})
 	return errors.Join(err, adminErr, encodeErr, s.bootstrap.save(),
 		writeFile(TokenFile, fmt.Appendf(nil, "K10%x::server:%s\n", sha256.Sum256(ca), s.bootstrap.Token)),
-		writeFile(AgentTokenFile, fmt.Appendf(nil, "K10%x::node:%s\n", sha256.Sum256(ca), s.agentToken())),
+		writeFile(AgentTokenFile, fmt.Appendf(nil, "K10%x::node:%s\n", sha256.Sum256(ca), s.bootstrap.Critical["agent-token"])),
 		writeFile(Kubeconfig, kubeconfig),
 	)
 }

@@ -85,20 +85,26 @@ func (n *node) narrate(ctx context.Context, serve func(context.Context, *node) e
 	return proc.ExitError(1)
 }
 
-// spawn starts a program with a log of its own. When ctx ends, the program gets the signal, and is killed 10 s later.
-// If it ends before that, k3s fails with the cause that explain finds in its log.
-func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Signal, explain func(output string) error) error {
-	output, err := os.Create(logPath(name))
+func startLogged(cmd *exec.Cmd, name string) error {
+	output, err := proc.OpenLog(logPath(name))
 	if err != nil {
 		return err
 	}
 	defer output.Close()
+	cmd.Stdout, cmd.Stderr = output, output
+	return cmd.Start()
+}
+
+// spawn starts a program with a log of its own. When ctx ends, the program gets the signal, and is killed 10 s later.
+// If it ends before that, k3s fails with the cause that explain finds in its log.
+func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Signal, explain func(output string) error) error {
+	_ = os.Remove(logPath(name)) // An earlier start must not explain this one.
 	cmd := exec.CommandContext(ctx, program(name), args...)
 	// Memory is cheaper than processor time on the machines that run the lab.
 	cmd.Env = []string{"GOGC=200", "ETCD_UNSUPPORTED_ARCH=arm64"}
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(stop) }, 10*time.Second
-	if err := cmd.Start(); err != nil {
+	if err := startLogged(cmd, name); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	n.children.Go(func() {
@@ -143,6 +149,11 @@ func retry(ctx context.Context, what string, work func(context.Context) error) e
 		return err
 	})
 	return context.Cause(ctx)
+}
+
+// retrying makes a step of retry.
+func retrying(what string, work func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return retry(ctx, what, work) }
 }
 
 func serverIsActive(ctx context.Context) bool {

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,6 +36,8 @@ type server struct {
 	// etcd is this server's own member, and peer the one that it joins through.
 	etcd, peer etcd
 	admin      *kube.Client
+	// vipExit is the status of the last kube-vip that this run of k3s started.
+	vipExit atomic.Int32
 	// firstSeen is when each member of etcd was first listed, by id.
 	firstSeen map[string]time.Time
 	// applied holds each manifest's digest, as of its last successful apply.
@@ -61,7 +64,7 @@ func serve(ctx context.Context, n *node) error {
 	if err := s.startKubelet(ctx, "127.0.0.1"); err != nil {
 		return err
 	}
-	go every(ctx, 500*time.Millisecond, "Running kube-vip", (&vipRunner{server: s}).sync)
+	go every(ctx, 500*time.Millisecond, "Running kube-vip", s.runVIP)
 	if err := retry(ctx, "the node's roles", s.labelNode); err != nil {
 		return err
 	}
@@ -113,9 +116,6 @@ func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("failed to validate token: %w", err)
 	}
 	s.bootstrap = answer.Bootstrap
-	if answer.AgentToken != s.agentToken() {
-		return "", errors.New("agent-token differs from the other servers'")
-	}
 	return answer.Address, cmp.Or(s.config.mismatch(s.bootstrap.Critical), newerOnDisk(s.bootstrap))
 }
 

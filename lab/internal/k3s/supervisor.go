@@ -30,8 +30,8 @@ const supervisorPort = "9345"
 const secretsPath = "/api/v1/namespaces/kube-system/secrets"
 
 type bootstrapAnswer struct {
-	Bootstrap           bootstrap
-	Address, AgentToken string
+	Bootstrap bootstrap
+	Address   string
 }
 
 type joinRequest struct{ Name, Password, Address string }
@@ -77,9 +77,9 @@ func (s *server) supervise(ctx context.Context) error {
 	}
 	handle("GET /cacerts", nil, func(*http.Request) (any, error) { return s.bootstrap.Authorities["server-ca"].Cert, nil })
 	handle("GET /bootstrap", []string{s.bootstrap.Token}, func(*http.Request) (any, error) {
-		return bootstrapAnswer{Bootstrap: s.bootstrap, Address: s.address, AgentToken: s.agentToken()}, nil
+		return bootstrapAnswer{Bootstrap: s.bootstrap, Address: s.address}, nil
 	})
-	handle("POST /join", []string{s.bootstrap.Token, s.agentToken()}, func(r *http.Request) (any, error) {
+	handle("POST /join", []string{s.bootstrap.Token, s.bootstrap.Critical["agent-token"]}, func(r *http.Request) (any, error) {
 		var request joinRequest
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 			return nil, err
