@@ -93,7 +93,11 @@ func (c Config) flags(key string) (flags []string) {
 	return flags
 }
 
-// playable refuses the forms of configuration that k3s takes, but that coldstart never writes and the stand-in does not know.
+func (c Config) serverHost() string {
+	return strings.TrimSuffix(strings.TrimPrefix(c.text("server"), "https://"), ":6443")
+}
+
+// playable refuses the forms of configuration that coldstart never writes, and that the stand-in does not know.
 func (c Config) playable() error {
 	for _, key := range []string{"token", "node-name", "node-ip"} {
 		if c.text(key) == "" {
@@ -104,6 +108,9 @@ func (c Config) playable() error {
 		if c[key] != nil {
 			return fmt.Errorf("the lab's k3s does not know %s", key)
 		}
+	}
+	if server := c.text("server"); server != "" && server != "https://"+c.serverHost()+":6443" {
+		return fmt.Errorf("failed to get CA certs: no k3s server listens at %q, which is not https://HOST:6443", server)
 	}
 	if strings.Contains(c.text("token")+c.text("agent-token"), "::") {
 		return errors.New("the lab's k3s does not know tokens of the form K10HASH::USER:PASSWORD")

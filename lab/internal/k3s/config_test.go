@@ -61,7 +61,7 @@ func TestAConfigurationThatTheStandInDoesNotKnowIsRefused(t *testing.T) {
 	known := Config{"token": {"a"}, "node-name": {"a"}, "node-ip": {"127.0.0.1"}}
 	require.NoError(t, errors.Join(known.playable(), known.checkAddress()))
 	for want, change := range map[string]Config{
-		"needs token": {"token": nil}, "needs node-ip": {"node-ip": nil}, "not found": {"node-ip": {"127.0.0.10"}},
+		"not https://HOST:6443": {"server": {"https://a:9345"}}, "needs token": {"token": nil}, "needs node-ip": {"node-ip": nil}, "not found": {"node-ip": {"127.0.0.10"}},
 		"node-label": {"node-label": {"node-role.kubernetes.io/worker=true"}}, "K10": {"token": {"K10abc::server:a"}},
 	} {
 		c := maps.Clone(known)

@@ -2,12 +2,14 @@ package k3s
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net/netip"
 	"slices"
 	"strings"
@@ -34,23 +36,24 @@ type bootstrap struct {
 	Critical       map[string]string
 }
 
-func newBootstrap(c Config) (b bootstrap, err error) {
-	b = bootstrap{Token: c.text("token"), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{randomBytes(32)}, Critical: c.critical()}
+func (s *server) newBootstrap(context.Context) (err error) {
+	log.Print("Managed etcd cluster initializing")
+	s.bootstrap = bootstrap{Token: s.config.text("token"), Authorities: map[string]pki.Pair{}, EncryptionKeys: [][]byte{randomBytes(32)}, Critical: s.config.critical()}
 	for _, name := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca", "service"} {
-		if b.Authorities[name], err = pki.NewCA("k3s-" + name); err != nil {
+		if s.bootstrap.Authorities[name], err = pki.NewCA("k3s-" + name); err != nil {
 			break
 		}
 	}
-	return b, err
+	return err
 }
 
-func loadBootstrap(c Config) (b bootstrap, err error) {
-	if err = readJSON(bootstrapFile, &b); err == nil && c.text("token") != b.Token {
-		err = errOtherToken
+func (s *server) loadBootstrap(context.Context) (err error) {
+	if err = readJSON(bootstrapFile, &s.bootstrap); err == nil && s.config.text("token") != s.bootstrap.Token {
+		return errOtherToken
 	}
 	// A restarted server takes its own config for the cluster's.
-	b.Critical = c.critical()
-	return b, err
+	s.bootstrap.Critical = s.config.critical()
+	return err
 }
 
 func randomBytes(count int) []byte {

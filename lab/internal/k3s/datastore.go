@@ -31,9 +31,9 @@ func sealing(token string) ([]byte, cipher.AEAD) {
 }
 
 // storeBootstrap puts the CAs in etcd, and so in every snapshot, encrypted with the token.
-func (e etcd) storeBootstrap(ctx context.Context, b bootstrap) error {
-	key, aead := sealing(b.Token)
-	return e.Post(ctx, "/v3/kv/put", keyValue{key, aead.Seal(nil, nil, b.encode(), nil)}, nil)
+func (s *server) storeBootstrap(ctx context.Context) error {
+	key, aead := sealing(s.bootstrap.Token)
+	return s.etcd.Post(ctx, "/v3/kv/put", keyValue{key, aead.Seal(nil, nil, s.bootstrap.encode(), nil)}, nil)
 }
 
 // storedBootstrap waits for a quorum. It fails with missing if etcd holds nothing for the token.
@@ -49,31 +49,16 @@ func (e etcd) storedBootstrap(ctx context.Context, token string, missing error) 
 	return b, err
 }
 
-var (
-	errNoBootstrap = errors.New("no bootstrap data found in datastore - check server token value")
-	errOtherToken  = errors.New("bootstrap data already found and encrypted with different token")
-)
+var errOtherToken = errors.New("bootstrap data already found and encrypted with different token")
 
-// reconcile brings the disk of a server up to date with the bootstrap data in etcd, of which a founder has none yet.
+// reconcile brings the disk of a server up to date with the bootstrap data in etcd.
 func (s *server) reconcile(ctx context.Context) error {
-	stored, err := s.etcd.storedBootstrap(ctx, s.bootstrap.Token, errNoBootstrap)
-	if s.mode == found && errors.Is(err, errNoBootstrap) {
-		return nil
-	}
+	stored, err := s.etcd.storedBootstrap(ctx, s.bootstrap.Token, errors.New("no bootstrap data found in datastore - check server token value"))
 	if err = cmp.Or(err, newerOnDisk(stored)); err != nil {
 		return err
 	}
 	s.bootstrap.EncryptionKeys = stored.EncryptionKeys
 	return s.bootstrap.save()
-}
-
-// finishFounding follows the API server's start. One that refuses a flag ends k3s before
-// this, and leaves etcd data with which no later start succeeds.
-func (s *server) finishFounding(ctx context.Context) error {
-	if s.mode != found {
-		return nil
-	}
-	return retry(ctx, "etcd to take the bootstrap data", func(ctx context.Context) error { return s.etcd.storeBootstrap(ctx, s.bootstrap) })
 }
 
 // newerOnDisk refuses a disk that has seen a rotation of the encryption key which the datastore has not.
@@ -88,16 +73,16 @@ func newerOnDisk(stored bootstrap) error {
 // rotateKeys is `k3s secrets-encrypt rotate-keys`. Each server takes the new key up when it next starts.
 // Unlike k3s, it rewrites no Secret, and so it keeps the older keys.
 func rotateKeys(ctx context.Context, n *node) error {
-	saved, err := loadBootstrap(n.config)
-	if err != nil {
+	s := &server{node: n, etcd: dialEtcd("127.0.0.1")}
+	if err := s.loadBootstrap(ctx); err != nil {
 		return err
 	}
-	saved.EncryptionKeys = slices.Insert(saved.EncryptionKeys, 0, randomBytes(32))
-	if err := dialEtcd("127.0.0.1").storeBootstrap(ctx, saved); err != nil {
+	s.bootstrap.EncryptionKeys = slices.Insert(s.bootstrap.EncryptionKeys, 0, randomBytes(32))
+	if err := s.storeBootstrap(ctx); err != nil {
 		return err
 	}
 	fmt.Println("keys rotated")
-	return saved.save()
+	return s.bootstrap.save()
 }
 
 // resetCluster is `k3s server --cluster-reset`, from a local file. As in k3s, the

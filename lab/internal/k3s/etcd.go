@@ -79,26 +79,27 @@ func (n *node) memberFlags(member string, initial ...string) []string {
 	}
 }
 
-// enrol adds this server to a running cluster as a learner, and returns the other members.
-func (s *server) enrol(ctx context.Context) (others []string, err error) {
-	members, err := s.peer.members(ctx)
+// enrol adds this server to a running cluster as a learner.
+func (s *server) enrol(ctx context.Context) error {
+	peer := dialEtcd(s.peer)
+	members, err := peer.members(ctx)
 	if err = cmp.Or(err, duplicate(members, s.name, s.member)); err != nil {
-		return nil, err
+		return err
 	}
 	// An earlier attempt may have been added and never have started.
 	if !slices.ContainsFunc(members, func(m Member) bool { return m.Name == "" && m.host() == s.address }) {
 		err = retry(ctx, "etcd to accept a learner", func(ctx context.Context) error {
-			added, err := s.peer.change(ctx, "add", Member{PeerURLs: []string{s.peerURL()}, IsLearner: true})
+			added, err := peer.change(ctx, "add", Member{PeerURLs: []string{s.peerURL()}, IsLearner: true})
 			members = added.Members
 			return err
 		})
 	}
 	for _, m := range members {
 		if m.host() != s.address {
-			others = append(others, m.Name+"="+m.PeerURLs[0])
+			s.others = append(s.others, m.Name+"="+m.PeerURLs[0])
 		}
 	}
-	return others, err
+	return err
 }
 
 // duplicate refuses a node whose name an older machine still holds in etcd.
@@ -111,34 +112,29 @@ func duplicate(members []Member, node, own string) error {
 	return nil
 }
 
-// promote makes a server that joins a voting member, once it has caught up.
+// promote makes this learner a voting member. That fails until it has caught up.
 func (s *server) promote(ctx context.Context) error {
-	if s.mode != join {
-		return nil
-	}
-	return retry(ctx, "promotion from learner", func(ctx context.Context) error {
-		members, err := s.peer.members(ctx)
-		for _, m := range members {
-			if m.host() == s.address && m.IsLearner {
-				_, err = s.peer.change(ctx, "promote", Member{ID: m.ID})
-			}
+	peer := dialEtcd(s.peer)
+	defer peer.Close()
+	members, err := peer.members(ctx)
+	for _, m := range members {
+		if m.host() == s.address && m.IsLearner {
+			_, err = peer.change(ctx, "promote", Member{ID: m.ID})
 		}
-		return err
-	})
+	}
+	return err
+}
+
+func (s *server) etcdAnswers(ctx context.Context) error {
+	return s.etcd.Post(ctx, "/v3/kv/range", keyValue{Key: []byte("/")}, nil)
 }
 
 var removedPattern = regexp.MustCompile(`permanently removed from the cluster|removed from the cluster! Shutting down|has been removed`)
 
-func (s *server) startEtcd(ctx context.Context) (err error) {
-	s.member, err = remembered(memberFile, s.newMemberName())
-	var others []string
+func (s *server) startEtcd(ctx context.Context) error {
 	state, metrics := "new", "http://127.0.0.1:2381"
-	if err == nil && s.mode == join {
+	if s.peer != "" {
 		state = "existing"
-		others, err = s.enrol(ctx)
-	}
-	if err != nil {
-		return err
 	}
 	if s.config.on("etcd-expose-metrics") {
 		metrics += ",http://" + s.address + ":2381"
@@ -155,7 +151,7 @@ func (s *server) startEtcd(ctx context.Context) (err error) {
 		"--peer-client-cert-auth", "--peer-trusted-ca-file=" + certs + "peer-ca.crt",
 		"--peer-cert-file=" + certs + "peer-server-client.crt", "--peer-key-file=" + certs + "peer-server-client.key",
 	}
-	return s.spawn(ctx, "etcd", slices.Concat(s.memberFlags(s.member, others...), args, s.config.flags("etcd-arg")), syscall.SIGTERM, etcdExit)
+	return s.spawn(ctx, "etcd", slices.Concat(s.memberFlags(s.member, s.others...), args, s.config.flags("etcd-arg")), syscall.SIGTERM, etcdExit)
 }
 
 // etcdExit explains why etcd ended. A member that was removed leaves a tombstone.

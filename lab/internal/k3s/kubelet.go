@@ -47,11 +47,10 @@ type kubelet struct {
 }
 
 func serveAgent(ctx context.Context, n *node) error {
-	host, err := n.joinHost()
-	if err != nil {
-		return err
+	if n.config.text("server") == "" {
+		return errors.New("--server is required")
 	}
-	if err := n.startKubelet(ctx, host); err != nil {
+	if err := n.startKubelet(ctx, n.config.serverHost()); err != nil {
 		return err
 	}
 	systemd.Notify()
@@ -97,7 +96,7 @@ func (k *kubelet) join(ctx context.Context) error {
 		writeFile(serversFile, []byte(strings.Join(answer.Servers, "\n"))))
 }
 
-func (k *kubelet) withFailover(work func(context.Context) error) func(context.Context) error {
+func (k *kubelet) withFailover(work step) step {
 	return func(ctx context.Context) (err error) {
 		for range k.hosts {
 			k.api.Host = "https://" + k.hosts[0] + ":6443"

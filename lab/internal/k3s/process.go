@@ -116,8 +116,10 @@ func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Si
 	return nil
 }
 
+type step = func(context.Context) error
+
 // inOrder runs steps until one fails.
-func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+func inOrder(ctx context.Context, steps ...step) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
@@ -127,7 +129,7 @@ func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
 }
 
 // every runs work until ctx ends, and logs each new failure once.
-func every(ctx context.Context, pause time.Duration, what string, work func(context.Context) error) {
+func every(ctx context.Context, pause time.Duration, what string, work step) {
 	var last error
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := work(ctx)
@@ -139,7 +141,7 @@ func every(ctx context.Context, pause time.Duration, what string, work func(cont
 }
 
 // retry repeats work until it succeeds, as k3s does with no deadline.
-func retry(ctx context.Context, what string, work func(context.Context) error) error {
+func retry(ctx context.Context, what string, work step) error {
 	attempt, done := context.WithCancel(ctx)
 	defer done()
 	every(attempt, 300*time.Millisecond, "Waiting for "+what, func(ctx context.Context) (err error) {
@@ -152,7 +154,7 @@ func retry(ctx context.Context, what string, work func(context.Context) error) e
 }
 
 // retrying makes a step of retry.
-func retrying(what string, work func(context.Context) error) func(context.Context) error {
+func retrying(what string, work step) step {
 	return func(ctx context.Context) error { return retry(ctx, what, work) }
 }
 

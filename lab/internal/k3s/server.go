@@ -30,12 +30,13 @@ var coreDNS []byte
 // server is a running k3s server.
 type server struct {
 	*node
-	mode      start
 	member    string
 	bootstrap bootstrap
-	// etcd is this server's own member, and peer the one that it joins through.
-	etcd, peer etcd
-	admin      *kube.Client
+	// peer is the address of the server that this one joins through, and others are the members there, each as NAME=URL.
+	peer   string
+	others []string
+	etcd   etcd
+	admin  *kube.Client
 	// vipExit is the status of the last kube-vip that this run of k3s started.
 	vipExit atomic.Int32
 	// firstSeen is when each member of etcd was first listed, by id.
@@ -50,9 +51,25 @@ func serve(ctx context.Context, n *node) error {
 	if n.config.on("cluster-reset") {
 		return resetCluster(ctx, n)
 	}
-	s := &server{node: n, firstSeen: map[string]time.Time{}, applied: map[string][sha256.Size]byte{}}
-	err := inOrder(ctx, s.prepare, s.startEtcd, s.promote, s.reconcile, s.startAPIServer, s.finishFounding, s.supervise, s.scheduleSnapshots)
+	if _, err := os.Stat(tombstone); err == nil {
+		log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
+		if err := setDataAside(); err != nil {
+			return err
+		}
+	}
+	_, noData := os.Stat(etcdDir + "/member/wal")
+	mode, err := n.config.startMode(noData == nil)
 	if err != nil {
+		return err
+	}
+	s := &server{node: n, firstSeen: map[string]time.Time{}, applied: map[string][sha256.Size]byte{}}
+	steps := map[start][]step{
+		resume: {s.loadBootstrap, s.prepare, s.startEtcd, s.reconcile, s.startAPIServer},
+		join:   {s.fetchBootstrap, s.prepare, s.enrol, s.startEtcd, retrying("promotion from learner", s.promote), s.reconcile, s.startAPIServer},
+		// An API server that refuses a flag ends k3s before the last step, and leaves etcd data with which no later start succeeds.
+		found: {s.newBootstrap, s.prepare, s.startEtcd, retrying("etcd", s.etcdAnswers), s.startAPIServer, retrying("etcd to take the bootstrap data", s.storeBootstrap)},
+	}
+	if err := inOrder(ctx, append(steps[mode], s.supervise, s.scheduleSnapshots)...); err != nil {
 		return err
 	}
 	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners)
@@ -72,51 +89,26 @@ func serve(ctx context.Context, n *node) error {
 	return context.Cause(ctx)
 }
 
-// prepare founds, joins or resumes, and lays out the files that k3s would.
-func (s *server) prepare(ctx context.Context) (err error) {
-	if _, err := os.Stat(tombstone); err == nil {
-		log.Print("Tombstone file has been detected, removing data dir to rejoin the cluster")
-		if err := setDataAside(); err != nil {
-			return err
-		}
-	}
-	_, noData := os.Stat(etcdDir + "/member/wal")
-	var via string
-	switch s.mode, err = s.config.startMode(noData == nil); {
-	case err != nil:
-	case s.mode == resume:
-		s.bootstrap, err = loadBootstrap(s.config)
-	case s.mode == found:
-		log.Print("Managed etcd cluster initializing")
-		s.bootstrap, err = newBootstrap(s.config)
-	case s.mode == join:
-		log.Printf("Joining the cluster at %s", s.config.text("server"))
-		via, err = s.fetchBootstrap(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	err = cmp.Or(s.writeCredentials(), writeFile(serverDir+"/manifests/coredns.yaml", coreDNS))
-	s.admin, s.etcd, s.peer = dial("127.0.0.1:6443", ServerCA, Admin), dialEtcd("127.0.0.1"), dialEtcd(via)
+// prepare lays out the files that k3s would, and makes the clients that use them.
+func (s *server) prepare(context.Context) (err error) {
+	s.member, err = remembered(memberFile, s.newMemberName())
+	err = cmp.Or(err, s.writeCredentials(), writeFile(serverDir+"/manifests/coredns.yaml", coreDNS))
+	s.admin, s.etcd = dial("127.0.0.1:6443", ServerCA, Admin), dialEtcd("127.0.0.1")
 	return err
 }
 
-// fetchBootstrap returns the own address of the server that answered.
-func (s *server) fetchBootstrap(ctx context.Context) (string, error) {
-	host, err := s.joinHost()
+func (s *server) fetchBootstrap(ctx context.Context) error {
+	log.Printf("Joining the cluster at %s", s.config.text("server"))
+	supervisor, err := s.dialSupervisor(ctx, s.config.serverHost())
 	if err != nil {
-		return "", err
-	}
-	supervisor, err := s.dialSupervisor(ctx, host)
-	if err != nil {
-		return "", err
+		return err
 	}
 	var answer bootstrapAnswer
 	if err := supervisor.Get(ctx, "/bootstrap", &answer); err != nil {
-		return "", fmt.Errorf("failed to validate token: %w", err)
+		return fmt.Errorf("failed to validate token: %w", err)
 	}
-	s.bootstrap = answer.Bootstrap
-	return answer.Address, cmp.Or(s.config.mismatch(s.bootstrap.Critical), newerOnDisk(s.bootstrap))
+	s.bootstrap, s.peer = answer.Bootstrap, answer.Address
+	return cmp.Or(s.config.mismatch(s.bootstrap.Critical), newerOnDisk(s.bootstrap))
 }
 
 var klogHeader = regexp.MustCompile(`^[IWEF]\d{4} [^\]]*\] `)

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -40,15 +39,6 @@ type joinAnswer struct {
 	CA      []byte
 	Kubelet pki.Pair
 	Servers []string
-}
-
-// joinHost is the host of the configured server.
-func (n *node) joinHost() (string, error) {
-	u, err := url.Parse(n.config.text("server"))
-	if err != nil || u.Scheme != "https" || u.Port() != "6443" {
-		return "", fmt.Errorf("failed to get CA certs: no k3s server listens at %q, which is not https://HOST:6443", n.config.text("server"))
-	}
-	return u.Hostname(), nil
 }
 
 // dialSupervisor trusts the CA that the server offers, as a short token does,

@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 const year = 365 * 24 * time.Hour
@@ -64,15 +66,9 @@ func sign(cert *x509.Certificate, ca *tls.Certificate) (Pair, error) {
 		ca = &tls.Certificate{Leaf: cert, PrivateKey: key}
 	}
 	cert.NotBefore = time.Now().Add(-time.Hour)
-	certDER, err := x509.CreateCertificate(rand.Reader, cert, ca.Leaf, key.Public(), ca.PrivateKey)
-	if err != nil {
-		return Pair{}, err
-	}
-	keyDER, err := x509.MarshalECPrivateKey(key)
-	return Pair{
-		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
-		Key:  pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
-	}, err
+	der, certErr := x509.CreateCertificate(rand.Reader, cert, ca.Leaf, key.Public(), ca.PrivateKey)
+	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
+	return Pair{pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM}, errors.Join(certErr, keyErr)
 }
 
 // Signed reports whether the authority issued a certificate.
