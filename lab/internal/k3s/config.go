@@ -26,9 +26,6 @@ func LoadConfig(dir string, args []string) (Config, error) {
 	dropIns, _ := filepath.Glob(filepath.Join(dir, "config.yaml.d", "*.y*ml"))
 	for _, path := range append([]string{filepath.Join(dir, "config.yaml")}, dropIns...) {
 		text, err := os.ReadFile(path)
-		if errors.Is(err, os.ErrNotExist) {
-			continue
-		}
 		var file map[string]any
 		if err = cmp.Or(err, yaml.Unmarshal(text, &file)); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -168,9 +167,4 @@ func setDataAside() error {
 		return err
 	}
 	return nil
-}
-
-func etcdctl(ctx context.Context, args ...string) error {
-	_, err := proc.Output(exec.CommandContext(ctx, program("etcdctl"), args...))
-	return err
 }

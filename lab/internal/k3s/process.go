@@ -116,12 +116,13 @@ func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Si
 	return nil
 }
 
+// step is a piece of work that ends with its context.
 type step = func(context.Context) error
 
 // inOrder runs steps until one fails.
 func inOrder(ctx context.Context, steps ...step) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
+	for _, next := range steps {
+		if err := next(ctx); err != nil {
 			return err
 		}
 	}
@@ -177,4 +178,10 @@ func remembered(path, first string) (string, error) {
 		return string(text), nil
 	}
 	return first, writeFile(path, []byte(first))
+}
+
+// runProgram runs one of the real programs for its effect.
+func runProgram(ctx context.Context, name string, args ...string) error {
+	_, err := proc.Output(exec.CommandContext(ctx, program(name), args...))
+	return err
 }

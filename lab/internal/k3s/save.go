@@ -88,7 +88,7 @@ func saveOnDemand(ctx context.Context, n *node) error {
 	return nil
 }
 
-// scheduleSnapshots saves on the configured schedule until ctx ends.
+// scheduleSnapshots saves on the configured schedule for as long as k3s runs.
 func (n *node) scheduleSnapshots(ctx context.Context) error {
 	request, err := n.config.snapshotRequest("etcd-snapshot")
 	if err != nil {
@@ -99,7 +99,6 @@ func (n *node) scheduleSnapshots(ctx context.Context) error {
 		log.Printf("No snapshots are scheduled: %v", err) // k3s runs on, too
 	}
 	schedule.Start()
-	context.AfterFunc(ctx, func() { schedule.Stop() })
 	return nil
 }
 
@@ -111,7 +110,7 @@ func (n *node) save(ctx context.Context, request snapshotRequest) (created []str
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	certs := tlsDir + "/etcd/"
-	err := cmp.Or(os.MkdirAll(dir, 0o700), etcdctl(ctx, "--endpoints=https://127.0.0.1:2379", "--cacert="+certs+"server-ca.crt",
+	err := cmp.Or(os.MkdirAll(dir, 0o700), runProgram(ctx, "etcdctl", "--endpoints=https://127.0.0.1:2379", "--cacert="+certs+"server-ca.crt",
 		"--cert="+certs+"client.crt", "--key="+certs+"client.key", "snapshot", "save", file))
 	if err != nil {
 		log.Printf("Failed to take etcd snapshot: %v", err)

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -82,9 +81,7 @@ func serve(ctx context.Context, n *node) error {
 		return err
 	}
 	go every(ctx, 500*time.Millisecond, "Running kube-vip", s.runVIP)
-	if err := retry(ctx, "the node's roles", s.labelNode); err != nil {
-		return err
-	}
+	_ = retry(ctx, "the node's roles", s.labelNode) // It fails only when ctx has ended.
 	<-ctx.Done()
 	return context.Cause(ctx)
 }
@@ -174,8 +171,8 @@ func (s *server) applyManifests(ctx context.Context) (err error) {
 			err = errors.Join(err, fmt.Errorf("%s: %q is not a valid name for an Addon", path, name))
 			continue
 		}
-		_, failed := proc.Output(exec.CommandContext(ctx, program("kubectl"), "--kubeconfig", Kubeconfig, "--cache-dir=/tmp/k3s",
-			"apply", "--server-side", "--force-conflicts", "--validate=false", "--field-manager=deploy", "--filename", path))
+		failed := runProgram(ctx, "kubectl", "--kubeconfig", Kubeconfig, "--cache-dir=/tmp/k3s",
+			"apply", "--server-side", "--force-conflicts", "--validate=false", "--field-manager=deploy", "--filename", path)
 		if err = errors.Join(err, failed); failed == nil {
 			s.applied[path] = digest
 			log.Printf("Applied manifest at %q", path)
