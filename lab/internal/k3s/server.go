@@ -3,7 +3,6 @@ package k3s
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -40,10 +39,8 @@ type server struct {
 	vipExit atomic.Int32
 	// firstSeen is when each member of etcd was first listed, by id.
 	firstSeen map[string]time.Time
-	// applied holds each manifest's digest, as of its last successful apply.
-	applied map[string][sha256.Size]byte
-	// reread is when the manifests that have been applied were last read again.
-	reread time.Time
+	// applied holds each manifest's time of change, as of its last successful apply.
+	applied map[string]time.Time
 }
 
 func serve(ctx context.Context, n *node) error {
@@ -61,7 +58,7 @@ func serve(ctx context.Context, n *node) error {
 	if err != nil {
 		return err
 	}
-	s := &server{node: n, firstSeen: map[string]time.Time{}, applied: map[string][sha256.Size]byte{}}
+	s := &server{node: n, firstSeen: map[string]time.Time{}, applied: map[string]time.Time{}}
 	steps := map[start][]step{
 		resume: {s.loadBootstrap, s.prepare, s.startEtcd, s.reconcile, s.startAPIServer},
 		join:   {s.fetchBootstrap, s.prepare, s.enrol, s.startEtcd, retrying("promotion from learner", s.promote), s.reconcile, s.startAPIServer},
@@ -150,21 +147,16 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	})
 }
 
-// applyManifests applies each file that has changed. Removing one deletes nothing. k3s looks every 15 s,
-// and so does this for a file that it knows. It takes a new file at once, which keeps a cold build short.
+// applyManifests applies each file that has changed. Removing one deletes nothing. k3s looks every 15 s, so a step
+// must not count on a change at once. Here a changed file waits for 3 s and a new one not at all, which keeps drills short.
 func (s *server) applyManifests(ctx context.Context) (err error) {
-	due := time.Since(s.reread) >= 15*time.Second
-	if due {
-		s.reread = time.Now()
-	}
 	paths, _ := filepath.Glob(serverDir + "/manifests/[^.]*")
 	for _, path := range paths {
 		name, _, _ := strings.Cut(filepath.Base(path), ".")
-		text, unreadable := os.ReadFile(path)
-		digest := sha256.Sum256(text)
+		info, gone := os.Stat(path)
 		last, known := s.applied[path]
-		if unreadable != nil || known && (!due || last == digest) || slices.Contains(s.config.list("disable"), name) ||
-			!slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
+		if gone != nil || known && (last.Equal(info.ModTime()) || time.Since(info.ModTime()) < 3*time.Second) ||
+			slices.Contains(s.config.list("disable"), name) || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
 			continue
 		}
 		if strings.Contains(name, "_") {
@@ -174,7 +166,7 @@ func (s *server) applyManifests(ctx context.Context) (err error) {
 		failed := runProgram(ctx, "kubectl", "--kubeconfig", Kubeconfig, "--cache-dir=/tmp/k3s",
 			"apply", "--server-side", "--force-conflicts", "--validate=false", "--field-manager=deploy", "--filename", path)
 		if err = errors.Join(err, failed); failed == nil {
-			s.applied[path] = digest
+			s.applied[path] = info.ModTime()
 			log.Printf("Applied manifest at %q", path)
 		}
 	}
