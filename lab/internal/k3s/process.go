@@ -145,7 +145,7 @@ func every(ctx context.Context, pause time.Duration, what string, work step) {
 func retry(ctx context.Context, what string, work step) error {
 	attempt, done := context.WithCancel(ctx)
 	defer done()
-	every(attempt, 300*time.Millisecond, "Waiting for "+what, func(ctx context.Context) (err error) {
+	every(attempt, 100*time.Millisecond, "Waiting for "+what, func(ctx context.Context) (err error) {
 		if err = work(ctx); err == nil {
 			done()
 		}

@@ -69,7 +69,7 @@ func serve(ctx context.Context, n *node) error {
 		return err
 	}
 	go every(ctx, 15*time.Second, "Watching learners", s.dropStalledLearners)
-	go every(ctx, 500*time.Millisecond, "Applying manifests", s.applyManifests)
+	go every(ctx, 100*time.Millisecond, "Applying manifests", s.applyManifests)
 	go every(ctx, time.Second, "Reconciling nodes", s.reconcileNodes)
 	systemd.Notify()
 	log.Print("k3s is up and running")
@@ -171,7 +171,7 @@ func (s *server) applyManifests(ctx context.Context) (err error) {
 		}
 	}
 	if err != nil {
-		proc.Sleep(ctx, 3*time.Second)
+		proc.Sleep(ctx, time.Second)
 	}
 	return err
 }
