@@ -116,8 +116,9 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local", "--api-audiences=https://kubernetes.default.svc.cluster.local,k3s",
 		"--requestheader-allowed-names=system:auth-proxy", "--requestheader-username-headers=X-Remote-User",
 		"--requestheader-group-headers=X-Remote-Group", "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-		// Saves processor time; one small cluster has no clients to rank.
-		"--enable-priority-and-fairness=false",
+		// These save processor time. One small cluster has no clients to rank, no slow network, and no reader of etcd's size.
+		"--enable-priority-and-fairness=false", "--feature-gates=APIResponseCompression=false",
+		"--etcd-count-metric-poll-period=0", "--etcd-db-metric-poll-interval=0",
 		// Pods leave a dead node after seconds, not five minutes, to keep drills short.
 		"--default-not-ready-toleration-seconds=10", "--default-unreachable-toleration-seconds=10",
 	}
