@@ -27,7 +27,7 @@ type Client struct{ rest.Config }
 // New returns a client for the server at base. The bearer token may be empty.
 func New(base string, trust *tls.Config, token string) *Client {
 	return &Client{*dynamic.ConfigFor(&rest.Config{
-		Host: base, BearerToken: token, Transport: &http.Transport{TLSClientConfig: trust},
+		Host: base, BearerToken: token, Transport: &http.Transport{TLSClientConfig: trust, IdleConnTimeout: 5 * time.Second},
 		Timeout: 10 * time.Second, QPS: -1, WarningHandler: rest.NoWarnings{},
 	})}
 }
