@@ -253,10 +253,9 @@ func (r *rehearsal) failOver(ctx context.Context) error {
 }
 
 func (r *rehearsal) destroy(ctx context.Context) error {
-	if _, err := r.Pulumi(ctx, "destroy"); err != nil {
-		return err
-	}
-	return cmp.Or(r.expectResources(ctx, 0), r.expectVMs(0))
+	_, unprotectErr := r.Pulumi(ctx, "state", "unprotect", "--all", "--yes")
+	_, err := r.Pulumi(ctx, "destroy")
+	return cmp.Or(unprotectErr, err, r.expectResources(ctx, 0), r.expectVMs(0))
 }
 
 // countResources leaves out the components, which hold nothing. A destroy that is refused drops those that have no children.
