@@ -7,8 +7,10 @@ patches:
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --requeue-dependency=3s}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=10}
+  # A new tier gets its finalizer, and then waits for this delay. The tiers follow one another, so the default of 750 ms adds up.
   - target: {kind: Deployment, name: kustomize-controller}
     patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --min-retry-delay=100ms}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--feature-gates=StrictPostBuildSubstitutions=true,CancelHealthCheckOnNewRevision=true"}
   # The probe leaves the port that serves the repository, which a network policy then closes to the node.
   - target: {kind: Deployment, name: source-controller}

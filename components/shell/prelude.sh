@@ -17,7 +17,7 @@ within() {
   shift
   until "$@"; do
     ((SECONDS - start < limit)) || return 1
-    if ((SECONDS - start < 10)); then sleep 0.5; elif ((SECONDS - start < 60)); then sleep 1; else sleep 3; fi
+    case $((SECONDS - start)) in [0-2]) sleep 0.2 ;; ?) sleep 0.5 ;; [1-5]?) sleep 1 ;; *) sleep 3 ;; esac
   done
 }
 

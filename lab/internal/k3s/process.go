@@ -101,7 +101,7 @@ func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Si
 	_ = os.Remove(logPath(name)) // An earlier start must not explain this one.
 	cmd := exec.CommandContext(ctx, program(name), args...)
 	// Memory is cheaper than processor time on the machines that run the lab, up to a limit.
-	cmd.Env = []string{"GOGC=400", "GOMEMLIMIT=1GiB", "ETCD_UNSUPPORTED_ARCH=arm64"}
+	cmd.Env = []string{"GOGC=400", "GOMEMLIMIT=2GiB", "ETCD_UNSUPPORTED_ARCH=arm64"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(stop) }, 10*time.Second
 	if err := startLogged(cmd, name); err != nil {
