@@ -143,7 +143,7 @@ func (s *script) do(line ...string) error {
 		mode, line = line[0], line[1:]
 	}
 	if i := slices.IndexFunc(line, func(word string) bool { return word == "=>" || word == "==" }); i >= 0 {
-		line, expected = line[:i], line[i:]
+		line, expected = line[:i:i], line[i:]
 	}
 	run, args := commands[line[0]], line[1:]
 	if slices.Contains(inShell, line[0]+"(") {

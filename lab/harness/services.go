@@ -22,6 +22,7 @@ import (
 	"coldstart/lab/internal/provider"
 	"coldstart/lab/internal/sandbox"
 	"coldstart/lab/mirror"
+	"coldstart/lab/mirror/crds"
 )
 
 var (
@@ -88,7 +89,10 @@ func (l *Lab) serve(ctx context.Context) error {
 
 func (l *Lab) mirror() http.Handler {
 	// The charts follow the stack's versions.
-	options := mirror.Options{Upstream: os.Getenv(provider.UpstreamVariable), Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm", Cilium: l.Inputs[ciliumSource]}
+	options := mirror.Options{
+		Upstream: os.Getenv(provider.UpstreamVariable), Unused: crds.UnusedIn(os.DirFS(l.Dir + "/gitops")),
+		Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm", Cilium: l.Inputs[ciliumSource],
+	}
 	current := mirror.New(options)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /"+k3sReleases+"/{version}/{file}", l.serveK3s)

@@ -38,6 +38,8 @@ var (
 type Options struct {
 	// Upstream is the folder of upstream files. Without it, CRDs are schemaless.
 	Upstream string
+	// Unused are kinds whose CRDs are schemaless all the same.
+	Unused []string
 	// Versions are the only chart versions that the repositories list.
 	Versions settings.Versions
 	// Overlay is an optional folder of HOST/PATH files, served in place of the stand-ins.
@@ -54,7 +56,9 @@ type server struct {
 }
 
 // New returns a handler that serves https://HOST/PATH as /HOST/PATH. What it does not know is a 404.
-func New(o Options) http.Handler { return &server{Options: o, crds: crds.From(o.Upstream)} }
+func New(o Options) http.Handler {
+	return &server{Options: o, crds: crds.From(o.Upstream, o.Unused...)}
+}
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch body, err := s.file(strings.TrimPrefix(path.Clean(r.URL.Path), "/")); {

@@ -7,8 +7,10 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -44,11 +46,35 @@ func Kinds(set string) []Kind {
 // Source reads definitions, each once.
 type Source struct {
 	upstream string
+	unused   []string
 	read     sync.Map
 }
 
-// From returns the definitions under upstream/crds. With no upstream all are schemaless.
-func From(upstream string) *Source { return &Source{upstream: upstream} }
+// bulky are kinds that the platform does not use, and whose schemas would take most of the API servers' time.
+var bulky = []string{
+	"Policy", "ClusterPolicy", "CleanupPolicy", "ClusterCleanupPolicy", "ImageValidatingPolicy", "NamespacedImageValidatingPolicy", "NamespacedMutatingPolicy",
+	"NamespacedValidatingPolicy", "ScrapeConfig", "AlertmanagerConfig", "PrometheusAgent", "ThanosRuler", "Pooler", "Challenge",
+}
+
+// UnusedIn returns the bulky kinds that no file in a folder names.
+func UnusedIn(folder fs.FS) []string {
+	unused := slices.Clone(bulky)
+	_ = fs.WalkDir(folder, ".", func(name string, _ fs.DirEntry, _ error) error {
+		text, _ := fs.ReadFile(folder, name) // What cannot be read is not applied either.
+		for _, match := range kindPattern.FindAllSubmatch(text, -1) {
+			unused = slices.DeleteFunc(unused, func(kind string) bool { return kind == string(match[1]) })
+		}
+		return nil
+	})
+	return unused
+}
+
+var kindPattern = regexp.MustCompile(`kind["']?: *["']?(\w+)`)
+
+// From returns the definitions under upstream/crds. With no upstream all are schemaless, and otherwise those of the unused kinds.
+func From(upstream string, unused ...string) *Source {
+	return &Source{upstream: upstream, unused: unused}
+}
 
 // Manifest returns sets of definitions as a YAML stream.
 func (s *Source) Manifest(sets ...string) (string, error) {
@@ -76,7 +102,7 @@ func (s *Source) Definition(kind Kind) ([]byte, error) {
 }
 
 func (s *Source) load(kind Kind) ([]byte, error) {
-	if s.upstream == "" {
+	if s.upstream == "" || slices.Contains(s.unused, kind.Kind) {
 		return schemaless(kind)
 	}
 	dir := filepath.Join(s.upstream, "crds")

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -64,4 +65,12 @@ func TestTheTableAgreesWithTheRealCRDs(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(upstream, "crds", "*", "*.yaml"))
 	require.NoError(t, err)
 	assert.Equal(t, len(files)-1, found, "every file but the Gateway API's admission policy is a CRD that the table should list")
+}
+
+func TestABulkyKindKeepsItsSchemaIfTheProjectUsesIt(t *testing.T) {
+	unused := UnusedIn(fstest.MapFS{"a/b.yaml": {Data: []byte("kind: Pooler\n---\n{\"kind\": \"ScrapeConfig\"}\n---\nkind: NetworkPolicy")}})
+	assert.NotContains(t, unused, "Pooler")
+	assert.NotContains(t, unused, "ScrapeConfig")
+	assert.Contains(t, unused, "Policy")
+	assert.Equal(t, bulky, UnusedIn(os.DirFS("../../../gitops")), "the platform uses a kind that is listed as unused")
 }
