@@ -83,6 +83,9 @@ func launch(ctx context.Context, host *harness.Host, o harness.Options, group []
 	setup := setups[group[0].Lab]
 	o.Stack, o.Set, o.Out = setup.Stack, slices.Concat(setup.Set, o.Set), filepath.Join(o.Out, "drills", group[0].Name)
 	o.RealCilium, o.RealK3s, o.Inputs = o.RealCilium || setup.RealCilium, o.RealK3s || setup.RealK3s, map[string]string{}
+	if !setup.AllSchemas {
+		o.Schemaless = []string{"kyverno", "prometheus-operator", "cert-manager", "gateway-api"}
+	}
 	var names []string
 	for _, d := range group {
 		names, o.Tools, o.Inputs[d.Name] = append(names, cmp.Or(d.file, d.Name)), append(o.Tools, d.Tools...), d.file

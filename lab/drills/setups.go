@@ -21,6 +21,8 @@ type Setup struct {
 	Set []string
 	// S3 starts a real S3 server for the stack's backups and snapshots.
 	S3 bool
+	// AllSchemas is for drills about the platform's objects. Other labs leave out the largest schemas, which are most of their API servers' work.
+	AllSchemas bool
 	// RealCilium and RealK3s need root.
 	RealCilium, RealK3s bool
 	// Prepare gathers what else the drills need, before the lab is sealed. It may change
@@ -54,8 +56,8 @@ var twoVMs = lean(oneServer, "servers[0].protect=true", "nodeDefaults={memory: 8
 // setups have one server wherever their drills are not about servers, since API servers take most of a lab's time.
 var setups = map[string]*Setup{
 	// The example stacks.
-	"dev":      {Stack: "dev"},
-	"prod":     {Stack: "prod", S3: true},
+	"dev":      {Stack: "dev", AllSchemas: true},
+	"prod":     {Stack: "prod", S3: true, AllSchemas: true},
 	"lean-dev": {Stack: "dev", Set: lean()},
 
 	"three-servers": {Stack: "prod", Set: lean(oneWorker, "nodeDefaults.protect=false")},
@@ -64,7 +66,7 @@ var setups = map[string]*Setup{
 	"snapshots":     {Stack: "prod", S3: true, Set: lean(oneServer, snapshots, "timeouts={join: 3m, network: 4m, tier: 5m}")},
 	"backups":       {Stack: "prod", S3: true, Set: lean(oneServer, "platform.backups.enabled=true", "platform.login.enabled=true", "timeouts={drain: 30s, restore: 3m}")},
 	"vms":           {Stack: "prod", Set: lean(oneServer, "platform.vms.enabled=true")},
-	"apps": {Stack: "prod", Set: lean(oneServer, oneWorker, "workers[0].usb=[zigbee]", "nodeDefaults={memory: 32GB, cores: 8, disks: [{name: data, size: 300GB}]}",
+	"apps": {Stack: "prod", AllSchemas: true, Set: lean(oneServer, oneWorker, "workers[0].usb=[zigbee]", "nodeDefaults={memory: 32GB, cores: 8, disks: [{name: data, size: 300GB}]}",
 		"platform.login.enabled=true", "apps.vars.GREETING="+strconv.Quote(greeting))},
 
 	"two-vms": {Stack: "prod", Set: twoVMs},
@@ -73,7 +75,7 @@ var setups = map[string]*Setup{
 	"pool": {Stack: "prod", Set: lean(oneServer, "servers[0].protect=false", "servers[0].usb=[zigbee]",
 		"proxmox.pool=coldstart-prod", "image.datastore=coldstart-prod", "rollout.waitForTiers=false")},
 
-	"cilium": {Stack: "dev", RealCilium: true, Set: []string{
+	"cilium": {Stack: "dev", AllSchemas: true, RealCilium: true, Set: []string{
 		"platform.vpn={node: k3s-dev-3, address: 192.168.1.70, resolver: " + network.Services.String() + "}",
 		"servers[1].nics=[{bridge: vmbr0, vlan: 40, address: 192.168.40.13/24, open: [8123]}]",
 	}},
@@ -81,7 +83,7 @@ var setups = map[string]*Setup{
 	"containers":  {Stack: "dev", RealCilium: true, RealK3s: true, Set: lean()},
 	"debian":      {Stack: "dev", Set: lean(), Prepare: prepareDebian, Deadline: 90 * time.Minute},
 
-	"from-init":     {Stack: "home", Prepare: prepareFromInit},
-	"first-release": {Stack: "prod", Set: lean(), Prepare: prepareRelease("8b01bb92a88520dfefa7c42fe4fefb5d08972602")},
-	"last-release":  {Stack: "prod", Set: lean(), Prepare: prepareRelease("629b9d5a57d431553346ee30ea0ecc54e1f0616d")},
+	"from-init":     {Stack: "home", AllSchemas: true, Prepare: prepareFromInit},
+	"first-release": {Stack: "prod", AllSchemas: true, Set: lean(), Prepare: prepareRelease("8b01bb92a88520dfefa7c42fe4fefb5d08972602")},
+	"last-release":  {Stack: "prod", AllSchemas: true, Set: lean(), Prepare: prepareRelease("629b9d5a57d431553346ee30ea0ecc54e1f0616d")},
 }

@@ -50,6 +50,8 @@ type Options struct {
 	FromEarlierK3s bool
 	// Registry holds the images that real k3s pulls. Launch fills it in.
 	Registry images.Registry
+	// Schemaless are sets of CRDs that get no schema, also where the real ones are at hand.
+	Schemaless []string
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
 	Overlay string
 	// Tools are optional programs that this lab needs too.

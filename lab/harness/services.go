@@ -90,7 +90,7 @@ func (l *Lab) serve(ctx context.Context) error {
 func (l *Lab) mirror() http.Handler {
 	// The charts follow the stack's versions.
 	options := mirror.Options{
-		Upstream: os.Getenv(provider.UpstreamVariable), Unused: crds.UnusedIn(os.DirFS(l.Dir + "/gitops")),
+		Upstream: os.Getenv(provider.UpstreamVariable), Unused: append(crds.UnusedIn(os.DirFS(l.Dir+"/gitops")), l.Schemaless...),
 		Versions: l.Settings.Versions, Overlay: l.Overlay, Helm: binDir + "/helm", Cilium: l.Inputs[ciliumSource],
 	}
 	current := mirror.New(options)

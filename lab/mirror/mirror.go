@@ -38,7 +38,7 @@ var (
 type Options struct {
 	// Upstream is the folder of upstream files. Without it, CRDs are schemaless.
 	Upstream string
-	// Unused are kinds whose CRDs are schemaless all the same.
+	// Unused are kinds and sets whose CRDs are schemaless all the same.
 	Unused []string
 	// Versions are the only chart versions that the repositories list.
 	Versions settings.Versions

@@ -71,7 +71,7 @@ func UnusedIn(folder fs.FS) []string {
 
 var kindPattern = regexp.MustCompile(`kind["']?: *["']?(\w+)`)
 
-// From returns the definitions under upstream/crds. With no upstream all are schemaless, and otherwise those of the unused kinds.
+// From returns the definitions under upstream/crds. With no upstream all are schemaless, and otherwise those of the unused kinds and sets.
 func From(upstream string, unused ...string) *Source {
 	return &Source{upstream: upstream, unused: unused}
 }
@@ -102,7 +102,7 @@ func (s *Source) Definition(kind Kind) ([]byte, error) {
 }
 
 func (s *Source) load(kind Kind) ([]byte, error) {
-	if s.upstream == "" || slices.Contains(s.unused, kind.Kind) {
+	if s.upstream == "" || slices.Contains(s.unused, kind.Kind) || slices.Contains(s.unused, kind.Set) {
 		return schemaless(kind)
 	}
 	dir := filepath.Join(s.upstream, "crds")
