@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -69,7 +70,7 @@ func dialSSH(ctx context.Context, network Dialer, address, user, privateKey, hos
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	conn, err := network.DialContext(ctx, "tcp", address)
+	conn, err := connect(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +82,19 @@ func dialSSH(ctx context.Context, network Dialer, address, user, privateKey, hos
 		return nil, err
 	}
 	return ssh.NewClient(c, channels, requests), nil
+}
+
+// connectTimeout allows for two lost packets. Every command that meets a machine which is off waits this long, often more than once.
+const connectTimeout = 4 * time.Second
+
+// connect leaves a name all of the caller's time, since its lookup may have to try a second resolver.
+func connect(ctx context.Context, network Dialer, address string) (net.Conn, error) {
+	if _, err := netip.ParseAddrPort(address); err == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+	}
+	return network.DialContext(ctx, "tcp", address)
 }
 
 // Algorithms makes a server present one of the keys that we know, of the several it may have.

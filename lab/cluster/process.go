@@ -82,8 +82,8 @@ func (s *session) start(ctx context.Context, c command, changed func()) (*proces
 		for ; ctx.Err() == nil; proc.Sleep(ctx, 2*time.Second) {
 			cmd := exec.CommandContext(ctx, c.path, c.args...)
 			cmd.Dir, cmd.Stdout, cmd.Stderr = home, output, output
-			// Less garbage collection: the lab is short of processor time, not memory.
-			cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "KUBECONFIG=" + s.kubeconfig(c.name), "GOGC=300"}, c.env...)
+			// Less garbage collection and no idle threads: the lab is short of processor time, not memory.
+			cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "KUBECONFIG=" + s.kubeconfig(c.name), "GOGC=300", "GOMAXPROCS=1"}, c.env...)
 			cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 			if err := p.runOnce(ctx, cmd, changed); ctx.Err() == nil {
 				s.log.Printf("%s ended (%v): see %s", c.name, err, output.Name())

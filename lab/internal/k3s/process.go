@@ -95,15 +95,15 @@ func startLogged(cmd *exec.Cmd, name string) error {
 	return cmd.Start()
 }
 
-// spawn starts a program with a log of its own. When ctx ends, the program gets the signal, and is killed 10 s later.
+// spawn starts a program with a log of its own. When ctx ends, the program gets the signal, and is killed 2 s later.
 // If it ends before that, k3s fails with the cause that explain finds in its log.
 func (n *node) spawn(ctx context.Context, name string, args []string, stop os.Signal, explain func(output string) error) error {
 	_ = os.Remove(logPath(name)) // An earlier start must not explain this one.
 	cmd := exec.CommandContext(ctx, program(name), args...)
-	// Memory is cheaper than processor time on the machines that run the lab, up to a limit.
-	cmd.Env = []string{"GOGC=400", "GOMEMLIMIT=2GiB", "ETCD_UNSUPPORTED_ARCH=arm64"}
+	// Memory is cheaper than processor time on the machines that run the lab, up to a limit. One thread spends none of it on waiting for others.
+	cmd.Env = []string{"GOMAXPROCS=1", "GOGC=400", "GOMEMLIMIT=2GiB", "ETCD_UNSUPPORTED_ARCH=arm64"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(stop) }, 10*time.Second
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(stop) }, 2*time.Second
 	if err := startLogged(cmd, name); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}

@@ -56,9 +56,9 @@ func Binary(version string) []byte {
 # A stand-in for k3s, from the coldstart lab.
 if [ "${1:-}" = kubectl ]; then
   shift
-  KUBECONFIG=${KUBECONFIG:-%s} exec %s "$@"
+  GOGC=off GOMEMLIMIT=256MiB GOMAXPROCS=1 KUBECONFIG=${KUBECONFIG:-%s} exec %s "$@"
 fi
-exec -a %s %s '%s' "$@"
+GOMAXPROCS=1 exec -a %s %s '%s' "$@"
 `, Kubeconfig, program("kubectl"), Role, sandbox.Self, version)
 }
 
