@@ -14,6 +14,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -213,4 +217,16 @@ func (c *cluster) restore(key string) {
 				restoreLabel, name, namespace, path.Base(claim), phase))
 		}
 	}
+}
+
+func TestAClaimIsMadeOnlyOnceItsVolumeIsAvailable(t *testing.T) {
+	const volume = "persistentvolumes//kept"
+	c := newCluster(t, map[string]string{volume: "{spec: {claimRef: {namespace: app, name: data, uid: old}}, status: {phase: Released}}"})
+	claim := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "app", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "kept"}}
+	require.ErrorContains(t, bind(t.Context(), c.api, claim), "still Released")
+	require.Empty(t, c.keys("persistentvolumeclaims/"))
+	require.Empty(t, c.text(volume, "spec.claimRef.uid"))
+
+	merge(c.objects[volume], object{"status": object{"phase": "Available"}})
+	require.NoError(t, kube.Wait(t.Context(), time.Minute, func() error { return bind(t.Context(), c.api, claim) }))
 }

@@ -173,9 +173,7 @@ func bind(ctx context.Context, api *kube.Client, claim corev1.PersistentVolumeCl
 	live, err := kube.Claims.Get(ctx, api, claim.Namespace, claim.Name)
 	switch {
 	case apierrors.IsNotFound(err):
-		// Without a UID, the volume is kept for the next claim of that name.
-		reserve := kube.Fields{"spec": kube.Fields{"claimRef": kube.Fields{"namespace": claim.Namespace, "name": claim.Name, "uid": nil, "resourceVersion": nil}}}
-		if err = cmp.Or(makeNamespace(ctx, api, claim.Namespace, nil), kube.Volumes.Patch(ctx, api, "", claim.Spec.VolumeName, reserve)); err == nil {
+		if err = cmp.Or(makeNamespace(ctx, api, claim.Namespace, nil), reserve(ctx, api, claim)); err == nil {
 			err = kube.Claims.Create(ctx, api, claim.Namespace, claimAgain(claim))
 		}
 	case err == nil && live.Spec.VolumeName != claim.Spec.VolumeName:
@@ -184,6 +182,20 @@ func bind(ctx context.Context, api *kube.Client, claim corev1.PersistentVolumeCl
 		return nil
 	}
 	return cmp.Or(err, fmt.Errorf("the claim %s/%s is not bound to %s", claim.Namespace, claim.Name, claim.Spec.VolumeName))
+}
+
+// reserve keeps a volume for the next claim of that name, and fails until Kubernetes has seen that.
+// A claim that is made sooner waits for the binder's next round, which is 15 s of downtime.
+func reserve(ctx context.Context, api *kube.Client, claim corev1.PersistentVolumeClaim) error {
+	ref := kube.Fields{"namespace": claim.Namespace, "name": claim.Name, "uid": nil, "resourceVersion": nil}
+	if err := kube.Volumes.Patch(ctx, api, "", claim.Spec.VolumeName, kube.Fields{"spec": kube.Fields{"claimRef": ref}}); err != nil {
+		return err
+	}
+	volume, err := kube.Volumes.Get(ctx, api, "", claim.Spec.VolumeName)
+	if phase := volume.Status.Phase; phase == corev1.VolumeReleased || phase == corev1.VolumeBound {
+		return fmt.Errorf("the volume %s is still %s", volume.Name, phase)
+	}
+	return err
 }
 
 // claimAgain is a claim that asks for this one's volume, and for nothing else.
