@@ -47,8 +47,6 @@ jobs:
         with:
           go-version-file: go.mod
           cache: false
-      # The restore's S3 server comes from conda-forge.
-      - uses: mamba-org/setup-micromamba@v2
       - name: Run the lab as root
         run: sudo --set-home env "PATH=$PATH" make REAL_K3S=1 ${{ matrix.target }}
       - name: Make the logs readable

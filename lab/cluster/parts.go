@@ -48,7 +48,7 @@ func Parts(level Level) []Part {
 		{"KubeVirt, CDI", false, "register their CRDs late, claim scratch space, refuse or adopt an existing claim, and put importer and launcher pods through admission; no guest boots"},
 		{"cert-manager, CloudNativePG, Keycloak and Prometheus operators", false, "ready once their Secrets, claims and pods are; no webhooks"},
 		{"Velero", false, "keeps claims and their folders' files in a real bucket, if a clone of each has room; syncs, expires and restores backups; runs no schedule"},
-		{"NFS share", false, "a folder; with one, the gateway and the Jobs that write backups are the real rclone, run with their pods' arguments"},
+		{"NFS share", false, "a folder; with one or a bucket, the gateway and the Jobs that write backups are the real rclone, run with their pods' arguments"},
 		{"ExternalDNS, Loki, Alloy, oauth2-proxy, Headlamp", false, "pods and objects only"},
 	}...)
 }

@@ -51,7 +51,7 @@ func init() {
 		"offline":      offline,                                                                          // offline [git] [charts]: the others come back
 		"serve-k3s":    serveK3s,                                                                         // serve-k3s VERSION [SHELL]: the release runs SHELL first
 		"deploy-keys":  deployKeys,                                                                       // deploy-keys FILE...: the git server takes these keys and no others
-		"s3":           s3,                                                                               // s3 [get|put KEY FILE]: waits for the S3 server
+		"s3":           s3,                                                                               // s3 get|put KEY FILE
 		"proxmox":      proxmoxEvent,                                                                     // proxmox EVENT ARG...: see proxmoxEvent
 		"certificates": certificates,                                                                     // certificates [DAYS]: makes k3s's end in DAYS; without, requires a year
 		"debian":       debianCommand,
@@ -240,15 +240,11 @@ func deployKeys(s *script, files []string) (string, error) {
 }
 
 func s3(s *script, args []string) (string, error) {
-	bucket, err := s.S3()
-	if err != nil || len(args) == 0 {
-		return "", err
-	}
 	if args[0] == "put" {
-		return "", bucket.Put(s.ctx, args[1], strings.NewReader(s.ts.ReadFile(args[2])))
+		return "", s.Bucket.Put(s.ctx, args[1], strings.NewReader(s.ts.ReadFile(args[2])))
 	}
 	var content bytes.Buffer
-	return "", cmp.Or(bucket.Get(s.ctx, args[1], &content), os.WriteFile(args[2], content.Bytes(), 0o600))
+	return "", cmp.Or(s.Bucket.Get(s.ctx, args[1], &content), os.WriteFile(args[2], content.Bytes(), 0o600))
 }
 
 func secret(s *script, texts []string) (string, error) {

@@ -45,8 +45,8 @@ type Lab struct {
 	Proxmox *proxmox.Cluster
 	Git     *mirror.Git
 	LAN     *network.Network
-	// S3 waits for the S3 server. It is nil in a lab without one.
-	S3 func() (*bucket.Bucket, error)
+	// Bucket is nil in a lab without an S3 server.
+	Bucket *bucket.Bucket
 	// ChartsOffline takes every chart repository away.
 	ChartsOffline atomic.Bool
 

@@ -50,6 +50,8 @@ type Options struct {
 	FromEarlierK3s bool
 	// Registry holds the images that real k3s pulls. Launch fills it in.
 	Registry images.Registry
+	// S3 starts an S3 server. WithS3 sets it.
+	S3 bool
 	// Schemaless are sets of CRDs that get no schema, also where the real ones are at hand.
 	Schemaless []string
 	// Overlay is a folder of HOST/PATH files that the mirror serves before its own.
@@ -184,7 +186,7 @@ func (h *Host) Launch(ctx context.Context, o Options, role string, args ...strin
 			return err
 		}
 	}
-	if s, err := o.settings(); err == nil && s.Platform.Backups.OnShare() {
+	if s, err := o.settings(); o.S3 || err == nil && s.Platform.Backups.OnShare() {
 		o.Tools = append(slices.Clone(o.Tools), cluster.RcloneTool)
 	}
 	encoded, err := json.Marshal(o)

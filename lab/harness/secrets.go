@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -61,7 +60,7 @@ func (l *Lab) makeSecrets(ctx context.Context, proxmoxToken string) error {
 	if inBucket(l.Settings) {
 		s3Keys[values["backup-access-key"]] = values["backup-secret-key"]
 	}
-	if slices.Contains(l.Tools, s3Tool) {
+	if l.S3 {
 		err = l.startS3(ctx, s3Keys)
 	}
 	args := []string{"config", "set-all"}

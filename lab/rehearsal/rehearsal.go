@@ -51,9 +51,7 @@ func Run(args []string) error {
 	ctx, out, start := context.Background(), progress.New(os.Stdout), time.Now()
 	r := &rehearsal{report: Report{Stack: o.Stack, Parts: parts(o)}}
 	err = out.Step("set up the lab", func() (err error) {
-		if r.Lab, err = harness.Start(ctx, o, out); err == nil && r.S3 != nil {
-			_, err = r.S3()
-		}
+		r.Lab, err = harness.Start(ctx, o, out)
 		return err
 	})
 	shell := slices.Contains(rest, ShellArgument) && err == nil

@@ -95,7 +95,6 @@ var Catalog = []Tool{
 	{Name: "busybox", Optional: true, Private: true, Debian: []string{"busybox-static"}},
 	// conda-forge's is too old: its S3 server can lose an upload.
 	{Name: "rclone", Optional: true, Private: true, Module: "rclone", Package: ".", CPUSeconds: 60},
-	{Name: "weed", Optional: true, Conda: "seaweedfs=4.18"},
 	{Name: "flux", Optional: true, Conda: "flux=2.8.8"},
 	{Name: "golangci-lint", Optional: true, Conda: "golangci-lint=2.12.2"},
 	{Name: "shellcheck", Optional: true, Conda: "shellcheck=0.11.0"},
