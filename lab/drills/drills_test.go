@@ -120,16 +120,16 @@ func TestADisturbedNodeMustBeInThePlanWithAReason(t *testing.T) {
 
 // The programs that these commands call are functions here, which print what a cluster would.
 func TestAnUpgradeThatMissesSomethingFails(t *testing.T) {
-	const upgraded = `type=x free=1 dns=2 record=first
+	const upgraded = `type=x free=1 dns=2 stored=first
 		pulumi() { echo "{\"deployment\": {\"resources\": [{\"type\": \"$type\"}]}}"; }
 		kubectl() { echo "{\"items\": [{\"status\": {\"capacity\": {\"memory\": 2}, \"allocatable\": {\"memory\": $free}}}]}"; }
-		field() { case $2 in secrets) echo "$record" ;; deployment/*) echo "$dns" ;; *) echo 1 ;; esac; }
+		field() { case $2 in secrets) echo "$stored" ;; deployment/*) echo "$dns" ;; *) echo 1 ;; esac; }
 	`
 	run := func(spoil string) error {
 		return onHost(t.Context(), t.TempDir(), "sh", upgraded+spoil+"\nis-upgraded\ncilium-release '1 first'")
 	}
 	require.NoError(t, run(""))
-	for _, spoil := range []string{"type=kubernetes:helm.sh/v3:Release", "free=2", "dns=1", "record=second"} {
+	for _, spoil := range []string{"type=kubernetes:helm.sh/v3:Release", "free=2", "dns=1", "stored=second"} {
 		assert.Error(t, run(spoil), spoil)
 	}
 }
