@@ -11,10 +11,12 @@ LAB = $(if $(LINUX),go -C lab run ./cmd/lab,$(error The lab needs Linux namespac
 build:
 	go build -o bin/coldstart ./cmd/coldstart
 
+# The tests of the module in a folder. Go links each again at every run, unless it is told where to keep it.
+tests = cd $(1) && GOGC=400 go test -o "$(CURDIR)/.lab/test/$(1)/" $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 test:
-	go test ./...
-	go -C examples/own-machines test ./...
-	$(if $(LINUX),go -C lab test ./...,@echo "Skipped: the tests of the lab, which needs Linux.")
+	$(call tests,.)
+	$(call tests,examples/own-machines)
+	$(if $(LINUX),$(call tests,lab),@echo "Skipped: the tests of the lab, which needs Linux.")
 	@[ -n "$(COLDSTART_UPSTREAM)" ] || echo "Skipped: the comparisons with upstream's CRDs, chart values and k3s flags. COLDSTART_UPSTREAM names no folder of them."
 	@for program in jq curl ip ssh; do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "Skipped: the tests of scripts that run $$program, which is not installed."; done
 

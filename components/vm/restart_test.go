@@ -21,6 +21,8 @@ import (
 
 // guest is VM 210 behind the few calls that restart.sh makes.
 type guest struct {
+	// withoutTLS spares curl most of its work.
+	withoutTLS   bool
 	host, status string
 	// memory is in effect, and pending takes its place at a start.
 	memory, pending string
@@ -106,7 +108,7 @@ func (g *guest) become(status string) {
 // restart runs the script for 4 cores and 8192 MiB, on a clock that each pause moves on by 5 seconds.
 func (g *guest) restart(t *testing.T) (string, error) {
 	var mu sync.Mutex
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		assert.Equal(t, "PVEAPIToken=me@pve!lab=hunter2", r.Header.Get("Authorization"))
@@ -118,9 +120,15 @@ func (g *guest) restart(t *testing.T) (string, error) {
 		w.WriteHeader(http.StatusInternalServerError)
 	}))
 	defer server.Close()
+	var ca []byte
+	if g.withoutTLS {
+		server.Start()
+	} else {
+		server.StartTLS()
+		ca = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	}
 	vars := map[string]string{
-		"ENDPOINT": server.URL, "TOKEN": "me@pve!lab=hunter2", "INSECURE": "false", "VM_ID": "210",
-		"CA":    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
+		"ENDPOINT": server.URL, "TOKEN": "me@pve!lab=hunter2", "INSECURE": "false", "VM_ID": "210", "CA": string(ca),
 		"CORES": "4", "MEMORY": "8192", "CPU_TYPE": "host", "TIMEOUT": "30", "DEVICES": g.wanted,
 		"AGENT": "false", "MAC": "", "MTU": "0", "CARDS": string(step.Lines(addressed().cardSlots())),
 	}
@@ -142,7 +150,7 @@ func withDevice(wanted, fields string) func(*guest) {
 
 func TestRestart(t *testing.T) {
 	both := []string{"shutdown", "start"}
-	for _, c := range []struct {
+	for i, c := range []struct {
 		claim   string
 		change  func(*guest)
 		actions []string
@@ -164,7 +172,7 @@ func TestRestart(t *testing.T) {
 		{"a VM that is gone is named", func(g *guest) { g.host = "" }, nil, "Proxmox has no VM 210"},
 	} {
 		t.Run(c.claim, func(t *testing.T) {
-			g := &guest{host: "pve2", status: "running", memory: "4096", pending: "8192", exit: "OK"}
+			g := &guest{host: "pve2", status: "running", memory: "4096", pending: "8192", exit: "OK", withoutTLS: i > 0}
 			c.change(g)
 			output, err := g.restart(t)
 			assert.Equal(t, c.actions, g.actions)

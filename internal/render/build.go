@@ -86,12 +86,11 @@ func (p *plan) run(spec Overlay) ([]*Object, error) {
 }
 
 func (p *plan) objects(dir string) (objects []*Object, err error) {
-	resources, err := p.kustomize(dir)
+	bodies, err := p.bodies(dir)
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range resources.Resources() {
-		body, _ := plain(r.YNode()).(map[string]any)
+	for _, body := range bodies {
 		o := NewObject(body, p.src.Origin(p.takeOrigin(body, dir)))
 		if o.Name == "" || o.Kind == "" || o.Version == "" {
 			return nil, &BuildError{File: o.File, Reason: "an object lacks apiVersion, kind or metadata.name"}
@@ -104,7 +103,7 @@ func (p *plan) objects(dir string) (objects []*Object, err error) {
 // kustomize keeps its OpenAPI schema in unguarded globals.
 var kustomizeLock sync.Mutex
 
-func (p *plan) kustomize(dir string) (resources resmap.ResMap, err error) {
+func (p *plan) kustomize(dir string, disk files) (resources resmap.ResMap, err error) {
 	kustomizeLock.Lock()
 	defer kustomizeLock.Unlock()
 	defer func() {
@@ -120,7 +119,7 @@ func (p *plan) kustomize(dir string) (resources resmap.ResMap, err error) {
 	return krusty.MakeKustomizer(&krusty.Options{
 		LoadRestrictions: types.LoadRestrictionsNone,
 		PluginConfig:     types.DisabledPluginConfig(),
-	}).Run(files{plan: p}, path.Join(mount, dir))
+	}).Run(disk, path.Join(mount, dir))
 }
 
 // takeOrigin removes the annotation in which kustomize names an object's file, and returns that file.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -183,16 +184,24 @@ const KnowledgeFile = ".coldstart-check.yaml"
 //go:embed knowledge/*.yaml
 var builtin embed.FS
 
-// loadKnowledge returns the built-in knowledge under the entries of a user's file, which may be empty.
-func loadKnowledge(user []byte) (*Knowledge, error) {
-	base, err := parseKnowledge(KnowledgeFile, user)
+var builtInKnowledge = sync.OnceValues(func() (all []*Knowledge, err error) {
 	files, _ := builtin.ReadDir("knowledge") // These are compiled in.
 	for _, f := range files {
 		data, _ := builtin.ReadFile("knowledge/" + f.Name())
 		b, mistake := parseKnowledge("built-in "+f.Name(), data)
-		if err := cmp.Or(err, mistake); err != nil {
-			return nil, err
-		}
+		all, err = append(all, b), cmp.Or(err, mistake)
+	}
+	return all, err
+})
+
+// loadKnowledge returns the built-in knowledge under the entries of a user's file, which may be empty.
+func loadKnowledge(user []byte) (*Knowledge, error) {
+	base, err := parseKnowledge(KnowledgeFile, user)
+	all, mistake := builtInKnowledge()
+	if err := cmp.Or(err, mistake); err != nil {
+		return nil, err
+	}
+	for _, b := range all {
 		base.Before.Kinds = append(base.Before.Kinds, b.Before.Kinds...)
 		base.Before.Objects = append(base.Before.Objects, b.Before.Objects...)
 		base.Charts = append(base.Charts, b.Charts...)

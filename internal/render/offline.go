@@ -107,7 +107,7 @@ func (p *plan) pluginConfig(dir, file, entry string) (string, error) {
 	name := path.Join(dir, entry)
 	data, isFile := p.manifests[name]
 	if !isFile {
-		resources, err := p.kustomize(name)
+		resources, err := p.kustomize(name, files{plan: p})
 		if err != nil {
 			return "", err
 		}
@@ -171,6 +171,8 @@ const mount = "/repository"
 type files struct {
 	filesys.FileSystem
 	plan *plan
+	// read receives each file that is opened, if it is not nil.
+	read map[string][]byte
 }
 
 func inside(abs string) (string, error) {
@@ -193,7 +195,16 @@ func (f files) CleanedAbs(abs string) (filesys.ConfirmedDir, string, error) {
 	return filesys.ConfirmedDir(path.Join(mount, path.Dir(name))), path.Base(name), nil
 }
 
-func (f files) ReadFile(abs string) ([]byte, error) {
+func (f files) ReadFile(abs string) (data []byte, err error) {
+	if data, err = f.open(abs); f.read != nil {
+		if f.read[abs] = nil; err == nil {
+			f.read[abs] = append([]byte{}, data...)
+		}
+	}
+	return data, err
+}
+
+func (f files) open(abs string) ([]byte, error) {
 	name, err := inside(abs)
 	if err != nil {
 		return nil, err

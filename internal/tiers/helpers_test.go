@@ -1,6 +1,7 @@
 package tiers_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
@@ -112,7 +114,12 @@ var tree = sync.OnceValues(func() (filesys.FileSystem, error) {
 	})
 })
 
-var builds = map[string]resmap.ResMap{}
+// Most objects are the same in every stack that the tests render, so each is built, printed and parsed once.
+var (
+	builds = map[string]resmap.ResMap{}
+	texts  = map[*resource.Resource]string{}
+	parsed = map[string][]byte{}
+)
 
 func kustomize(t *testing.T, tier *tiers.Tier) resmap.ResMap {
 	t.Helper()
@@ -143,15 +150,22 @@ func render(t *testing.T, s *settings.Settings) []object {
 			continue
 		}
 		for _, resource := range kustomize(t, tier).Resources() {
-			text, err := resource.AsYAML()
-			require.NoError(t, err)
-			o := object{tier: tier, text: string(text)}
+			if texts[resource] == "" {
+				texts[resource] = resource.MustYaml()
+			}
+			var err error
+			o := object{text: texts[resource]}
 			if resource.GetAnnotations()["kustomize.toolkit.fluxcd.io/substitute"] != "disabled" {
 				o.text, err = envsubst.Eval(o.text, func(name string) (string, bool) { value, ok := vars[name]; return value, ok })
 				require.NoError(t, err, resource.CurId())
 			}
-			require.NoError(t, yaml.Unmarshal([]byte(o.text), &o.fields), o.text)
-			require.NoError(t, yaml.Unmarshal([]byte(o.text), &o))
+			if parsed[o.text] == nil {
+				parsed[o.text], err = yaml.YAMLToJSON([]byte(o.text))
+				require.NoError(t, err, o.text)
+			}
+			require.NoError(t, json.Unmarshal(parsed[o.text], &o.fields))
+			require.NoError(t, json.Unmarshal(parsed[o.text], &o))
+			o.tier = tier
 			objects = append(objects, o)
 		}
 	}
