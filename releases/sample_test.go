@@ -65,6 +65,9 @@ type sample struct {
 	recalled plan.State
 }
 
+// crypters are kept by commit, since a key is slow to derive.
+var crypters = map[string]config.Crypter{}
+
 func eachSample(t *testing.T, test func(*testing.T, sample)) {
 	for _, r := range releases {
 		t.Run(r.commit, func(t *testing.T) {
@@ -101,7 +104,10 @@ func (s sample) decryptSettings(t *testing.T) (*settings.Settings, config.Crypte
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(read(t, s.dir, settings.FileName(stack))), &file))
 	salt := must(base64.StdEncoding.DecodeString(strings.Split(file.EncryptionSalt, ":")[1]))(t)
-	crypter := config.NewSymmetricCrypterFromPassphrase(read(t, s.path("guards-nothing.passphrase")), salt)
+	if crypters[s.commit] == nil {
+		crypters[s.commit] = config.NewSymmetricCrypterFromPassphrase(read(t, s.path("guards-nothing.passphrase")), salt)
+	}
+	crypter := crypters[s.commit]
 	values := map[string]string{}
 	var secretKeys []string
 	for key, value := range file.Config {

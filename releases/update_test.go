@@ -99,8 +99,16 @@ func TestTodaysProgramTakesOverTheState(t *testing.T) {
 
 // The files are outside this module, as a user's are, so they reach nothing under internal/.
 func TestTheReleasedExamplePassesItsTestsWithTodaysComponents(t *testing.T) {
+	tried := map[string]bool{}
 	for _, r := range releases {
-		files := must(filepath.Glob(filepath.Join(r.unpack(t), "examples/own-machines/*.go")))(t)
+		files, source := must(filepath.Glob(filepath.Join(r.unpack(t), "examples/own-machines/*.go")))(t), ""
+		for _, file := range files {
+			source += read(t, file)
+		}
+		if tried[source] { // An earlier release has the same example.
+			continue
+		}
+		tried[source] = true
 		output, err := exec.CommandContext(t.Context(), "go", append([]string{"test", "-v", "-vet=off"}, files...)...).CombinedOutput()
 		require.NoError(t, err, "%s: %s", r.commit, output)
 		assert.Contains(t, string(output), "--- PASS: ", r.commit)

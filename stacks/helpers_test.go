@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
@@ -102,8 +103,14 @@ func privateKey(t testing.TB) string {
 }
 
 func attempt(o mocks.Options, s *settings.Settings) (*mocks.Record, error) {
+	program := stacks.Program{Name: stacks.ClusterName, Settings: s, Dir: projectDir}
+	once, _ := programs.LoadOrStore(fmt.Sprintf("%#v", *s), sync.OnceValues(program.Checked))
+	if ready, err := once.(func() (stacks.Program, error))(); err == nil {
+		program = ready
+		program.Settings = s
+	}
 	return mocks.Run(o, func(ctx *pulumi.Context) error {
-		_, err := (stacks.Program{Name: stacks.ClusterName, Settings: s, Dir: projectDir}).Deploy(ctx)
+		_, err := program.Deploy(ctx)
 		return err
 	})
 }
@@ -145,3 +152,6 @@ func mustJSON(t *testing.T, value any) string {
 	require.NoError(t, err)
 	return string(text)
 }
+
+// programs holds those whose manifests have been checked, by their settings. Many tests start from the same.
+var programs sync.Map

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,8 +54,7 @@ func running(t *testing.T) (*cluster, *contents) {
 	c.backedUp = map[string]string{"wiki/data": "{}", "wiki/data-cache-0": "{}", "wiki/db-1": "metadata: {labels: {cnpg.io/cluster: db}}"}
 
 	backup := Backup{Name: "n", Folder: "v/old"}
-	secrets := `{"items": [` + chartSecret("wiki", "key") + "," + chartSecret("other", "key") + "," + chartSecret("new", "key") + "]}"
-	store := folder{"v/old/plugins/secrets/20300101-030500": string(encrypt([]byte(secrets), password))}
+	store := folder{"v/old/plugins/secrets/20300101-030500": encryptedSecrets()}
 	return c, &contents{Backup: backup, from: &Backups{store: store, password: password}, held: slices.Sorted(maps.Keys(c.backedUp))}
 }
 
@@ -313,3 +313,8 @@ func TestARebuildNamesEveryVolumeThatItGivesUp(t *testing.T) {
 	_, _, err = claimsToKeep(t.Context(), c.api, Request{})
 	assert.ErrorContains(t, err, "--skip a/pending")
 }
+
+var encryptedSecrets = sync.OnceValue(func() string {
+	secrets := `{"items": [` + chartSecret("wiki", "key") + "," + chartSecret("other", "key") + "," + chartSecret("new", "key") + "]}"
+	return string(encrypt([]byte(secrets), password))
+})

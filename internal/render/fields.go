@@ -20,7 +20,15 @@ import (
 type Fields map[string]any
 
 // ParseFields reads one YAML mapping the way Flux and Helm do, unless its aliases expand too far.
-func ParseFields(text []byte) (f Fields, err error) {
+func ParseFields(text []byte) (Fields, error) {
+	f, err := converted(text, parseFields)
+	if f == nil {
+		return nil, err
+	}
+	return clone(map[string]any(f)).(map[string]any), err
+}
+
+func parseFields(text []byte) (f Fields, err error) {
 	if err = yamltext.CheckAliases(text); err == nil {
 		err = yaml.Unmarshal(text, &f, func(d *json.Decoder) *json.Decoder { d.UseNumber(); return d })
 	}

@@ -16,6 +16,27 @@ var builds = lru.New(512)
 
 const maxKeptDocuments = 256
 
+// texts holds small objects that were lately parsed or printed, for the same reason.
+var texts = lru.New(2048)
+
+const maxKeptText = 16 << 10
+
+// converted returns what convert makes of a text. Callers share the result, and must not change it.
+func converted[T any](text []byte, convert func([]byte) (T, error)) (T, error) {
+	type key struct{ text string } // Each T has its own.
+	if len(text) > maxKeptText {
+		return convert(text)
+	}
+	if kept, found := texts.Get(key{string(text)}); found {
+		return kept.(T), nil
+	}
+	result, err := convert(text)
+	if err == nil {
+		texts.Add(key{string(text)}, result)
+	}
+	return result, err
+}
+
 // build is the result of one run of kustomize.
 type build struct {
 	// read has each file that it opened, by its path for kustomize. A missing one is nil.

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -114,7 +115,8 @@ func (t *Tier) substitute(o *Object) *Object {
 		return o
 	}
 	// Flux substitutes into the text of the object, so a value can change its field's type.
-	text, _ := yaml.Marshal(o.Body) // Fields holds only what JSON can.
+	text, _ := json.Marshal(o.Body) // Fields holds only what JSON can.
+	text, _ = converted(text, yaml.JSONToYAML)
 	expanded, needed, err := Expand(string(text), t.Variables)
 	fault := Fault{Object: o, Err: err}
 	switch body, invalid := ParseFields([]byte(expanded)); {

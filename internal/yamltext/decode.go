@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -84,8 +85,16 @@ func Fields(t reflect.Type) []reflect.StructField {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
-	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") == "" })
+	fields, known := fieldsOf.Load(t)
+	if !known {
+		fields = slices.Clip(slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") == "" }))
+		fieldsOf.Store(t, fields)
+	}
+	return fields.([]reflect.StructField)
 }
+
+// fieldsOf spares Fields the reflection, which is a third of the time of decoding.
+var fieldsOf sync.Map
 
 // Field finds a struct's field by its key.
 func Field(t reflect.Type, key string) (reflect.StructField, bool) {

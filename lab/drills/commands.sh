@@ -184,14 +184,14 @@ unpack-release() {
 
 # init-project COLDSTART FOLDER STACK PULUMI_FOLDER runs init and check in a new folder, with the working tree as its upstream.
 init-project() {
-  work=$(mktemp -d)
-  trap 'rm -rf "$work"' EXIT
-  git init --quiet --bare --initial-branch=main "$work/upstream"
-  git --git-dir="$work/upstream" --work-tree=. add --all -- . ':!lab'
-  git --git-dir="$work/upstream" --work-tree=. commit --quiet --message Release
-  mkdir "$work/state"
-  export HOME=$work PATH=$4:$PATH PULUMI_HOME=$work/pulumi PULUMI_BACKEND_URL=file://$work/state PULUMI_CONFIG_PASSPHRASE='a passphrase for the lab'
-  "$1" --dir "$2" init "$3" --yes --from "$work/upstream" --servers 1 --backups none --kit-key "$work/kit-key" \
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  git init --quiet --bare --initial-branch=main "$scratch/upstream"
+  git --git-dir="$scratch/upstream" --work-tree=. add --all -- . ':!lab'
+  git --git-dir="$scratch/upstream" --work-tree=. commit --quiet --message Release
+  mkdir "$scratch/state"
+  export HOME=$scratch PATH=$4:$PATH PULUMI_HOME=$scratch/pulumi PULUMI_BACKEND_URL=file://$scratch/state PULUMI_CONFIG_PASSPHRASE='a passphrase for the lab'
+  "$1" --dir "$2" init "$3" --yes --from "$scratch/upstream" --servers 1 --backups none --kit-key "$scratch/kit-key" \
     --subnet 10.20.30.0/24 --proxmox pve.lab.test --git-url git@git.lab.test:home/lab.git
   "$1" --dir "$2" check --stack "$3" >&2
   git -C "$2" status --porcelain | (! grep . >&2) || { echo 'init did not commit these' >&2 && return 1; }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,6 +31,16 @@ stub() {
   IFS= read -r -d '' status <&4
   IFS= read -r -d '' output <&4
   if ((status)); then echo "$output" >&2; else printf %s "$output"; fi
+  return "$status"
+}
+jq() {
+  local status output input=
+  [[ ! -f ${*: -1} ]] || { command jq "$@"; return; }
+  [[ $1 =~ ^-[a-z]*n && $* != *inputs* ]] || IFS= read -r -d '' input || true
+  printf '%s\0' "$(($# + 2))" "$input" jq "$@" >&3
+  IFS= read -r -d '' status <&4
+  IFS= read -r -d '' output <&4
+  printf %s "$output"
   return "$status"
 }
 k3s() { stub k3s "$@"; }
@@ -132,6 +143,10 @@ func (c *cluster) serve(requests *bufio.Reader, replies io.Writer) {
 		for i := range words {
 			words[i] = word()
 		}
+		if words[1] == "jq" {
+			fmt.Fprint(replies, jq(words[2:], words[0]))
+			continue
+		}
 		status := 0
 		output, err := c.answer(words[1:], words[0])
 		if err != nil {
@@ -139,6 +154,19 @@ func (c *cluster) serve(requests *bufio.Reader, replies io.Writer) {
 		}
 		fmt.Fprintf(replies, "%d\x00%s\x00", status, output)
 	}
+}
+
+var jqAnswers sync.Map
+
+// jq returns the real one's status and output. Starting it is most of these tests' time, so each question is put to it once.
+func jq(args []string, input string) string {
+	once, _ := jqAnswers.LoadOrStore(fmt.Sprintf("%q %s", args, input), sync.OnceValue(func() string {
+		cmd := exec.Command("jq", args...)
+		cmd.Stdin = strings.NewReader(input)
+		output, _ := cmd.Output()
+		return fmt.Sprintf("%d\x00%s\x00", cmd.ProcessState.ExitCode(), output)
+	}))
+	return once.(func() string)()
 }
 
 // forEach runs each case in parallel, on a cluster of its own.
