@@ -31,7 +31,7 @@ func (s *script) readyPod(namespace, selector string) (pod corev1.Pod, place *ne
 		err := s.Get(s.ctx, "/api/v1/namespaces/"+namespace+"/pods?labelSelector="+url.QueryEscape(selector), &list)
 		for _, pod = range list.Items {
 			if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].Ready && pod.DeletionTimestamp == nil {
-				if place, err = cilium.PodNetwork(namespace, pod.Name); err == nil {
+				if place, err = cilium.PodNetwork(namespace, pod.Name, pod.UID); err == nil {
 					return nil
 				}
 			}
@@ -199,7 +199,7 @@ func watchOutside(s *script, args []string) (said string, err error) {
 		for pod := range strings.SplitSeq(args[2], ",") {
 			go func() {
 				for proc.Sleep(s.ctx, 20*time.Millisecond) {
-					if place, err := cilium.PodNetwork(args[1], pod); err == nil {
+					if place, err := cilium.PodNetwork(args[1], pod, "*"); err == nil {
 						_, _ = echo.Call(s.ctx, place, "udp", parseTarget(args[3]).address, 5*time.Millisecond)
 						_ = place.Close()
 					}

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"coldstart/lab/internal/echo"
 	"coldstart/lab/internal/network"
@@ -23,9 +24,17 @@ import (
 
 const podsDir = sandbox.Root + "/pods"
 
-// PodNetwork opens the network namespace of a pod that has one.
-func PodNetwork(namespace, name string) (*network.Namespace, error) {
-	return network.Open(filepath.Join(podsDir, namespace+"."+name))
+// PodNetwork opens the network namespace of a pod that has one. A pod and its successor may both have one for a moment, and the id * takes either.
+func PodNetwork(namespace, name string, id types.UID) (*network.Namespace, error) {
+	links, _ := filepath.Glob(podLink(namespace, name, id)) // No name has a pattern's characters.
+	if links == nil {
+		return nil, fmt.Errorf("the pod %s/%s has no network", namespace, name)
+	}
+	return network.Open(links[0])
+}
+
+func podLink(namespace, name string, id types.UID) string {
+	return filepath.Join(podsDir, namespace+"."+name+"."+string(id))
 }
 
 // Port is where a pod listens.
@@ -69,7 +78,7 @@ func (n *Node) AddPod(ctx context.Context, object *corev1.Pod) (_ *Pod, err erro
 	return p, nil
 }
 
-func (p *Pod) link() string { return filepath.Join(podsDir, p.object.Namespace+"."+p.object.Name) }
+func (p *Pod) link() string { return podLink(p.object.Namespace, p.object.Name, p.object.UID) }
 
 func (p *Pod) call(ctx context.Context, verb string) ([]byte, error) {
 	var output bytes.Buffer
